@@ -1,0 +1,1 @@
+"""Find a model's files and turn their bytes into a Program."""
