@@ -96,7 +96,7 @@ class Port:
 
 @dataclass(slots=True)
 class Program:
-    """A whole model. Feed, fetch and parameter ops have become `inputs`, `outputs` and `weights`."""
+    """A whole model. Feed, fetch and parameter ops are now `inputs`, `outputs` and `weights`."""
 
     format: str  # for people, such as "pdmodel" or "PIR JSON 4"
     dialect: Dialect
@@ -106,3 +106,4 @@ class Program:
     outputs: list[Port]
     weights: dict[str, NDArray[Any]]
     op_versions: dict[str, int] = field(default_factory=dict)
+    side_files: dict[str, bytes] = field(default_factory=dict)  # such as inference.yml, unparsed

@@ -1,0 +1,146 @@
+"""Files and folders, on disk or in memory, behind one small interface."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from oarlock import limits
+from oarlock.errors import ModelError
+
+HEAD_BYTES = 512
+# Each mapping holds a file descriptor, and a model may have thousands of small weight files.
+_MAP_FROM_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file's read-only content, and what to call it in a message."""
+
+    label: str
+    data: memoryview
+
+    @property
+    def head(self) -> bytes:
+        return bytes(self.data[:HEAD_BYTES])
+
+
+class Folder(ABC):
+    """A place to look for a model's files. No name leads out of it."""
+
+    label: str
+
+    @abstractmethod
+    def files(self) -> list[str]: ...
+
+    @abstractmethod
+    def folders(self) -> list[Folder]: ...
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def open(self, name: str) -> File: ...
+
+    def head(self, name: str) -> bytes:
+        return self.open(name).head
+
+
+class DiskFolder(Folder):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.label = str(path)
+
+    def files(self) -> list[str]:
+        return [entry.name for entry in self._entries() if os.path.isfile(entry)]
+
+    def folders(self) -> list[Folder]:
+        return [DiskFolder(Path(entry)) for entry in self._entries() if os.path.isdir(entry)]
+
+    def has(self, name: str) -> bool:
+        return stays_inside(name) and os.path.isfile(self._path_of(name))
+
+    def open(self, name: str) -> File:
+        return open_file(self._path_of(name))
+
+    def head(self, name: str) -> bytes:
+        try:
+            with self._path_of(name).open("rb") as stream:
+                return stream.read(HEAD_BYTES)
+        except OSError:
+            return b""
+
+    def _path_of(self, name: str) -> Path:
+        if not stays_inside(name):
+            raise ModelError(f"the name {name!r} leads out of {self.label}")
+        return self.path / encodable_path(name)
+
+    def _entries(self) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(self.path) as entries:
+                visible = [entry for entry in entries if not is_hidden(entry.name)]
+        except OSError as error:
+            raise ModelError(f"cannot list {self.label}: {error.strerror}") from None
+        return sorted(visible, key=lambda entry: entry.name)
+
+
+class MemoryFolder(Folder):
+    """Contents by relative path, with "/" between the parts."""
+
+    def __init__(self, label: str, contents: dict[str, memoryview]) -> None:
+        self.label = label
+        self._contents = contents
+
+    def files(self) -> list[str]:
+        return sorted(name for name in self._contents if "/" not in name)
+
+    def folders(self) -> list[Folder]:
+        children: dict[str, dict[str, memoryview]] = {}
+        for name, data in self._contents.items():
+            child, _, rest = name.partition("/")
+            if rest:
+                children.setdefault(child, {})[rest] = data
+        return [MemoryFolder(f"{self.label}/{name}", children[name]) for name in sorted(children)]
+
+    def has(self, name: str) -> bool:
+        return name in self._contents
+
+    def open(self, name: str) -> File:
+        return File(f"{self.label}/{name}", self._contents[name])
+
+
+def open_file(path: Path) -> File:
+    if not os.path.isfile(path):  # also keeps pipes and devices from blocking a read
+        raise ModelError(f"{path} is not a file" if os.path.exists(path) else f"{path} is missing")
+    try:
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            limits.FILE_BYTES.check(size, str(path))
+            if size < _MAP_FROM_BYTES:
+                return File(str(path), memoryview(stream.read(size)))
+            mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            return File(str(path), memoryview(mapping))
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+
+
+def encodable_path(text: str) -> Path:
+    """The path, taken as UTF-8 where the locale cannot spell it."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return Path(os.fsdecode(text.encode("utf-8", "surrogatepass")))
+    return Path(text)
+
+
+def stays_inside(name: str) -> bool:
+    # Windows rules know both separators and drives, so they are the stricter test everywhere.
+    path = PureWindowsPath(name)
+    return bool(name) and "\0" not in name and not path.anchor and ".." not in path.parts
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"

@@ -1,0 +1,201 @@
+"""Find a model's program and weights, however people hold them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from oarlock import limits
+from oarlock.errors import InputError, ModelError
+from oarlock.formats.files import (
+    DiskFolder,
+    File,
+    Folder,
+    MemoryFolder,
+    encodable_path,
+    open_file,
+)
+from oarlock.formats.sniff import head_text, kind_of, refuse_impostor
+
+Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
+
+# In order of preference: Paddle 3 writes both .json and .pdmodel for one model, and reads .json.
+_PROGRAM_SUFFIXES = (".json", ".pdmodel", ".nb")
+_FLUID_PROGRAMS = ("__model__", "model")
+_FLUID_WEIGHTS = ("__params__", "params", "weights")
+SPLIT_LITE_PROGRAM = "__model__.nb"
+SPLIT_LITE_WEIGHTS = "param.nb"
+_SEARCH_DEPTH = 3
+_SEARCH_FOLDERS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFiles:
+    """A program, and where its weights and side files may be."""
+
+    program: File
+    name: str  # of the program's file; empty for bytes
+    folder: Folder
+    params: File | Folder | None = None  # what the caller named
+
+    def joined_weights(self) -> File | None:
+        """The one file that holds every weight, if there is one."""
+        if self.params is not None:
+            return self.params if isinstance(self.params, File) else None
+        stem = _stem(self.name)
+        names = [f"{stem}.pdiparams"]
+        if self.name == SPLIT_LITE_PROGRAM:
+            names = [SPLIT_LITE_WEIGHTS]
+        elif stem in _FLUID_PROGRAMS:
+            names += _FLUID_WEIGHTS
+        return next((self.folder.open(name) for name in names if self.folder.has(name)), None)
+
+    def stray_weights(self) -> File | None:
+        """Fluid let the joined file have any name: the folder's only weights, if unclaimed."""
+        if self.params is not None or self.name != "__model__":
+            return None
+        folder = self.folder
+        names = [name for name in folder.files() if kind_of(folder.head(name)) == "weights"]
+        return folder.open(names[0]) if len(names) == len(_programs_in(folder)) == 1 else None
+
+    @property
+    def weights_folder(self) -> Folder:
+        return self.params if isinstance(self.params, Folder) else self.folder
+
+    def missing_weights(self) -> ModelError:
+        if not self.name:
+            return ModelError("this program needs weights: pass them as `params`")
+        stem = _stem(self.name)
+        usual = "__params__" if self.name == stem else f"{stem}.pdiparams"
+        usual = SPLIT_LITE_WEIGHTS if self.name == SPLIT_LITE_PROGRAM else usual
+        message = (
+            f"the weights of {self.program.label} are missing: expected {usual} beside it, or one "
+            "file for each weight. If they are elsewhere, pass their path as `params`."
+        )
+        if self.folder.has(f"{stem}.pdparams"):
+            message += f" {stem}.pdparams is a training checkpoint; export an inference model."
+        return ModelError(message)
+
+
+def locate(source: Source, params: Source | None) -> ModelFiles:
+    named = None if params is None else _open(params, "the weights")
+    if isinstance(source, str) and source.startswith("hf://"):
+        from oarlock.formats.hub import download
+
+        source = download(source)
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        file = _from_bytes(source, "the model")
+        return _from_file(file, "", MemoryFolder(file.label, {}), named)
+    path = _as_path(source)
+    if os.path.isdir(path):
+        return _search(DiskFolder(path), named)
+    beside = DiskFolder(path.parent)
+    if os.path.exists(path):
+        return _from_file(open_file(path), path.name, beside, named)
+    if name := _program_with_stem(beside, path.name):
+        return ModelFiles(beside.open(name), name, beside, named)
+    raise ModelError(f"no model at {path}: it is not a folder, a file or a model's prefix")
+
+
+def _open(source: Source, role: str) -> File | Folder:
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return _from_bytes(source, role)
+    path = _as_path(source)
+    return DiskFolder(path) if os.path.isdir(path) else open_file(path)
+
+
+def _as_path(source: str | os.PathLike[str]) -> Path:
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError(f"expected a path or bytes, but got {type(source).__name__}")
+    return encodable_path(os.path.expanduser(os.fsdecode(source)))
+
+
+def _from_bytes(data: bytes | bytearray | memoryview, role: str) -> File:
+    file = File(f"{role} given as bytes", memoryview(bytes(data)))
+    limits.FILE_BYTES.check(len(file.data), file.label)
+    return file
+
+
+def _from_file(file: File, name: str, folder: Folder, params: File | Folder | None) -> ModelFiles:
+    kind = kind_of(file.head)
+    if kind == "archive":
+        from oarlock.formats.archive import open_archive
+
+        return _search(open_archive(file), params)
+    refuse_impostor(file)
+    is_weights = name == SPLIT_LITE_WEIGHTS or (kind == "weights" and not name.endswith(".nb"))
+    if not is_weights:
+        return ModelFiles(file, name, folder, params)
+    program = None
+    if name.endswith(".pdiparams"):
+        program = _program_with_stem(folder, name.removesuffix(".pdiparams"))
+    elif len(programs := _programs_in(folder)) == 1:
+        program = programs[0]
+    if program is None:
+        raise ModelError(
+            f"{file.label} holds weights only, and its program (.pdmodel, .json or __model__) "
+            "is not beside it. Name the program, and pass the weights as `params`."
+        )
+    return ModelFiles(folder.open(program), program, folder, params or file)
+
+
+def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
+    """The one model in `top`, or else at the nearest depth below it that has any."""
+    level = [top]
+    for _ in range(_SEARCH_DEPTH + 1):
+        found = [(folder, name) for folder in level for name in _programs_in(folder)]
+        if len(found) == 1:
+            folder, name = found[0]
+            return ModelFiles(folder.open(name), name, folder, params)
+        if found:
+            paths = [f"{folder.label[len(top.label) + 1 :]}/{name}" for folder, name in found]
+            listed = ", ".join(path.lstrip("/") for path in paths[:8])
+            cure = "Name" if isinstance(top, DiskFolder) else "Unpack it and name"
+            raise ModelError(f"{top.label} holds {len(found)} models ({listed}). {cure} one.")
+        level = [child for folder in level for child in folder.folders()]
+        if len(level) > _SEARCH_FOLDERS:
+            break
+    raise _no_model(top)
+
+
+def _no_model(top: Folder) -> ModelError:
+    for folder in [top, *top.folders()[:_SEARCH_FOLDERS]]:
+        for name in folder.files():
+            if name.endswith((".pdparams", ".onnx")):
+                refuse_impostor(folder.open(name))
+    return ModelError(
+        f"no model in {top.label}: expected a .pdmodel, .json, .nb or __model__ program"
+    )
+
+
+def _programs_in(folder: Folder) -> list[str]:
+    names = folder.files()
+    if SPLIT_LITE_PROGRAM in names:  # the other .nb files are its weights
+        return [SPLIT_LITE_PROGRAM]
+    programs = [name for name in names if _is_program(folder, name)]
+    twins = {f"{_stem(name)}.pdmodel" for name in programs if name.endswith(".json")}
+    return [name for name in programs if name not in twins]
+
+
+def _is_program(folder: Folder, name: str) -> bool:
+    if name == "__model__" or name.endswith((".pdmodel", ".nb")):
+        return True
+    if name.endswith(".json"):
+        text = head_text(folder.head(name))
+        if '"base_code"' in text or '"regions"' in text:
+            return True
+        # A damaged program is still the one to complain about, unless a twin can stand in.
+        stem = _stem(name)
+        return folder.has(f"{stem}.pdiparams") and not folder.has(f"{stem}.pdmodel")
+    return "model" in name.lower() and kind_of(folder.head(name)) == "protobuf"
+
+
+def _program_with_stem(folder: Folder, stem: str) -> str | None:
+    names = [stem + suffix for suffix in _PROGRAM_SUFFIXES]
+    return next((name for name in names if folder.has(name) and _is_program(folder, name)), None)
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0]
