@@ -103,7 +103,7 @@ class _Reader:
         return block
 
     def _operation(self, block: Block, op: Any, op_type: str, depth: int) -> Operation:
-        inputs = {
+        inputs: dict[str, tuple[str, ...]] = {
             str(slot): (self._value(operand["%"]).name,) if operand["%"] else ()
             for slot, operand in enumerate(op["I"])
         }

@@ -13,6 +13,9 @@ Dialect = Literal["legacy", "pir", "lite"]
 # "array" is a tensor array, "list" is PIR's pack of operands, "other" holds no tensor data.
 VariableKind = Literal["tensor", "array", "list", "other"]
 
+# The attribute in which Lite names an op's kernel, as op/alias/target/precision/layout.
+LITE_KERNEL = "__@kernel_type_attr@__"
+
 # Paddle's numbers for element types, as descriptors and `dtype` attributes hold them.
 DTYPES: dict[int, np.dtype[Any]] = {
     code: np.dtype(name)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oarlock import limits
-from oarlock.errors import ModelError, OarlockError, UnsupportedError
+from oarlock.errors import InputError, ModelError, OarlockError, UnsupportedError
 from oarlock.formats.files import File, Folder
 from oarlock.formats.legacy import read_legacy
+from oarlock.formats.lite import container
 from oarlock.formats.locate import ModelFiles, Source, locate
 from oarlock.formats.pir import read_pir
 from oarlock.formats.program import Program, Variable
@@ -27,9 +28,26 @@ def read_model(source: Source, params: Source | None = None) -> Program:
     """
     files = locate(source, params)
     refuse_impostor(files.program)
-    program = _read_paddle(files)
+    program = _read_lite(files) if _is_lite(files) else _read_paddle(files)
+    _declare_weights(program)
     program.side_files = _side_files(files.folder)
     return program
+
+
+def _is_lite(files: ModelFiles) -> bool:
+    kind = kind_of(files.program.head)
+    if kind in ("json", "protobuf"):
+        return False
+    return kind in ("lite", "split lite") or files.name.endswith(".nb")
+
+
+def _read_lite(files: ModelFiles) -> Program:
+    with _naming(files.program):
+        if kind_of(files.program.head) == "split lite":
+            return container.read_split_files(files)
+        if files.params is not None:
+            raise InputError("a .nb file holds its own weights, so `params` must be left out")
+        return container.read_single_file(files.program)
 
 
 def _read_paddle(files: ModelFiles) -> Program:
@@ -49,7 +67,9 @@ def _read_paddle(files: ModelFiles) -> Program:
     if kind == "protobuf" and files.name in ("__model__", "model"):
         program.format = "fluid"
     program.weights = read_weights(files, stored)
-    _declare_weights(program)
+    if container.is_optimised_by_lite(program):
+        program.format, program.version = "Lite protobuf", None
+        container.adopt(program)
     return program
 
 

@@ -10,14 +10,16 @@ from oarlock.errors import ModelError
 from oarlock.formats.files import File
 
 Kind = Literal[
-    "protobuf", "json", "lite", "weights", "archive", "zip", "pickle", "lfs", "html", "onnx",
-    "empty", "unknown",
+    "protobuf", "json", "lite", "split lite", "weights", "archive", "zip", "pickle", "lfs",
+    "html", "onnx", "empty", "unknown",
 ]  # fmt: skip
 
 # A ProgramDesc opens with its first block, whose index is 0.
 _PROTOBUF = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00")
 # A small meta version, then a printable release name that ends within its 16 bytes or fills them.
 _LITE = re.compile(rb"[\x00-\x3f]\x00([ -~]{1,15}\x00|[ -~]{16})")
+# A count of blocks, then the first one's index, 0, and its parent's, -1.
+_SPLIT_LITE = re.compile(rb"(?s)..\x00{10}\xff{4}")
 _WEIGHTS = re.compile(rb"\x00{4}[\x00-\x08]\x00{7}")
 _ONNX = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x3a]")
 _HTML = re.compile(r"<(!doctype|html|head|body|\?xml|error|!--)", re.IGNORECASE)
@@ -40,6 +42,8 @@ def kind_of(head: bytes) -> Kind:
         return "empty"
     if head[257:262] == b"ustar" or head.startswith((b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\0")):
         return "archive"
+    if _SPLIT_LITE.match(head):
+        return "split lite"
     if _PROTOBUF.match(head):
         return "protobuf"
     if _WEIGHTS.match(head):

@@ -1,0 +1,125 @@
+"""Open each generation of `.nb` file, and join its program and weights."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oarlock import limits
+from oarlock.errors import ModelError, UnsupportedError
+from oarlock.formats.assemble import nest_blocks, take_ports
+from oarlock.formats.cursor import Cursor
+from oarlock.formats.files import File
+from oarlock.formats.lite import sequential, tables
+from oarlock.formats.lite.inputs import complete_inputs
+from oarlock.formats.locate import ModelFiles
+from oarlock.formats.program import LITE_KERNEL, Block, Port, Program, Variable
+from oarlock.formats.sniff import refuse_impostor
+
+# By meta version: the readers of the program and of the weights, and the first release to write it.
+_GENERATIONS = {
+    0: (sequential.read_blocks, sequential.read_joined_weights, (2, 3, 0)),
+    1: (tables.read_blocks, tables.read_joined_weights, (2, 7, 0)),
+    2: (tables.read_blocks, tables.read_streamed_weights, (2, 8, 0)),
+}
+_RELEASE = re.compile(rb"v?(\d+)\.(\d+)(?:\.(\d+))?")
+
+
+def read_single_file(file: File) -> Program:
+    cursor = Cursor(file.data)
+    meta_version = cursor.number("H")
+    if meta_version not in _GENERATIONS:
+        raise UnsupportedError(f".nb meta version {meta_version}; versions 0, 1 and 2 are read")
+    read_blocks, read_weights, version = _GENERATIONS[meta_version]
+    # A build from a checkout writes its commit here instead of a release.
+    if release := _RELEASE.match(cursor.take(16)):
+        version = (int(release[1]), int(release[2]), int(release[3] or 0))
+    topology = cursor.take(cursor.number("Q"))
+    limits.PROGRAM_BYTES.check(len(topology), "the program")
+    blocks = read_blocks(topology)
+    weights = read_weights(cursor.take(cursor.remaining))
+    return _assemble(f"Lite .nb {meta_version}", version, blocks, weights)
+
+
+def read_split_files(files: ModelFiles) -> Program:
+    """The form before Lite 2.3: a program with no header, and its weights beside it."""
+    limits.PROGRAM_BYTES.check(len(files.program.data), "the program")
+    blocks = sequential.read_blocks(files.program.data)
+    names, folder = _persistable_names(blocks), files.weights_folder
+    if (joined := files.joined_weights()) is not None:
+        refuse_impostor(joined)
+        try:
+            weights = sequential.read_joined_weights(joined.data)
+        except ModelError as error:
+            raise ModelError(f"in {joined.label}, {error}") from None
+    else:
+        present = [name for name in names if folder.has(f"{name}.nb")]
+        if names and not present:
+            raise files.missing_weights()
+        weights = {n: sequential.read_loose_weight(folder.open(f"{n}.nb").data) for n in present}
+    return _assemble("Lite .nb in two files", (2, 0, 0), blocks, weights)
+
+
+def is_optimised_by_lite(program: Program) -> bool:
+    """Lite's converter can write protobuf too, with all its fusions inside."""
+    return any(LITE_KERNEL in operation.attrs for operation in program.block.operations)
+
+
+def adopt(program: Program) -> None:
+    """Repair what Lite's converter leaves out of a program's declarations, or leaves wrong."""
+    program.dialect = "lite"
+    _declare_where_shared(program)
+    program.inputs = complete_inputs(program)
+    program.block.variables.update((port.name, port.variable) for port in program.inputs)
+    program.outputs = [Port(p.name, program.block.variables[p.name]) for p in program.outputs]
+
+
+def _assemble(
+    label: str, version: tuple[int, int, int], blocks: list[Block], weights: dict[str, NDArray[Any]]
+) -> Program:
+    root = nest_blocks(blocks)
+    inputs, outputs = take_ports(root)
+    persistable, written = _persistable_names(blocks), set[str]()
+    for operation in root.walk():
+        written.update(*operation.outputs.values())
+        for name in (name for names in operation.inputs.values() for name in names):
+            if name in persistable and name not in weights and name not in written:
+                raise ModelError(f"weight {name!r} of op {operation.type!r} is missing")
+    program = Program(label, "lite", version, root, inputs, outputs, weights)
+    adopt(program)
+    return program
+
+
+def _persistable_names(blocks: list[Block]) -> set[str]:
+    variables = (variable for block in blocks for variable in block.variables.values())
+    return {v.name for v in variables if v.persistable and v.kind == "tensor"} - {"feed", "fetch"}
+
+
+def _declare_where_shared(program: Program) -> None:
+    """Give Lite's one flat scope the meaning of Paddle's nested ones.
+
+    Lite declares a name again in every block that uses it, and gives one name to unrelated tensors
+    to save memory. So a name is local only where no other block has it, and has no known type.
+    """
+    root = program.block
+    blocks = [root, *(block for operation in root.walk() for block in operation.blocks)]
+    kinds = {name: v.kind for block in blocks for name, v in block.variables.items()}
+    used = [_names_used(block) for block in blocks]
+    used[0].update(dict.fromkeys(port.name for port in program.inputs + program.outputs))
+    users = Counter(name for names in used for name in names)
+    for block in blocks:
+        block.variables = {}
+    for block, names in zip(blocks, used):
+        for name in names:
+            owner = block if users[name] == 1 else root
+            owner.variables[name] = Variable(name, kinds.get(name, "tensor"), lod_level=None)
+
+
+def _names_used(block: Block) -> dict[str, None]:
+    slots = (
+        names for op in block.operations for names in (*op.inputs.values(), *op.outputs.values())
+    )
+    return dict.fromkeys(name for names in slots for name in names)
