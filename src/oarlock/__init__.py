@@ -2,5 +2,6 @@
 
 from oarlock._version import __version__
 from oarlock.errors import OarlockError
+from oarlock.model import Model, Predictor, load
 
-__all__ = ["OarlockError", "__version__"]
+__all__ = ["Model", "OarlockError", "Predictor", "__version__", "load"]

@@ -1,0 +1,1 @@
+"""The core graph: few ops, single assignment, nested regions."""

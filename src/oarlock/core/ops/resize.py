@@ -1,0 +1,85 @@
+"""Resampling of the spatial axes of [batch, channels, *space]."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from oarlock.core.op import Op
+from oarlock.core.types import FLOAT32, Array, Dim, TensorType, check_dtypes, differ
+from oarlock.errors import OperandError
+
+_CUBIC = -0.75
+
+
+@dataclass(frozen=True)
+class Resize(Op):
+    """(x, target), where `target` holds integer sizes or float32 scales, one per spatial axis.
+
+    `mapping` takes an output place to an input place. Nearest rounds that down, except that it
+    rounds half up with "align_corners".
+    """
+
+    mode: Literal["nearest", "linear", "cubic"]
+    mapping: Literal["asymmetric", "half_pixel", "align_corners"]
+
+    def infer(self, x: TensorType, target: TensorType) -> TensorType:
+        space = x.shape[2:]
+        if not space or 0 in space or differ(target.size, len(space)):
+            raise OperandError(f"cannot resize {x} by {target}")
+        sizes: tuple[Dim, ...] = (None,) * len(space)
+        if target.dtype != FLOAT32:
+            sizes = target.ints() or sizes
+        elif target.constant is not None:
+            scales = target.constant.ravel()
+            if not all(0 < scale < 2**31 for scale in scales.tolist()):
+                raise OperandError(f"scales must be positive, got {scales.tolist()}")
+            sizes = tuple(n and int(np.float32(n) * s) for n, s in zip(space, scales))
+        if any(n is not None and n < 1 for n in sizes):
+            raise OperandError(f"cannot resize {x} to the size {list(sizes)}")
+        dtype = check_dtypes(x, kinds="iuf" if self.mode == "nearest" else "f")
+        return TensorType(dtype, x.shape[:2] + sizes)
+
+    def taps(self, size: int, count: int, scale: float | None) -> tuple[Array, Array]:
+        """For one axis, the [count, taps] input indices and their float32 weights."""
+        if count == 1:
+            ratio = np.float32(0)
+        elif self.mapping == "align_corners":
+            ratio = np.float32(size - 1) / np.float32(count - 1)
+        else:
+            ratio = np.float32(1 / scale) if scale else np.float32(size) / np.float32(count)
+        places = np.arange(count, dtype=FLOAT32)
+        source = ratio * (places + 0.5) - 0.5 if self.mapping == "half_pixel" else ratio * places
+        if self.mode == "nearest":
+            source += 0.5 if self.mapping == "align_corners" else 0
+        elif self.mode == "linear":
+            source = np.maximum(source, 0)
+        below = np.floor(source)
+        t = (source - below)[:, None]
+        if self.mode == "nearest":
+            offsets, weights = [0], np.ones_like(t)
+        elif self.mode == "linear":
+            offsets, weights = [0, 1], np.hstack([1 - t, t])
+        else:
+            offsets, d = [-1, 0, 1, 2], np.hstack([1 + t, t, 1 - t, 2 - t])
+            near = ((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1
+            weights = np.where(d <= 1, near, _CUBIC * (((d - 5) * d + 8) * d - 4))
+        return np.clip(below.astype(np.int64)[:, None] + offsets, 0, size - 1), weights
+
+    def compute(self, x: Array, target: Array) -> Array:
+        shape = self.infer(TensorType.of(x), TensorType.of(target)).shape
+        if shape == x.shape:  # Paddle copies, whatever the scale was.
+            return x
+        for axis, given in enumerate(target.ravel().tolist(), 2):
+            scale = given if target.dtype == FLOAT32 else None
+            indices, weights = self.taps(x.shape[axis], shape[axis] or 0, scale)
+            if self.mode == "nearest":
+                x = x.take(indices[:, 0], axis)
+                continue
+            shares = weights.astype(x.dtype).T.reshape(
+                -1, len(indices), *(1,) * (x.ndim - axis - 1)
+            )
+            x = np.asarray(sum(x.take(i, axis) * share for i, share in zip(indices.T, shares)))
+        return x

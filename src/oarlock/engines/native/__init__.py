@@ -1,0 +1,5 @@
+"""Runs a graph as machine code that is generated for this processor."""
+
+from oarlock.engines.reference import create
+
+__all__ = ["create"]

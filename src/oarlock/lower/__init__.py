@@ -1,0 +1,1 @@
+"""Translate Paddle's ops, in either spelling, into the core graph."""

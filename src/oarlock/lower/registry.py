@@ -1,0 +1,87 @@
+"""Which rule lowers which Paddle op."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from oarlock.formats.program import Dialect
+
+if TYPE_CHECKING:
+    from oarlock.core.builder import Builder
+    from oarlock.lower.op import PaddleOp
+
+RuleFunction = Callable[["PaddleOp", "Builder"], Any]
+_Function = TypeVar("_Function", bound=RuleFunction)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    function: RuleFunction
+    operands: tuple[str, ...]  # names for PIR's positional operands
+    outputs: tuple[str, ...]
+    ignores: frozenset[str]
+    any_rank: bool
+
+
+_LEGACY: dict[str, Rule] = {}
+_PIR: dict[str, Rule] = {}
+
+
+def lowers(
+    *legacy: str,
+    pir: str | Iterable[str] = (),
+    outputs: Sequence[str] = (),
+    ignores: Iterable[str] = (),
+    any_rank: bool = False,
+) -> Callable[[_Function], _Function]:
+    """Register a rule for the `legacy` op types and for `pir` signatures like "add(x, y)".
+
+    A rule returns one result, a sequence of them in PIR's order, or a dict by legacy slot. A result
+    is a Value, a `Tensor` (a Value with its LoD), a list of those for a slot that holds several,
+    or None for one that inference never reads. `outputs` names the legacy slots in PIR's order;
+    without it, the one result goes to Out, Output or Y.
+
+    `ignores` names the attributes and input slots that cannot change an inference result.
+    Without `any_rank`, an operand of unknown rank is held to the rank that the file declares.
+    """
+
+    def register(function: _Function) -> _Function:
+        def add(table: dict[str, Rule], name: str, operands: Sequence[str]) -> None:
+            if name in table:
+                raise ValueError(f"{name} already has a rule")
+            inert = frozenset(ignores)
+            table[name] = Rule(function, tuple(operands), tuple(outputs), inert, any_rank)
+
+        for name in legacy:
+            add(_LEGACY, name, ())
+        for signature in [pir] if isinstance(pir, str) else pir:
+            name, _, operands = signature.removesuffix(")").partition("(")
+            add(_PIR, name, operands.replace(",", " ").split())
+        return function
+
+    return register
+
+
+@cache
+def _import_rules() -> None:
+    package = importlib.import_module("oarlock.lower.rules")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+
+
+def rules(dialect: Dialect) -> Mapping[str, Rule]:
+    _import_rules()
+    return _PIR if dialect == "pir" else _LEGACY
+
+
+def find_rule(dialect: Dialect, op_type: str) -> Rule | None:
+    """An in-place PIR op shares the rule of its plain form, unless it has its own."""
+    table = rules(dialect)
+    if op_type not in table and dialect == "pir":
+        op_type = op_type.removesuffix("_")
+    return table.get(op_type)
