@@ -1,0 +1,122 @@
+"""What a model is made of, told without running it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from oarlock.core.graph import Graph
+from oarlock.core.op import Op
+from oarlock.core.types import TensorType
+from oarlock.errors import InputError, OarlockError
+from oarlock.formats.program import Port, Program
+from oarlock.lower.driver import lower, unsupported_ops
+
+Dims = tuple[int, ...]  # -1 is an unknown size
+
+
+@dataclass(frozen=True)
+class PortDescription:
+    name: str
+    dtype: str | None
+    dims: Dims | None
+    lod_level: int
+
+
+@dataclass(frozen=True)
+class Description:
+    format: str
+    version: str | None  # the release that wrote the file
+    inputs: list[PortDescription]
+    outputs: list[PortDescription]
+    ops: dict[str, int]
+    unsupported_ops: dict[str, int]
+    parameters: int
+    weight_bytes: int
+    flops: int | None  # of convolutions and matrix products; None if a size or a path is unknown
+    flops_shapes: dict[str, Dims]  # the input dims that `flops` is for
+    problem: str | None  # why the model cannot run
+
+
+def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Description:
+    """Describe any program that could be read, at the input dims in `shapes` if there are any."""
+    shapes = shapes or {}
+    for port in program.inputs:
+        given, declared = shapes.get(port.name), port.variable.dims
+        if given is not None and declared and len(given) != len(declared):
+            raise InputError(f"input {port.name} has dims {list(declared)}, got {list(given)}")
+    inputs = [_declared(port) for port in program.inputs]
+    outputs = [_declared(port) for port in program.outputs]
+    flops, problem = None, None
+    assumed = {**{port.name: _one_sample(port.dims) for port in inputs if port.dims}, **shapes}
+    try:
+        graph = lower(program)
+    except OarlockError as error:
+        problem = str(error)
+    else:
+        sized = _lower_at(program, assumed, must_fit=bool(shapes))
+        flops = None if sized is None else _count_flops(sized)
+        if sized is not None and shapes:
+            graph = sized
+            inputs = [_sized(port, assumed.get(port.name)) for port in inputs]
+        outputs = [_inferred(p, v.type, bool(shapes)) for p, v in zip(outputs, graph.outputs)]
+    counts = Counter(operation.type for operation in program.block.walk())
+    return Description(
+        format=program.format,
+        version=".".join(map(str, program.version)) if program.version else None,
+        inputs=inputs,
+        outputs=outputs,
+        ops=dict(counts.most_common()),
+        unsupported_ops=dict(unsupported_ops(program).most_common()),
+        parameters=sum(weight.size for weight in program.weights.values()),
+        weight_bytes=sum(weight.nbytes for weight in program.weights.values()),
+        flops=flops,
+        flops_shapes={} if flops is None else assumed,
+        problem=problem,
+    )
+
+
+def _declared(port: Port) -> PortDescription:
+    variable = port.variable
+    dtype = None if variable.dtype is None else variable.dtype.name
+    return PortDescription(port.name, dtype, variable.dims, variable.lod_level or 0)
+
+
+def _sized(port: PortDescription, dims: Dims | None) -> PortDescription:
+    return PortDescription(port.name, port.dtype, dims, port.lod_level)
+
+
+def _inferred(port: PortDescription, found: TensorType, sized: bool) -> PortDescription:
+    dims = port.dims
+    if found.dims is not None and (sized or dims is None):
+        dims = tuple(-1 if n is None else n for n in found.dims)
+    return PortDescription(port.name, found.dtype.name, dims, port.lod_level)
+
+
+def _one_sample(dims: Dims) -> Dims:
+    return (1, *dims[1:]) if dims[0] < 0 else dims
+
+
+def _lower_at(program: Program, shapes: Mapping[str, Dims], must_fit: bool) -> Graph | None:
+    known = {name: tuple(None if n < 0 else n for n in dims) for name, dims in shapes.items()}
+    try:
+        return lower(program, known)
+    except OarlockError as error:
+        if must_fit:
+            raise InputError(f"the model does not take those shapes: {error}") from None
+        return None  # declared dims are only hints
+
+
+def _count_flops(graph: Graph) -> int | None:
+    total = 0
+    for node in graph.nodes:
+        # How often a branch or a loop's body runs depends on the data.
+        if any(_count_flops(region) != 0 for region in node.regions):
+            return None
+        if type(node.op).flops is Op.flops:
+            continue
+        if any(value.type.size is None for value in (*node.inputs, node.output)):
+            return None
+        total += node.op.flops([value.type for value in node.inputs], node.output.type)
+    return total

@@ -1,0 +1,61 @@
+"""Arguments that several commands take."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from oarlock.engines import ENGINES
+from oarlock.errors import InputError
+
+ModelPath = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A folder, a file, a prefix, a tar archive or hf://OWNER/NAME."
+    ),
+]
+Params = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="The weights, if they are not beside the program."),
+]
+EngineName = Annotated[
+    str, typer.Option("--engine", metavar="NAME", help=f"One of {', '.join(ENGINES)}.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Threads to use. The default is every core.")
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape",
+        metavar="[NAME=]DIMS",
+        help="An input's dims, such as 1,3,640,640 or x=1x3x640x640. Repeat for more inputs.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def parse_dims(text: str) -> tuple[int, ...]:
+    """Sizes joined by commas or by x. An unknown size is -1 or ?."""
+    parts = re.split(r"\s*[,x\u00d7]\s*", text.strip("[]() ").replace("?", "-1"))
+    if not all(re.fullmatch(r"-1|[0-9]{1,18}", part) for part in parts):
+        raise InputError(f"expected sizes such as 1,3,640,640, got {text!r}")
+    return tuple(int(part) for part in parts)
+
+
+def parse_shapes(texts: Sequence[str] | None, names: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """Dims by input name. Those given without a name go to the inputs in order."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for text in texts or ():
+        name, _, dims = text.rpartition("=")
+        name = name or next((name for name in names if name not in shapes), "")
+        if name not in names or name in shapes:
+            raise InputError(
+                f"--shape {text} fits no input, or one that has a shape already; "
+                f"the model takes {', '.join(names) or 'none'}"
+            )
+        shapes[name] = parse_dims(dims)
+    return shapes
