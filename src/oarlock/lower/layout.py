@@ -1,0 +1,57 @@
+"""Paddle's data layouts and paddings. The core's spatial ops all take channels first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.conv import Pads
+from oarlock.errors import ModelError
+from oarlock.lower.op import PaddleOp
+
+_CHANNELS_LAST = dict.fromkeys(("NCHW", "NCDHW", "NCL", "NCW", "NC", "ANYLAYOUT", ""), False) | (
+    dict.fromkeys(("NHWC", "NDHWC", "NLC", "NWC"), True)
+)
+
+
+def channel_axis(op: PaddleOp) -> int:
+    """1 or -1."""
+    layout = op.attr(("data_format", "data_layout"), "NCHW")
+    if str(layout).upper() not in _CHANNELS_LAST:
+        raise op.unsupported("data_format", layout)
+    return -1 if _CHANNELS_LAST[layout.upper()] else 1
+
+
+def channels_first(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.move_axis(x, channel_axis(op), 1)
+
+
+def own_layout(op: PaddleOp, g: Builder, y: Value) -> Value:
+    return g.move_axis(y, 1, channel_axis(op))
+
+
+def per_channel(g: Builder, values: Value, x: Value, axis: int) -> Value:
+    """One value for each place on x's `axis`, shaped to broadcast against x."""
+    return g.reshape(values, [-1, *[1] * (x.rank - 1 - axis % x.rank)])
+
+
+def pairs(paddings: Sequence[int], axes: int) -> Pads:
+    """From one amount for each axis, or two."""
+    if len(paddings) == axes:
+        return tuple(zip(paddings, paddings))
+    if len(paddings) != 2 * axes:
+        raise ModelError(f"expected {axes} or {2 * axes} paddings, got {list(paddings)}")
+    return tuple(zip(paddings[::2], paddings[1::2]))
+
+
+def window_pads(op: PaddleOp, axes: int) -> Pads | None:
+    """None is SAME padding."""
+    explicit = pairs(op.attr("paddings", [0] * axes), axes)
+    meanings = {"EXPLICIT": explicit, "": explicit, "VALID": ((0, 0),) * axes, "SAME": None}
+    pads: Pads | None = op.choice("padding_algorithm", meanings, "EXPLICIT")
+    return pads
+
+
+def spatial_sizes(g: Builder, x: Value) -> Value:
+    return g.narrow(g.shape(x), 0, 2)

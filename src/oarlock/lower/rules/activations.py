@@ -1,0 +1,193 @@
+"""Activations, softmax and dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.reduction import Softmax
+from oarlock.core.types import check_axis
+from oarlock.lower.layout import channel_axis, per_channel
+from oarlock.lower.op import PaddleOp
+from oarlock.lower.registry import lowers
+from oarlock.lower.scope import Tensor
+
+Activation = Callable[[PaddleOp, Builder, Value], Value]
+
+
+def _activation(*legacy: str, pir: str = "") -> Callable[[Activation], Activation]:
+    """Register a function of x whose result keeps x's LoD. `pir` lists names or signatures."""
+
+    def register(function: Activation) -> Activation:
+        def rule(op: PaddleOp, g: Builder) -> Tensor:
+            x = op.tensor("x")
+            return Tensor(function(op, g, x.value), x.lod)
+
+        signatures = [name if "(" in name else f"{name}(x)" for name in pir.split()]
+        lowers(*legacy, pir=signatures)(rule)
+        return function
+
+    return register
+
+
+def _times(g: Builder, x: Value, factor: float) -> Value:
+    return x if factor == 1 else g.mul(x, factor)
+
+
+@_activation("relu", "sigmoid", "tanh", pir="relu sigmoid tanh")
+def plain(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply(op.type, x)
+
+
+@_activation("relu6", pir="relu6")
+def relu6(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("clip", x, parameters=(0, op.attr("threshold", 6)))
+
+
+@_activation("brelu", pir="hardtanh")
+def hardtanh(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("clip", x, parameters=(op.attr("t_min", 0), op.attr("t_max", 24)))
+
+
+@_activation("leaky_relu", pir="leaky_relu")
+def leaky_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("leaky_relu", x, parameters=[op.attr(("alpha", "negative_slope"), 0.02)])
+
+
+@_activation("prelu", pir="prelu(x,alpha)")
+def prelu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    slope = op.input("alpha")
+    mode = op.choice("mode", {name: name for name in ("all", "channel", "element")}, "all")
+    if mode == "all":
+        slope = g.scalar(slope)
+    elif mode == "channel":
+        slope = per_channel(g, slope, x, channel_axis(op))
+    else:
+        slope = g.reshape(slope, g.narrow(g.shape(x), 0, 1))
+    return g.apply("prelu", x, slope)
+
+
+@_activation("rrelu", pir="rrelu")
+def rrelu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    op.choice("is_test", {True: None})
+    return g.apply("leaky_relu", x, parameters=[(op.attr("lower") + op.attr("upper")) / 2])
+
+
+@_activation("elu", pir="elu")
+def elu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("elu", x, parameters=[op.attr("alpha", 1)])
+
+
+@_activation("selu", pir="selu")
+def selu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    y = g.apply("elu", x, parameters=[op.attr("alpha", 1.6732632423543772)])
+    return g.mul(y, op.attr("scale", 1.0507009873554805))
+
+
+@_activation("celu", pir="celu")
+def celu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    alpha = op.attr("alpha", 1)
+    return g.where(g.apply("less", x, 0), g.mul(g.apply("expm1", g.div(x, alpha)), alpha), x)
+
+
+@_activation("gelu", pir="gelu")
+def gelu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("gelu_tanh" if op.attr("approximate", False) else "gelu", x)
+
+
+@_activation("hard_sigmoid", pir="hardsigmoid")
+def hard_sigmoid(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("hard_sigmoid", x, parameters=(op.attr("slope", 0.2), op.attr("offset", 0.5)))
+
+
+@_activation("hard_swish", pir="hardswish")
+def hard_swish(op: PaddleOp, g: Builder, x: Value) -> Value:
+    top, scale, offset = op.attr("threshold", 6), op.attr("scale", 6), op.attr("offset", 3)
+    if (top, scale, offset) == (6, 6, 3):
+        return g.apply("hard_swish", x)
+    return g.div(g.mul(x, g.apply("clip", g.add(x, offset), parameters=(0, top))), scale)
+
+
+@_activation("swish", "silu", pir="swish silu")
+def swish(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.mul(x, g.apply("sigmoid", _times(g, x, op.attr("beta", 1))))
+
+
+def _softplus(g: Builder, x: Value, beta: float, threshold: float) -> Value:
+    scaled = _times(g, x, beta)
+    y = g.apply("softplus", scaled)
+    y = y if beta == 1 else g.div(y, beta)
+    if threshold >= 20 and x.dtype.itemsize <= 4:  # From there on, the two sides round alike.
+        return y
+    return g.where(g.apply("greater", scaled, threshold), x, y)
+
+
+@_activation("softplus", pir="softplus")
+def softplus(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return _softplus(g, x, op.attr("beta", 1), op.attr("threshold", 20))
+
+
+@_activation("mish", pir="mish")
+def mish(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.mul(x, g.apply("tanh", _softplus(g, x, 1, op.attr(("threshold", "lambda"), 20))))
+
+
+@_activation("soft_relu")
+def soft_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    limit = op.attr("threshold", 40)
+    return g.apply("softplus", g.apply("clip", x, parameters=(-limit, limit)))
+
+
+@_activation("logsigmoid", pir="logsigmoid")
+def log_sigmoid(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.apply("neg", g.apply("softplus", g.apply("neg", x)))
+
+
+@_activation("softsign", pir="softsign")
+def softsign(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.div(x, g.add(g.apply("abs", x), 1))
+
+
+@_activation("stanh", pir="stanh")
+def scaled_tanh(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.mul(g.apply("tanh", g.mul(x, op.attr("scale_a", 0.67))), op.attr("scale_b", 1.7159))
+
+
+@_activation("tanh_shrink", pir="tanh_shrink")
+def tanh_shrink(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.sub(x, g.apply("tanh", x))
+
+
+@_activation("hard_shrink", pir="hardshrink")
+def hard_shrink(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.where(g.apply("less_equal", g.apply("abs", x), op.attr("threshold", 0.5)), 0, x)
+
+
+@_activation("softshrink", pir="softshrink")
+def soft_shrink(op: PaddleOp, g: Builder, x: Value) -> Value:
+    limit = op.attr(("lambda", "threshold"), 0.5)
+    return g.sub(x, g.apply("clip", x, parameters=(-limit, limit)))
+
+
+@_activation("thresholded_relu", pir="thresholded_relu")
+def thresholded_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    return g.where(g.apply("greater", x, op.attr("threshold", 1)), x, op.attr("value", 0))
+
+
+@_activation("softmax", "log_softmax", pir="softmax log_softmax")
+def softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
+    row = x if x.rank else g.flatten(x)
+    y = g.emit(Softmax(check_axis(op.attr("axis", -1), row.rank), op.type == "log_softmax"), row)
+    return y if x.rank else g.scalar(y)
+
+
+@_activation("dropout", pir="dropout(x,seed,p)")
+def dropout(op: PaddleOp, g: Builder, x: Value) -> Value:
+    op.names("seed")
+    rate = op.number("dropout_prob", "p", default=0.5)
+    if op.is_pir and rate:  # Paddle's predictor sets is_test on every legacy op.
+        op.choice("is_test", {True: None})
+    factors = {"downgrade_in_infer": 1 - rate, "upscale_in_train": 1}
+    mode = "mode" if op.is_pir else "dropout_implementation"
+    return _times(g, x, op.choice(mode, factors, "downgrade_in_infer"))
