@@ -45,7 +45,8 @@ class Model:
         self.outputs = [_info(port) for port in program.outputs]
 
     def compile(self, engine: str = "native", threads: int | None = None) -> Predictor:
-        return Predictor(self, create_engine(engine, lower(self._program), Options(threads)))
+        graph = lower(self._program).graph
+        return Predictor(self, create_engine(engine, graph, Options(threads)))
 
 
 def load(path: str | os.PathLike[str] | bytes, params: Any = None) -> Model:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock.core.builder import Builder
-from oarlock.core.graph import Graph, Value
-from oarlock.core.types import Shape, TensorType
+from oarlock.core.graph import Value
+from oarlock.core.types import INT64, Shape, TensorType
 from oarlock.errors import ModelError, OarlockError, UnsupportedError
 from oarlock.formats.program import Operation, Program
+from oarlock.lower.boundary import Lowered, close, offsets_name
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import find_rule
 from oarlock.lower.scope import Scope, Tensor
@@ -24,7 +25,7 @@ def unsupported_ops(program: Program) -> Counter[str]:
     return Counter({t: n for t, n in counts.items() if not find_rule(program.dialect, t)})
 
 
-def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> Graph:
+def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
     """The program as a core graph.
 
     Paddle does not enforce declared input sizes, so only the ranks are taken as given, and
@@ -34,21 +35,28 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
         raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
     g, scope = Builder(), Scope(program, program.block)
+    inputs: dict[str, Tensor] = {}
     for port in program.inputs:
         dtype, dims = port.variable.dtype, port.variable.dims
         if dtype is None:
             raise ModelError(f"input {port.name} has no dtype")
         unknown = None if dims is None else (None,) * len(dims)
         value = Value(TensorType(dtype, (input_shapes or {}).get(port.name, unknown)), port.name)
-        g.graph.inputs.append(value)
-        scope.write(port.variable.name, Tensor(value))
+        depth = port.variable.lod_level or 0
+        lod = tuple(
+            Value(TensorType(INT64, (None,)), offsets_name(port.name, level, depth))
+            for level in range(depth)
+        )
+        inputs[port.name] = Tensor(value, lod, port.name)
+        scope.write(port.variable.name, inputs[port.name])
     lower_block(scope, g)
+    outputs: list[tuple[str, Tensor]] = []
     for port in program.outputs:
         binding = scope.read(port.variable.name)
         if not isinstance(binding, Tensor):
             raise ModelError(f"output {port.name} is never written")
-        g.graph.outputs.append(binding.value)
-    return g.graph
+        outputs.append((port.name, binding))
+    return close(g.graph, inputs, outputs)
 
 
 def lower_block(scope: Scope, g: Builder) -> None:

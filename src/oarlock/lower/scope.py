@@ -13,6 +13,7 @@ class Tensor(NamedTuple):
 
     value: Value
     lod: tuple[Value, ...] = ()
+    origin: str = ""  # the model input whose LoD this shares, even if the file declares none
 
 
 Binding = Tensor | list[Tensor]  # a list is PIR's pack of operands

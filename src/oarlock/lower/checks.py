@@ -1,0 +1,14 @@
+"""Checks that can only be made during the run."""
+
+from __future__ import annotations
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.control import Require
+
+
+def require(g: Builder, x: Value, holds: Value, message: str) -> Value:
+    """`x`, once every element of `holds` has proved true."""
+    if holds.constant is not None and holds.constant.all():
+        return x
+    return g.emit(Require(message), x, holds)

@@ -1,0 +1,28 @@
+"""Ranges and counters."""
+
+from __future__ import annotations
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.arange import Range
+from oarlock.lower.checks import require
+from oarlock.lower.op import PaddleOp
+from oarlock.lower.registry import lowers
+
+
+@lowers("range", pir="arange(start, end, step)")
+def arange(op: PaddleOp, g: Builder) -> Value:
+    declared = op.declared()
+    usual = declared.dtype if declared and declared.dtype else op.input("start").dtype
+    dtype = op.dtype(default=usual)
+    start, end, step = (op.scalar(slot, dtype=dtype) for slot in ("start", "end", "step"))
+    if (op.version or (1,)) < (3,):
+        against = g.mul(g.apply("sign", g.sub(end, start)), step)
+        leads_there = g.apply("not", g.apply("less", against, 0))
+        step = require(g, step, leads_there, "the step of a range leads away from its end")
+    return g.emit(Range(), start, end, step)
+
+
+@lowers("increment", pir="increment(x)")
+def increment(op: PaddleOp, g: Builder) -> Value:
+    return g.add(op.input("x"), op.attr(("step", "value"), 1.0))
