@@ -1,0 +1,111 @@
+"""python -m benchmarks COMMAND: parse the flags, measure, print and save."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from . import control_flow, conversion, latency, ocr_page, scaling, startup
+from .chart import bar_chart
+from .contest import Contest
+from .engines import DEFAULT_ENGINES, TITLES, Engines
+from .environments import ROOT, Environments, Failure
+from .report import Report, describe_machine
+
+BUILD = ROOT / "build" / "benchmarks"
+Benchmark = Callable[[argparse.Namespace, Contest], Report]
+
+
+def main() -> None:
+    args = _parser().parse_args()
+    for folder in (args.work, args.out):
+        folder.mkdir(parents=True, exist_ok=True)
+    environments = Environments(args.envs)
+    contest = Contest(Engines(environments, args.work), args.rounds, args.seconds, args.fastest_run)
+    try:
+        report = args.benchmark(args, contest)
+    except Failure as failure:
+        sys.exit(str(failure))
+    settings = {k: v for k, v in vars(args).items() if isinstance(v, str | int | float | list)}
+    report.save(args.out / args.command, {**describe_machine(environments), "settings": settings})
+    if args.command == "suite":
+        (args.out / "suite.svg").write_text(bar_chart(report.rows), "utf-8")
+    print(report.markdown())
+    sys.exit(1 if report.faults("Oarlock") else 0)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Time Oarlock and peers.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, benchmark: Benchmark, rounds: int) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=benchmark.__doc__, description=benchmark.__doc__)
+        sub.set_defaults(benchmark=benchmark)
+        _add_common_flags(sub, rounds)
+        return sub
+
+    model, suite = command("model", latency.model, 7), command("suite", latency.suite, 7)
+    model.add_argument("folder", type=Path)
+    model.add_argument("--input", type=Path, help="an .npz file of inputs (default: random)")
+    model.add_argument("--shape", type=_shape, action="append", default=[], help="x=1,3,224,224")
+    suite.add_argument("rows", nargs="*", help="parts of model names (default: all)")
+    for sub in (model, suite):
+        sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
+    for sub in (model, suite, command("startup", startup.startup, 3)):
+        names = ",".join(TITLES)
+        sub.add_argument("--engines", type=_engines, default=DEFAULT_ENGINES, help=f"of {names}")
+    for name, benchmark, count, of_what in [
+        ("sizes", scaling.sizes, 400, "different sizes"),
+        ("soak", scaling.soak, 2000, "runs"),
+        ("op-count", scaling.op_count, 50_000, "ops in the longer program"),
+    ]:
+        sub = command(name, benchmark, 3)
+        sub.add_argument("--count", type=_positive, default=count, help=f"{of_what} ({count})")
+    command("lac", control_flow.lac, 7)
+    command("ifelse", control_flow.if_else, 9)
+    command("convert", conversion.convert, 5)
+    command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
+    return parser
+
+
+def _add_common_flags(parser: argparse.ArgumentParser, rounds: int) -> None:
+    for flag, default, purpose in [
+        ("--envs", BUILD / "envs", "the peers' virtual environments"),
+        ("--work", BUILD / "work", "models, inputs and Paddle's outputs, kept between runs"),
+        ("--out", BUILD, "results"),
+        ("--corpus", ROOT.parent / "shared" / "corpus", "the model corpus"),
+    ]:
+        parser.add_argument(flag, type=_folder, default=default, help=f"folder of {purpose}")
+    parser.add_argument("--threads", type=_counts, default=[1, 2], help="default: 1,2")
+    parser.add_argument("--rounds", type=_positive, default=rounds, help=f"default: {rounds}")
+    parser.add_argument("--seconds", type=float, default=0.1, help="an engine's turn in a round")
+    parser.add_argument("--fastest-run", action="store_true", help="report it, not the median")
+
+
+def _folder(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("expected 1 or more")
+    return int(text)
+
+
+def _counts(text: str) -> list[int]:
+    return [_positive(part) for part in text.split(",")]
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, dims = text.rpartition("=")
+    return name, _counts(dims)
+
+
+def _engines(text: str) -> list[str]:
+    if unknown := set(text.split(",")) - set(TITLES):
+        raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(TITLES)}")
+    return text.split(",")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""Whether an engine's outputs are Paddle's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+TOLERANCE = 1e-3
+DETECTION_COLUMNS = 6
+
+
+def disagreement(got: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> str | None:
+    """Say how `got` differs from `expected`, or return None if they agree."""
+    if len(got) != len(expected):
+        return f"{len(got)} outputs, expected {len(expected)}"
+    for index, (a, b) in enumerate(zip(got, expected)):
+        if a.size == b.size == 0:
+            continue
+        if a.shape != b.shape:
+            return f"output {index} has shape {a.shape}, expected {b.shape}"
+        error = _relative_error(a, b) if b.dtype.kind == "f" else float(np.mean(a != b))
+        if not error <= TOLERANCE:
+            return f"output {index} is off by {error:.2g}"
+    return None
+
+
+def _relative_error(got: np.ndarray, expected: np.ndarray) -> float:
+    finite = np.isfinite(expected)
+    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
+        return float("inf")
+    got, expected = np.where(finite, got, 0), np.where(finite, expected, 0)
+    if expected.ndim == 2 and expected.shape[1] == DETECTION_COLUMNS:
+        # Detections come in any order, and class, score and box each have their own scale.
+        scale = np.maximum(np.abs(expected).max(axis=0), TOLERANCE)
+        gaps = (np.abs(got[:, None] - expected[None]) / scale).max(axis=2)
+        return float(np.maximum(gaps.min(axis=0).max(), gaps.min(axis=1).max()))
+    return float(np.abs(got - expected).max() / max(np.abs(expected).max(), TOLERANCE))

@@ -1,0 +1,160 @@
+"""Check engines against Paddle, then time them in alternating rounds."""
+
+import os
+import statistics
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .agreement import disagreement
+from .engines import Engines, Setup
+from .environments import Failure
+from .models import Job
+from .process import Worker
+
+
+@dataclass
+class Outcome:
+    ms: float | None = None
+    fault: str | None = None
+    """Why the engine did not run or, if it has a time, how its outputs differ from Paddle's."""
+
+    @property
+    def valid_ms(self) -> float | None:
+        return None if self.fault else self.ms
+
+    def __str__(self) -> str:
+        if self.ms is None:
+            return "fails"
+        return f"{self.ms:.{2 if self.ms < 10 else 1}f}" + (" (wrong)" if self.fault else "")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A loaded and frozen engine, or the reason that there is none."""
+
+    worker: Worker | None
+    setup: Setup | None
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Contest:
+    engines: Engines
+    rounds: int
+    round_seconds: float
+    fastest_run: bool = False
+
+    def hold(self, entries: Mapping[str, Iterable[Setup]], threads: int) -> dict[str, Outcome]:
+        """Time the first setup of each entry that gives Paddle's outputs."""
+        with ExitStack() as stack:
+            entrants = {name: self.enter(ways, threads, stack) for name, ways in entries.items()}
+            return self.time(entrants)
+
+    def hold_on(
+        self, job: Job, names: Iterable[str], threads: int, fixed_shapes: bool
+    ) -> dict[str, Outcome]:
+        """`hold` for several engines on one job. They load side by side, which saves minutes."""
+        self.expected(job)
+        lanes: dict[bool, list[str]] = {True: [], False: []}
+        for name in names:  # Engines that share an environment or a file share a lane.
+            lanes[name.startswith("paddle33") or name == "oarlock"].append(name)
+        entrants = dict.fromkeys(names, Entrant(None, None, None))
+
+        def load(lane: list[str]) -> None:
+            for name in lane:
+                setups = self.engines.setups(name, job, fixed_shapes)
+                entrants[name] = self.enter(setups, threads, stack)
+
+        with ExitStack() as stack:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(load, lanes.values()))
+            return self.time(entrants)
+
+    def enter(self, setups: Iterable[Setup], threads: int, stack: ExitStack) -> Entrant:
+        """Load the first setup that agrees with Paddle, or else the first that runs at all."""
+        wrong, reason = None, None
+        try:
+            for setup in setups:
+                try:
+                    worker = stack.enter_context(setup.spawn(self.engines.environments, threads))
+                    setup.load(worker, threads)
+                    fault = disagreement(_outputs(worker), self.expected(setup.job))
+                except Failure as failure:
+                    reason = reason or str(failure)
+                    continue
+                worker.freeze()
+                if fault is None:
+                    return Entrant(worker, setup, None)
+                wrong = wrong or Entrant(worker, setup, fault)
+        except Failure as failure:
+            reason = reason or str(failure)
+        return wrong or Entrant(None, None, reason)
+
+    def time(self, entrants: Mapping[str, Entrant], warm_up: bool = True) -> dict[str, Outcome]:
+        outcomes = {name: Outcome(fault=entrant.fault) for name, entrant in entrants.items()}
+        workers = {name: entrant.worker for name, entrant in entrants.items() if entrant.worker}
+        rounds: dict[str, list[float]] = {name: [] for name in workers}
+        for _ in range(self.rounds):
+            for name, worker in list(workers.items()):
+                try:
+                    times = worker.call("time_runs", seconds=self.round_seconds, warm_up=warm_up)
+                except Failure as failure:
+                    outcomes[name].fault = str(failure)
+                    del workers[name]
+                    continue
+                worker.freeze()
+                rounds[name].append(self.typical(times))
+        for name in workers:
+            outcomes[name].ms = 1000 * self.typical(rounds[name])
+        return outcomes
+
+    def typical(self, times: Iterable[float]) -> float:
+        return min(times) if self.fastest_run else statistics.median(times)
+
+    def expected(self, job: Job) -> list[np.ndarray]:
+        """What Paddle gives with its optimisations off; recorded once for a model and input."""
+        record = self.engines.work / f"{job.digest}.npz"
+        if not record.exists():
+            scratch = record.with_suffix(f".{os.getpid()}.npz")
+            self._record(job, scratch)
+            scratch.rename(record)
+        return _read(record)
+
+    def _record(self, job: Job, path: Path) -> None:
+        reasons = []
+        for setup in self.engines.oracles(job):
+            try:
+                with setup.spawn(self.engines.environments, 1) as worker:
+                    setup.load(worker, 1)
+                    worker.call("save_outputs", path=path)
+                return
+            except Failure as failure:
+                reasons.append(f"\n  {setup.environment}: {failure}")
+        raise SystemExit(f"Paddle cannot run {job.folder.name} on this input:{''.join(reasons)}")
+
+
+def ratio(numerator: float | None, denominator: float | None) -> float | None:
+    return numerator / denominator if numerator and denominator else None
+
+
+def fastest(outcomes: Mapping[str, Outcome], besides: str) -> tuple[str | None, float | None]:
+    """The name and time of the fastest of the others that gave the right answer."""
+    times = {name: o.valid_ms for name, o in outcomes.items() if o.valid_ms and name != besides}
+    return min(times.items(), key=lambda item: item[1], default=(None, None))
+
+
+def _outputs(worker: Worker) -> list[np.ndarray]:
+    with tempfile.TemporaryDirectory() as folder:
+        worker.call("save_outputs", path=Path(folder, "outputs.npz"))
+        return _read(Path(folder, "outputs.npz"))
+
+
+def _read(path: Path) -> list[np.ndarray]:
+    with np.load(path) as arrays:
+        return [arrays[name] for name in arrays]

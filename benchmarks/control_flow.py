@@ -1,0 +1,47 @@
+"""Ragged batches and row-wise branches."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from .contest import Contest, ratio
+from .engines import OARLOCK
+from .latency import against_fastest
+from .models import Job, built_job, corpus_case, lay_out
+from .report import Report, Row
+
+SENTENCES = 32
+PADDLES = ["paddle33", "paddle33-plain", "paddle26", "paddle26-plain", "paddle18-plain"]
+
+
+def lac(args: Namespace, contest: Contest) -> Report:
+    """Time LAC's word segmenter on a ragged batch beside Paddle Inference."""
+    rng = np.random.default_rng(0)
+    offsets = np.cumsum([0, *rng.integers(8, 48, SENTENCES)])
+    known_words = [s.inputs["words"] for s in corpus_case(args.corpus, "lac_seg").samples()]
+    words = np.resize(np.concatenate(known_words), (offsets[-1], 1))
+    folder = lay_out(args.corpus, "lac_seg", args.work)
+    np.savez(folder / "input.npz", **{"words": words, "words.lod": offsets})
+    job = Job(folder, folder / "input.npz")
+    report = Report(f"Milliseconds for {SENTENCES} sentences, {offsets[-1]} characters in all.")
+    for threads in args.threads:
+        outcomes = contest.hold_on(job, [OARLOCK, *PADDLES], threads, fixed_shapes=False)
+        report.rows.append({"Model": "lac_seg", "Threads": threads, **against_fastest(outcomes)})
+    return report
+
+
+def if_else(args: Namespace, contest: Contest) -> Report:
+    """Time an IfElse with two equal, heavy branches beside one branch on the whole batch."""
+    report = Report("Milliseconds a run. Half of the rows take each branch.")
+    for layer in ("conv", "fc"):
+        jobs = {
+            title: built_job(contest.engines.environments, args.work, f"{kind}-{layer}")
+            for title, kind in [("Oarlock, IfElse", "ifelse"), ("Oarlock, one branch", "branch")]
+        }
+        for threads in args.threads:
+            entries = {title: contest.engines.setups(OARLOCK, job) for title, job in jobs.items()}
+            outcomes = contest.hold(entries, threads)
+            row: Row = {"Branch": f"4 {layer} layers", "Threads": threads, **outcomes}
+            row["Ratio"] = ratio(*(outcome.valid_ms for outcome in outcomes.values()))
+            report.rows.append(row)
+    return report

@@ -1,0 +1,103 @@
+"""Steady latency beside the peers: the suite, or any one model."""
+
+import json
+import statistics
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+
+from .contest import Contest, Outcome, fastest, ratio
+from .engines import OARLOCK, TITLES
+from .environments import Failure
+from .models import Job, Shapes, corpus_job, random_job
+from .process import run_command
+from .report import Report, Row
+
+SUITE: dict[str, Shapes] = {
+    "ppocrv4_det": {"x": (1, 3, 640, 640)},
+    "ppocrv4_rec": {"x": (1, 3, 48, 320)},
+    "ppocr_v2_cls": {"x": (6, 3, 48, 192)},
+    "slanet_plus": {},
+    "resnet50-pdmodel": {"x": (1, 3, 224, 224)},
+    "picodet_s-pdmodel": {},
+    "ppliteseg-pdmodel": {"x": (1, 3, 512, 512)},
+    "ernie3_nano-pdmodel": {"input_ids": (1, 128), "token_type_ids": (1, 128)},
+}
+
+
+def suite(args: Namespace, contest: Contest) -> Report:
+    """Time eight models of the corpus beside every peer."""
+    names = [name for name in SUITE if not args.rows or any(part in name for part in args.rows)]
+    if not names:
+        raise SystemExit(f"no row matches; the suite has {', '.join(SUITE)}")
+    return _time_jobs(args, contest, [suite_job(args, name) for name in names])
+
+
+def model(args: Namespace, contest: Contest) -> Report:
+    """Time any model beside every peer."""
+    folder = args.folder.resolve()
+    if args.input:
+        return _time_jobs(args, contest, [Job(folder, args.input.resolve())])
+    return _time_jobs(args, contest, [random_job(folder, dict(args.shape), args.work)])
+
+
+def suite_job(args: Namespace, name: str) -> Job:
+    return corpus_job(args.corpus, name, SUITE[name], args.work)
+
+
+def against_fastest(outcomes: Mapping[str, Outcome]) -> Row:
+    """A column for each engine, then the fastest peer and its time over Oarlock's."""
+    peer, peer_ms = fastest(outcomes, besides=OARLOCK)
+    return {
+        **{TITLES[name]: outcome for name, outcome in outcomes.items()},
+        "Fastest peer": peer and TITLES[peer],
+        "Speed-up": ratio(peer_ms, outcomes.get(OARLOCK, Outcome()).valid_ms),
+    }
+
+
+def _time_jobs(args: Namespace, contest: Contest, jobs: Iterable[Job]) -> Report:
+    report = Report("Milliseconds a run. Speed-up is the fastest peer's time over Oarlock's.")
+    peak = _fma_peak() if OARLOCK in args.engines else None
+    for job in jobs:
+        flops = _flops(job) if peak else None
+        for threads in args.threads:
+            outcomes = contest.hold_on(job, args.engines, threads, not args.dynamic_shapes)
+            shape = max(job.shapes.values(), key=len)
+            row: Row = {"Model": job.folder.name.removesuffix("-pdmodel")}
+            row |= {"Input": "\u00d7".join(map(str, shape)), "Threads": threads}
+            row |= against_fastest(outcomes)
+            if peak:
+                gflops = ratio(flops and flops / 1e6, outcomes[OARLOCK].valid_ms)
+                row["% of FMA peak"] = ratio(gflops, threads * peak / 100)
+            report.rows.append(row)
+            times = ", ".join(f"{name} {outcome}" for name, outcome in outcomes.items())
+            print(f"{row['Model']} on {threads}: {times}", file=sys.stderr)
+    speed_ups = [row["Speed-up"] for row in report.rows]
+    if all(speed_ups):  # A mean that left out the rows that failed would flatter.
+        report.summary["Geometric mean of the speed-ups"] = statistics.geometric_mean(speed_ups)
+        report.summary["Lowest speed-up"] = min(speed_ups)
+    if peak:
+        report.summary["FMA peak of one core, GFLOP/s"] = peak
+    return report
+
+
+def _fma_peak() -> float | None:
+    code = "from oarlock.engines.native.peak import fma_peak_gflops; print(fma_peak_gflops())"
+    try:
+        return float(run_command(sys.executable, "-c", code))
+    except Failure as failure:
+        print(f"The FMA peak was not measured: {failure}", file=sys.stderr)
+        return None
+
+
+def _flops(job: Job) -> float | None:
+    command = [sys.executable, "-m", "oarlock", "inspect", str(job.folder), "--json"]
+    for name, shape in job.shapes.items():
+        if not name.endswith(".lod"):
+            command += ["--shape", f"{name}={','.join(map(str, shape))}"]
+    try:
+        flops: float | None = json.loads(run_command(*command))["flops"]
+    except Failure as failure:
+        print(f"The FLOPs of {job.folder.name} were not counted: {failure}", file=sys.stderr)
+        return None
+    return flops

@@ -1,0 +1,80 @@
+"""From the start of a process to its first result, and its peak memory."""
+
+import compileall
+import tempfile
+import time
+from argparse import Namespace
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import replace
+
+from .contest import Contest, Outcome
+from .engines import OARLOCK, TITLES, Setup
+from .environments import ROOT
+from .latency import suite_job
+from .models import Job
+from .report import Report
+
+MODELS = ["ppocrv4_det", "ppocrv4_rec", "ppocr_v2_cls"]
+EMPTY_CACHE = "Oarlock, empty cache"
+RUNS_BEFORE_PEAK = 2
+
+
+def startup(args: Namespace, contest: Contest) -> Report:
+    """Time fresh processes up to their first result, and read their peak memory."""
+    compileall.compile_dir(ROOT / "src", quiet=1)  # As pip does when it installs a package.
+    threads = max(args.threads)
+    report = Report(f"Fresh processes with {threads} threads and dynamic shapes.")
+    for name in MODELS:
+        with tempfile.TemporaryDirectory() as cache:
+            setups, faults = _checked_setups(args, contest, suite_job(args, name), threads, cache)
+            samples = defaultdict(list)
+            for _ in range(contest.rounds):
+                for title, setup in setups.items():
+                    with tempfile.TemporaryDirectory() as empty:
+                        chosen = _with_cache(setup, empty) if title == EMPTY_CACHE else setup
+                        samples[title].append(_start(contest, chosen, threads))
+        times = {title: Outcome(fault=fault) for title, fault in faults.items()}
+        peaks = {}
+        for title, measured in samples.items():
+            seconds, megabytes = zip(*measured)
+            times[title].ms = 1000 * contest.typical(seconds)
+            peaks[title] = max(megabytes)
+        report.rows.append({"Model": name, "Figure": "first result, ms", **times})
+        report.rows.append({"Model": name, "Figure": "peak memory, MB", **peaks})
+    return report
+
+
+def _checked_setups(
+    args: Namespace, contest: Contest, job: Job, threads: int, cache: str
+) -> tuple[dict[str, Setup], dict[str, str | None]]:
+    """The setups that run, and every engine's fault. Checking them fills the caches."""
+    entries = {}
+    for engine in args.engines:
+        entries[TITLES[engine]] = contest.engines.setups(engine, job)
+        if engine == OARLOCK:
+            entries[EMPTY_CACHE] = contest.engines.setups(engine, job)
+            entries[TITLES[engine]] = (_with_cache(s, cache) for s in entries[TITLES[engine]])
+        if engine == "openvino":
+            entries["OpenVINO, model cache"] = (
+                replace(setup, options=setup.options | {"cache": cache})
+                for setup in contest.engines.setups(engine, job)
+            )
+    with ExitStack() as stack:
+        entrants = {title: contest.enter(ways, threads, stack) for title, ways in entries.items()}
+    setups = {title: entrant.setup for title, entrant in entrants.items() if entrant.setup}
+    return setups, {title: entrant.fault for title, entrant in entrants.items()}
+
+
+def _with_cache(setup: Setup, folder: str) -> Setup:
+    return replace(setup, variables={"OARLOCK_CACHE_DIR": folder})
+
+
+def _start(contest: Contest, setup: Setup, threads: int) -> tuple[float, float]:
+    start = time.perf_counter()
+    with setup.spawn(contest.engines.environments, threads) as worker:
+        setup.load(worker, threads)
+        seconds = time.perf_counter() - start
+        for _ in range(RUNS_BEFORE_PEAK):
+            worker.call("time_runs", seconds=0, warm_up=False)
+        return seconds, worker.call("memory")["peak"]

@@ -1,0 +1,153 @@
+"""Each engine behind one interface, with the fastest float32 settings known for it.
+
+This file runs in the peers' environments, the oldest of which has Python 3.7.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Feed = dict[str, np.ndarray]
+    Runner = Callable[[Feed], list[Any]]
+
+LOD = ".lod"
+
+
+def oarlock_runner(threads: int, feed: Feed, path: str) -> Runner:
+    import oarlock
+
+    predictor = oarlock.load(path).compile(threads=threads)
+
+    def run(feed: Feed) -> list[Any]:
+        inputs: dict[str, Any] = dense(feed)
+        for name in inputs:
+            if name + LOD in feed:
+                inputs[name] = oarlock.LoDTensor(feed[name], [feed[name + LOD]])
+        return list(predictor.run(inputs))
+
+    return run
+
+
+def paddle_runner(
+    threads: int, feed: Feed, program: str, params: str | None, onednn: bool, optimise: bool
+) -> Runner:
+    import paddle
+
+    fluid = paddle.__version__.startswith("1.")
+    if fluid:
+        from paddle.fluid.core import AnalysisConfig as Config
+        from paddle.fluid.core import create_paddle_predictor as create_predictor
+    else:
+        from paddle.inference import Config, create_predictor
+
+    config = Config(program, params) if params else Config(os.path.dirname(program))
+    config.disable_gpu()
+    config.disable_glog_info()
+    config.set_cpu_math_library_num_threads(threads)
+    config.switch_ir_optim(optimise)
+    config.switch_use_feed_fetch_ops(False)
+    if onednn:
+        config.enable_mkldnn()
+        config.set_mkldnn_cache_capacity(10)
+    elif hasattr(config, "disable_mkldnn"):
+        config.disable_mkldnn()
+    if optimise and not fluid and not program.endswith(".json"):
+        config.enable_memory_optim()
+    predictor = create_predictor(config)
+    input_handle = predictor.get_input_tensor if fluid else predictor.get_input_handle
+    output_handle = predictor.get_output_tensor if fluid else predictor.get_output_handle
+    execute = predictor.zero_copy_run if fluid else predictor.run
+    inputs = {name: input_handle(name) for name in predictor.get_input_names()}
+    output_names = predictor.get_output_names()
+
+    def run(feed: Feed) -> list[Any]:
+        for name, handle in inputs.items():
+            handle.copy_from_cpu(feed[name])
+            if name + LOD in feed:
+                handle.set_lod([feed[name + LOD].tolist()])
+        execute()
+        return [output_handle(name).copy_to_cpu() for name in output_names]
+
+    return run
+
+
+def fluid_runner(threads: int, feed: Feed, program: str, params: str | None) -> Runner:
+    """Paddle 1.8's executor, the oracle for ops that later releases dropped."""
+    from paddle import fluid
+
+    place = fluid.CPUPlace()
+    executor = fluid.Executor(place)
+    folder, program_name = os.path.split(program)
+    loaded, _, fetches = fluid.io.load_inference_model(
+        folder, executor, program_name, params and os.path.basename(params)
+    )
+
+    def run(feed: Feed) -> list[Any]:
+        tensors = {}
+        for name, array in dense(feed).items():
+            tensors[name] = fluid.LoDTensor()
+            tensors[name].set(array, place)
+            if name + LOD in feed:
+                tensors[name].set_lod([feed[name + LOD].tolist()])
+        return [np.array(t) for t in executor.run(loaded, tensors, fetches, return_numpy=False)]
+
+    return run
+
+
+def onnxruntime_runner(threads: int, feed: Feed, path: str, fixed_shapes: bool) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    providers = ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(path, options, providers=providers)
+    if fixed_shapes:
+        for declared in session.get_inputs():
+            for dim, size in zip(declared.shape, feed[declared.name].shape):
+                if isinstance(dim, str):
+                    options.add_free_dimension_override_by_name(dim, size)
+        session = onnxruntime.InferenceSession(path, options, providers=providers)
+    return lambda feed: list(session.run(None, feed))
+
+
+def openvino_runner(
+    threads: int, feed: Feed, path: str, fixed_shapes: bool, cache: str | None = None
+) -> Runner:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    if cache:
+        core.set_property({"CACHE_DIR": cache})
+    model = path
+    if fixed_shapes:
+        model = core.read_model(path)
+        model.reshape({name: list(array.shape) for name, array in feed.items()})
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda feed: list(request.infer(feed, share_inputs=True).to_tuple())
+
+
+def dense(feed: Feed) -> Feed:
+    return {name: array for name, array in feed.items() if not name.endswith(LOD)}
+
+
+RUNNERS: dict[str, Callable[..., Runner]] = {
+    "oarlock": oarlock_runner,
+    "paddle": paddle_runner,
+    "fluid": fluid_runner,
+    "onnxruntime": onnxruntime_runner,
+    "openvino": openvino_runner,
+}

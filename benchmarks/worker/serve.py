@@ -1,0 +1,102 @@
+"""One engine in its own process: reads a JSON request from each line and answers on a line."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+import time
+import traceback
+from typing import Any
+
+import numpy as np
+from runners import RUNNERS
+
+
+class Session:
+    def load(self, runner: str, threads: int, feed: str, options: dict[str, Any]) -> float:
+        """Load the model and get its first result; returns the seconds that took."""
+        self.set_feed(feed)
+        start = time.perf_counter()
+        self.run = RUNNERS[runner](threads, self.feed, **options)
+        self.run(self.feed)
+        return time.perf_counter() - start
+
+    def load_ocr(self, picture: str) -> list[str]:
+        """Set up rapidocr-paddle with its default settings; returns the lines that it reads."""
+        from rapidocr_paddle import RapidOCR
+
+        ocr = RapidOCR()
+        self.feed = {}
+        self.run = lambda feed: [text for _, text, _ in ocr(picture)[0]]
+        return self.run(self.feed)
+
+    def preload(self, module: str) -> None:
+        __import__(module)
+
+    def set_feed(self, path: str) -> None:
+        with np.load(path) as arrays:
+            self.feed = {name: arrays[name] for name in arrays.files}
+
+    def save_outputs(self, path: str) -> None:
+        np.savez(path, *[np.asarray(output) for output in self.run(self.feed)])
+
+    def time_runs(self, seconds: float, warm_up: bool = True) -> list[float]:
+        """The time of each run that starts within `seconds`; at least one."""
+        if warm_up:  # The other engines have had the processor's caches since the last round.
+            self.run(self.feed)
+        deadline = time.perf_counter() + seconds
+        times = [self._time_one(self.feed)]
+        while time.perf_counter() < deadline:
+            times.append(self._time_one(self.feed))
+        return times
+
+    def time_sizes(self, sizes: list[list[int]], repeats: int) -> list[list[float]]:
+        """For each height and width, the times of consecutive runs on a picture of that size."""
+        ((name, picture),) = self.feed.items()
+        times = []
+        for height, width in sizes:
+            rows, columns = picture.shape[2:]
+            tiled = np.tile(picture, (1, 1, -(-height // rows), -(-width // columns)))
+            feed = {name: np.ascontiguousarray(tiled[:, :, :height, :width])}
+            times.append([self._time_one(feed) for _ in range(repeats)])
+        return times
+
+    def memory(self) -> dict[str, float]:
+        """Resident megabytes, now and at their peak. Linux only."""
+        # Not getrusage: its peak starts at that of the parent process.
+        with open("/proc/self/status") as status:
+            fields = dict(line.split(":", 1) for line in status)
+        now, peak = (int(fields[key].split()[0]) * 1024 / 1e6 for key in ("VmRSS", "VmHWM"))
+        return {"now": now, "peak": peak}
+
+    def reset_peak_memory(self) -> None:
+        # Memory that malloc has kept from loading would hide what the next run needs.
+        ctypes.CDLL(None).malloc_trim(0)
+        with open("/proc/self/clear_refs", "w") as clear:
+            clear.write("5")
+
+    def _time_one(self, feed: dict[str, np.ndarray]) -> float:
+        start = time.perf_counter()
+        self.run(feed)
+        return time.perf_counter() - start
+
+
+def main() -> None:
+    # Engines print from C++, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    session = Session()
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        try:
+            answer = {"result": getattr(session, method)(**arguments)}
+        except Exception as error:
+            traceback.print_exc()
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
