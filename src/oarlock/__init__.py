@@ -2,6 +2,6 @@
 
 from oarlock._version import __version__
 from oarlock.errors import OarlockError
-from oarlock.model import Model, Predictor, load
+from oarlock.model import LoDTensor, Model, Predictor, TensorInfo, load
 
-__all__ = ["Model", "OarlockError", "Predictor", "__version__", "load"]
+__all__ = ["LoDTensor", "Model", "OarlockError", "Predictor", "TensorInfo", "__version__", "load"]

@@ -28,6 +28,26 @@ class File:
         return bytes(self.data[:HEAD_BYTES])
 
 
+class MappedFile(mmap.mmap):
+    """A mapping shows later writes to its file, and reading past a cut kills the process."""
+
+    path: str
+    status: os.stat_result
+
+    def check_unchanged(self) -> None:
+        try:
+            now = os.stat(self.path)
+        except OSError:  # A file that is deleted or replaced lives on for its mappings.
+            now = self.status
+        rewritten = os.path.samestat(now, self.status) and now.st_mtime != self.status.st_mtime
+        if rewritten or self.size() != len(self):
+            raise ModelError(f"{self.path} has changed since the model was loaded. Load it again.")
+
+    def release_pages(self) -> None:
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self.madvise(mmap.MADV_DONTNEED)
+
+
 class Folder(ABC):
     """A place to look for a model's files. No name leads out of it."""
 
@@ -121,7 +141,8 @@ def open_file(path: Path) -> File:
             limits.FILE_BYTES.check(size, str(path))
             if size < _MAP_FROM_BYTES:
                 return File(str(path), memoryview(stream.read(size)))
-            mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            mapping = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            mapping.path, mapping.status = os.path.realpath(path), os.fstat(stream.fileno())
             return File(str(path), memoryview(mapping))
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None

@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.formats.snapshot import Snapshot
+
 Dialect = Literal["legacy", "pir", "lite"]
 # "array" is a tensor array, "list" is PIR's pack of operands, "other" holds no tensor data.
 VariableKind = Literal["tensor", "array", "list", "other"]
@@ -110,3 +112,4 @@ class Program:
     weights: dict[str, NDArray[Any]]
     op_versions: dict[str, int] = field(default_factory=dict)
     side_files: dict[str, bytes] = field(default_factory=dict)  # such as inference.yml, unparsed
+    files: Snapshot | None = field(default=None, compare=False)  # what it was read from

@@ -13,6 +13,7 @@ from oarlock.formats.lite import container
 from oarlock.formats.locate import ModelFiles, Source, locate
 from oarlock.formats.pir import read_pir
 from oarlock.formats.program import Program, Variable
+from oarlock.formats.snapshot import Snapshot
 from oarlock.formats.sniff import kind_of, refuse_impostor
 from oarlock.formats.weights import read_weights
 
@@ -26,11 +27,17 @@ def read_model(source: Source, params: Source | None = None) -> Program:
 
     `params` is the weights' file, folder or bytes, where they are not beside the program.
     """
-    files = locate(source, params)
+    return read_files(locate(source, params))
+
+
+def read_files(located: ModelFiles) -> Program:
+    snapshot = Snapshot(located)
+    files = snapshot.watched
     refuse_impostor(files.program)
     program = _read_lite(files) if _is_lite(files) else _read_paddle(files)
     _declare_weights(program)
     program.side_files = _side_files(files.folder)
+    program.files = snapshot
     return program
 
 

@@ -1,0 +1,148 @@
+"""A loaded model, ready to be compiled or converted."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from oarlock.core.graph import Graph, Value
+from oarlock.engines import Options, create_engine
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats import Source, read_model
+from oarlock.formats.program import Port, Program
+from oarlock.formats.read import read_files
+from oarlock.formats.snapshot import restore
+from oarlock.lower.boundary import Lowered
+from oarlock.lower.driver import lower
+from oarlock.model.predictor import Predictor, out_of_memory
+from oarlock.model.tensors import TensorInfo
+
+if TYPE_CHECKING:
+    import onnx
+
+_PICKLE_VERSION = 1
+
+
+def load(path: Source, params: Source | None = None) -> Model:
+    """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
+
+    `params` is the weights' file, folder or bytes, where they are not beside the program.
+    """
+    try:
+        return Model(read_model(path, params))
+    except MemoryError as error:
+        raise out_of_memory("the model", error) from None
+
+
+class Model:
+    """A model whose every op is supported. `oarlock.load` makes one."""
+
+    __module__ = "oarlock"  # pickles must not depend on the package's layout
+
+    def __init__(self, program: Program) -> None:
+        lowered = lower(program)
+        self._program = program
+        self._unused = [lowered]
+        self._predictor: Predictor | None = None
+        self._first_run_locks: dict[int, threading.Lock] = {}
+        self.inputs = [
+            _describe(port, value, port.variable.lod_level or 0)
+            for port, value in zip(program.inputs, lowered.graph.inputs)
+        ]
+        depths = [
+            len(lod.levels) if lod.copies is None else self.inputs[lod.copies].lod_level
+            for lod in lowered.output_lods
+        ]
+        self.outputs = list(map(_describe, program.outputs, lowered.graph.outputs, depths))
+
+    def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> list[Any]:
+        """`Predictor.run` on the native engine, which is compiled on first use."""
+        return (self._predictor or self._compile_once()).run(inputs, timeout)
+
+    def compile(
+        self,
+        engine: str = "native",
+        threads: int | None = None,
+        providers: Sequence[Any] | None = None,
+    ) -> Predictor:
+        """A new predictor. `providers` is for the onnxruntime engine, in ONNX Runtime's terms."""
+        if threads is not None:
+            if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
+                raise InputError(f"threads must be a whole number from 1 up, but got {threads!r}")
+            threads = int(threads)
+        if providers is not None:
+            if engine != "onnxruntime":
+                raise InputError(f"providers are for the onnxruntime engine, not for {engine!r}")
+            providers = [providers] if isinstance(providers, str) else list(providers)
+        with self._reading_weights("the compiled model"):
+            lowered = self._own_lowering()
+            compiled = create_engine(engine, lowered.graph, Options(threads, providers))
+        settings = {"engine": engine, "threads": threads, "providers": providers}
+        # The engine keeps what it needs of the graph; the rest, unpacked weights too, can go.
+        return Predictor(self, compiled, replace(lowered, graph=Graph()), settings)
+
+    def to_onnx(
+        self, opset: int | None = None, input_shapes: Mapping[str, Sequence[int]] | None = None
+    ) -> onnx.ModelProto:
+        """The model as ONNX. `input_shapes` replaces declared dims, with -1 for a free size."""
+        raise UnsupportedError("conversion to ONNX is not implemented")
+
+    def _compile_once(self) -> Predictor:
+        # One lock for each process: a child inherits its parent's, perhaps held.
+        with self._first_run_locks.setdefault(os.getpid(), threading.Lock()):
+            if self._predictor is None:
+                self._predictor = self.compile()
+            return self._predictor
+
+    def _own_lowering(self) -> Lowered:
+        """A graph that the caller may rewrite. The first caller gets the one made by loading."""
+        try:
+            return self._unused.pop()
+        except IndexError:
+            return lower(self._program)
+
+    @contextmanager
+    def _reading_weights(self, subject: str) -> Iterator[None]:
+        """Large weights stay in their files until they are needed, and leave memory afterwards."""
+        files = self._program.files
+        if files is not None:
+            files.check_unchanged()
+        try:
+            yield
+        except MemoryError as error:
+            raise out_of_memory(subject, error) from None
+        if files is not None:
+            files.check_unchanged()
+            files.release_pages()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._program.files is None:
+            raise UnsupportedError(
+                "only a model that was loaded from files or bytes can be pickled"
+            )
+        with self._reading_weights("the pickled model"):
+            return {"version": _PICKLE_VERSION, **self._program.files.contents()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise UnsupportedError(
+                f"this model was pickled in version {state['version']} of Oarlock's form, but this "
+                f"release reads version {_PICKLE_VERSION}. Upgrade Oarlock."
+            )
+        Model.__init__(self, read_files(restore(state)))
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
+        return f"<Model ({self._program.format}) from {inputs} to {outputs}>"
+
+
+def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:
+    dims = port.variable.dims
+    if dims is None and value.type.dims is not None:
+        dims = tuple(-1 if size is None else size for size in value.type.dims)
+    return TensorInfo(port.name, value.dtype, dims, lod_level)
