@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -90,7 +91,13 @@ class Model:
         self, opset: int | None = None, input_shapes: Mapping[str, Sequence[int]] | None = None
     ) -> onnx.ModelProto:
         """The model as ONNX. `input_shapes` replaces declared dims, with -1 for a free size."""
-        raise UnsupportedError("conversion to ONNX is not implemented")
+        from oarlock.model.conversion import convert  # importing onnx is slow
+
+        with self._reading_weights("the ONNX model"):
+            exported = convert(self._program, opset, input_shapes)
+        for notice in exported.notices:
+            warnings.warn(notice, stacklevel=2)
+        return exported.model
 
     def _compile_once(self) -> Predictor:
         # One lock for each process: a child inherits its parent's, perhaps held.

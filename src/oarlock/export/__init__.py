@@ -1,0 +1,1 @@
+"""Core graph to ONNX: one mapper for each core op, by opset."""

@@ -1,0 +1,64 @@
+"""The stages of an export, joined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx
+
+from oarlock.core.graph import Graph
+from oarlock.core.types import Shape
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.export.builder import OnnxBuilder
+from oarlock.export.proto import to_proto
+from oarlock.export.registry import LOWEST_OPSET
+from oarlock.export.signatures import NEWEST_OPSET
+from oarlock.export.tidy import tidy
+
+DEFAULT_OPSET = 17
+
+
+@dataclass(frozen=True)
+class Exported:
+    model: onnx.ModelProto
+    opset: int
+    notices: tuple[str, ...]
+
+
+def export_graph(
+    graph: Graph,
+    output_names: Sequence[str],
+    opset: int = DEFAULT_OPSET,
+    *,
+    strict_opset: bool = False,
+    declared_dims: Sequence[Shape | None] = (),
+) -> Exported:
+    """Rewrites `graph` on the way. `declared_dims` serve for outputs whose rank is unknown."""
+    if not isinstance(opset, int) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
+        raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
+    g, needs = _map_at_lowest(graph, opset)
+    notices = list(g.notices)
+    if needs:
+        listed = ", ".join(f"{name} needs {needs[name]}" for name in sorted(needs))
+        if strict_opset:
+            raise UnsupportedError(f"opset {opset} is too low: {listed}")
+        notices.insert(0, f"using opset {g.opset} instead of {opset}: {listed}")
+    dims = [x.type.dims for x in g.graph.outputs]
+    for index, declared in enumerate(declared_dims):
+        if dims[index] is None and declared is not None:
+            dims[index] = (None,) * len(declared)
+    tidy(g.graph)
+    return Exported(to_proto(g.graph, g.opset, output_names, dims), g.opset, tuple(notices))
+
+
+def _map_at_lowest(graph: Graph, opset: int) -> tuple[OnnxBuilder, dict[str, int]]:
+    needs: dict[str, int] = {}
+    while True:
+        g = OnnxBuilder(opset)
+        g.graph.inputs = list(graph.inputs)
+        g.graph.outputs = g.inline(graph, graph.inputs)
+        if not g.needs:
+            return g, needs
+        needs |= g.needs
+        opset = max(g.needs.values())

@@ -1,0 +1,18 @@
+"""Evenly spaced numbers."""
+
+from __future__ import annotations
+
+from oarlock.core.graph import Value
+from oarlock.core.ops.arange import Range
+from oarlock.export.builder import OnnxBuilder
+from oarlock.export.registry import maps
+
+
+@maps(Range, since=11)
+def range_(op: Range, g: OnnxBuilder, start: Value, end: Value, step: Value) -> Value:
+    if start.dtype.kind != "f" or (step.constant is not None and abs(step.constant) == 1):
+        return g.onnx("Range", start, end, step)
+    # Runtimes count and step in float64, which can add an element that Paddle does not have.
+    count = g.apply("relu", g.apply("ceil", g.div(g.sub(end, start), step)))
+    is_first = g.apply("equal", g.arange(count), 0)
+    return g.onnx("CumSum", g.where(is_first, start, step), g.constant(0, "int64"))

@@ -1,0 +1,87 @@
+"""Clears a mapped graph of copies, repeats and dead nodes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable
+
+from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.types import TensorType
+from oarlock.export.builder import ABSENT, OnnxOp
+
+SMALL_CONSTANT = 64  # elements; equal ones of this size or less are shared
+
+_RANDOM = ("Random", "Multinomial", "Bernoulli")
+_IDENTITY = OnnxOp("Identity")
+
+
+def tidy(graph: Graph) -> None:
+    _Merger().merge(graph, ChainMap())
+    remove_dead_nodes(graph)
+    _own_outputs(graph)
+
+
+def remove_dead_nodes(graph: Graph) -> None:
+    live, kept = set(graph.outputs), []
+    for node in reversed(graph.nodes):
+        if not live.isdisjoint(node.outputs):
+            for region in node.regions:
+                remove_dead_nodes(region)
+            live.update(node.reads())
+            kept.append(node)
+    graph.nodes = kept[::-1]
+
+
+class _Merger:
+    def __init__(self) -> None:
+        self._replaced: dict[Value, Value] = {ABSENT: ABSENT}
+        self._constants: dict[Hashable, Value] = {}
+
+    def merge(self, graph: Graph, seen: ChainMap[Hashable, Node]) -> None:
+        kept = []
+        for node in graph.nodes:
+            node.inputs = [self._resolve(x) for x in node.inputs]
+            if node.op == _IDENTITY:
+                self._replace(node.output, node.inputs[0])
+                continue
+            for region in node.regions:
+                self.merge(region, seen.new_child())
+            if not node.regions and not node.op.name.startswith(_RANDOM):
+                earlier = seen.setdefault((node.op, len(node.outputs), *node.inputs), node)
+                if earlier is not node:
+                    self._replaced.update(zip(node.outputs, earlier.outputs))
+                    continue
+            kept.append(node)
+        graph.nodes = kept
+        graph.outputs = [self._resolve(x) for x in graph.outputs]
+
+    def _replace(self, copy: Value, source: Value) -> None:
+        self._replaced[copy] = source
+        if source.producer is not None:
+            source.name = source.name or copy.name
+            if source.type.dims is None:
+                source.type = copy.type
+
+    def _resolve(self, x: Value) -> Value:
+        array = x.constant
+        if x in self._replaced or array is None:
+            return self._replaced.get(x, x)
+        contents = array.tobytes() if array.size <= SMALL_CONSTANT else id(array)
+        return self._constants.setdefault((array.dtype, array.shape, contents), x)
+
+
+def _own_outputs(graph: Graph) -> None:
+    """ONNX wants each output of a graph made by one of its nodes, and listed once."""
+    free = {value for node in graph.nodes for value in node.outputs}
+    for node in graph.nodes:
+        for region in node.regions:
+            _own_outputs(region)
+    for index, x in enumerate(graph.outputs):
+        if x in free:
+            free.remove(x)
+            continue
+        copy = Node(_IDENTITY, [x], [])
+        known = TensorType(x.dtype, x.type.dims, is_list=x.type.is_list)
+        copy.outputs.append(Value(known, producer=copy))
+        graph.nodes.append(copy)
+        graph.outputs[index] = copy.output

@@ -1,0 +1,59 @@
+"""Every recording again, through the ONNX export and ONNX Runtime."""
+
+import warnings
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from differential.replay import recordings, replay
+from oarlock.export.registry import LOWEST_OPSET
+from oarlock.export.signatures import NEWEST_OPSET
+from oarlock.lower.boundary import offsets_name
+
+
+def open_session(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def newest_loadable_opset():
+    for opset in range(NEWEST_OPSET, LOWEST_OPSET, -1):
+        imports = [onnx.helper.make_opsetid("", opset)]
+        model = onnx.parser.parse_model(
+            f"<ir_version: {onnx.helper.find_min_ir_version_for(imports)}, "
+            f'opset_import: ["": {opset}]> g (float[1] x) => (float[1] y) {{ y = Abs(x) }}'
+        )
+        try:
+            open_session(model)
+        except Exception:
+            continue
+        return opset
+    raise AssertionError("ONNX Runtime loads nothing")
+
+
+def onnx_runner(model, opset):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        exported = model.to_onnx(opset)
+    onnx.checker.check_model(exported, full_check=True)
+    session = open_session(exported)
+    names = [port.name for port in session.get_inputs()]
+
+    def run(inputs):
+        arrays = {name: np.asarray(given) for name, given in inputs.items()}
+        for name, given in inputs.items():
+            lod = getattr(given, "lod", [])
+            for level, offsets in enumerate(lod):
+                arrays[offsets_name(name, level, len(lod))] = np.array(offsets, np.int64)
+        return session.run(None, {name: arrays[name] for name in names})[: len(model.outputs)]
+
+    return run
+
+
+@pytest.mark.parametrize("opset", [LOWEST_OPSET, newest_loadable_opset()], ids=["lowest", "newest"])
+@pytest.mark.parametrize("name", recordings())
+def test_onnx_agrees_with_paddle(name, opset):
+    replay(recordings()[name], lambda model: onnx_runner(model, opset), check_lod=False)
