@@ -14,22 +14,23 @@ BRANCH_INPUTS = {"conv": [32, 48, 28, 28], "fc": [512, 768]}
 OPS_IN_A_LINK = 4
 
 
-def heavy_branch(x: Any) -> Any:
-    for _ in range(4):
+def heavy_branch(x: Any, seed: int) -> Any:
+    for layer in range(4):
+        weights = fluid.initializer.Xavier(seed=10 * seed + layer)
         if len(x.shape) == 4:
-            x = layers.conv2d(x, x.shape[1], 3, padding=1, act="relu")
+            x = layers.conv2d(x, x.shape[1], 3, padding=1, act="relu", param_attr=weights)
         else:
-            x = layers.fc(x, x.shape[1], act="relu")
+            x = layers.fc(x, x.shape[1], act="relu", param_attr=weights)
     return x
 
 
 def if_else(x: Any, condition: Any) -> Any:
     choice = layers.IfElse(condition)
-    for block in (choice.true_block, choice.false_block):
+    for seed, block in enumerate((choice.true_block, choice.false_block), start=1):
         with block():
             rows = choice.input(x)
             rows.desc.set_shape(list(x.shape))  # IfElse forgets the shape that a layer needs.
-            choice.output(heavy_branch(rows))
+            choice.output(heavy_branch(rows, seed))
     return choice()[0]
 
 
@@ -56,7 +57,7 @@ def main(folder: str, kind: str, op_count: str = "0") -> None:
         score = fluid.data("score", [-1, 1], "float32")
         output = if_else(x, layers.less_than(score, layers.fill_constant([1], "float32", 0)))
     else:
-        output = heavy_branch(x)
+        output = heavy_branch(x, seed=1)
     executor = fluid.Executor(fluid.CPUPlace())
     executor.run(fluid.default_startup_program())
     fluid.io.save_inference_model(folder, list(feed), [output], executor, params_filename="params")
