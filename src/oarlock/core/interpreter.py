@@ -16,6 +16,8 @@ from oarlock.errors import LimitError, OperandError
 
 # Sees each node after it has run, with its operands and results.
 Observer = Callable[[Node, Sequence[Any], Sequence[Any]], None]
+# Gives the results of a node that has no regions.
+Evaluator = Callable[[Node, Sequence[Any]], list[Any]]
 
 
 def check_deadline(deadline: float | None) -> None:
@@ -61,8 +63,9 @@ def evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
 class Interpreter:
     """Runs one graph, any number of times and from any thread."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, evaluator: Evaluator = evaluate) -> None:
         self._graph = graph
+        self._evaluate = evaluator
         self._expiring: dict[Node, list[Value]] = {}
         self._find_last_uses(graph)
 
@@ -97,7 +100,7 @@ class Interpreter:
                 regions = [partial(self._run, r, held, observer, deadline) for r in node.regions]
                 results = node.op.run(regions, operands)
             else:
-                results = evaluate(node, operands)
+                results = self._evaluate(node, operands)
             held.update(zip(node.outputs, results))
             check_deadline(deadline)
             if observer:
