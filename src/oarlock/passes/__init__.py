@@ -1,0 +1,19 @@
+"""Rewrites that keep a graph's meaning. Each changes the graph in place."""
+
+from __future__ import annotations
+
+from oarlock.core.graph import Graph
+from oarlock.passes.affine import fold_affine_chains
+from oarlock.passes.constants import fold_constants
+from oarlock.passes.dead_code import remove_dead_code
+from oarlock.passes.identities import apply_identities
+from oarlock.passes.subexpressions import share_subexpressions
+
+
+def simplify(graph: Graph, keep_quantised: bool = True) -> None:
+    """The passes that serve every consumer. `keep_quantised` leaves integer weights as they are."""
+    remove_dead_code(graph)
+    fold_constants(graph, keep_quantised)
+    apply_identities(graph)
+    share_subexpressions(graph)
+    fold_affine_chains(graph)

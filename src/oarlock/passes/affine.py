@@ -1,0 +1,130 @@
+"""Fold batch norm, scales and biases into the weights of the op before or after them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.core.graph import Graph, Node, Value, constant
+from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.types import FLOAT32, Array
+from oarlock.passes.rewrite import Rewriter, rewrite
+
+
+class Affine(NamedTuple):
+    """x * scale + shift, with one float64 scale and shift for each channel."""
+
+    x: Value
+    scale: Array
+    shift: Array
+
+
+def fold_affine_chains(graph: Graph) -> None:
+    rewrite(graph, _fold_backward)
+    rewrite(graph, _fold_forward)
+
+
+def _as_affine(node: Node | None, axis: int) -> Affine | None:
+    match node:
+        case Node(Elementwise("add" | "sub" | "mul" | "div" as function), [x, y]):
+            pass
+        case _:
+            return None
+    if function in ("add", "mul") and x.constant is not None:
+        x, y = y, x
+    dims, array = x.type.dims, y.constant
+    if array is None or x.dtype != FLOAT32 or dims is None or max(array.ndim, 2) > len(dims):
+        return None
+    channels, along = dims[axis], ((1,) * (len(dims) - array.ndim) + array.shape)[axis]
+    if not channels or array.size != along or along not in (1, channels):
+        return None
+    factor = np.broadcast_to(array.astype(np.float64).ravel(), channels)
+    if not np.isfinite(factor).all() or (function == "div" and not factor.all()):
+        return None
+    if function in ("add", "sub"):
+        return Affine(x, np.ones(channels), factor if function == "add" else -factor)
+    return Affine(x, factor if function == "mul" else 1 / factor, np.zeros(channels))
+
+
+def _conv_weights(node: Node) -> tuple[Array, Array] | None:
+    arrays = [value.constant for value in node.inputs[1:] if value.constant is not None]
+    if len(arrays) < len(node.inputs) - 1 or node.output.dtype != FLOAT32:
+        return None
+    return arrays[0], arrays[1] if arrays[1:] else np.zeros(node.output.shape[1] or 0)
+
+
+def _scaled(weight: Array, scale: Array, axis: int, groups: int) -> Array:
+    """Scales along axis 0, or along axis 1 with each group of axis 0 taking its own part."""
+    if (scale == 1).all():
+        return weight
+    grouped = weight.reshape(groups, weight.shape[0] // groups, weight.shape[1], -1)
+    factors = scale.astype(FLOAT32).reshape((groups, 1, -1, 1) if axis else (groups, -1, 1, 1))
+    return np.asarray(grouped * factors).reshape(weight.shape)
+
+
+def _rebuilt(conv: Node, x: Value, weight: Array, bias: Array, g: Rewriter) -> Value:
+    g.origin = conv.origin
+    biases = [g.constant(bias, FLOAT32)] if bias.any() else []
+    return g.emit(conv.op, x, constant(weight, conv.inputs[1].name), *biases)
+
+
+def _fold_backward(node: Node, g: Rewriter) -> Value | None:
+    if not isinstance(node.op, Elementwise):
+        return None
+    for operand in node.inputs:
+        source = g.sole_producer(operand)
+        if source and isinstance(source.op, Conv | ConvTranspose):
+            affine, weights = _as_affine(node, 1), _conv_weights(source)
+            if affine and weights:
+                axis = 0 if isinstance(source.op, Conv) else 1
+                weight = _scaled(weights[0], affine.scale, axis, source.op.groups)
+                bias = weights[1] * affine.scale + affine.shift
+                return _rebuilt(source, source.inputs[0], weight, bias, g)
+        elif source and isinstance(source.op, MatMul | Elementwise):
+            return _fold_into_matmul(node, source, g)
+    return None
+
+
+def _fold_into_matmul(node: Node, source: Node, g: Rewriter) -> Value | None:
+    """(a @ b + bias) * scale + shift, where the bias may be missing."""
+    candidates = [source, *map(g.sole_producer, source.inputs)]
+    product = next((n for n in candidates if n and isinstance(n.op, MatMul)), None)
+    matrix = product.inputs[1].constant if product else None
+    if product is None or matrix is None or not (last := _as_affine(node, -1)):
+        return None
+    scale, shift = last.scale, last.shift
+    if product is not source:
+        if not (first := _as_affine(source, -1)):
+            return None
+        scale, shift = scale * first.scale, scale * first.shift + shift
+    elif (scale == 1).all():
+        return None
+    g.origin = product.origin
+    scaled = matrix if (scale == 1).all() else matrix * scale.astype(FLOAT32)
+    y = g.matmul(product.inputs[0], constant(scaled, product.inputs[1].name))
+    return g.add(y, g.constant(shift, FLOAT32)) if shift.any() else y
+
+
+def _fold_forward(node: Node, g: Rewriter) -> Value | None:
+    conv = node.op
+    if not isinstance(conv, Conv) or not (weights := _conv_weights(node)):
+        return None
+    chain = _as_affine(g.sole_producer(node.inputs[0]), 1)
+    if chain is None:
+        return None
+    x, scale, shift = chain
+    while earlier := _as_affine(g.sole_producer(x), 1):
+        x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
+    weight, bias = weights
+    if shift.any() and (conv.pads is None or np.any(conv.pads)):
+        # The padding is not shifted, so the shift has to stay outside the conv.
+        if (scale == 1).all() or np.abs(scale).min() < 1e-6:
+            return None
+        x = g.add(x, g.constant((shift / scale).reshape(-1, *(1,) * (x.rank - 2)), FLOAT32))
+    else:
+        taps = weight.reshape(conv.groups, len(weight) // conv.groups, weight.shape[1], -1).sum(-1)
+        bias = bias + (taps * shift.reshape(conv.groups, 1, -1)).sum(-1).ravel()
+    return _rebuilt(node, x, _scaled(weight, scale, 1, conv.groups), bias, g)
