@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 
+from recording import lite
 from recording.archive import Recording, Sample, Tensor
 from recording.table import Case
 
@@ -48,7 +49,8 @@ def record(name: str, case: Case, folder: Path) -> Recording:
         }
         with static.scope_guard(fluid.core.Scope()):
             samples.append(_run(folder, bool(weights), drawn))
-    return Recording(program, weights, samples, case.options)
+    recording = Recording(program, weights, samples, case.options)
+    return lite.convert(recording) if "lite" in case.options else recording
 
 
 def _export_static(case, prefix, random):

@@ -14,6 +14,7 @@ from oarlock.formats.program import Operation, Program
 from oarlock.lower.boundary import Lowered, close, offsets_name
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import find_rule
+from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
 from oarlock.lower.scope import Scope, Tensor
 
 # Optimisers hide extra work behind ordinary op names, in attributes that start like these.
@@ -22,7 +23,9 @@ _FUSION_FLAGS = ("fuse_", "fused_", "with_act", "activation_type", "enable_int8"
 
 def unsupported_ops(program: Program) -> Counter[str]:
     counts = Counter(operation.type for operation in program.block.walk())
-    return Counter({t: n for t, n in counts.items() if not find_rule(program.dialect, t)})
+    known = REWRITTEN_TYPES if program.dialect == "lite" else frozenset()
+    missing = (t for t in counts if t not in known and not find_rule(program.dialect, t))
+    return Counter({op_type: counts[op_type] for op_type in missing})
 
 
 def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
@@ -34,6 +37,7 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
     if missing := unsupported_ops(program):
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
         raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
+    program = plain_program(program)
     g, scope = Builder(), Scope(program, program.block)
     inputs: dict[str, Tensor] = {}
     for port in program.inputs:

@@ -8,6 +8,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import BOOL, INT32
 from oarlock.errors import ModelError
+from oarlock.lower.checks import require
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -28,6 +29,8 @@ def _operands(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
         floats = [v.dtype for v in (x, y) if v.dtype.kind in "fc"]
         dtype = floats[0] if len(floats) == 1 else np.promote_types(x.dtype, y.dtype)
         x, y = g.cast(x, dtype), g.cast(y, dtype)
+    if op.attr("drops_column", False):
+        x, y = _without_column(g, x, y)
     if axis == -1 or x.rank == y.rank:
         return x, y
     rank, least = max(x.rank, y.rank), min(x.rank, y.rank)
@@ -35,6 +38,16 @@ def _operands(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
         raise ModelError(f"axis {axis} does not align {x.type} with {y.type}")
     after = range(least, rank - axis)
     return (x, g.unsqueeze(y, after)) if x.rank > y.rank else (g.unsqueeze(x, after), y)
+
+
+def _without_column(g: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    """Lite 2.7 gives [N] where X is [N, 1]."""
+    if x.rank == 2 and x.shape[1] == 1:
+        return g.flatten(x), g.flatten(y)
+    if x.rank == 2:
+        message = "Lite 2.7 would drop this width of 1, but the model does not declare it"
+        x = require(g, x, g.apply("not_equal", g.dim(x, 1), 1), message)
+    return x, y
 
 
 @lowers(*_ORDERINGS, pir=[f"{name}(x, y)" for name in _ORDERINGS], ignores=["force_cpu"])

@@ -1,0 +1,85 @@
+"""Symmetric quantisation: the integer `levels` stands for the real number `bound`.
+
+A bound is 0-D, or 1-D with one element for each place on `axis`. One step is bound / levels; the
+two are kept apart so that the arithmetic, and with it each rounding, is the same as Paddle's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from oarlock.core.op import Op
+from oarlock.core.types import Array, DType, TensorType, check_axis, check_dtypes, differ
+from oarlock.errors import OperandError
+
+# Paddle moves a bound that is at most the first of these by the second, to avoid dividing by zero.
+# Where it rounds ties away from zero, it clips to the bound first, so everything becomes 0.
+TINY_BOUND, BOUND_NUDGE = 1e-30, 1e-6
+
+
+def _check_bound(x: TensorType, bound: TensorType, axis: int | None) -> None:
+    if axis is None:
+        fits = bound.rank == 0
+    else:
+        fits = bound.rank == 1 and not differ(bound.shape[0], x.shape[check_axis(axis, x.rank)])
+    if not fits:
+        wanted = "one scale" if axis is None else f"a scale for each place on axis {axis}"
+        raise OperandError(f"expected {wanted} of {x}, got {bound}")
+
+
+def _aligned(bound: Array, x: Array, axis: int | None) -> Array:
+    return bound if axis is None else bound.reshape(-1, *[1] * (x.ndim - 1 - axis))
+
+
+@dataclass(frozen=True)
+class Quantize(Op):
+    """round(x * (levels * (1 / bound))), held within `low` and `high`. NaN gives 0."""
+
+    axis: int | None
+    levels: int
+    low: int
+    high: int
+    ties_to_even: bool  # or else away from zero
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype("int8" if self.high < 1 << 7 else "int16")
+
+    def infer(self, x: TensorType, bound: TensorType) -> TensorType:
+        check_dtypes(x, bound, kinds="f")
+        _check_bound(x, bound, self.axis)
+        return TensorType(self.dtype, x.dims)
+
+    def compute(self, x: Array, bound: Array) -> Array:
+        real = x.dtype.type
+        nudge = real(BOUND_NUDGE if self.ties_to_even else np.inf)
+        inverse = real(1) / np.where(bound <= TINY_BOUND, bound + nudge, bound)
+        scaled = x * _aligned(real(self.levels) * inverse, x, self.axis)
+        held = np.clip(np.nan_to_num(scaled), real(self.low), real(self.high))
+        if self.ties_to_even:
+            return np.asarray(np.rint(held), self.dtype)
+        # Adding a whole half would carry the largest number below a tie over it.
+        almost_half = np.nextafter(real(0.5), real(0))
+        return np.asarray(held + np.copysign(almost_half, held)).astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class Dequantize(Op):
+    """q * bound / levels, in the bound's dtype."""
+
+    axis: int | None
+    levels: float
+
+    folds_early: ClassVar[bool] = False  # an export keeps quantised weights as integers
+
+    def infer(self, q: TensorType, bound: TensorType) -> TensorType:
+        check_dtypes(q, kinds="i")
+        _check_bound(q, bound, self.axis)
+        return TensorType(check_dtypes(bound, kinds="f"), q.dims)
+
+    def compute(self, q: Array, bound: Array) -> Array:
+        real = q.astype(bound.dtype) * _aligned(bound, q, self.axis)
+        return np.asarray(real / bound.dtype.type(self.levels))

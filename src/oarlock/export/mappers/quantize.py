@@ -1,0 +1,50 @@
+"""Quantisation, as QuantizeLinear and DequantizeLinear wherever the integers are int8."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oarlock.core.graph import Value
+from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quantize
+from oarlock.core.types import FLOAT32
+from oarlock.export.builder import OnnxBuilder
+from oarlock.export.registry import maps
+
+# ONNX rounds ties to even. Two units in the last place turn a tie into its outer neighbour.
+_PAST_A_TIE = 1 + 2.0**-22
+
+
+def _aligned(g: OnnxBuilder, step: Value, x: Value, axis: int | None) -> Value:
+    return step if axis is None else g.reshape(step, [-1, *[1] * (x.rank - 1 - axis)])
+
+
+def _linear(g: OnnxBuilder, op_type: str, x: Value, step: Value, axis: int | None) -> Value:
+    zero = g.full(g.shape(step), 0, np.int8)
+    result = np.int8 if op_type == "QuantizeLinear" else FLOAT32
+    return g.onnx(op_type, x, step, zero, axis=axis, result=result)
+
+
+@maps(Quantize, since=11)
+def quantize(op: Quantize, g: OnnxBuilder, x: Value, bound: Value) -> Value:
+    is_tiny = g.apply("less_equal", bound, TINY_BOUND)
+    nudge = BOUND_NUDGE if op.ties_to_even else float(np.finfo(x.dtype).max) / 2
+    step = g.div(g.where(is_tiny, g.add(bound, nudge), bound), op.levels)
+    if not op.ties_to_even:
+        x = g.mul(x, _PAST_A_TIE)
+    steps = _aligned(g, step, x, op.axis)
+    if op.dtype != np.int8 or x.dtype != FLOAT32:
+        held = g.apply("clip", g.div(x, steps), parameters=(op.low, op.high))
+        return g.cast(g.apply("round", held), op.dtype)
+    if op.low > -128:
+        x = g.apply("max", x, g.mul(steps, op.low))
+    if op.high < 127:
+        x = g.apply("min", x, g.mul(steps, op.high))
+    return _linear(g, "QuantizeLinear", x, step, op.axis)
+
+
+@maps(Dequantize)
+def dequantize(op: Dequantize, g: OnnxBuilder, q: Value, bound: Value) -> Value:
+    step = g.div(bound, op.levels)
+    if q.dtype == np.int8 and step.dtype == FLOAT32:
+        return _linear(g, "DequantizeLinear", q, step, op.axis)
+    return g.mul(g.cast(q, step.dtype), _aligned(g, step, q, op.axis))

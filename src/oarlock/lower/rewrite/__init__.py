@@ -1,0 +1,60 @@
+"""Rewrite what optimisers fused or packed as plain Paddle ops, so that no rule need know it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from oarlock.errors import OarlockError
+from oarlock.formats.program import Block, Operation, Program
+from oarlock.lower.rewrite import fusions, habits, integers
+from oarlock.lower.rewrite.chain import Chain
+
+Step = Callable[[Chain], None]
+# Each step adds its ops in the order in which Lite's kernels apply them.
+_LITE_STEPS: tuple[Step, ...] = (
+    integers.widen_operands,
+    fusions.unfuse,
+    habits.keep_habits,
+    integers.narrow_result,
+)
+# Op types that have no rule, since nothing is left of them.
+REWRITTEN_TYPES = frozenset({*fusions.FUSED_ELEMENTWISE, "write_back"})
+
+
+def plain_program(program: Program) -> Program:
+    """The same model in ordinary ops. The program given is left as it is."""
+    if program.dialect == "pir":
+        return program
+    if program.dialect == "lite":
+        block = _rewrite(program.block, program, _LITE_STEPS)
+        block.operations[:0] = integers.unpack_weights(program) + habits.pin_columns(program)
+        return replace(program, block=block, version=habits.paddle_release(program))
+    if not any(map(integers.is_packed, program.block.walk())):
+        return program
+    program = replace(program, weights=dict(program.weights))
+    block = _rewrite(program.block, program, (integers.FrozenWeights(program),))
+    block.operations[:0] = integers.unpack_weights(program)
+    return replace(program, block=block)
+
+
+def _rewrite(block: Block, program: Program, steps: tuple[Step, ...]) -> Block:
+    rewritten = replace(block, variables=dict(block.variables), operations=[])
+    for operation in block.operations:
+        blocks = tuple(_rewrite(inner, program, steps) for inner in operation.blocks)
+        copy = Operation(
+            operation.type,
+            dict(operation.inputs),
+            dict(operation.outputs),
+            dict(operation.attrs),
+            blocks,
+        )
+        chain = Chain(copy, rewritten, program)
+        try:
+            for step in steps:
+                step(chain)
+        except OarlockError as error:
+            written = next((name for names in operation.outputs.values() for name in names), "")
+            raise type(error)(f"{operation.type} ({written}): {error}") from None
+        rewritten.operations += chain.operations
+    return rewritten

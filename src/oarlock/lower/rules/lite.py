@@ -1,0 +1,79 @@
+"""Ops that only Paddle Lite has. Its fused attributes are taken apart in lower/rewrite."""
+
+from __future__ import annotations
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.quantize import Dequantize, Quantize
+from oarlock.core.types import FLOAT32, check_axis
+from oarlock.errors import ModelError
+from oarlock.lower.driver import lower_block
+from oarlock.lower.op import PaddleOp
+from oarlock.lower.registry import lowers
+from oarlock.lower.rewrite.kernels import kernel_alias
+from oarlock.lower.scope import Scope, Tensor
+
+# Half precision is how a phone saves time, not part of what the model means.
+_PRECISIONS = {"fp32": "float32", "fp16": "float32", "float": "float32"} | {
+    name: name for name in ("bool", "int8", "int32", "int64")
+}
+
+
+@lowers("io_copy", "io_copy_once", "layout", "layout_once", any_rank=True)
+def transfer(op: PaddleOp, g: Builder) -> Tensor:
+    """A move between devices or storage orders. The dims stay as the model has them."""
+    op.choice("process_type", {0: None, 2: None}, 0)  # 1 reads a camera's bytes
+    return op.tensor("input", "input_array")
+
+
+@lowers("calib", "calib_once", "calib_inplace", any_rank=True)
+def convert_precision(op: PaddleOp, g: Builder) -> Tensor:
+    """Only the kernel's name, such as fp32_to_int8, says what this converts."""
+    tensor, alias = op.tensor("input"), kernel_alias(op.operation)
+    source, _, target = alias.removeprefix("calib_").partition("_to_")
+    if source not in _PRECISIONS or target not in _PRECISIONS:
+        raise op.unsupported("kernel", alias)
+    x = tensor.value
+    if "int8" not in (source, target):
+        # Lite brackets whole regions with these, including their integer tensors.
+        keeps = _PRECISIONS[source] == _PRECISIONS[target]
+        return tensor if keeps else Tensor(g.cast(x, _PRECISIONS[target]), tensor.lod)
+    step = g.constant(op.attr("scale"), FLOAT32)
+    axis = check_axis(op.attr("axis"), x.rank) if step.rank else None
+    if target == "int8":
+        return Tensor(g.emit(Quantize(axis, 1, -127, 127, False), x, step), tensor.lod)
+    return Tensor(g.emit(Dequantize(axis, 1), x, step), tensor.lod)
+
+
+@lowers("subgraph", ignores=["inputs"])
+def accelerator_block(op: PaddleOp, g: Builder) -> dict[str, list[Tensor]]:
+    """Ordinary ops, set aside for an accelerator."""
+    if len(op.operation.blocks) != 1:
+        raise ModelError("expected one block")
+    inner = Scope(op.scope.program, op.operation.blocks[0], op.scope)
+    lower_block(inner, g)
+    results = []
+    for name in op.output_names("Outputs"):
+        if not isinstance(result := inner.read(name), Tensor):
+            raise ModelError(f"its block never writes {name}")
+        results.append(result)
+    return {"Outputs": results}
+
+
+@lowers("negative", any_rank=True)
+def negative(op: PaddleOp, g: Builder) -> Tensor:
+    x = op.tensor("x")
+    return Tensor(g.apply("neg", x.value), x.lod)
+
+
+@lowers("relu_clipped", any_rank=True)
+def clipped_relu(op: PaddleOp, g: Builder) -> Tensor:
+    x = op.tensor("x")
+    return Tensor(g.apply("clip", x.value, parameters=(0, op.attr("relu_clipped_coef"))), x.lod)
+
+
+@lowers("axpy")
+def scale_channels_and_add(op: PaddleOp, g: Builder) -> Value:
+    x = op.input("x")
+    scale = g.reshape(op.input("scale"), [g.dim(x, 0), g.dim(x, 1), *[1] * (x.rank - 2)])
+    return g.add(g.mul(x, scale), op.input("bias"))
