@@ -174,7 +174,7 @@ def _text(value: Any) -> str:
 def _variable(name: str, value_type: Any) -> Variable:
     tag = value_type["#"]
     if tag == "0.t_vec":
-        return Variable(name, "list")
+        return Variable(name, "list", members=len(value_type["D"]))
     if tag not in ("0.t_dtensor", "1.t_dense_tensor_array"):
         return Variable(name, "other")
     element, dims = value_type["D"][:2]

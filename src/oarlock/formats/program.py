@@ -51,6 +51,7 @@ class Variable:
     dims: tuple[int, ...] | None = None  # -1 is an unknown size
     lod_level: int | None = 0
     persistable: bool = False
+    members: int = 0  # how many tensors a list holds
 
 
 @dataclass(frozen=True, slots=True)

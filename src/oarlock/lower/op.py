@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Any
 
@@ -19,7 +20,7 @@ from oarlock.lower.scope import Scope, Tensor
 
 _REQUIRED: Any = object()
 _NO_NAME = "@EMPTY@"
-_MAIN_OUTPUTS = ("Out", "Output", "Y")
+_MAIN_OUTPUTS = ("Out", "Output", "Y", "out")
 _DTYPE_NAMES = {dtype.name: dtype for dtype in DTYPES.values()}
 
 
@@ -140,9 +141,20 @@ class PaddleOp:
         """A 1-D int64 tensor, from a tensor, a list of tensors or an attribute, in that order."""
         listed = self.attr(names, None)
         if given := self.inputs(*names):
-            return self._g.ints(given)
+            return self._g.ints(self._counted(given, self.names(*names)))
         listed = self.attr(names, default) if listed is None else listed
         return self._g.ints(listed if isinstance(listed, list | tuple) else [listed])
+
+    def _counted(self, given: list[Value], names: list[str]) -> list[Value]:
+        """How many numbers there are often decides a rank, so a fed tensor is held to its count."""
+        declared = self.scope.declaration(names[0])
+        if len(given) > 1 or (declared and declared.kind == "list"):
+            count = 1
+        elif declared and declared.dims is not None and -1 not in declared.dims:
+            count = math.prod(declared.dims)
+        else:
+            return given
+        return [self._g.reshape(x, [count]) if x.type.size is None else x for x in given]
 
     def static_ints(self, *names: str, default: Any = _REQUIRED) -> list[int]:
         """As `ints`, where the numbers must be known before the run."""
@@ -191,6 +203,24 @@ class PaddleOp:
         """What the file says of an output. Trust its dtype and rank, never its sizes."""
         names = self.output_names(slot)
         return self.scope.declaration(names[0]) if names else None
+
+    def predates(self, *release: int) -> bool:
+        """Whether a Paddle older than `release` wrote the file."""
+        # A build from source states no version; the map of op versions came with 2.0.
+        return self.version < release if self.version else not self.scope.program.op_versions
+
+    def as_written(self, result: Value, slot: str | int = 0) -> Value:
+        """Before 2.5 Paddle had no rank 0, and gave shape [1] instead."""
+        if self.is_pir or result.type.dims != ():
+            return result
+        declared = self.declared(slot)
+        dims = declared.dims if declared else None
+        had_one_axis = self.predates(2, 5) if dims is None else len(dims) == 1
+        return self._g.unsqueeze(result, [0]) if had_one_axis else result
+
+    def declared_dtype(self, default: DTypeLike, slot: str | int = 0) -> DType:
+        declared = self.declared(slot)
+        return np.dtype(default) if declared is None or declared.dtype is None else declared.dtype
 
     def unread_slots(self) -> list[str]:
         return [s for s, names in self._slots.items() if s not in self._asked and self._held(names)]
