@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import DTypeLike
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
+from oarlock.core.ops.arange import Range
 from oarlock.core.ops.conv import Pads
+from oarlock.core.ops.slicing import Pad
+from oarlock.core.types import INT64
 from oarlock.errors import ModelError
 from oarlock.lower.op import PaddleOp
 
@@ -55,3 +60,41 @@ def window_pads(op: PaddleOp, axes: int) -> Pads | None:
 
 def spatial_sizes(g: Builder, x: Value) -> Value:
     return g.narrow(g.shape(x), 0, 2)
+
+
+def positions(g: Builder, count: int | Value, dtype: DTypeLike = INT64) -> Value:
+    """0, 1, ..., count - 1."""
+    bounds = (g.scalar(g.ints([bound])) for bound in (0, count, 1))
+    return g.cast(g.emit(Range(), *bounds), dtype)
+
+
+def padded(
+    g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float = 0
+) -> Value:
+    """`amounts` gives (before, after) for some of the axes."""
+    sides = [amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
+    return g.emit(Pad(), x, g.ints(sides), g.constant(fill, x.dtype))
+
+
+def with_rank(x: Value, *ranks: int) -> Value:
+    if x.rank not in ranks:
+        raise ModelError(f"expected rank {' or '.join(map(str, ranks))}, got {x.type}")
+    return x
+
+
+def counted(op: PaddleOp, name: str, count: int) -> list[int]:
+    """An attribute that lists `count` whole numbers."""
+    numbers = op.static_ints(name)
+    if len(numbers) != count:
+        raise ModelError(f"expected {count} numbers in {name}, got {numbers}")
+    return numbers
+
+
+def cell_coordinates(g: Builder, sizes: Sequence[int | Value], dtype: DTypeLike) -> Value:
+    """[*sizes, axes]: where each cell is, last axis first, as in (x, y)."""
+    rank = len(sizes)
+    along = [
+        g.unsqueeze(positions(g, size, dtype), [i for i in range(rank + 1) if i != axis])
+        for axis, size in enumerate(sizes)
+    ]
+    return g.concat([g.expand(places, [*sizes, 1]) for places in reversed(along)], -1)

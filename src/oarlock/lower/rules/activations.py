@@ -191,3 +191,12 @@ def dropout(op: PaddleOp, g: Builder, x: Value) -> Value:
     factors = {"downgrade_in_infer": 1 - rate, "upscale_in_train": 1}
     mode = "mode" if op.is_pir else "dropout_implementation"
     return _times(g, x, op.choice(mode, factors, "downgrade_in_infer"))
+
+
+@_activation(pir="swiglu(x,y)")
+def swiglu(op: PaddleOp, g: Builder, x: Value) -> Value:
+    gate = op.optional("y")
+    if gate is None:
+        half = g.div(g.dim(x, -1), 2)
+        x, gate = g.narrow(x, -1, 0, half), g.narrow(x, -1, half)
+    return g.mul(g.mul(x, g.apply("sigmoid", x)), gate)
