@@ -14,7 +14,7 @@ from oarlock.errors import OperandError
 
 
 class Windows(NamedTuple):
-    """For each output place on one axis: the inputs that it covers, and its share of the divisor."""
+    """For each output place on one axis: the inputs it covers, and its share of the divisor."""
 
     starts: Array
     ends: Array

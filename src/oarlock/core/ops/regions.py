@@ -65,7 +65,7 @@ class RoiAlign(RoiPooling):
         return np.moveaxis(y, -1, 1)
 
     def _weights(self, starts: Array, ends: Array, bins: int, size: int) -> tuple[Array, ...]:
-        """Sampling is separable: one axis's [n, bins, size] weights, and the span that they fill."""
+        """Sampling is separable: one axis's [n, bins, size] weights, and the span they fill."""
         dtype = starts.dtype
         step = (ends - starts if self.aligned else np.maximum(ends - starts, 1)) / dtype.type(bins)
         counts = np.full(len(step), self.samples) if self.samples else np.ceil(step).clip(0)
