@@ -1,0 +1,1 @@
+"""Pictures in, decoded results out, over folders and clusters."""

@@ -1,0 +1,162 @@
+"""Settle on a model's recipe, from its own file and the user's options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.model import Model
+from oarlock.pipeline import steps as s
+from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.decode.classes import Classes
+from oarlock.pipeline.decode.mask import Mask
+from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.decode.text import Text
+from oarlock.pipeline.decode.text_boxes import TextBoxes
+from oarlock.pipeline.recipe import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Recipe,
+    line_steps,
+    picture_input,
+)
+from oarlock.pipeline.resample import Size
+
+TASKS: dict[str, type[Any]] = {
+    "classes": Classes,
+    "objects": Objects,
+    "mask": Mask,
+    "text": Text,
+    "text-boxes": TextBoxes,
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Each takes the place of the matching part of the model's own file."""
+
+    size: Size | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    bgr: bool | None = None
+    task: str | None = None
+    labels: tuple[str, ...] | None = None
+    threshold: float | None = None
+    raw: bool = False
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """One label on each line. Spaces are kept, since a dictionary may list one."""
+    try:
+        return tuple(path.read_text("utf-8-sig").rstrip("\n").split("\n"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: {error}") from None
+
+
+def choose_recipe(model: Model, choices: Choices) -> Recipe:
+    if choices.task is not None and choices.task not in TASKS:
+        raise InputError(f"unknown task {choices.task!r}; choose one of {', '.join(TASKS)}")
+    name = picture_input([info.name for info in model.inputs])
+    declared = next(info.dims for info in model.inputs if info.name == name)
+    if declared is not None and len(declared) != 4:
+        raise InputError(f"input {name} has dims {list(declared)}, so it does not take pictures")
+    dims = declared or (-1, -1, -1, -1)
+    recipe = read_recipe(model._program.side_files) or _default_recipe(dims, choices)
+    channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
+    if choices.bgr is not None:
+        recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
+    if channels == 1:
+        recipe = replace(recipe, colour="GRAY")
+    if choices.size:
+        if size[0] != size[1] and tuple(size) == choices.size[::-1]:
+            raise InputError(f"--size is height, then width; input {name} has dims {list(dims)}")
+        recipe = _with_size(recipe, choices.size)
+    if choices.mean or choices.std:
+        recipe = _with_statistics(recipe, choices.mean, choices.std)
+    if choices.raw:
+        return replace(recipe, decoder=None, undecodable="")
+    return _with_decoder(recipe, model, choices)
+
+
+def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
+    """For a model with no file of its own. PaddleOCR prepares all its pages and lines alike."""
+    if choices.task == "text-boxes":
+        normalize = s.Normalize.after_scaling(IMAGENET_MEAN, IMAGENET_STD)
+        return Recipe((s.ResizePage(), normalize), colour="BGR")
+    if choices.task == "text":
+        return Recipe(line_steps((dims[2] if dims[2] > 0 else 48, 320)), colour="BGR")
+    if not (choices.size or choices.mean or choices.std or choices.bgr is not None):
+        raise InputError(
+            "the model has no inference.yml, infer_cfg.yml or deploy.yaml that says how to "
+            "prepare pictures. Give --size, --mean, --std and --bgr as it needs them, or "
+            "--task text-boxes or --task text for one of PaddleOCR's."
+        )
+    channels_first = dims[1] in (1, 3) or dims[3] not in (1, 3)
+    height, width = dims[2:] if channels_first else dims[1:3]
+    sizing = [s.Resize((height, width))] if min(height, width) > 0 else []
+    return Recipe((*sizing, s.Normalize((0.0,), (255.0,))), channels_first=channels_first)
+
+
+def _with_size(recipe: Recipe, size: Size) -> Recipe:
+    resizes = [step for step in recipe.steps if isinstance(step, s.Resize | s.ResizeToFit)]
+    others = [step for step in recipe.steps if not isinstance(step, s.SIZING_STEPS)]
+    resize = s.Resize(size, resizes[0].method if resizes else "linear")
+    return replace(recipe, steps=(resize, *others))
+
+
+def _with_statistics(
+    recipe: Recipe, mean: tuple[float, ...] | None, std: tuple[float, ...] | None
+) -> Recipe:
+    """Figures are for levels from 0 to 1, unless one is above 1: then from 0 to 255."""
+    if std and not all(std):
+        raise InputError("--std cannot be 0")
+    unit = 1 if max(*(mean or ()), *(std or ()), 0) > 1 else 255
+    if unit == 1 and not (mean and std):
+        raise InputError("give both --mean and --std when they are for levels from 0 to 255")
+    given = {
+        key: tuple(value * unit for value in values)
+        for key, values in (("mean", mean), ("std", std))
+        if values
+    }
+    steps = list(recipe.steps)
+    if not any(isinstance(step, s.Normalize) for step in steps):
+        steps.append(s.Normalize((0.0,), (255.0,)))
+    steps = [replace(step, **given) if isinstance(step, s.Normalize) else step for step in steps]
+    return replace(recipe, steps=tuple(steps))
+
+
+def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
+    decoder: Any = recipe.decoder
+    settings = {"labels": choices.labels, "threshold": choices.threshold}
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if recipe.undecodable and (choices.task or settings):
+        raise UnsupportedError(f"cannot decode this model's results: {recipe.undecodable}")
+    if choices.task and decoder is not None and not isinstance(decoder, TASKS[choices.task]):
+        raise InputError(f"expected a model for {choices.task}, got one for {_task_of(decoder)}")
+    if decoder is None and (choices.task or choices.labels):
+        decoder = TASKS[choices.task or "classes"]()
+    for key in settings:
+        if decoder is None or key not in [field.name for field in fields(decoder)]:
+            raise InputError(f"--{key} does not apply to {_task_of(decoder)}")
+    if decoder is None:
+        return recipe
+    decoder = replace(decoder, **settings)
+    if isinstance(decoder, Text) and decoder.labels is None:
+        raise InputError(
+            "the recogniser has no dictionary; give the one it was trained with as --labels FILE "
+            "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
+        )
+    if isinstance(decoder, Objects) and all(i.name != "scale_factor" for i in model.inputs):
+        reason = "it has no input scale_factor, so the units of its boxes are unknown"
+        return replace(recipe, decoder=None, undecodable=reason)
+    if isinstance(decoder, Mask | TextBoxes | Objects) and any(
+        isinstance(step, s.CropCentre) for step in recipe.steps
+    ):
+        raise UnsupportedError(f"cannot map {_task_of(decoder)} back onto a cropped picture")
+    return replace(recipe, decoder=decoder)
+
+
+def _task_of(decoder: object) -> str:
+    return next((name for name, kind in TASKS.items() if isinstance(decoder, kind)), "arrays")

@@ -1,0 +1,49 @@
+"""Read the YAML file that Paddle's toolkits save beside a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from oarlock import limits
+from oarlock.errors import ModelError, OarlockError
+from oarlock.pipeline.config import detection, paddlex, segmentation
+from oarlock.pipeline.config.fields import Fields
+from oarlock.pipeline.recipe import Recipe
+
+# This loader builds only strings, lists and dicts, so a tag runs nothing, and labels such as
+# "no", "null" and "010" stay as they are written.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def read_recipe(side_files: Mapping[str, bytes]) -> Recipe | None:
+    """The recipe in the first file that has one. Its layout tells which toolkit wrote it."""
+    for name, data in side_files.items():
+        try:
+            root = Fields("", _parse(data))
+            if root.has("PreProcess"):
+                return paddlex.read(root)
+            if root.has("Preprocess"):
+                return detection.read(root)
+            if root.has("Deploy"):
+                return segmentation.read(root, for_paddlex=name != "deploy.yaml")
+        except OarlockError as error:
+            raise type(error)(f"{name}: {error}") from None
+    return None
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        # The loader recurses in C, where a deep file would overflow the stack.
+        depth = 0
+        for event in yaml.parse(data, _LOADER):
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+                limits.NESTING.check(depth, "its nesting")
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+        return yaml.load(data, _LOADER)
+    except yaml.YAMLError as error:
+        raise ModelError(f"it is not valid YAML: {' '.join(str(error).split())}") from None

@@ -1,0 +1,29 @@
+"""From a model's outputs for one picture to plain values, one module for each task."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from oarlock.core.types import Array
+from oarlock.errors import ModelError
+from oarlock.pipeline.steps import Frame
+
+# What JSON can hold, except that "mask" is an array of the picture's size.
+Decoded = dict[str, Any]
+Decoder = Callable[[Sequence[Array], Frame], Decoded]
+
+
+def misfit(task: str, expected: str, outputs: Sequence[Array]) -> ModelError:
+    got = ", ".join(f"{output.dtype}{list(output.shape)}" for output in outputs)
+    return ModelError(f"{task} gives {expected}, but this model gave {got}; --raw shows the arrays")
+
+
+def label_of(labels: Sequence[str] | None, index: int) -> str:
+    if labels is None:
+        return str(index)
+    if index >= len(labels):
+        raise ModelError(f"the model gave class {index}, but there are only {len(labels)} labels")
+    return labels[index]
+
+
+def rounded(score: Any) -> float:
+    return round(float(score), 5)

@@ -1,0 +1,23 @@
+"""OpenCV, which is optional."""
+
+from __future__ import annotations
+
+import importlib
+from functools import cache
+from typing import Any
+
+from oarlock.errors import UnsupportedError
+
+
+@cache
+def find_opencv() -> Any:
+    try:
+        return importlib.import_module("cv2")
+    except ImportError:
+        return None
+
+
+def require_opencv(purpose: str) -> Any:
+    if (cv2 := find_opencv()) is None:
+        raise UnsupportedError(f"{purpose} needs OpenCV: pip install opencv-python-headless")
+    return cv2

@@ -1,0 +1,69 @@
+"""How pictures are prepared for one model, and what its outputs mean."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from oarlock.core.types import Array
+from oarlock.errors import InputError
+from oarlock.pipeline.decode import Decoder
+from oarlock.pipeline.resample import Size
+from oarlock.pipeline.steps import Frame, Normalize, PadLine, ResizeLine, Step
+
+Colour = Literal["RGB", "BGR", "GRAY"]
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+# PaddleDetection's models take these beside the picture.
+_GEOMETRY_INPUTS = ("im_shape", "scale_factor")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Step, ...]
+    decoder: Decoder | None = None  # without one, results are arrays
+    colour: Colour = "RGB"
+    channels_first: bool = True
+    undecodable: str = ""  # why the task that the model's file describes has no decoder
+
+    def prepare(self, rgb: Array) -> Frame:
+        pixels = rgb
+        if self.colour == "GRAY":
+            pixels = np.asarray(Image.fromarray(rgb).convert("L"))[..., None]
+        elif self.colour == "BGR":
+            pixels = np.stack([rgb[..., 2], rgb[..., 1], rgb[..., 0]], axis=-1)
+        size = rgb.shape[0], rgb.shape[1]
+        frame = Frame(pixels, size, size)
+        for step in self.steps:
+            frame = step(frame)
+        return frame
+
+    def feed(self, frame: Frame, names: Sequence[str]) -> dict[str, Array]:
+        """A batch of one for each of a model's inputs."""
+        pixels = frame.pixels.transpose(2, 0, 1) if self.channels_first else frame.pixels
+        values = {
+            "im_shape": frame.extent,
+            "scale_factor": frame.scale,
+            picture_input(names): pixels,
+        }
+        return {name: np.ascontiguousarray(values[name], np.float32)[None] for name in names}
+
+
+def picture_input(names: Sequence[str]) -> str:
+    others = [name for name in names if name not in _GEOMETRY_INPUTS]
+    if len(others) != 1:
+        raise InputError(
+            f"a picture fills one input, but the model takes {', '.join(names) or 'none'}; "
+            "give them in a .npz file"
+        )
+    return others[0]
+
+
+def line_steps(size: Size, widest: int = 3200) -> tuple[Step, ...]:
+    """What PaddleOCR does to a line of text."""
+    return ResizeLine(size, max(widest, size[1])), Normalize((127.5,), (127.5,)), PadLine(size[1])

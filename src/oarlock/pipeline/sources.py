@@ -1,0 +1,147 @@
+"""Which files a run reads, and the arrays in them."""
+
+from __future__ import annotations
+
+import glob
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oarlock import LoDTensor
+from oarlock.errors import InputError
+
+_ARRAY_SUFFIXES = (".npy", ".npz")
+_PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".heic", ".heif", ".avif", ".pdf"),  # unreadable, but better reported than passed over
+)
+_NUMPY_ERRORS = (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What one run of a model reads: a file, or a file for each of the inputs `names`."""
+
+    paths: tuple[str, ...]
+    names: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
+
+    @property
+    def is_picture(self) -> bool:
+        return not self.names and not self.paths[0].lower().endswith(_ARRAY_SUFFIXES)
+
+    def read(self) -> list[bytes]:
+        try:
+            return [Path(path).read_bytes() for path in self.paths]
+        except OSError as error:
+            raise InputError(f"cannot read it: {error.strerror}") from None
+
+
+def find_samples(
+    arguments: Sequence[str], input_names: Sequence[str], written: Sequence[Path] = ()
+) -> list[Sample]:
+    """Expand files, folders, globs and NAME=FILE pairs, passing over what the run itself writes."""
+    pairs = [text.partition("=") for text in arguments]
+    named = [(name, path) for name, _, path in pairs if path and name in input_names]
+    if named and not any(map(os.path.exists, arguments)):
+        if len(dict(named)) < len(arguments):
+            raise InputError(f"give each of {', '.join(input_names)} once, as NAME=FILE")
+        names, paths = zip(*named)
+        return [Sample(paths, names)]
+    avoided = {os.path.abspath(path) for path in written}
+    found: dict[str, str] = {}
+    for argument in arguments:
+        matches = list(_expand(argument, avoided))
+        if not matches:
+            raise InputError(f"found no pictures or arrays in {argument}")
+        for path in matches:
+            found.setdefault(os.path.abspath(path), path)
+    if clash := avoided.intersection(found):
+        raise InputError(f"{found[clash.pop()]} is an input, so results cannot be written to it")
+    return [Sample((path,)) for path in found.values()]
+
+
+def _expand(argument: str, avoided: set[str]) -> Iterator[str]:
+    if os.path.isdir(argument):
+        yield from _walk(argument, avoided)
+    elif os.path.exists(argument) or glob.escape(argument) == argument:
+        yield argument
+    else:
+        for path in sorted(glob.glob(argument, recursive=True)):
+            if avoided.intersection(map(str, (here := Path(os.path.abspath(path)), *here.parents))):
+                continue
+            if os.path.isdir(path):
+                yield from _walk(path, avoided)
+            elif path.lower().endswith(_PICTURE_SUFFIXES + _ARRAY_SUFFIXES):
+                yield path
+
+
+def _walk(root: str, avoided: set[str]) -> Iterator[str]:
+    def wanted(folder: str, name: str) -> bool:
+        return name[0] != "." and os.path.abspath(os.path.join(folder, name)) not in avoided
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:  # a link back to a folder already read
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if wanted(folder, name))
+        for name in sorted(files):
+            if name.lower().endswith(_PICTURE_SUFFIXES + _ARRAY_SUFFIXES) and wanted(folder, name):
+                yield os.path.join(folder, name)
+
+
+def read_arrays(sample: Sample, contents: Sequence[bytes], names: Sequence[str]) -> dict[str, Any]:
+    """A model's inputs by name. `NAME.lod` in a .npz file holds the offsets of a ragged one."""
+    arrays: dict[str, Any] = {}
+    for name, data in zip(sample.names or [None], contents):
+        loaded = _load(data)
+        if isinstance(loaded, dict) and name is None:
+            arrays.update(loaded)
+        elif isinstance(loaded, dict):
+            raise InputError(f"input {name} takes one array, in a .npy file")
+        elif name is None and len(names) != 1:
+            raise InputError(
+                f"the model takes {', '.join(names)}; give each as NAME=FILE, or all in a .npz file"
+            )
+        else:
+            arrays[name or names[0]] = loaded
+    for name in names:
+        levels: list[list[int]] = []
+        while (key := lod_key(name, len(levels))) in arrays and key not in names:
+            levels.append(arrays.pop(key).tolist())
+        if levels and name in arrays:
+            arrays[name] = LoDTensor(arrays[name], levels)
+    return arrays
+
+
+def lod_key(name: str, level: int) -> str:
+    return f"{name}.lod{level or ''}"
+
+
+def _load(data: bytes) -> Any:
+    if not data.startswith((b"\x93NUMPY", b"PK")):
+        raise InputError(f"expected a .npy or .npz file, got one that starts with {data[:8]!r}")
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        arrays = dict(loaded)
+    except _NUMPY_ERRORS as error:
+        raise InputError(f"cannot read its arrays: {error}") from None
+    return arrays["arr_0"] if list(arrays) == ["arr_0"] else arrays

@@ -1,0 +1,215 @@
+"""The steps that turn a picture into a model's input. Every size is height, then width."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.errors import InputError, ModelError
+from oarlock.pipeline.resample import Size, check_size, resize
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture on its way to a model, with what is needed to map results back onto it."""
+
+    pixels: Array  # height by width by channels
+    source: Size  # the picture's size in its file
+    extent: tuple[float, float]  # the picture's size now, without padding
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.extent[0] / self.source[0], self.extent[1] / self.source[1]
+
+    def resized(self, height: int, width: int, method: str = "linear") -> Frame:
+        size = max(height, 1), max(width, 1)
+        extent = self.extent[0] * size[0] / self.size[0], self.extent[1] * size[1] / self.size[1]
+        return Frame(resize(self.pixels, size, method), self.source, extent)
+
+    def padded(self, size: Size, fill: tuple[float, ...] = (0,)) -> Frame:
+        """Padded at the bottom and the right."""
+        height, width = self.size
+        if height > size[0] or width > size[1]:
+            raise InputError(f"cannot pad a picture of {height} by {width} to {list(size)}")
+        check_size(size)
+        canvas = np.empty((*size, self.pixels.shape[2]), np.float32)
+        canvas[:] = self.per_channel(fill)
+        canvas[:height, :width] = self.pixels
+        return replace(self, pixels=canvas)
+
+    def per_channel(self, values: tuple[float, ...]) -> Array:
+        channels = self.pixels.shape[2]
+        if len(values) not in (1, channels):
+            raise ModelError(f"expected a value for each of {channels} channels, got {len(values)}")
+        return np.array(values, np.float32)
+
+
+Step = Callable[[Frame], Frame]
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Resize:
+    size: Size
+    method: str = "linear"
+
+    def __call__(self, frame: Frame) -> Frame:
+        return frame.resized(*self.size, self.method)
+
+
+@dataclass(frozen=True)
+class ResizeToFit:
+    """Scale until the short side reaches `short` or the long side reaches `long`."""
+
+    short: float = math.inf
+    long: float = math.inf
+    method: str = "linear"
+    multiple: int = 1
+
+    def __call__(self, frame: Frame) -> Frame:
+        scale = min(self.short / min(frame.size), self.long / max(frame.size))
+        height, width = (_round_up(max(round(n * scale), 1), self.multiple) for n in frame.size)
+        return frame.resized(height, width, self.method)
+
+
+@dataclass(frozen=True)
+class LimitLongSide:
+    least: int
+    most: float
+
+    def __call__(self, frame: Frame) -> Frame:
+        return ResizeToFit(long=min(max(*frame.size, self.least), self.most))(frame)
+
+
+@dataclass(frozen=True)
+class ResizePage:
+    """For text detectors, which take multiples of 32.
+
+    "max" shrinks the long side to `side`, "min" grows the short side to it, and "resize_long"
+    sets the long side.
+    """
+
+    side: int = 960
+    limit: str = "max"
+    longest: int = 4000
+
+    def __call__(self, frame: Frame) -> Frame:
+        if sum(frame.size) < 64:
+            frame = frame.padded((max(frame.size[0], 32), max(frame.size[1], 32)))
+        scale = {
+            "max": min(self.side / max(frame.size), 1),
+            "min": max(self.side / min(frame.size), 1),
+            "resize_long": self.side / max(frame.size),
+        }[self.limit]
+        size = [int(n * scale) for n in frame.size]
+        if max(size) > (longest := max(self.longest, self.side)):
+            size = [int(n * (longest / max(size))) for n in size]
+        height, width = (max(round(n / 32), 1) * 32 for n in size)
+        return frame.resized(height, width)
+
+
+@dataclass(frozen=True)
+class ResizeLine:
+    """Scale a line of text to a height, squeezing it if it would be wider than `widest`."""
+
+    size: Size  # the width is what `PadLine` will fill
+    widest: int = 3200
+
+    def __call__(self, frame: Frame) -> Frame:
+        height, least = self.size
+        width = height * (frame.size[1] / frame.size[0])
+        return frame.resized(height, min(math.ceil(width), max(int(width), least), self.widest))
+
+
+@dataclass(frozen=True)
+class PadLine:
+    width: int
+
+    def __call__(self, frame: Frame) -> Frame:
+        return frame.padded((frame.size[0], max(frame.size[1], self.width)))
+
+
+@dataclass(frozen=True)
+class CropCentre:
+    size: Size
+
+    def __call__(self, frame: Frame) -> Frame:
+        top, left = ((have - want) // 2 for have, want in zip(frame.size, self.size))
+        if top < 0 or left < 0:
+            raise InputError(f"cannot crop {list(self.size)} from a picture of {list(frame.size)}")
+        cropped = frame.pixels[top : top + self.size[0], left : left + self.size[1]]
+        return replace(frame, pixels=cropped)
+
+
+@dataclass(frozen=True)
+class Pad:
+    size: Size
+    fill: tuple[float, ...] = (0,)
+
+    def __call__(self, frame: Frame) -> Frame:
+        return frame.padded(self.size, self.fill)
+
+
+@dataclass(frozen=True)
+class PadToMultiple:
+    multiple: int
+
+    def __call__(self, frame: Frame) -> Frame:
+        height, width = (_round_up(n, self.multiple) for n in frame.size)
+        return frame.padded((height, width))
+
+
+@dataclass(frozen=True)
+class AsFloat:
+    """Keeps a later resize from rounding to whole levels."""
+
+    def __call__(self, frame: Frame) -> Frame:
+        return replace(frame, pixels=frame.pixels.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """Subtract `mean` and divide by `std`, both in levels from 0 to 255."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @staticmethod
+    def after_scaling(
+        mean: tuple[float, ...], std: tuple[float, ...], scale: float = 1 / 255
+    ) -> Normalize:
+        if not scale or not all(std):
+            raise ModelError(f"cannot normalise with scale {scale} and std {list(std)}")
+        return Normalize(tuple(m / scale for m in mean), tuple(s / scale for s in std))
+
+    def __call__(self, frame: Frame) -> Frame:
+        mean, std = frame.per_channel(self.mean), frame.per_channel(self.std)
+        # NumPy is slow when the innermost axis is short, so work on planes.
+        planes = frame.pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+        planes -= mean[:, None, None]
+        planes /= std[:, None, None]
+        return replace(frame, pixels=planes.transpose(1, 2, 0))
+
+
+# The steps that `--size` takes the place of.
+SIZING_STEPS = (
+    Resize,
+    ResizeToFit,
+    LimitLongSide,
+    ResizePage,
+    ResizeLine,
+    PadLine,
+    CropCentre,
+    Pad,
+)
