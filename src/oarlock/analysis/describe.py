@@ -51,7 +51,7 @@ def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Desc
     flops, problem = None, None
     assumed = {**{port.name: _one_sample(port.dims) for port in inputs if port.dims}, **shapes}
     try:
-        graph = lower(program)
+        graph = lower(program).graph
     except OarlockError as error:
         problem = str(error)
     else:
@@ -75,6 +75,11 @@ def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Desc
         flops_shapes={} if flops is None else assumed,
         problem=problem,
     )
+
+
+def count_flops(program: Program, shapes: Mapping[str, Dims]) -> int | None:
+    graph = _lower_at(program, shapes, must_fit=False)
+    return None if graph is None else _count_flops(graph)
 
 
 def _declared(port: Port) -> PortDescription:
@@ -101,7 +106,7 @@ def _one_sample(dims: Dims) -> Dims:
 def _lower_at(program: Program, shapes: Mapping[str, Dims], must_fit: bool) -> Graph | None:
     known = {name: tuple(None if n < 0 else n for n in dims) for name, dims in shapes.items()}
     try:
-        return lower(program, known)
+        return lower(program, known).graph
     except OarlockError as error:
         if must_fit:
             raise InputError(f"the model does not take those shapes: {error}") from None

@@ -17,7 +17,9 @@ from oarlock.cli._terminal import complain, tolerate_any_text
 from oarlock.errors import OarlockError
 
 COMMANDS = [
+    "run",
     "inspect",
+    "bench",
 ]
 
 

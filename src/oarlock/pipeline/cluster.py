@@ -112,7 +112,11 @@ def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
             raise OarlockError(f"the cluster at {address} cannot take the job: {error}") from None
         try:
             yield lambda samples: _results(client, plugin, samples)
-        except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError) as error:
+        except (
+            distributed.KilledWorker,
+            CancelledError,
+            distributed.comm.CommClosedError,
+        ) as error:
             raise OarlockError(f"the cluster at {address} failed: {error}") from None
         finally:
             if client.status == "running":

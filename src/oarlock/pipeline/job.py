@@ -12,13 +12,14 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError, OperandError
+from oarlock.lower.boundary import offsets_name
 from oarlock.model import Model
 from oarlock.pipeline.decode import Decoded
 from oarlock.pipeline.decode.text_boxes import cut_out
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.pictures import decode_picture, encode_png
 from oarlock.pipeline.recipe import Recipe
-from oarlock.pipeline.sources import Sample, lod_key, read_arrays
+from oarlock.pipeline.sources import Sample, read_arrays
 
 # These are one sample's fault. Any other error would strike them all, and ends the job.
 SAMPLE_ERRORS = (InputError, OperandError, LimitError)
@@ -123,6 +124,7 @@ class Runner:
         arrays = {}
         for info, output in zip(self._job.stages[0].model.outputs, outputs):
             arrays[info.name] = np.asarray(output)
-            for level, offsets in enumerate(getattr(output, "lod", ())):
-                arrays[lod_key(info.name, level)] = np.array(offsets, np.int64)
+            lod = getattr(output, "lod", ())
+            for level, offsets in enumerate(lod):
+                arrays[offsets_name(info.name, level, len(lod))] = np.array(offsets, np.int64)
         return arrays

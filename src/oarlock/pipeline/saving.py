@@ -18,11 +18,11 @@ from oarlock.pipeline.job import Result
 from oarlock.pipeline.sources import Sample
 
 
-def as_json(result: Result, **extra: str) -> str:
+def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
     record = {"input": result.sample.label, **result.decoded}
     if result.arrays:
         record["outputs"] = {name: _as_lists(array) for name, array in result.arrays.items()}
-    return json.dumps({**record, **extra}, ensure_ascii=False)
+    return json.dumps({**record, **extra}, ensure_ascii=ascii_only)
 
 
 def _as_lists(array: Array) -> Any:
@@ -139,7 +139,8 @@ class Npz(ResultFile):
     def _saved(self) -> Iterator[Any]:
         # A zip file beside the journal may be left from a job that this one is replacing.
         self._extends_zip = self.path.exists()
-        for head, _, self._kept_bytes in self._journal():
+        for head, _, end in self._journal():
+            self._kept_bytes = end
             self._extends_zip &= head["extends"]
             yield head
         if self._extends_zip:

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock import LoDTensor
 from oarlock.errors import InputError
+from oarlock.lower.boundary import offsets_name
+from oarlock.model import LoDTensor
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 _PICTURE_SUFFIXES = (
@@ -45,7 +46,7 @@ class Sample:
         try:
             return [Path(path).read_bytes() for path in self.paths]
         except OSError as error:
-            raise InputError(f"cannot read it: {error.strerror}") from None
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def find_samples(
@@ -122,16 +123,11 @@ def read_arrays(sample: Sample, contents: Sequence[bytes], names: Sequence[str])
         else:
             arrays[name or names[0]] = loaded
     for name in names:
-        levels: list[list[int]] = []
-        while (key := lod_key(name, len(levels))) in arrays and key not in names:
-            levels.append(arrays.pop(key).tolist())
-        if levels and name in arrays:
-            arrays[name] = LoDTensor(arrays[name], levels)
+        depth = sum(key.startswith(f"{name}.lod") and key not in names for key in arrays)
+        keys = [offsets_name(name, level, depth) for level in range(depth)]
+        if keys and all(key in arrays for key in (name, *keys)):
+            arrays[name] = LoDTensor(arrays[name], [arrays.pop(key) for key in keys])
     return arrays
-
-
-def lod_key(name: str, level: int) -> str:
-    return f"{name}.lod{level or ''}"
 
 
 def _load(data: bytes) -> Any:

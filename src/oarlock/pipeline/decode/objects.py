@@ -34,7 +34,9 @@ class Objects:
         for i in kept:
             index = int(rows[i, 0])
             place = (
-                {"box": corners[i].ravel().tolist()} if upright else {"corners": corners[i].tolist()}
+                {"box": corners[i].ravel().tolist()}
+                if upright
+                else {"corners": corners[i].tolist()}
             )
             label = label_of(self.labels, index)
             decoded["objects"].append(

@@ -1,0 +1,97 @@
+"""How long a model takes, on given inputs or on made-up ones."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from oarlock import limits
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.model import LoDTensor, Model, Predictor, TensorInfo
+
+_FEWEST_RUNS = 3
+_PROFILE_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Latency:
+    runs: int
+    first_ms: float  # with whatever is compiled or planned on first use
+    fastest_ms: float
+    median_ms: float
+    p90_ms: float
+
+
+@dataclass(frozen=True)
+class StepCost:
+    name: str
+    kernel: str
+    shape: Any
+    ms: float
+    flops: int
+
+
+def made_up_inputs(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    """Floats between 0 and 1, and ones for the rest, which are valid as indices and as lengths."""
+    random = np.random.default_rng(0)
+    inputs: dict[str, Any] = {}
+    for info in model.inputs:
+        dims = _dims(info, shapes.get(info.name))
+        limits.TENSOR_BYTES.check(math.prod(dims) * 8, f"input {info.name}")
+        is_float = info.dtype.kind == "f"
+        inputs[info.name] = (random.random(dims) if is_float else np.ones(dims)).astype(info.dtype)
+    # A detector clips its boxes to these, so random values would leave it no work.
+    picture = next((x.shape[2:] for x in inputs.values() if x.ndim == 4), (1, 1))
+    for name, value in (("im_shape", picture), ("scale_factor", (1, 1))):
+        if name in inputs and inputs[name].shape[-1:] == (2,):
+            inputs[name][:] = value
+    for info in model.inputs:
+        if info.lod_level:
+            one_sequence = [[0, 1]] * (info.lod_level - 1) + [[0, len(inputs[info.name])]]
+            inputs[info.name] = LoDTensor(inputs[info.name], one_sequence)
+    return inputs
+
+
+def _dims(info: TensorInfo, given: tuple[int, ...] | None) -> tuple[int, ...]:
+    dims = given or info.dims
+    if dims and dims[0] < 0:
+        dims = (1, *dims[1:])
+    if dims is None or -1 in dims:
+        declared = "no declared dims" if dims is None else f"dims {list(dims)}"
+        raise InputError(f"input {info.name} has {declared}; give them as --shape {info.name}=...")
+    return dims
+
+
+def measure(predictor: Predictor, inputs: Mapping[str, Any], seconds: float) -> Latency:
+    def one_run() -> float:
+        start = time.perf_counter()
+        predictor.run(inputs)
+        return (time.perf_counter() - start) * 1e3
+
+    first = one_run()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < _FEWEST_RUNS or time.perf_counter() < end:
+        times.append(one_run())
+    return Latency(len(times), first, min(times), median(times), float(np.percentile(times, 90)))
+
+
+def profile(predictor: Predictor, inputs: Mapping[str, Any]) -> list[StepCost]:
+    """The engine's steps in order, each with its median time over a few runs."""
+    time_steps = getattr(predictor._engine, "profile", None)
+    if time_steps is None:
+        raise UnsupportedError("only the native engine can time its steps")
+    runs = [time_steps(predictor._engine_inputs(inputs)) for _ in range(_PROFILE_RUNS)]
+    # A model that draws random numbers may take another path each time.
+    path = [step.name for step in runs[-1]]
+    runs = [run for run in runs if [step.name for step in run] == path]
+    return [
+        StepCost(s.name, s.kernel, s.shape, median(t.seconds for t in same) * 1e3, int(s.flops))
+        for s, same in zip(runs[-1], zip(*runs))
+    ]

@@ -1,0 +1,115 @@
+"""`oarlock bench`."""
+
+import json
+import time
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from oarlock.analysis.describe import count_flops
+from oarlock.analysis.timing import Latency, StepCost, made_up_inputs, measure, profile
+from oarlock.cli._options import (
+    AsJson,
+    EngineName,
+    ModelPath,
+    Params,
+    Shapes,
+    Threads,
+    parse_shapes,
+)
+from oarlock.cli._terminal import quantity, say, say_table
+from oarlock.errors import InputError
+from oarlock.model import load
+from oarlock.pipeline.sources import Sample, read_arrays
+
+
+def command(
+    model: ModelPath,
+    shape: Shapes = None,
+    arrays: Annotated[
+        str | None,
+        typer.Option("--input", metavar="FILE", help="A .npy or .npz file, not made-up inputs."),
+    ] = None,
+    threads: Threads = None,
+    engine: EngineName = "native",
+    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="Time for this long.")] = 2,
+    by_step: Annotated[bool, typer.Option("--profile", help="Also time each step.")] = False,
+    params: Params = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time a model."""
+    if arrays and shape:
+        raise InputError("give --shape or --input, not both")
+    start = time.perf_counter()
+    loaded = load(model, params)
+    predictor = loaded.compile(engine, threads)
+    compile_ms = (time.perf_counter() - start) * 1e3
+    names = [info.name for info in loaded.inputs]
+    if arrays:
+        sample = Sample((arrays,))
+        inputs = read_arrays(sample, sample.read(), names)
+    else:
+        inputs = made_up_inputs(loaded, parse_shapes(shape, names))
+    latency = measure(predictor, inputs, seconds)
+    steps = profile(predictor, inputs) if by_step else []
+    shapes = {name: np.asarray(value).shape for name, value in inputs.items()}
+    flops = count_flops(loaded._program, shapes)
+    if as_json:
+        report: dict[str, Any] = {"engine": engine, "threads": threads, "shapes": shapes}
+        report |= {"compile_ms": compile_ms, **asdict(latency), "flops": flops}
+        print(json.dumps(report | ({"steps": [*map(asdict, steps)]} if by_step else {}), indent=2))
+        return
+    if by_step:
+        _print_steps(steps)
+    say_table(
+        [
+            ("inputs", ", ".join(f"{name}={list(dims)}" for name, dims in shapes.items())),
+            ("engine", f"{engine}, threads: {threads or 'one for each core'}"),
+            ("load and compile", f"{compile_ms:.0f} ms"),
+            *_latency_rows(latency, flops),
+        ]
+    )
+
+
+def _latency_rows(latency: Latency, flops: int | None) -> list[tuple[str, str]]:
+    rows = [
+        ("first run", f"{latency.first_ms:.3f} ms"),
+        ("median", f"{latency.median_ms:.3f} ms over {latency.runs:,} runs"),
+        ("fastest", f"{latency.fastest_ms:.3f} ms"),
+        ("90th percentile", f"{latency.p90_ms:.3f} ms"),
+    ]
+    if flops:
+        rate = _gflops(flops, latency.median_ms)
+        rows.append(("work", f"{quantity(flops, 'FLOP')} at {rate} GFLOP/s"))
+    return rows
+
+
+def _print_steps(steps: list[StepCost]) -> None:
+    total = sum(step.ms for step in steps)
+
+    def figures(group: list[StepCost]) -> tuple[str, ...]:
+        ms, flops = sum(step.ms for step in group), sum(step.flops for step in group)
+        return f"{ms:.3f}", f"{ms / total:.1%}" if total else "", _gflops(flops, ms)
+
+    heads = ("ms", "share", "GFLOP/s", "kernel")
+    rows = [(*figures([step]), step.kernel, _shape(step.shape), step.name) for step in steps]
+    say_table([(*heads, "shape", "step"), *rows], align=">>>")
+    say()
+    by_kernel = defaultdict(list)
+    for step in steps:
+        by_kernel[step.kernel].append(step)
+    groups = sorted(by_kernel.values(), key=lambda group: -sum(step.ms for step in group))
+    totals = [(*figures(group), group[0].kernel, len(group)) for group in groups]
+    say_table([(*heads, "steps"), *totals], align=">>><>")
+    say()
+
+
+def _shape(shape: Any) -> str:
+    return shape if isinstance(shape, str) else "x".join(map(str, shape))
+
+
+def _gflops(flops: int, ms: float) -> str:
+    return f"{flops / ms / 1e6:.1f}" if flops and ms else ""

@@ -1,0 +1,184 @@
+"""`oarlock run`."""
+
+import hashlib
+import platform
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from oarlock.cli._options import AsJson, EngineName, ModelPath, Params, Threads, parse_dims
+from oarlock.cli._results import print_result
+from oarlock.cli._terminal import complain, printable
+from oarlock.errors import InputError
+from oarlock.model import load
+from oarlock.pipeline.choices import TASKS, Choices, read_labels
+from oarlock.pipeline.job import Job
+from oarlock.pipeline.local import Mapper, run_locally
+from oarlock.pipeline.plan import can_draw, can_mask, plan_stages
+from oarlock.pipeline.saving import PictureFolder, ResultFile, as_json, result_file
+from oarlock.pipeline.sources import Sample, find_samples
+
+
+def _option(metavar: str, purpose: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=purpose)
+
+
+def command(
+    model: ModelPath,
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
+        ),
+    ],
+    output: Annotated[
+        Path | None, _option("FILE", "Save results as .jsonl or .npz.", "-o", "--output")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Skip the inputs that the output already has.")
+    ] = False,
+    json_lines: AsJson = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Give arrays, not decoded results.")] = False,
+    then: Annotated[
+        str | None, _option("MODEL", "A recogniser for the lines of text that MODEL finds.")
+    ] = None,
+    labels: Annotated[
+        Path | None, _option("FILE", "Class names or a recogniser's dictionary, one on each line.")
+    ] = None,
+    task: Annotated[str | None, _option("NAME", f"Decode as one of {', '.join(TASKS)}.")] = None,
+    threshold: Annotated[float | None, _option("SCORE", "Drop results that score less.")] = None,
+    size: Annotated[str | None, _option("HEIGHT,WIDTH", "Resize pictures to this.")] = None,
+    mean: Annotated[str | None, _option("A,B,C", "Subtract this from each channel.")] = None,
+    std: Annotated[str | None, _option("A,B,C", "Then divide by this.")] = None,
+    bgr: Annotated[bool | None, typer.Option("--bgr/--rgb", help="The channels' order.")] = None,
+    draw: Annotated[Path | None, _option("FOLDER", "Save pictures with results drawn.")] = None,
+    masks: Annotated[Path, _option("FOLDER", "Save masks here.")] = Path("oarlock-masks"),
+    params: Params = None,
+    engine: EngineName = "native",
+    threads: Threads = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
+) -> None:
+    """Run a model on pictures or arrays."""
+    if (resume and output is None) or (json_lines and output is not None):
+        raise InputError("--resume needs -o, and --json prints what -o would save")
+    choices = Choices(
+        size=_size(size),
+        mean=_figures("--mean", mean),
+        std=_figures("--std", std),
+        bgr=bgr,
+        task=task,
+        labels=read_labels(labels) if labels else None,
+        threshold=threshold,
+        raw=raw or (output is not None and output.suffix.lower() == ".npz"),
+    )
+    first = load(model, params)
+    written = [path for path in (output, draw, masks) if path]
+    samples = find_samples(inputs, [info.name for info in first.inputs], written)
+    pictures = [sample for sample in samples if sample.is_picture]
+    if then and len(pictures) < len(samples):
+        raise InputError("--then reads pictures, but some inputs are arrays")
+    stages = plan_stages(first, load(then) if then else None, choices, bool(pictures))
+    if stages[0].recipe and stages[0].recipe.undecodable:
+        complain(f"giving arrays, since {stages[0].recipe.undecodable}", "note")
+    if draw and not can_draw(stages[0]):
+        raise InputError("--draw paints boxes and masks, but this run gives neither")
+    folders = {"drawing": PictureFolder(draw, pictures)} if draw else {}
+    if can_mask(stages[0]):
+        if draw and draw.resolve() == masks.resolve():
+            raise InputError("--draw and --masks need a folder each")
+        folders["mask"] = PictureFolder(masks, pictures)
+    job = Job(stages, engine, threads, draw is not None)
+    file = None
+    if output is not None:
+        one_file = bool(samples[0].names) or [sample.label for sample in samples] == inputs[:1]
+        file = result_file(output, job.fingerprint(), several=not one_file)
+    left = file.resume(samples) if file and resume else samples
+    with _mapper(job, scheduler, output) as mapper:
+        failures = _deliver(mapper, left, len(samples), folders, file, json_lines)
+    if output is not None:
+        saved = f"{len(samples) - failures:,} of {len(samples):,} results are in {output}"
+        print(printable(saved), file=sys.stderr)
+    if failures:
+        raise typer.Exit(1)
+
+
+def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractContextManager[Mapper]:
+    if scheduler is None:
+        return run_locally(job)
+    from oarlock.pipeline.cluster import run_on_cluster  # Dask is optional, and slow to import
+
+    owner = ascii((platform.node(), output.resolve() if output else uuid.uuid4()))
+    return run_on_cluster(job, scheduler, hashlib.sha256(owner.encode()).hexdigest()[:16])
+
+
+def _deliver(
+    mapper: Mapper,
+    samples: Sequence[Sample],
+    total: int,
+    folders: dict[str, PictureFolder],
+    file: ResultFile | None,
+    json_lines: bool,
+) -> int:
+    """Save or print each result, and count the samples that gave none."""
+    failures, finished = 0, False
+    try:
+        with _progress(total - len(samples), total, prints=file is None) as advance:
+            for result in mapper(samples):
+                # Pictures first: a record in the file promises that they exist.
+                for kind, png in result.pictures.items():
+                    result.decoded[kind] = folders[kind].write(result.sample, png)
+                if result.error is not None:
+                    failures += 1
+                    complain(f"{result.sample.label}: {result.error}")
+                elif file is not None:
+                    file.write(result)
+                elif json_lines:
+                    print(as_json(result, ascii_only=True), flush=True)
+                else:
+                    print_result(result)
+                advance()
+        finished = True
+    finally:
+        if file is not None:
+            file.close(finished)
+    return failures
+
+
+@contextmanager
+def _progress(done: int, total: int, prints: bool) -> Iterator[Callable[[], None]]:
+    if total < 2 or not sys.stderr.isatty() or (prints and sys.stdout.isatty()):
+        yield lambda: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total, completed=done)
+        yield lambda: bar.advance(task)
+
+
+def _size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sizes = parse_dims(text)
+    if len(sizes) > 2 or min(sizes) < 1:
+        raise InputError(f"--size takes HEIGHT,WIDTH, or one number for both; got {text!r}")
+    return sizes[0], sizes[-1]
+
+
+def _figures(option: str, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    try:
+        figures = tuple(map(float, text.strip("[]() ").replace(",", " ").split()))
+    except ValueError:
+        figures = ()
+    if len(figures) not in (1, 3):
+        raise InputError(f"{option} takes one number, or three such as 0.5,0.5,0.5; got {text!r}")
+    return figures
