@@ -19,6 +19,7 @@ from oarlock.pipeline.sources import Sample
 
 try:
     import distributed
+    from distributed.comm.core import CommClosedError
 except ImportError:
     raise UnsupportedError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
 
@@ -32,7 +33,7 @@ _WAIT_FOR_WORKER_SECONDS = 60
 _Batch = list[tuple[Sample, list[bytes] | Result]]  # a Result stands for an unreadable file
 
 
-class _JobOnWorker(distributed.WorkerPlugin):  # type: ignore[misc]
+class _JobOnWorker(distributed.WorkerPlugin):
     """Dask hands a plugin once to each worker, also to those that join or restart later."""
 
     def __init__(self, job: Job) -> None:
@@ -55,7 +56,7 @@ class _JobOnWorker(distributed.WorkerPlugin):  # type: ignore[misc]
 
 
 def _process(plugin: str, batch: _Batch) -> list[Result]:
-    plugins = distributed.get_worker().plugins
+    plugins: dict[str, Any] = distributed.get_worker().plugins
     if plugin not in plugins:  # a new worker can be given tasks before its plugins are set up
         raise distributed.Reschedule
     runner = plugins[plugin].runner()
@@ -100,7 +101,7 @@ def _results(client: Any, plugin: str, samples: Iterable[Sample]) -> Iterator[Re
 def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
     """A job takes the place of any that a killed run left on the workers under the same `name`."""
     try:
-        client = distributed.Client(address, set_as_default=False)
+        client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     plugin = f"oarlock-{name}"
@@ -115,7 +116,7 @@ def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
         except (
             distributed.KilledWorker,
             CancelledError,
-            distributed.comm.CommClosedError,
+            CommClosedError,
         ) as error:
             raise OarlockError(f"the cluster at {address} failed: {error}") from None
         finally:

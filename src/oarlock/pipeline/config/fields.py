@@ -57,7 +57,8 @@ class Fields:
         return Fields(key, self._values.get(key))
 
     def sections(self, key: str) -> list[Fields]:
-        return [Fields(key, entry) for entry in self._get(key, [], "a list", _list)]
+        entries: list[Any] = self._get(key, [], "a list", _list)
+        return [Fields(key, entry) for entry in entries]
 
     def text(self, key: str, default: str | None = None) -> str:
         return self._get(key, default, "a word", _text)

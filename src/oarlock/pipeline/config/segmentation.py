@@ -13,7 +13,7 @@ from oarlock.pipeline.recipe import Recipe
 
 def read(root: Fields, for_paddlex: bool) -> Recipe:
     """PaddleX resizes with other defaults than PaddleSeg, and in whole levels."""
-    readers = {**_STEPS, "Resize": partial(_resize, for_paddlex=for_paddlex)}
+    readers: StepReaders = {**_STEPS, "Resize": partial(_resize, for_paddlex=for_paddlex)}
     steps = read_typed_steps(root.section("Deploy").sections("transforms"), readers)
     return Recipe(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), Mask())
 

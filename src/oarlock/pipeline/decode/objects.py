@@ -29,18 +29,15 @@ class Objects:
         keep = (rows[:, 0] >= 0) & (rows[:, 1] > self.threshold)
         keep &= (np.ptp(corners, axis=1) > 0).all(axis=1)
         kept = [i for i in np.argsort(-rows[:, 1], kind="stable") if keep[i]]
-        upright = rows.shape[1] == _UPRIGHT
+        key, places = "corners", corners
+        if rows.shape[1] == _UPRIGHT:
+            key, places = "box", corners.reshape(-1, 4)
         decoded: Decoded = {"objects": []}
         for i in kept:
             index = int(rows[i, 0])
-            place = (
-                {"box": corners[i].ravel().tolist()}
-                if upright
-                else {"corners": corners[i].tolist()}
-            )
             label = label_of(self.labels, index)
             decoded["objects"].append(
-                {"id": index, "label": label, "score": rounded(rows[i, 1]), **place}
+                {"id": index, "label": label, "score": rounded(rows[i, 1]), key: places[i].tolist()}
             )
         if len(outputs) > 2 and outputs[2].ndim == 3 and kept:
             if outputs[2].shape != (len(rows), *frame.source):
