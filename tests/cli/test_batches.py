@@ -140,6 +140,7 @@ def test_a_cluster_gives_the_local_results_and_is_left_clean(oarlock):
         protocol="tcp",
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health pages, on a free port
     ) as cluster:
         options = ["--json", "--scheduler", cluster.scheduler_address]
         spread = oarlock("run", toys.SHAPES, "in", "gone.png", *options, status=1)

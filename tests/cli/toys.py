@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.wrappers_pb2 import BytesValue
 from PIL import Image
 
 from oarlock.formats.schema import message_class
@@ -40,7 +41,11 @@ def save_model(folder, inputs, ops, outputs, yml=None, yml_name="inference.yml",
             )
             op.attrs.add(name=name, type=number, **{field: value})
     folder.mkdir(parents=True)
-    (folder / "inference.pdmodel").write_bytes(program.SerializeToString())
+    # A block starts with its number, which Oarlock's schema leaves out; so frame it by hand.
+    framed = BytesValue(value=b"\x08\x00" + block.SerializeToString())
+    program.ClearField("blocks")
+    data = framed.SerializeToString() + program.SerializeToString()
+    (folder / "inference.pdmodel").write_bytes(data)
     if yml is not None:
         (folder / yml_name).write_text(yml, "utf-8")
     return folder
