@@ -123,10 +123,10 @@ def test_arrays_go_in_by_name(oarlock, arrays, tmp_path):
 
 
 def test_offsets_travel_beside_a_ragged_array(arrays, tmp_path):
-    model = toys.echo(tmp_path / "m", dims=[-1, 1], lod_level=2)
+    model = toys.save_model(tmp_path / "m", {"x": [-1, 1]}, [], {"x": [-1, 1]}, lod_level=2)
     np.savez("in.npz", **{"x": np.ones((5, 1)), "x.lod": [0, 2, 5], "x.lod1": [0, 2]})
     got = arrays(model, "in.npz")
-    assert (got["y.lod"].tolist(), got["y.lod1"].tolist()) == ([0, 2, 5], [0, 2])
+    assert (got["x.lod"].tolist(), got["x.lod1"].tolist()) == ([0, 2, 5], [0, 2])
 
 
 def test_a_cluster_gives_the_local_results_and_is_left_clean(oarlock):

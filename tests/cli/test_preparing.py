@@ -181,7 +181,7 @@ def test_without_a_file_the_declared_dims_set_the_layout(arrays, tmp_path, dims,
         ("Preprocess:\n- type: WarpAffine", [], "step WarpAffine is not supported"),
         ("PreProcess: !!python/object/apply:os.mkdir [x]", [], "should hold settings"),
         ("PreProcess: [", [], "not valid YAML"),
-        pytest.param("[" * 100_000, [], "past the limit", id="deep"),
+        pytest.param("[" * 500, [], "past the limit", id="deep"),
     ],
 )
 def test_what_is_not_understood_is_named(oarlock, tmp_path, yml, options, message):

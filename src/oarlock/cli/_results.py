@@ -9,7 +9,7 @@ from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded
 from oarlock.pipeline.job import Result
 
-_SHOWN_WHOLE = 12  # elements
+_SHOWN_WHOLE = 8  # elements
 
 
 def print_result(result: Result) -> None:
