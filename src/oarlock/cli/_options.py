@@ -36,6 +36,10 @@ Shapes = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Size = Annotated[str | None, typer.Option(metavar="HEIGHT,WIDTH", help="Resize pictures to this.")]
+Mean = Annotated[str | None, typer.Option(metavar="A,B,C", help="Subtract this from each channel.")]
+Std = Annotated[str | None, typer.Option(metavar="A,B,C", help="Then divide by this.")]
+Bgr = Annotated[bool | None, typer.Option("--bgr/--rgb", help="The channels' order.")]
 
 
 def parse_dims(text: str) -> tuple[int, ...]:
@@ -59,3 +63,24 @@ def parse_shapes(texts: Sequence[str] | None, names: Sequence[str]) -> dict[str,
             )
         shapes[name] = parse_dims(dims)
     return shapes
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sizes = parse_dims(text)
+    if len(sizes) > 2 or min(sizes) < 1:
+        raise InputError(f"--size takes HEIGHT,WIDTH, or one number for both; got {text!r}")
+    return sizes[0], sizes[-1]
+
+
+def parse_figures(option: str, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    try:
+        figures = tuple(map(float, text.strip("[]() ").replace(",", " ").split()))
+    except ValueError:
+        figures = ()
+    if len(figures) not in (1, 3):
+        raise InputError(f"{option} takes one number, or three such as 0.5,0.5,0.5; got {text!r}")
+    return figures

@@ -11,7 +11,19 @@ from typing import Annotated, Any
 
 import typer
 
-from oarlock.cli._options import AsJson, EngineName, ModelPath, Params, Threads, parse_dims
+from oarlock.cli._options import (
+    AsJson,
+    Bgr,
+    EngineName,
+    Mean,
+    ModelPath,
+    Params,
+    Size,
+    Std,
+    Threads,
+    parse_figures,
+    parse_size,
+)
 from oarlock.cli._results import print_result
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError
@@ -52,10 +64,10 @@ def command(
     ] = None,
     task: Annotated[str | None, _option("NAME", f"Decode as one of {', '.join(TASKS)}.")] = None,
     threshold: Annotated[float | None, _option("SCORE", "Drop results that score less.")] = None,
-    size: Annotated[str | None, _option("HEIGHT,WIDTH", "Resize pictures to this.")] = None,
-    mean: Annotated[str | None, _option("A,B,C", "Subtract this from each channel.")] = None,
-    std: Annotated[str | None, _option("A,B,C", "Then divide by this.")] = None,
-    bgr: Annotated[bool | None, typer.Option("--bgr/--rgb", help="The channels' order.")] = None,
+    size: Size = None,
+    mean: Mean = None,
+    std: Std = None,
+    bgr: Bgr = None,
     draw: Annotated[Path | None, _option("FOLDER", "Save pictures with results drawn.")] = None,
     masks: Annotated[Path, _option("FOLDER", "Save masks here.")] = Path("oarlock-masks"),
     params: Params = None,
@@ -67,9 +79,9 @@ def command(
     if (resume and output is None) or (json_lines and output is not None):
         raise InputError("--resume needs -o, and --json prints what -o would save")
     choices = Choices(
-        size=_size(size),
-        mean=_figures("--mean", mean),
-        std=_figures("--std", std),
+        size=parse_size(size),
+        mean=parse_figures("--mean", mean),
+        std=parse_figures("--std", std),
         bgr=bgr,
         task=task,
         labels=read_labels(labels) if labels else None,
@@ -161,24 +173,3 @@ def _progress(done: int, total: int, prints: bool) -> Iterator[Callable[[], None
     with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task("", total=total, completed=done)
         yield lambda: bar.advance(task)
-
-
-def _size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    sizes = parse_dims(text)
-    if len(sizes) > 2 or min(sizes) < 1:
-        raise InputError(f"--size takes HEIGHT,WIDTH, or one number for both; got {text!r}")
-    return sizes[0], sizes[-1]
-
-
-def _figures(option: str, text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    try:
-        figures = tuple(map(float, text.strip("[]() ").replace(",", " ").split()))
-    except ValueError:
-        figures = ()
-    if len(figures) not in (1, 3):
-        raise InputError(f"{option} takes one number, or three such as 0.5,0.5,0.5; got {text!r}")
-    return figures
