@@ -69,13 +69,17 @@ class Lowered:
     def collect(self, results: Sequence[Any], lods: Sequence[Lod]) -> list[tuple[Any, Lod]]:
         """Each model output with its LoD, from the graph's outputs and the inputs' LoD."""
 
-        def lod_of(source: OutputLod) -> Lod:
+        def lod_of(result: Any, source: OutputLod) -> Lod:
             if source.copies is not None:
-                return lods[source.copies]
-            known = all(len(lods[index]) for index in source.inputs)
-            return [results[position] for position in source.levels if known]
+                lod = lods[source.copies]
+            elif source.levels and all(len(lods[index]) for index in source.inputs):
+                lod = [results[position] for position in source.levels if len(results[position])]
+            else:
+                return ()
+            # Ops such as reshape keep a LoD only in the runs where they keep the rows.
+            return lod if len(lod) and result.shape[:1] == (lod[-1][-1],) else ()
 
-        return [(result, lod_of(source)) for result, source in zip(results, self.output_lods)]
+        return [(x, lod_of(x, source)) for x, source in zip(results, self.output_lods)]
 
 
 def close(graph: Graph, inputs: dict[str, Tensor], outputs: list[tuple[str, Tensor]]) -> Lowered:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.control import Require
+from oarlock.errors import UnsupportedError
+from oarlock.lower.scope import Tensor
 
 
 def require(g: Builder, x: Value, holds: Value, message: str) -> Value:
@@ -12,3 +14,13 @@ def require(g: Builder, x: Value, holds: Value, message: str) -> Value:
     if holds.constant is not None and holds.constant.all():
         return x
     return g.emit(Require(message), x, holds)
+
+
+def readable(g: Builder, name: str, tensor: Tensor) -> Tensor:
+    """A variable as an operand of an ordinary op, which can only take a tensor that is there."""
+    if tensor.value.type.is_list:
+        raise UnsupportedError(f"{name} is a tensor array, where only a tensor is supported")
+    if tensor.written is None:
+        return tensor
+    message = f"{name} has no value: the branch or loop that would write it did not run"
+    return tensor._replace(value=require(g, tensor.value, tensor.written, message), written=None)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
+from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import INT64, Shape, TensorType
 from oarlock.errors import ModelError, OarlockError, UnsupportedError
-from oarlock.formats.program import Operation, Program
+from oarlock.formats.program import Operation, Port, Program
+from oarlock.lower.aliases import find_aliases
+from oarlock.lower.array_forms import lower_array_form
 from oarlock.lower.boundary import Lowered, close, offsets_name
+from oarlock.lower.checks import readable
+from oarlock.lower.lod import inherit, lod_source
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import find_rule
 from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
@@ -38,33 +42,49 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
         raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
     program = plain_program(program)
-    g, scope = Builder(), Scope(program, program.block)
-    inputs: dict[str, Tensor] = {}
-    for port in program.inputs:
-        dtype, dims = port.variable.dtype, port.variable.dims
-        if dtype is None:
-            raise ModelError(f"input {port.name} has no dtype")
-        unknown = None if dims is None else (None,) * len(dims)
-        value = Value(TensorType(dtype, (input_shapes or {}).get(port.name, unknown)), port.name)
-        depth = port.variable.lod_level or 0
-        lod = tuple(
-            Value(TensorType(INT64, (None,)), offsets_name(port.name, level, depth))
-            for level in range(depth)
-        )
-        inputs[port.name] = Tensor(value, lod, port.name)
-        scope.write(port.variable.name, inputs[port.name])
+    depths = {port.name: port.variable.lod_level or 0 for port in program.inputs}
+    while True:
+        scope = Scope(program, program.block)
+        try:
+            return _lower_program(scope, input_shapes or {}, depths)
+        except ModelError:
+            # Files may declare less LoD than their ops need, and PIR files declare none.
+            wanted = scope.shared.wanted_depths
+            if all(depth <= depths[name] for name, depth in wanted.items()):
+                raise
+            depths |= wanted
+
+
+def _lower_program(scope: Scope, shapes: Mapping[str, Shape], depths: Mapping[str, int]) -> Lowered:
+    g, program = Builder(), scope.program
+    scope.shared.aliases = find_aliases(program)
+    inputs = {port.name: _feed(port, shapes, depths[port.name]) for port in program.inputs}
+    scope.update({port.variable.name: inputs[port.name] for port in program.inputs})
     lower_block(scope, g)
     outputs: list[tuple[str, Tensor]] = []
     for port in program.outputs:
         binding = scope.read(port.variable.name)
         if not isinstance(binding, Tensor):
             raise ModelError(f"output {port.name} is never written")
-        outputs.append((port.name, binding))
+        g.origin = f"output {port.name}"
+        outputs.append((port.name, readable(g, port.variable.name, binding)))
     return close(g.graph, inputs, outputs)
+
+
+def _feed(port: Port, shapes: Mapping[str, Shape], depth: int) -> Tensor:
+    name, dtype, dims = port.name, port.variable.dtype, port.variable.dims
+    if dtype is None:
+        raise ModelError(f"input {name} has no dtype")
+    limits.NESTING.check(depth, f"the LoD of input {name}")
+    known = shapes.get(name, None if dims is None else (None,) * len(dims))
+    lod = (Value(TensorType(INT64, (None,)), offsets_name(name, n, depth)) for n in range(depth))
+    return Tensor(Value(TensorType(dtype, known), name), tuple(lod), name)
 
 
 def lower_block(scope: Scope, g: Builder) -> None:
     outer_origin = g.origin
+    scope.shared.lowered_ops += len(scope.block.operations) + 1
+    limits.OPS.check(scope.shared.lowered_ops, "the program, with each pass over a loop")
     for operation in scope.block.operations:
         written = next((name for names in operation.outputs.values() for name in names), "")
         g.origin = origin = f"{operation.type} ({written})"
@@ -79,6 +99,9 @@ def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
     rule = find_rule(scope.program.dialect, operation.type)
     assert rule is not None
     op = PaddleOp(operation, rule, scope, g)
+    if lower_array_form(op, g):
+        return
+    source = lod_source(op)
     results = rule.function(op, g)
     _refuse_ignored(op)
     if results is None:
@@ -87,8 +110,10 @@ def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
         several = isinstance(results, tuple) and not isinstance(results, Tensor)
         results = dict(enumerate(results if several else (results,)))
     for slot, result in results.items():
-        if result is not None:
-            _bind(op, slot, result)
+        if isinstance(result, list):
+            _bind(op, slot, [inherit(op, source, part) for part in result], is_pack=op.is_pir)
+        elif result is not None:
+            _bind(op, slot, [inherit(op, source, result)], is_pack=False)
 
 
 def _refuse_ignored(op: PaddleOp) -> None:
@@ -99,19 +124,12 @@ def _refuse_ignored(op: PaddleOp) -> None:
             raise op.unsupported(name, value)
 
 
-def _bind(op: PaddleOp, slot: str | int, result: Any) -> None:
+def _bind(op: PaddleOp, slot: str | int, tensors: list[Tensor], is_pack: bool) -> None:
     names = op.output_names(slot)
-    tensors = [
-        part if isinstance(part, Tensor) else Tensor(part)
-        for part in (result if isinstance(result, list) else [result])
-    ]
-    if op.is_pir and isinstance(result, list) and names:
+    if is_pack and names:
         op.scope.write(names[0], tensors)
         return
     if names and len(names) != len(tensors):
         label = slot if isinstance(slot, str) else op.output_slots()[slot]
         raise ModelError(f"output {label} takes {len(tensors)} names, got {len(names)}")
-    for name, tensor in zip(names, tensors):
-        op.scope.write(name, tensor)
-    if op.is_pir and op.operation.type.endswith("_") and slot == 0:
-        op.scope.write(op.operation.inputs["0"][0], tensors[0])
+    op.scope.update(dict(zip(names, tensors)))

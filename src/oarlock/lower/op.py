@@ -15,6 +15,7 @@ from oarlock.core.ops.shape import ExpectRank
 from oarlock.core.types import DType
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.program import DTYPES, Operation, Variable, VariableAttribute
+from oarlock.lower.checks import readable
 from oarlock.lower.registry import Rule
 from oarlock.lower.scope import Scope, Tensor
 
@@ -61,7 +62,7 @@ class PaddleOp:
     def _held(self, names: tuple[str, ...]) -> list[str]:
         """The one test for absence: no slot, no names, the empty name, or a name nobody holds."""
         declared, read = self.scope.declaration, self.scope.read
-        return [name for name in names if name != _NO_NAME and (read(name) or declared(name))]
+        return [name for name in names if name != _NO_NAME and (declared(name) or read(name))]
 
     def names(self, *slots: str) -> list[str]:
         """The variables in an input slot; none if it is absent."""
@@ -79,8 +80,8 @@ class PaddleOp:
         return tensors
 
     def _ranked(self, name: str, tensor: Tensor) -> Tensor:
-        known = tensor.value.type
-        if known.dims is not None or known.is_list or self.rule.any_rank:
+        tensor = readable(self._g, name, tensor)
+        if tensor.value.type.dims is not None or self.rule.any_rank:
             return tensor
         declared = self.scope.declaration(name)
         if declared is None or declared.dims is None:

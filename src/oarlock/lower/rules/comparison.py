@@ -59,11 +59,10 @@ def ordering(op: PaddleOp, g: Builder) -> Value:
 @lowers("equal", "not_equal", pir=["equal(x, y)", "not_equal(x, y)"], ignores=["force_cpu"])
 def equality(op: PaddleOp, g: Builder) -> Value:
     x, y = _operands(op, g)
-    version = op.version or (1,)
-    if x.dtype.kind != "f" or x.dtype.itemsize < 4 or version >= (3,):
+    if x.dtype.kind != "f" or x.dtype.itemsize < 4 or (op.version or ()) >= (3,):
         return g.apply(op.type, x, y)
     equal = g.apply("less", g.apply("abs", g.sub(x, y)), _NEARLY)
-    if version >= (2,):  # Paddle 1 subtracts infinities too, and finds them unequal.
+    if not op.predates(2):  # Paddle 1 subtracts infinities too, and finds them unequal.
         equal = g.apply("or", equal, g.apply("equal", x, y))
     return equal if op.type == "equal" else g.apply("not", equal)
 
@@ -82,5 +81,4 @@ def negation(op: PaddleOp, g: Builder) -> Value:
 @lowers("is_empty", pir="is_empty(x)")
 def is_empty(op: PaddleOp, g: Builder) -> Value:
     empty = g.reduce("any", g.apply("equal", g.shape(op.input("x")), 0))
-    declared = op.declared()
-    return empty if declared and declared.dims == () else g.reshape(empty, [1])
+    return op.as_written(empty)

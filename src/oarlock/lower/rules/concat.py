@@ -6,22 +6,54 @@ from collections.abc import Sequence
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.types import check_axis
+from oarlock.core.types import INT64, check_axis
 from oarlock.errors import ModelError
+from oarlock.lower.checks import require
 from oarlock.lower.op import PaddleOp
+from oarlock.lower.regions.branch import choose
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
 
+_MISFIT = "the inputs cannot be joined along the axis given"
+
 
 @lowers("concat", pir="concat(x, axis)")
-def concat(op: PaddleOp, g: Builder) -> Tensor:
+def concat(op: PaddleOp, g: Builder) -> Tensor | None:
     parts = op.tensors("x")
     if not parts:
         raise ModelError("input x is missing")
-    return _join(g, parts, op.number("AxisTensor", "axis", default=0))
+    axis = op.scalar("AxisTensor", "axis", dtype=INT64, default=0)
+    if axis.constant is not None:
+        return join_tensors(g, parts, int(axis.constant))
+    return _join_on_any_axis(g, parts, axis)
 
 
-def _join(g: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
+def _join_on_any_axis(g: Builder, parts: Sequence[Tensor], axis: Value) -> Tensor | None:
+    """A branch for each axis along which the parts might fit."""
+    rank = parts[0].value.rank
+    axes = [n for n in range(rank) if _might_fit(parts, n)] or [0]
+    axis = g.where(g.apply("less", axis, 0), g.add(axis, rank), axis)
+    fits = g.reduce("any", g.apply("equal", axis, g.ints(axes)))
+    axis = require(g, axis, fits, _MISFIT)
+
+    def among(first: int, *others: int) -> Tensor | None:
+        if not others:
+            return join_tensors(g, parts, first)
+        is_first = g.apply("equal", axis, first)
+        return choose(g, is_first, lambda: among(first), lambda: among(*others))
+
+    if len(axes) == 1:
+        joined = join_tensors(g, parts, axes[0])
+        return joined._replace(value=require(g, joined.value, fits, _MISFIT))
+    return among(*axes)
+
+
+def _might_fit(parts: Sequence[Tensor], axis: int) -> bool:
+    shapes = [part.value.shape for part in parts if part.value.type.size != 0]
+    return all(len(set(sizes) - {None}) < 2 for n, sizes in enumerate(zip(*shapes)) if n != axis)
+
+
+def join_tensors(g: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     # Paddle skips an empty input, whatever its other sizes.
     values = [part.value for part in parts if part.value.type.size != 0]
     joined = g.concat(values or [part.value for part in parts], axis)

@@ -12,9 +12,7 @@ from oarlock.lower.registry import lowers
 
 @lowers("range", pir="arange(start, end, step)")
 def arange(op: PaddleOp, g: Builder) -> Value:
-    declared = op.declared()
-    usual = declared.dtype if declared and declared.dtype else op.input("start").dtype
-    dtype = op.dtype(default=usual)
+    dtype = op.dtype(default=op.input("start").dtype)
     start, end, step = (op.scalar(slot, dtype=dtype) for slot in ("start", "end", "step"))
     if (op.version or (1,)) < (3,):
         against = g.mul(g.apply("sign", g.sub(end, start)), step)
@@ -23,6 +21,6 @@ def arange(op: PaddleOp, g: Builder) -> Value:
     return g.emit(Range(), start, end, step)
 
 
-@lowers("increment", pir="increment(x)")
+@lowers("increment", pir="increment(x)", any_rank=True)
 def increment(op: PaddleOp, g: Builder) -> Value:
     return g.add(op.input("x"), op.attr(("step", "value"), 1.0))

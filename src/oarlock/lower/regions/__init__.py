@@ -1,0 +1,1 @@
+"""Branches and loops that assign variables, as regions that yield values."""
