@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 
 from differential.replay import recordings, replay
+from oarlock.engines.onnxruntime import newest_loadable_opset
 from oarlock.export.registry import LOWEST_OPSET
-from oarlock.export.signatures import NEWEST_OPSET
 from oarlock.lower.boundary import offsets_name
 
 
@@ -17,21 +17,6 @@ def open_session(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
-def newest_loadable_opset():
-    for opset in range(NEWEST_OPSET, LOWEST_OPSET, -1):
-        imports = [onnx.helper.make_opsetid("", opset)]
-        model = onnx.parser.parse_model(
-            f"<ir_version: {onnx.helper.find_min_ir_version_for(imports)}, "
-            f'opset_import: ["": {opset}]> g (float[1] x) => (float[1] y) {{ y = Abs(x) }}'
-        )
-        try:
-            open_session(model)
-        except Exception:
-            continue
-        return opset
-    raise AssertionError("ONNX Runtime loads nothing")
 
 
 def onnx_runner(model, opset):

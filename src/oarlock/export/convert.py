@@ -11,10 +11,13 @@ from oarlock.core.graph import Graph
 from oarlock.core.types import Shape
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.export.builder import OnnxBuilder
+from oarlock.export.fusions import fuse
+from oarlock.export.half import to_half
 from oarlock.export.proto import to_proto
 from oarlock.export.registry import LOWEST_OPSET
 from oarlock.export.signatures import NEWEST_OPSET
 from oarlock.export.tidy import tidy
+from oarlock.passes import simplify
 
 DEFAULT_OPSET = 17
 
@@ -32,11 +35,13 @@ def export_graph(
     opset: int = DEFAULT_OPSET,
     *,
     strict_opset: bool = False,
+    fp16: bool = False,
     declared_dims: Sequence[Shape | None] = (),
 ) -> Exported:
     """Rewrites `graph` on the way. `declared_dims` serve for outputs whose rank is unknown."""
     if not isinstance(opset, int) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
         raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
+    simplify(graph)
     g, needs = _map_at_lowest(graph, opset)
     notices = list(g.notices)
     if needs:
@@ -48,6 +53,10 @@ def export_graph(
     for index, declared in enumerate(declared_dims):
         if dims[index] is None and declared is not None:
             dims[index] = (None,) * len(declared)
+    tidy(g.graph)
+    fuse(g.graph)
+    if fp16:
+        to_half(g.graph, g.opset)
     tidy(g.graph)
     return Exported(to_proto(g.graph, g.opset, output_names, dims), g.opset, tuple(notices))
 

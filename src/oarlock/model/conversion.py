@@ -2,37 +2,109 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
 from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
+from oarlock.export.files import check, fits_one_file, staged
 from oarlock.formats.program import Program
 from oarlock.lower.driver import lower
+from oarlock.model.verification import Verdict, verify
+
+Shapes = Mapping[str, Sequence[int]]
+Renaming = Sequence[str] | Mapping[str, str]  # every output's name in order, or new names by old
+
+
+@dataclass(frozen=True)
+class Saved:
+    opset: int
+    notices: tuple[str, ...]
+    verdict: Verdict
 
 
 def convert(
     program: Program,
     opset: int | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_shapes: Shapes | None = None,
     *,
     strict_opset: bool = False,
+    fp16: bool = False,
 ) -> Exported:
-    lowered = lower(program, fixed_shapes(program, input_shapes or {}))
+    """The model in memory. It has passed the checker, unless it is too large for that."""
+    exported = _export(program, opset, fixed_shapes(program, input_shapes), strict_opset, fp16)
+    if fits_one_file(exported.model):
+        check(exported.model)
+    return exported
+
+
+def convert_to_file(
+    program: Program,
+    path: str | os.PathLike[str],
+    opset: int | None = None,
+    input_shapes: Shapes | None = None,
+    *,
+    strict_opset: bool = False,
+    fp16: bool = False,
+    output_names: Renaming | None = None,
+    data_name: str | None = None,
+    verified: bool = True,
+    inputs: Mapping[str, Any] | None = None,
+) -> Saved:
+    """Writes `path` only once the result has passed the checker and has not failed `verify`."""
+    shapes = fixed_shapes(program, input_shapes)
+    if output_names is not None:
+        program = _renamed(program, output_names)
+    exported = _export(program, opset, shapes, strict_opset, fp16)
+    verdict = Verdict(False, "not run, as asked")
+    with staged(exported.model, Path(path), data_name) as draft:
+        if verified:
+            verdict = verify(program, draft, exported.opset, shapes, inputs, fp16)
+    return Saved(exported.opset, exported.notices, verdict)
+
+
+def _export(
+    program: Program, opset: int | None, shapes: dict[str, Shape], strict_opset: bool, fp16: bool
+) -> Exported:
+    lowered = lower(program, shapes)
     return export_graph(
         lowered.graph,
         lowered.output_names,
         DEFAULT_OPSET if opset is None else opset,
         strict_opset=strict_opset,
+        fp16=fp16,
         declared_dims=[port.variable.dims for port in program.outputs],
     )
 
 
-def fixed_shapes(program: Program, asked: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
+def _renamed(program: Program, renaming: Renaming) -> Program:
+    old = [port.name for port in program.outputs]
+    if isinstance(renaming, Mapping):
+        if unknown := [name for name in renaming if name not in old]:
+            raise InputError(f"there is no output {unknown[0]!r}; the model's outputs are {old}")
+        new = [renaming.get(name, name) for name in old]
+    else:
+        new = list(renaming)
+    if len(new) != len(old) or not all(name and isinstance(name, str) for name in new):
+        raise InputError(f"expected a name for each of the outputs {old}, got {new}")
+    taken = [port.name for port in program.inputs] + new
+    if clashes := [name for name, was in zip(new, old) if name != was and taken.count(name) > 1]:
+        raise InputError(f"the name {clashes[0]!r} would belong to two inputs or outputs")
+    outputs = [replace(port, name=name) for port, name in zip(program.outputs, new)]
+    return replace(program, outputs=outputs)
+
+
+def fixed_shapes(program: Program, asked: Shapes | None) -> dict[str, Shape]:
     """Each input's dims in the export: those asked for, or else those declared."""
     declared = {port.name: port.variable.dims for port in program.inputs}
+    asked = {} if asked is None else asked
+    if not isinstance(asked, Mapping):
+        raise InputError(f"expected input shapes by name, for {list(declared)}, got {asked!r}")
     for name in asked:
         if name not in declared:
             raise InputError(f"there is no input {name!r}; the model's inputs are {list(declared)}")

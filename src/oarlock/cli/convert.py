@@ -1,0 +1,102 @@
+"""`oarlock convert`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oarlock.cli._options import ModelPath, Params, parse_shapes
+from oarlock.cli._terminal import complain, quantity, say
+from oarlock.errors import InputError
+from oarlock.formats import read_model
+from oarlock.formats.program import Program
+
+if TYPE_CHECKING:
+    from oarlock.model.conversion import Saved
+
+
+def command(
+    model: ModelPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    opset: Annotated[
+        int, typer.Option(metavar="N", help="From 7 up. It is raised if an op needs more.")
+    ] = 17,
+    strict_opset: Annotated[
+        bool, typer.Option("--strict-opset", help="Fail instead of raising the opset.")
+    ] = False,
+    input_shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]DIMS",
+            help="An input's dims, with -1 for a free size, such as x=1,3,-1,-1. May be repeated.",
+        ),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="End the model at these tensors."),
+    ] = None,
+    output_names: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[OLD=]NEW,...", help="Rename the outputs: all in order, or some by name."
+        ),
+    ] = None,
+    fp16: Annotated[
+        bool, typer.Option("--fp16", help="Use float16 inside. Inputs and outputs stay float32.")
+    ] = False,
+    sample: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="[NAME=]FILE",
+            help="Verify on this .npy, .npz or picture instead of generated input. May be repeated.",
+        ),
+    ] = None,
+    verify: Annotated[
+        bool, typer.Option(help="Run the result on ONNX Runtime beside the reference engine.")
+    ] = True,
+    params: Params = None,
+) -> None:
+    """Convert a model to ONNX, and check the result."""
+    from oarlock.model.conversion import convert_to_file  # importing onnx is slow
+    from oarlock.model.cut import cut
+
+    program = read_model(model, params)
+    if outputs:
+        program = cut(program, _split(outputs))
+    saved = convert_to_file(
+        program,
+        output,
+        opset,
+        parse_shapes(input_shape, [port.name for port in program.inputs]),
+        strict_opset=strict_opset,
+        fp16=fp16,
+        output_names=_renaming(_split(output_names)) if output_names else None,
+        verified=verify,
+        inputs=_read_sample(program, sample) if sample else None,
+    )
+    report(output, saved)
+
+
+def report(path: Path, saved: "Saved") -> None:
+    for notice in saved.notices:
+        complain(notice, "note")
+    say(f"wrote {path}: opset {saved.opset}, {quantity(path.stat().st_size, 'B')}")
+    say("ONNX checker: passed")
+    say(f"{'verified' if saved.verdict.verified else 'not verified'}: {saved.verdict.summary}")
+
+
+def _split(texts: Sequence[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
+def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
+    pairs = [item.rpartition("=") for item in items]
+    if len({bool(sign) for _, sign, _ in pairs}) > 1:
+        raise InputError("--output-names takes new names or OLD=NEW pairs, not some of each")
+    return {old: new for old, _, new in pairs} if pairs[0][1] else items
+
+
+def _read_sample(program: Program, files: Sequence[str]) -> dict[str, Any]:
+    raise NotImplementedError

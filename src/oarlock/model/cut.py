@@ -1,0 +1,54 @@
+"""A program that ends at inner tensors."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from oarlock.errors import InputError
+from oarlock.formats.program import Operation, Port, Program, Variable, VariableAttribute
+
+
+def cut(program: Program, names: Sequence[str]) -> Program:
+    """Drops the ops and inputs that those tensors do not need, supported or not."""
+    block = program.block
+    written = (name for op in block.operations for name in _writes(op))
+    known = {name: block.variables.get(name, Variable(name)) for name in written}
+    known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
+    for name in names:
+        if name not in known or known[name].kind != "tensor":
+            near = difflib.get_close_matches(name, [other for other in known if other != name])
+            hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+            raise InputError(f"the model computes no tensor {name!r} outside branches and loops{hint}")
+    needed, kept = {known[name].name for name in names}, []
+    for operation in reversed(block.operations):
+        parts = [operation, *(op for inner in operation.blocks for op in inner.walk())]
+        if any(name in needed for op in parts for name in _changes(op, program)):
+            kept.append(operation)
+            needed.update(name for op in parts for name in _reads(op))
+    return replace(
+        program,
+        block=replace(block, operations=kept[::-1]),
+        inputs=[port for port in program.inputs if port.variable.name in needed],
+        outputs=[Port(name, known[name]) for name in names],
+    )
+
+
+def _writes(operation: Operation) -> Iterator[str]:
+    return (name for names in operation.outputs.values() for name in names)
+
+
+def _changes(operation: Operation, program: Program) -> Iterator[str]:
+    yield from _writes(operation)
+    if program.dialect == "pir" and (operation.type.endswith("_") or not operation.outputs):
+        yield from _reads(operation)  # It works in place.
+
+
+def _reads(operation: Operation) -> Iterator[str]:
+    for names in operation.inputs.values():
+        yield from names
+    for value in operation.attrs.values():
+        yield from value.names if isinstance(value, VariableAttribute) else ()
+    for block in operation.blocks:
+        yield from block.results

@@ -1,0 +1,170 @@
+"""Runs an exported file beside the reference engine."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oarlock.core.interpreter import Interpreter
+from oarlock.core.types import Array, DType, Shape
+from oarlock.engines import Options
+from oarlock.engines.onnxruntime import Session, import_runtime, newest_loadable_opset
+from oarlock.errors import InputError, LimitError, OperandError, UnsupportedError
+from oarlock.export.convert import DEFAULT_OPSET
+from oarlock.formats.program import Program
+from oarlock.lower.boundary import Lod, Lowered
+from oarlock.lower.driver import lower
+from oarlock.model.inputs import prepare
+from oarlock.model.tensors import TensorInfo
+
+# Errors are relative to an output's largest magnitude.
+_TOLERANCE = 1e-3
+_HALF_TOLERANCE = 5e-2
+# The share by which inputs and weights are moved, to see what rounding alone does to the outputs.
+_NUDGE = 1e-5
+_HALF_NUDGE = 2e-3
+_FREE_SIZES = (64, 224, 8, 320, 3, 1)
+_GENERATED_SECONDS = 60  # A loop may never end on made-up input.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verified: bool
+    summary: str
+
+
+def verify(
+    program: Program,
+    path: Path,
+    opset: int,
+    shapes: Mapping[str, Shape],
+    inputs: Mapping[str, Any] | None = None,
+    fp16: bool = False,
+) -> Verdict:
+    """Raises an error if the file does not load, does not run or gives other results."""
+    if import_runtime() is None:
+        return Verdict(False, "not run, because onnxruntime is not installed")
+    if opset > DEFAULT_OPSET and opset > (newest := newest_loadable_opset()):
+        return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
+    session, lowered = Session(path, Options()), lower(program)
+    reference = Interpreter(lowered.graph)
+    if inputs is not None:
+        fed = _given(program, lowered, shapes, inputs)
+        expected = reference.run(fed)
+    elif found := _generate(program, lowered, shapes, reference):
+        fed, expected = found
+    else:
+        return Verdict(False, "loaded but not run, because the model refused generated input")
+    source = "generated" if inputs is None else "the given"
+    listed = ", ".join(f"{n}={list(x.shape)}" for n, x in zip(lowered.input_names, fed))
+    setting = f"on {source} input {listed}".rstrip()
+    try:
+        results = session.run(fed)
+    except OperandError as error:
+        raise UnsupportedError(f"the converted model fails {setting}: {error}") from None
+    if not all(node.op.deterministic for node in lowered.graph.walk()):
+        return Verdict(False, f"ran {setting}, but random results cannot be compared")
+    errors = list(map(relative_error, results, expected))
+    worst, tolerance = max(errors, default=0), _HALF_TOLERANCE if fp16 else _TOLERANCE
+    if worst <= tolerance:
+        return Verdict(True, f"largest relative error {worst:.1e} {setting}")
+    nudged = _nudged_results(program, fed, _HALF_NUDGE if fp16 else _NUDGE)
+    for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
+        if error > tolerance and error > 10 * relative_error(*pair):
+            raise UnsupportedError(
+                f"the converted model disagrees with the original {setting}: output {name!r} has "
+                f"a relative error of {error:.1e}, and {tolerance:g} is allowed"
+            )
+    return Verdict(
+        False,
+        f"relative error {worst:.1e} {setting}, but there rounding alone moves the original's "
+        "results about as much",
+    )
+
+
+def relative_error(got: Array, expected: Array) -> float:
+    if got.size == expected.size == 0:
+        return 0
+    if got.shape != expected.shape or got.dtype != expected.dtype:
+        return math.inf
+    if expected.dtype.kind != "f":
+        return float((got != expected).any())
+    finite = np.isfinite(expected)
+    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
+        return math.inf
+    gap = float(np.abs(got[finite].astype(np.float64) - expected[finite]).max(initial=0))
+    return math.inf if math.isnan(gap) else gap / float(np.abs(expected[finite]).max(initial=1e-3))
+
+
+def _given(
+    program: Program, lowered: Lowered, shapes: Mapping[str, Shape], inputs: Mapping[str, Any]
+) -> list[Array]:
+    infos = [
+        TensorInfo(port.name, x.dtype, tuple(-1 if n is None else n for n in shapes[port.name]), 0)
+        for port, x in zip(program.inputs, lowered.graph.inputs)
+    ]
+    arrays, lods = prepare(infos, inputs)
+    for info, array in zip(infos, arrays):
+        if any(size not in (-1, n) for size, n in zip(info.dims or (), array.shape)):
+            raise InputError(
+                f"input {info.name!r} has shape {list(array.shape)}, but is converted for "
+                f"{list(info.dims or ())}"
+            )
+    return lowered.feed(arrays, lods)
+
+
+def _generate(
+    program: Program, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
+) -> tuple[list[Array], list[Array]] | None:
+    """The first made-up input that the model takes, with the results."""
+    deadline = time.monotonic() + _GENERATED_SECONDS
+    for fed in _candidates(program, lowered, shapes):
+        try:
+            return fed, reference.run(fed, deadline=deadline)
+        except (OperandError, LimitError, MemoryError):
+            continue
+    return None
+
+
+def _candidates(
+    program: Program, lowered: Lowered, shapes: Mapping[str, Shape]
+) -> Iterator[list[Array]]:
+    random = np.random.default_rng(0)
+    for batch in (2, 1):
+        for free in _FREE_SIZES:
+            arrays: list[Array] = []
+            lods: list[Lod] = []
+            for port, x in zip(program.inputs, lowered.graph.inputs):
+                depth = port.variable.lod_level or 0
+                dims = [free if size is None else size for size in shapes[port.name]]
+                if dims and shapes[port.name][0] is None:
+                    dims[0] = 5 if depth else batch
+                arrays.append(_made_up(random, x.dtype, dims))
+                lods.append([[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else [])
+            yield lowered.feed(arrays, lods)
+
+
+def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
+    """Small whole numbers serve as ids, lengths and sizes; few floats may be scales, so are near 1."""
+    if dtype.kind != "f":
+        return np.asarray(random.integers(0 if dtype.kind == "b" or math.prod(dims) > 4 else 1, 2, dims), dtype)
+    return np.asarray(random.uniform(-1 if math.prod(dims) > 4 else 0.5, 1, dims), dtype)
+
+
+def _nudged_results(program: Program, fed: Sequence[Array], share: float) -> list[Array]:
+    random = np.random.default_rng(1)
+
+    def nudge(array: Array) -> Array:
+        if array.dtype.kind != "f":
+            return array
+        return np.asarray(array * (1 + share * random.uniform(-1, 1, array.shape)), array.dtype)
+
+    weights = {name: nudge(w) if w.ndim > 1 else w for name, w in program.weights.items()}
+    graph = lower(replace(program, weights=weights)).graph
+    return Interpreter(graph).run(list(map(nudge, fed)))
