@@ -112,6 +112,10 @@ def signature(op_type: str, opset: int) -> Signature | None:
     }
     if op_type in _KERNELS:
         dtypes["T" if "T" in dtypes else "T1"] &= _KERNELS[op_type]
+    if op_type == "Pow" and "T1" in dtypes:
+        dtypes["T1"] = dtypes["T"]
+    if op_type == "Sign":  # Its float16 kernel loses NaN.
+        dtypes["T"] -= {np.dtype("float16")}
     return Signature(
         tuple(formal.type_str for formal in schema.inputs),
         tuple(formal.type_str for formal in schema.outputs),

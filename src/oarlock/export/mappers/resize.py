@@ -21,7 +21,8 @@ _MAPPINGS = {
 
 @maps(Resize)
 def resize(op: Resize, g: OnnxBuilder, x: Value, target: Value) -> Value:
-    target = g.flatten(target)
+    if target.type.dims != (x.rank - 2,):
+        target = g.reshape(target, [x.rank - 2])
     space, counts = x.shape[2:], op.infer(x.type, target.type).shape[2:]
     if space == counts and None not in space:
         return x
