@@ -20,6 +20,8 @@ COMMANDS = [
     "run",
     "inspect",
     "bench",
+    "convert",
+    "paddle2onnx",
 ]
 
 

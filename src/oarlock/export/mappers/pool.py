@@ -20,13 +20,14 @@ from oarlock.export.registry import maps
 def pool(op: Pool, g: OnnxBuilder, x: Value) -> Value:
     op = replace(op, pads=op.pads or known_same_padding(x.shape[2:], op.window, op.strides))
     op_type = "MaxPool" if op.kind == "max" else "AveragePool"
-    counts_padding = op.kind == "avg" and not op.exclusive
+    padded = op.pads is None or bool(np.any(op.pads))
+    counts_padding = op.kind == "avg" and not op.exclusive and padded
     if x.dtype != FLOAT64 and x.rank <= 5:
         if pads := _floor_mode_padding(op, x.shape[2:], counts_padding):
             return g.onnx(
                 op_type,
                 x,
-                count_include_pad=counts_padding or None,
+                count_include_pad=1 if counts_padding else None,
                 kernel_shape=op.window,
                 pads=flat_pads(pads),
                 strides=op.strides,
@@ -53,6 +54,8 @@ def _floor_mode_padding(op: Pool, space: Sequence[Dim], counts_padding: bool) ->
         window, stride = op.window[axis], op.strides[axis]
         if size is None:
             after += stride - 1 if op.ceil_mode else 0
+            if counts_padding and stride > 1 and 1 + before + after < window:
+                return None  # The divisor shrinks for an input smaller than the window.
         else:
             least = (op.count(axis, size) - 1) * stride + window - size - before
             after = before if least <= before < least + stride else max(least, 0)

@@ -20,6 +20,9 @@ def reduce(op: Reduce, g: OnnxBuilder, x: Value) -> Value:
         return g.apply("not", g.reduce("any", g.apply("not", x), axes, op.keepdims))
     if op.kind == "any":
         return g.cast(g.reduce("sum", g.cast(x, INT32), axes, op.keepdims), BOOL)
+    is_global_pool = op.keepdims and x.rank == 4 and axes == [2, 3] and 0 not in x.shape
+    if op.kind == "mean" and is_global_pool and x.dtype != FLOAT64:
+        return g.onnx("GlobalAveragePool", x)  # It lets a runtime keep its layout for convs.
     op_type = f"Reduce{op.kind.capitalize()}"
     if g.opset < (13 if op.kind == "sum" else 18):
         return g.onnx(op_type, x, axes=axes, keepdims=op.keepdims)
