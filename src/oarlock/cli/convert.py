@@ -50,7 +50,7 @@ def command(
         typer.Option(
             "--input",
             metavar="[NAME=]FILE",
-            help="Verify on this .npy, .npz or picture instead of generated input. May be repeated.",
+            help="Verify on this .npy or .npz file instead of generated input. May be repeated.",
         ),
     ] = None,
     verify: Annotated[
@@ -99,4 +99,10 @@ def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
 
 
 def _read_sample(program: Program, files: Sequence[str]) -> dict[str, Any]:
-    raise NotImplementedError
+    from oarlock.pipeline.sources import find_samples, read_arrays
+
+    names = [port.name for port in program.inputs]
+    sample, *others = find_samples(files, names)
+    if others or sample.is_picture:
+        raise InputError("--input takes one .npz or .npy file, or NAME=FILE for each input")
+    return read_arrays(sample, sample.read(), names)

@@ -28,6 +28,7 @@ CONTROL_FLOW_OPSET = 11  # Before it, branches must agree in shape and loops can
 class OnnxOp(Op):
     type: str
     attributes: tuple[tuple[str, Any], ...] = ()
+    label: str = ""  # the node's name, which runtimes quote in their errors
 
     @property
     def name(self) -> str:
@@ -76,6 +77,7 @@ class OnnxBuilder(Builder):
         op_type: str,
         *operands: Value | None,
         results: int | Sequence[DType | TensorType | None],
+        label: str = "",
         **attributes: Any,
     ) -> list[Value]:
         """A node with `results` outputs. An operand or attribute of None is left out.
@@ -111,7 +113,7 @@ class OnnxBuilder(Builder):
             dtype = bound.get(variable, stated.dtype)
             types.append(TensorType(dtype, stated.dims, is_list=stated.is_list))
         frozen = tuple((name, _frozen(value)) for name, value in sorted(attributes.items()))
-        outputs = self._node(OnnxOp(op_type, frozen), inputs, types)
+        outputs = self._node(OnnxOp(op_type, frozen, label), inputs, types)
         return [self.cast(output, dtype) for output, dtype in zip(outputs, wanted)]
 
     def _bind(

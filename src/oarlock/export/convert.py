@@ -15,6 +15,7 @@ from oarlock.export.fusions import fuse
 from oarlock.export.half import to_half
 from oarlock.export.proto import to_proto
 from oarlock.export.registry import LOWEST_OPSET
+from oarlock.export.rewrites import prepare
 from oarlock.export.signatures import NEWEST_OPSET
 from oarlock.export.tidy import tidy
 from oarlock.passes import simplify
@@ -42,6 +43,7 @@ def export_graph(
     if not isinstance(opset, int) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
         raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
     simplify(graph)
+    prepare(graph)
     g, needs = _map_at_lowest(graph, opset)
     notices = list(g.notices)
     if needs:

@@ -85,9 +85,9 @@ class _Writer:
     def _write_node(self, node: Node, inputs: Sequence[str], proto: onnx.NodeProto) -> None:
         assert isinstance(node.op, OnnxOp)
         proto.op_type = node.op.type
-        proto.name = self._nodes.fresh(node.op.type)
+        proto.name = self._nodes.fresh(node.op.label or node.op.type)
         proto.input.extend(inputs)
-        proto.output.extend(self._name(x, f"{proto.name}.out") for x in node.outputs)
+        proto.output.extend(self._name(x, f"{node.op.type}_output") for x in node.outputs)
         for name, value in node.op.attributes:
             kind = onnx.AttributeProto.INTS if value == () else None
             proto.attribute.append(helper.make_attribute(name, value, attr_type=kind))

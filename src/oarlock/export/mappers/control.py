@@ -34,4 +34,4 @@ def require(op: Require, g: OnnxBuilder, x: Value, holds: Value) -> Value:
     if holds.type.size != 1:
         holds = g.reduce("all", g.flatten(holds))
     fails = g.cast(g.apply("not", g.scalar(holds)), INT64)
-    return g.onnx("Gather", g.unsqueeze(x, [0]), fails)
+    return g.onnx("Gather", g.unsqueeze(x, [0]), fails, label=f"Check: {op.message}")
