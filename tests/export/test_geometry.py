@@ -41,7 +41,9 @@ def draws(test):
             try:
                 agree(build, *fed, **settings)
             except Exception as error:
-                raise AssertionError(f"{op} on {x.shape}, {rest}, {len(fed)} fed, {settings}") from error
+                raise AssertionError(
+                    f"{op} on {x.shape}, {rest}, {len(fed)} fed, {settings}"
+                ) from error
             done += 1
 
     return sweep
@@ -52,7 +54,9 @@ def some(r, count, low, high):
 
 
 def padding(r, axes):
-    return tuple(some(r, 2, 0, 2) if r.random() < 0.4 else (r.randint(0, 1),) * 2 for _ in range(axes))
+    return tuple(
+        some(r, 2, 0, 2) if r.random() < 0.4 else (r.randint(0, 1),) * 2 for _ in range(axes)
+    )
 
 
 @draws
@@ -67,7 +71,9 @@ def test_pool(r):
 @draws
 def test_adaptive_pool(r):
     axes = r.choice([1, 2, 2, 3])
-    return AdaptivePool(r.choice(["max", "avg"]), some(r, axes, 1, 5)), normal(2, 3, *some(r, axes, 1, 12))
+    return AdaptivePool(r.choice(["max", "avg"]), some(r, axes, 1, 5)), normal(
+        2, 3, *some(r, axes, 1, 12)
+    )
 
 
 @draws
@@ -85,13 +91,20 @@ def test_conv(r):
     axes, groups = r.choice([1, 2, 2, 3]), r.randint(1, 2)
     pads = None if r.random() < 0.5 else padding(r, axes)
     op = Conv(some(r, axes, 1, 3), pads, some(r, axes, 1, r.randint(1, 2)), groups)
-    return op, normal(2, 2 * groups, *some(r, axes, 1, 9)), normal(4, 2, *some(r, axes, 1, 3)), normal(4)
+    return (
+        op,
+        normal(2, 2 * groups, *some(r, axes, 1, 9)),
+        normal(4, 2, *some(r, axes, 1, 3)),
+        normal(4),
+    )
 
 
 @draws
 def test_conv_transpose(r):
     axes, groups = r.choice([1, 2, 2, 3]), r.randint(1, 2)
-    op = ConvTranspose(some(r, axes, 1, 3), padding(r, axes), some(r, axes, 1, 2), some(r, axes, 0, 2), groups)
+    op = ConvTranspose(
+        some(r, axes, 1, 3), padding(r, axes), some(r, axes, 1, 2), some(r, axes, 0, 2), groups
+    )
     weight = normal(4, 2, *some(r, axes, 1, 3))
     return op, normal(2, 4, *some(r, axes, 1, 5)), weight, normal(2 * groups)
 
@@ -100,13 +113,22 @@ def test_conv_transpose(r):
 def test_pad(r):
     rank = r.randint(1, 3)
     op = Pad(r.choice(["constant", "reflect", "edge", "wrap"]))
-    return op, normal(*some(r, rank, 3, 5)), np.int64(some(r, 2 * rank, r.choice([0, -1]), 4)), normal(1)
+    return (
+        op,
+        normal(*some(r, rank, 3, 5)),
+        np.int64(some(r, 2 * rank, r.choice([0, -1]), 4)),
+        normal(1),
+    )
 
 
 def bounds(r, count):
     places = [-END, -9, -5, -2, -1, 0, 1, 3, 4, 9, 2**31 - 1, END]
     steps = [r.choice([-2, -1, 1, 1, 3]) for _ in range(count)]
-    return np.int64(r.choices(places, k=count)), np.int64(r.choices(places, k=count)), np.int64(steps)
+    return (
+        np.int64(r.choices(places, k=count)),
+        np.int64(r.choices(places, k=count)),
+        np.int64(steps),
+    )
 
 
 @draws

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 def command(
     model: ModelPath,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
+    ],
     opset: Annotated[
         int, typer.Option(metavar="N", help="From 7 up. It is raised if an op needs more.")
     ] = 17,

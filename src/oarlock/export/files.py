@@ -49,7 +49,11 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
                 continue
             data = tensor.raw_data
             file.write(bytes(-file.tell() % (_ALIGNMENT if len(data) >= _MAPPED_BYTES else 64)))
-            for key, value in (("location", path.name), ("offset", file.tell()), ("length", len(data))):
+            for key, value in (
+                ("location", path.name),
+                ("offset", file.tell()),
+                ("length", len(data)),
+            ):
                 tensor.external_data.add(key=key, value=str(value))
             tensor.data_location = onnx.TensorProto.EXTERNAL
             tensor.ClearField("raw_data")
@@ -59,7 +63,9 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
 @contextmanager
 def staged(model: onnx.ModelProto, path: Path, data_name: str | None = None) -> Iterator[Path]:
     """Gives a checked draft of the file, which takes the place of `path` if nothing is raised."""
-    if data_name is not None and (Path(data_name).name != data_name or data_name in ("..", path.name)):
+    if data_name is not None and (
+        Path(data_name).name != data_name or data_name in ("..", path.name)
+    ):
         raise InputError(f"the weights need a plain file name of their own, got {data_name!r}")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file; name the ONNX file to write")

@@ -28,7 +28,11 @@ def _as_trailing(array: Array, dims: tuple[int, ...], rank: int) -> Array | None
     if array.ndim > rank or array.shape[:extra] != (1,) * extra:
         return None
     trailing = array.reshape(array.shape[extra:])
-    return np.broadcast_to(trailing, dims) if np.broadcast_shapes(trailing.shape, dims) == dims else None
+    return (
+        np.broadcast_to(trailing, dims)
+        if np.broadcast_shapes(trailing.shape, dims) == dims
+        else None
+    )
 
 
 def _into_gemm(node: Node, product: Node, bias: Value) -> bool:

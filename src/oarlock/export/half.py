@@ -20,9 +20,9 @@ FLOAT16: DType = np.dtype("float16")
 
 _HEAVY = frozenset(("Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"))
 # These leave the range of float16 on ordinary data, or lose too much in it.
-_DELICATE = frozenset(
+_DELICATE = (
     "CumSum DequantizeLinear Exp GridSample Log Pow QuantizeLinear Range Reciprocal ReduceL2 "
-    "ReduceMean ReduceProd ReduceSum RoiAlign ScatterElements ScatterND".split()
+    "ReduceMean ReduceProd ReduceSum RoiAlign ScatterElements ScatterND"
 )
 
 
@@ -63,7 +63,11 @@ class _Halver:
         if FLOAT16 not in schema.dtypes.get(variable, ()):
             return [], []
         return (
-            [i for i, x in enumerate(node.inputs) if (schema.input(i), x.dtype) == (variable, FLOAT32)],
+            [
+                i
+                for i, x in enumerate(node.inputs)
+                if (schema.input(i), x.dtype) == (variable, FLOAT32)
+            ],
             [i for i in range(len(node.outputs)) if schema.output(i) == variable],
         )
 
@@ -71,7 +75,7 @@ class _Halver:
         arrays = [x.constant for x in operands if x.constant is not None]
         computed = [x for x in operands if x.constant is None]
         op_type = node.op.name
-        if not operands or op_type in _DELICATE or not all(map(_fits, arrays)):
+        if not operands or op_type in _DELICATE.split() or not all(map(_fits, arrays)):
             return False
         if any(x.producer and x.producer.op.name == "DequantizeLinear" for x in computed):
             return False  # Runtimes look for that pair, to run it in integers.
@@ -89,7 +93,9 @@ class _Halver:
 
 
 def _cast(source: Value, result: Value) -> Node:
-    result.producer = Node(OnnxOp("Cast", (("to", element_type(result.dtype)),)), [source], [result])
+    result.producer = Node(
+        OnnxOp("Cast", (("to", element_type(result.dtype)),)), [source], [result]
+    )
     return result.producer
 
 

@@ -37,7 +37,9 @@ class _WideSizes:
             self._sizes.add(node.output)
         if node.output.dtype != INT32 or not any(map(self._before_narrowing, data)):
             return None
-        wide = g.emit(node.op, *(self._before_narrowing(x) or g.cast(x, INT64) for x in data), *rest)
+        wide = g.emit(
+            node.op, *(self._before_narrowing(x) or g.cast(x, INT64) for x in data), *rest
+        )
         self._sizes.add(wide)
         return g.cast(wide, INT32)
 

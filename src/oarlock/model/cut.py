@@ -20,7 +20,9 @@ def cut(program: Program, names: Sequence[str]) -> Program:
         if name not in known or known[name].kind != "tensor":
             near = difflib.get_close_matches(name, [other for other in known if other != name])
             hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
-            raise InputError(f"the model computes no tensor {name!r} outside branches and loops{hint}")
+            raise InputError(
+                f"the model computes no tensor {name!r} outside branches and loops{hint}"
+            )
     needed, kept = {known[name].name for name in names}, []
     for operation in reversed(block.operations):
         parts = [operation, *(op for inner in operation.blocks for op in inner.walk())]

@@ -66,8 +66,8 @@ def verify(
     setting = f"on {source} input {listed}".rstrip()
     try:
         results = session.run(fed)
-    except OperandError as error:
-        raise UnsupportedError(f"the converted model fails {setting}: {error}") from None
+    except OperandError as failure:
+        raise UnsupportedError(f"the converted model fails {setting}: {failure}") from None
     if not all(node.op.deterministic for node in lowered.graph.walk()):
         return Verdict(False, f"ran {setting}, but random results cannot be compared")
     errors = list(map(relative_error, results, expected))
@@ -146,15 +146,18 @@ def _candidates(
                 if dims and shapes[port.name][0] is None:
                     dims[0] = 5 if depth else batch
                 arrays.append(_made_up(random, x.dtype, dims))
-                lods.append([[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else [])
+                lods.append(
+                    [[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else []
+                )
             yield lowered.feed(arrays, lods)
 
 
 def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
-    """Small whole numbers serve as ids, lengths and sizes; few floats may be scales, so are near 1."""
-    if dtype.kind != "f":
-        return np.asarray(random.integers(0 if dtype.kind == "b" or math.prod(dims) > 4 else 1, 2, dims), dtype)
-    return np.asarray(random.uniform(-1 if math.prod(dims) > 4 else 0.5, 1, dims), dtype)
+    """0 and 1 are valid ids. A tensor of few elements may hold sizes or scales, so is positive."""
+    is_few = math.prod(dims) <= 4
+    if dtype.kind == "f":
+        return np.asarray(random.uniform(0.5 if is_few else -1, 1, dims), dtype)
+    return np.asarray(random.integers(int(is_few), 2, dims), dtype)
 
 
 def _nudged_results(program: Program, fed: Sequence[Array], share: float) -> list[Array]:

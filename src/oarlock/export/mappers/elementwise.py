@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def elementwise(op: Elementwise, g: OnnxBuilder, *operands: Value) -> Value:
     if op.function not in DIRECT:
         raise UnsupportedError(f"{op.function} has no ONNX form")
     op_type, *names = DIRECT[op.function]
-    return g.onnx_all(op_type, *operands, results=1, **dict(zip(names, parameters)))[0]
+    attributes: dict[str, Any] = dict(zip(names, parameters))
+    return g.onnx(op_type, *operands, **attributes)
 
 
 @maps(Where, since=9)

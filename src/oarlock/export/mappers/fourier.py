@@ -15,7 +15,9 @@ def dft(op: Dft, g: OnnxBuilder, pairs: Value) -> Value:
     # ONNX wants a batch axis first. In float32, lengths other than powers of two lose digits.
     batch = g.cast(g.unsqueeze(pairs, [0]), FLOAT64)
     where, attribute = (g.constant(axis + 1, INT64), None) if g.opset >= 20 else (None, axis + 1)
-    spectrum = g.onnx("DFT", batch, None, where, dims=batch.shape, axis=attribute, inverse=op.inverse)
+    spectrum = g.onnx(
+        "DFT", batch, None, where, dims=batch.shape, axis=attribute, inverse=op.inverse
+    )
     if op.inverse:
         spectrum = g.mul(spectrum, g.cast(g.dim(pairs, axis), FLOAT64))
     return g.squeeze(g.cast(spectrum, pairs.dtype), [0])

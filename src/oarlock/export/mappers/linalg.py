@@ -78,7 +78,9 @@ def cholesky(op: Cholesky, g: OnnxBuilder, x: Value) -> Value:
         column = g.where(g.apply("less", rows, step), 0, _column(g, rest, step))
         pivot = _row(g, column, g.apply("equal", rows, step))
         positive = Require("matrix is not positive definite")
-        column = g.div(column, g.apply("sqrt", g.emit(positive, pivot, g.apply("greater", pivot, 0))))
+        column = g.div(
+            column, g.apply("sqrt", g.emit(positive, pivot, g.apply("greater", pivot, 0)))
+        )
         lower = g.where(g.apply("equal", flipped(g, rows), step), column, lower)
         return [g.sub(rest, g.mul(column, flipped(g, column))), lower]
 

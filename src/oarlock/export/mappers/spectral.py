@@ -37,7 +37,9 @@ def _eigenvectors(g: OnnxBuilder, symmetric: Value) -> Value:
         own, shared = _diagonal(g, a), _diagonal(g, swap(a))
         # Both columns of a pair take the angle of the first, so that the turn is orthogonal.
         ratio = g.div(g.sub(swap(own), own), g.mul(shared, 2))
-        slope = g.div(1, g.add(g.apply("abs", ratio), g.apply("sqrt", g.add(g.mul(ratio, ratio), 1))))
+        slope = g.div(
+            1, g.add(g.apply("abs", ratio), g.apply("sqrt", g.add(g.mul(ratio, ratio), 1)))
+        )
         slope = g.where(g.apply("less", ratio, 0), g.apply("neg", slope), slope)
         slope = g.where(g.apply("and", is_first, g.apply("not_equal", shared, 0)), slope, 0)
         slope = g.sub(slope, swap(slope))
