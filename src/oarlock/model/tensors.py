@@ -60,6 +60,8 @@ class LoDTensor:
 
 
 def as_array(given: Any, subject: str) -> Array:
+    if hasattr(given, "filled") and np.ma.is_masked(given):
+        raise InputError(f"{subject} has masked elements: give them values with .filled()")
     try:
         return np.asarray(given)
     except (TypeError, ValueError) as error:

@@ -1,0 +1,95 @@
+"""Uses of a predictor that need a process of their own: `python -m api.scenarios NAME`."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+
+import numpy as np
+
+import oarlock
+from api import handmade
+
+# Large enough for the engine to share the work among its threads.
+X = handmade.whole_numbers(1, 1, 3, 160, 160)
+EXPECTED = handmade.convolved(X)
+
+
+def warm_predictor():
+    predictor = oarlock.load(*handmade.convolution()).compile(threads=2)
+    check(predictor)
+    return predictor
+
+
+def check(predictor, runs=3):
+    for _ in range(runs):
+        np.testing.assert_array_equal(predictor.run({"x": X})[0], EXPECTED)
+
+
+def keep_busy(predictor):
+    def work():
+        while True:
+            predictor.run({"x": X})
+
+    threading.Thread(target=work, daemon=True).start()
+
+
+def check_in_child(method, predictor):
+    child = multiprocessing.get_context(method).Process(target=check, args=[predictor], daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0, f"the child's exit code is {child.exitcode}"
+
+
+def spawn():
+    check_in_child("spawn", warm_predictor())
+
+
+def fork():
+    predictor = warm_predictor()
+    check_in_child("fork", predictor)
+    check(predictor)
+
+
+def fork_during_runs():
+    predictor = warm_predictor()
+    keep_busy(predictor)
+    for _ in range(10):
+        check_in_child("fork", predictor)
+
+
+def exit_with_idle_workers():
+    sys.kept = warm_predictor()
+
+
+def exit_during_a_run():
+    keep_busy(warm_predictor())
+    time.sleep(0.05)
+
+
+def idle():
+    sys.kept = warm_predictor()
+    time.sleep(0.2)
+    before = time.process_time()
+    time.sleep(0.5)
+    used = time.process_time() - before
+    assert used < 0.01, f"{used} s of CPU in half a second of rest"
+
+
+def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without.
+    predictor = oarlock.load(*handmade.count_to_ten()).compile()
+    assert predictor.run({"x": [0], "step": [4]})[0] == 12
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        predictor.run({"x": [0], "step": [0]})
+    except KeyboardInterrupt:
+        assert predictor.run({"x": [0], "step": [3]})[0] == 12
+    else:
+        raise AssertionError("the endless loop ended")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
