@@ -22,6 +22,7 @@ COMMANDS = [
     "bench",
     "convert",
     "paddle2onnx",
+    "exec",
 ]
 
 

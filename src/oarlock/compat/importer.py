@@ -1,0 +1,103 @@
+"""Serves Paddle's module names from the stand-ins."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from oarlock.compat.absent import absent
+
+PACKAGES = ("paddle", "paddlelite", "paddle2onnx")
+
+# Each module's contents, as "module in this package: names". With no names, its `__all__`.
+_BUILD_FLAGS = "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu"
+_PLACES = "CPUPlace CUDAPlace"
+_FLUID = [f"paddle.runtime: {_PLACES} {_BUILD_FLAGS} Executor"]
+_FLUID_CORE = ["paddle.fluid:", f"paddle.runtime: {_PLACES} {_BUILD_FLAGS}"]
+_DEVICE = f"paddle.runtime: {_BUILD_FLAGS} is_compiled_with_custom_device get_device set_device"
+_CONTENTS: dict[str, list[str]] = {
+    "paddle": [
+        _DEVICE,
+        f"paddle.runtime: __version__ {_PLACES} enable_static disable_static set_flags",
+        "paddle.tensor:",
+    ],
+    "paddle.amp": ["paddle.runtime: is_bfloat16_supported is_float16_supported"],
+    "paddle.base": _FLUID,
+    "paddle.base.core": _FLUID_CORE,
+    "paddle.device": [_DEVICE, "paddle.runtime: get_all_custom_device_type"],
+    "paddle.device.cuda": ["paddle.runtime: device_count empty_cache"],
+    "paddle.distributed": ["paddle.runtime: get_rank get_world_size"],
+    "paddle.fluid": _FLUID,
+    "paddle.fluid.core": _FLUID_CORE,
+    "paddle.framework": ["paddle.runtime: use_pir_api"],
+    "paddle.inference": ["paddle.inference:"],
+    "paddle.utils": ["paddle.runtime: try_import"],
+    "paddle.version": ["paddle.runtime: full_version major minor patch cuda cudnn"],
+    "paddle2onnx": ["paddle2onnx: __version__ export dygraph2onnx"],
+    "paddle2onnx.command": ["paddle2onnx: c_paddle_to_onnx program2onnx"],
+    "paddle2onnx.convert": ["paddle2onnx: export dygraph2onnx"],
+    "paddlelite": ["lite.predictor: __version__"],
+    "paddlelite.lite": ["lite.config:", "lite.predictor:"],
+}
+
+
+def activate() -> None:
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+
+
+def take_over(name: str) -> None:
+    """Put the stand-in in place of the module that is being imported."""
+    activate()
+    del sys.modules[name]
+    importlib.import_module(name)
+
+
+def is_stand_in(module: ModuleType) -> bool:
+    return getattr(module, "__loader__", None) is _IMPORTER
+
+
+class _Importer:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name in _CONTENTS or (name.startswith("paddle.") and _is_framework(name)):
+            return ModuleSpec(name, self, origin="oarlock", is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        contents = vars(module)
+        for entry in _CONTENTS.get(module.__name__, ()):
+            home, _, names = entry.partition(":")
+            source = importlib.import_module(f"oarlock.compat.{home}")
+            contents.update((n, getattr(source, n)) for n in names.split() or source.__all__)
+        contents["__getattr__"] = partial(_find_attribute, module.__name__)
+
+
+def _find_attribute(module: str, name: str) -> Any:
+    full_name = f"{module}.{name}"
+    if full_name in _CONTENTS:
+        return importlib.import_module(full_name)
+    if _is_framework(module) and not name.startswith("_"):
+        return absent(full_name)
+    raise AttributeError(f"Oarlock's stand-in for {module} has no {name!r}", name=name)
+
+
+def _is_framework(module: str) -> bool:
+    """Libraries import much of the framework and never call it, so any name there must import.
+
+    They probe the inference modules with `hasattr`, so those must tell the truth.
+    """
+    parts = module.split(".")
+    return parts[0] == "paddle" and parts[1:2] != ["inference"]
+
+
+_IMPORTER = _Importer()

@@ -1,0 +1,1 @@
+"""`paddlelite.lite`: the predictors of Paddle Lite."""

@@ -1,0 +1,1 @@
+"""The parts of `paddle` that inference programs call."""
