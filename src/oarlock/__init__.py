@@ -3,6 +3,7 @@
 from oarlock import compat
 from oarlock._version import __version__
 from oarlock.errors import OarlockError
+from oarlock.lower.custom import register_op
 from oarlock.model import LoDTensor, Model, Predictor, TensorInfo, load
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "__version__",
     "compat",
     "load",
+    "register_op",
 ]

@@ -1,6 +1,7 @@
 """Every recording again, through the ONNX export and ONNX Runtime."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 
 from differential.replay import recordings, replay
 from oarlock.engines.onnxruntime import newest_loadable_opset
+from oarlock.errors import UnsupportedError
 from oarlock.export.registry import LOWEST_OPSET
 from oarlock.lower.boundary import offsets_name
 
@@ -41,4 +43,9 @@ def onnx_runner(model, opset):
 @pytest.mark.parametrize("opset", [LOWEST_OPSET, newest_loadable_opset()], ids=["lowest", "newest"])
 @pytest.mark.parametrize("name", recordings())
 def test_onnx_agrees_with_paddle(name, opset):
-    replay(recordings()[name], lambda model: onnx_runner(model, opset), check_lod=False)
+    recording = recordings()[name]
+    if recording.options.get("random") or name.endswith(("randperm", "uniform_diagonal")):
+        opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random ops.
+    refusal = pytest.raises(UnsupportedError, match="ONNX")
+    with nullcontext() if recording.options.get("onnx", True) else refusal:
+        replay(recording, lambda model: onnx_runner(model, opset), check_lod=False)

@@ -14,6 +14,7 @@ Options of a case:
     on          the releases that record it; default "2.6 3.3", and "2.6" for a raw op
     to_static   export through paddle.jit.save
     random      outputs are compared by shape and distribution
+    onnx        False if the export must refuse the case
     tolerance   relative to an output's largest magnitude; default 1e-5
     lite        convert the model to a .nb file; see lite.py
 Any other option is stored with the recording, for the tests to read.

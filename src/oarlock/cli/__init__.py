@@ -23,6 +23,7 @@ COMMANDS = [
     "convert",
     "paddle2onnx",
     "exec",
+    "ops",
 ]
 
 

@@ -11,7 +11,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.arange import Range
 from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.shape import ExpectRank
-from oarlock.core.types import INT64, check_axes, check_axis
+from oarlock.core.types import INT64, check_axes, check_axis, product
 from oarlock.errors import OperandError, UnsupportedError
 from oarlock.lower.checks import require
 
@@ -115,6 +115,6 @@ def as_matrix(g: Builder, x: Value, boundary: int) -> Value:
     if not 0 <= boundary <= x.rank:
         raise OperandError(f"cannot divide the axes of {x.type} at {boundary}")
     if boundary == 1:
-        return x if x.rank == 2 else g.reshape(x, [0, -1])
+        return x if x.rank == 2 else g.reshape(x, [0, product(x.shape[1:]) or -1])
     columns = extent(g, x, range(boundary, x.rank))
     return g.reshape(x, [-1, columns], zero_copies=False)

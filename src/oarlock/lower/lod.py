@@ -24,7 +24,7 @@ _ALWAYS = """
     bitwise_and bitwise_not bitwise_or bitwise_xor logical_and logical_not logical_or logical_xor
 
     assign cast clip clip_by_norm dropout fill_any_like fill_zeros_like full_like increment memcpy
-    memcpy_d2h memcpy_h2d print rnn_memory_helper scale share_data
+    memcpy_d2h memcpy_h2d print rnn_memory_helper scale share_data stack
     calib calib_once io_copy io_copy_once layout layout_once
     dequantize_linear quantize_linear fake_dequantize_max_abs fake_quantize_abs_max
     fake_channel_wise_dequantize_max_abs fake_quantize_dequantize_abs_max

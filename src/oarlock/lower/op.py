@@ -132,7 +132,8 @@ class PaddleOp:
         if code == -1 or str(code).startswith("Undefined"):
             if default is _REQUIRED:
                 raise ModelError(f"attribute {names} is missing")
-            return np.dtype(default)
+            usual: DType = np.dtype(default)
+            return usual
         dtype = _DTYPE_NAMES.get(code) if isinstance(code, str) else DTYPES.get(code)
         if dtype is None:
             raise self.unsupported(str(names), code)
@@ -218,6 +219,11 @@ class PaddleOp:
         dims = declared.dims if declared else None
         had_one_axis = self.predates(2, 5) if dims is None else len(dims) == 1
         return self._g.unsqueeze(result, [0]) if had_one_axis else result
+
+    def declared_dims(self, slot: str) -> tuple[int, ...] | None:
+        """What the file says of an input's sizes. Check any use of them during the run."""
+        declared = self.scope.declaration(self.names(slot)[0])
+        return declared.dims if declared else None
 
     def declared_dtype(self, default: DTypeLike, slot: str | int = 0) -> DType:
         declared = self.declared(slot)

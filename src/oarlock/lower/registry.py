@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from oarlock.errors import InputError
 from oarlock.formats.program import Dialect
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Rule:
 
 _LEGACY: dict[str, Rule] = {}
 _PIR: dict[str, Rule] = {}
+_CUSTOM: dict[str, Rule] = {}
 
 
 def lowers(
@@ -81,7 +83,16 @@ def rules(dialect: Dialect) -> Mapping[str, Rule]:
 
 def find_rule(dialect: Dialect, op_type: str) -> Rule | None:
     """An in-place PIR op shares the rule of its plain form, unless it has its own."""
+    if op_type in _CUSTOM:
+        return _CUSTOM[op_type]
     table = rules(dialect)
     if op_type not in table and dialect == "pir":
         op_type = op_type.removesuffix("_")
     return table.get(op_type)
+
+
+def add_custom_rule(op_type: str, rule: Rule) -> None:
+    """A later rule of the same name replaces an earlier one."""
+    if op_type in rules("legacy") or op_type in rules("pir"):
+        raise InputError(f"{op_type} is a built-in op, which cannot be replaced")
+    _CUSTOM[op_type] = rule

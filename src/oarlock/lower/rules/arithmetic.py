@@ -14,6 +14,7 @@ from oarlock.errors import ModelError, OperandError
 from oarlock.lower.axes import sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
+from oarlock.lower.rules.unary import truncate
 
 _FUNCTIONS = {
     "add": "add", "grad_add": "add", "sub": "sub", "subtract": "sub", "minus": "sub",
@@ -79,6 +80,12 @@ def binary(op: PaddleOp, g: Builder) -> Value:
     elif x.dtype.kind == "b":
         function = {"add": "or", "mul": "and", "max": "or", "min": "and"}.get(function, function)
     return g.apply(function, x, y)
+
+
+@lowers(pir="trunc_divide(x, y)")
+def truncated_quotient(op: PaddleOp, g: Builder) -> Value:
+    quotient = g.div(*_operands(op, g))
+    return truncate(g, quotient) if quotient.dtype.kind == "f" else quotient
 
 
 @lowers("elementwise_fmax", "elementwise_fmin", pir=["fmax(x, y)", "fmin(x, y)"])

@@ -91,7 +91,8 @@ def int_array(op: PaddleOp, g: Builder) -> Value:
 def listed_values(op: PaddleOp, g: Builder, dtype: DType) -> Value:
     """The tensor that an op spells out in its attributes."""
     lists = [op.attr(name, []) for name in _VALUE_LISTS]
-    values, dims = next(filter(None, lists), []), op.attr("shape", [])
+    values: list[Any] = next(filter(None, lists), [])
+    dims = op.attr("shape", [])
     if min(dims, default=0) < 0 or len(values) != math.prod(dims):
         raise ModelError(f"{len(values)} values do not fill the shape {dims}")
     return g.constant(np.reshape([_converted(value, dtype) for value in values], dims), dtype)

@@ -30,8 +30,7 @@ def index_tuples(op: PaddleOp, g: Builder) -> Value:
     index = op.input("index")
     if not index.rank or index.shape[-1] is not None:
         return index
-    declared = op.scope.declaration(op.names("index")[0])
-    depth = declared.dims[-1] if declared and declared.dims else -1
+    depth = (op.declared_dims("index") or (-1,))[-1]
     if depth < 0:
         raise op.unsupported("the last size of index", depth)
     return g.reshape(index, [0] * (index.rank - 1) + [depth])

@@ -9,6 +9,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.linalg import Cholesky, Eigh, Inverse, LogDeterminant, Qr, Svd
 from oarlock.core.types import INT32, INT64
 from oarlock.lower.axes import swap_last
+from oarlock.lower.checks import require
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.rules.diagonals import band, triangle
@@ -56,10 +57,29 @@ def _solved(g: Builder, matrix: Value, y: Value) -> Value:
 
 @lowers("solve", pir="solve(x, y)")
 def solve(op: PaddleOp, g: Builder) -> Value:
-    x, y, declared = op.input("x"), op.input("y"), op.declared()
-    if y.rank > 1 and declared and declared.dims and len(declared.dims) < x.rank:
-        return g.squeeze(_solved(g, x, g.unsqueeze(y, [-1])), [-1])  # one vector for each matrix
+    x, y = op.input("x"), op.input("y")
+    if y.rank == 1 or y.rank != x.rank - 1:
+        return _solved(g, x, y)
+    # The sizes decide whether y holds one vector for each matrix, and so the result's rank.
+    stated_x, stated_y = op.declared_dims("x"), op.declared_dims("y")
+    expects_vectors = stated_x is None or stated_x[:-1] == stated_y
+    holds_vectors = g.reduce("all", g.apply("equal", g.narrow(g.shape(x), 0, 0, -1), g.shape(y)))
+    as_expected = g.apply("equal", holds_vectors, expects_vectors)
+    y = require(g, y, as_expected, "these sizes change the rank that the file declares")
+    if expects_vectors:
+        return g.squeeze(_solved(g, x, g.unsqueeze(y, [-1])), [-1])
     return _solved(g, x, y)
+
+
+@lowers("lstsq", pir="lstsq(x, y, rcond)", outputs=["Solution"], ignores=["driver"])
+def least_squares(op: PaddleOp, g: Builder) -> Value:
+    """The solution alone: which of the other outputs Paddle fills depends on its LAPACK driver."""
+    u, spectrum, vh = g.emit_all(Svd(False), op.input("x"))
+    cutoff = op.scalar("rcond", dtype=spectrum.dtype, default=0)
+    floor = g.mul(g.reduce("max", spectrum, [-1], keepdims=True), cutoff)
+    weights = g.where(g.apply("greater", spectrum, floor), g.div(1, spectrum), 0)
+    projected = g.mul(g.matmul(swap_last(g, u), op.input("y")), g.unsqueeze(weights, [-1]))
+    return g.matmul(swap_last(g, vh), projected)
 
 
 @lowers("triangular_solve", pir="triangular_solve(x, y)")
@@ -104,6 +124,11 @@ def eigh(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
 @lowers("svd", pir="svd(x)", outputs=["U", "S", "VH"])
 def svd(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
     return tuple(g.emit_all(Svd(op.attr("full_matrices", False)), op.input("x")))
+
+
+@lowers(pir="svdvals(x)")
+def singular_values(op: PaddleOp, g: Builder) -> Value:
+    return g.emit_all(Svd(False), op.input("x"))[1]
 
 
 @lowers("qr", pir="qr(x)", outputs=["Q", "R"])

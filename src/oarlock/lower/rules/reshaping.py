@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.shape import Squeeze
-from oarlock.core.types import INT32, check_axis
+from oarlock.core.types import INT32, check_axis, product
 from oarlock.errors import ModelError, OperandError
 from oarlock.lower.axes import as_matrix, drop_axes, element, insert_axis, length, sizes
 from oarlock.lower.checks import require
@@ -49,7 +49,8 @@ def flatten(op: PaddleOp, g: Builder) -> Value:
     if first == last and x.rank:
         return x
     rest = [sizes(g, x, range(last + 1, x.rank))] if last + 1 < x.rank else []
-    return g.reshape(x, [*[0] * first, -1, *rest])
+    # ONNX Runtime cannot solve for -1 beside an empty batch.
+    return g.reshape(x, [*[0] * first, product(x.shape[first : last + 1]) or -1, *rest])
 
 
 @lowers("squeeze", "squeeze2", pir="squeeze(x, axes)", ignores=["inplace"])
@@ -74,15 +75,14 @@ def squeeze(op: PaddleOp, g: Builder) -> Value:
 
 
 def _squeeze_all(op: PaddleOp, g: Builder, x: Value) -> Value:
-    result = g.emit(Squeeze(None), x)
-    if result.type.dims is not None or not op.predates(2, 5):
-        return result
-    return g.expand(result, [1])  # Whatever the rank turns out to be, it is at least 1.
+    result, declared = g.emit(Squeeze(None), x), op.declared()
+    if result.type.dims is None and op.predates(2, 5) and not (declared and declared.dims == ()):
+        return g.expand(result, [1])  # Whatever the rank turns out to be, it is at least 1.
+    return result
 
 
 def _declared_size(op: PaddleOp, x: Value, axis: int) -> int:
-    declared = op.scope.declaration(op.names("x")[0])
-    dims = declared.dims if declared else None
+    dims = op.declared_dims("x")
     return dims[axis] if dims and len(dims) == x.rank else -1
 
 

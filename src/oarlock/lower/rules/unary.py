@@ -54,7 +54,7 @@ def exact_function(op: PaddleOp, g: Builder) -> Value:
     return g.apply(op.type.removeprefix("bitwise_"), x)
 
 
-def _truncate(g: Builder, x: Value) -> Value:
+def truncate(g: Builder, x: Value) -> Value:
     return g.where(g.apply("less", x, 0), g.apply("ceil", x), g.apply("floor", x))
 
 
@@ -63,7 +63,7 @@ def whole_part(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     if x.dtype.kind in "iu":
         return x
-    return _truncate(g, x) if op.type == "trunc" else g.apply(op.type, x)
+    return truncate(g, x) if op.type == "trunc" else g.apply(op.type, x)
 
 
 @lowers("round", pir="round(x)")
@@ -77,8 +77,8 @@ def round_off(op: PaddleOp, g: Builder) -> Value:
     there, back = ("mul", "div") if decimals > 0 else ("div", "mul")
     scaled = g.apply(there, x, 10.0 ** abs(decimals)) if decimals else x
     if op.predates(3, 1):  # Halves went away from zero.
-        whole = _truncate(g, scaled)
-        rounded = g.add(whole, _truncate(g, g.mul(g.sub(scaled, whole), 2)))
+        whole = truncate(g, scaled)
+        rounded = g.add(whole, truncate(g, g.mul(g.sub(scaled, whole), 2)))
         rounded = g.where(g.apply("is_inf", scaled), scaled, rounded)
     else:
         rounded = g.apply("round", scaled)
@@ -117,8 +117,8 @@ def cast(op: PaddleOp, g: Builder) -> Value:
 
 
 @lowers(
-    *("assign", "share_data", "memcpy", "memcpy_d2h", "memcpy_h2d"),
-    pir=_unary("assign", "share_data", "memcpy", "memcpy_d2h", "memcpy_h2d"),
+    *("assign", "share_data", "memcpy", "memcpy_d2h"),
+    pir=_unary("assign", "share_data", "memcpy", "memcpy_d2h"),
     ignores=["dst_place_type"],
     any_rank=True,
 )

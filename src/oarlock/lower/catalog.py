@@ -1,0 +1,30 @@
+"""The names of all the ops that a model may hold."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from oarlock.lower.registry import rules
+from oarlock.lower.rewrite import REWRITTEN_TYPES
+
+# The readers turn these into a Program's inputs, outputs, weights and block results.
+_STRUCTURE = {
+    "legacy": ("feed", "fetch"),
+    "pir": ("data", "feed", "fetch", "builtin.parameter", "cf.yield"),
+}
+
+
+class Entry(NamedTuple):
+    name: str
+    family: str
+    spelling: str  # "legacy" is .pdmodel, __model__ and Lite's .nb; "pir" is .json
+
+
+def catalog() -> list[Entry]:
+    entries = {Entry(name, "lite", "legacy") for name in REWRITTEN_TYPES}
+    for dialect in ("legacy", "pir"):
+        entries.update(Entry(name, "structure", dialect) for name in _STRUCTURE[dialect])
+        for name, rule in rules(dialect).items():
+            family = rule.function.__module__.rpartition(".")[2].replace("_", " ")
+            entries.add(Entry(name, family, dialect))
+    return sorted(entries)
