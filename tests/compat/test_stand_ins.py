@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import os
+import runpy
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -64,6 +65,7 @@ def test_training_code_imports_but_refuses_to_run():
         pass
 
     assert not isinstance(X, paddle.Tensor)
+    assert paddle.no_grad()(lambda: 7)() == 7
     for use in (
         Pictures,
         lambda: functional.softmax(X),
@@ -72,6 +74,7 @@ def test_training_code_imports_but_refuses_to_run():
         lambda: paddle.to_tensor(X).backward(),
         lambda: paddle.to_tensor(X) == 1,
         lambda: bool(paddle.some_flag),
+        lambda: runpy.run_module("paddle.distributed.launch"),
     ):
         with pytest.raises(OarlockError, match="Oarlock does inference only"):
             use()

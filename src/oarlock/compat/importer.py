@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from oarlock.compat.absent import absent
+from oarlock.compat.absent import absent, inference_only
 
 PACKAGES = ("paddle", "paddlelite", "paddle2onnx")
 
@@ -24,6 +24,7 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle": [
         _DEVICE,
         f"paddle.runtime: __version__ {_PLACES} enable_static disable_static set_flags",
+        "paddle.runtime: disable_signal_handler no_grad",
         "paddle.tensor:",
     ],
     "paddle.amp": ["paddle.runtime: is_bfloat16_supported is_float16_supported"],
@@ -66,6 +67,8 @@ class _Importer:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name.startswith("paddle.") and name.endswith(".__main__"):
+            raise inference_only(f"python -m {name.removesuffix('.__main__')}")
         if name in _CONTENTS or (name.startswith("paddle.") and _is_framework(name)):
             return ModuleSpec(name, self, origin="oarlock", is_package=True)  # type: ignore[arg-type]
         return None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -90,7 +91,12 @@ def _nothing_to_do() -> None:
     pass
 
 
-enable_static = disable_static = empty_cache = _nothing_to_do
+enable_static = disable_static = disable_signal_handler = empty_cache = _nothing_to_do
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    yield
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:
