@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
+from oarlock.core.ops.reduction import CumSum, TopK
 from oarlock.core.ops.segments import SegmentReduce
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
@@ -121,3 +124,27 @@ def arithmetic(op: PaddleOp, g: Builder) -> Tensor:
     neutral = g.constant(function == "mul", y.value.dtype)
     other = ragged.rows_or(g, y.value, g.add(g.gather(offsets, owner), position), present, neutral)
     return x._replace(value=g.apply(function, x.value, other))
+
+
+@lowers("sequence_topk_avg_pooling")
+def pool_best(op: PaddleOp, g: Builder) -> Tensor:
+    """Each sequence of X is [channels, rows, columns]. Gives the means of each row's best."""
+    x, rows, columns = (ragged.ragged_input(op, slot) for slot in ("x", "row", "column"))
+    counts, channels = op.attr("topks"), op.attr("channel_num")
+    if not counts or min(counts) < 1:
+        raise op.unsupported("topks", counts)
+    offsets = ragged.row_offsets(g, x)
+    heights, widths = (ragged.lengths(g, tensor.lod[0]) for tensor in (rows, columns))
+    sizes = ragged.lengths(g, offsets), g.mul(g.mul(heights, widths), channels)
+    offsets = ragged.require_equal(g, offsets, *sizes, "X does not suit ROW and COLUMN")
+    owner, row = (g.unsqueeze(index, [1, 2]) for index in ragged.places(g, rows.lod[0]))
+    channel = g.constant([[n] for n in range(channels)], INT64)
+    column = ragged.count_up(g, g.apply("max", ragged.longest(g, widths), max(counts)))
+    line, width = g.add(g.mul(channel, g.gather(heights, owner)), row), g.gather(widths, owner)
+    indices = g.add(g.add(g.gather(offsets, owner), g.mul(line, width)), column)
+    present, lowest = g.apply("less", column, width), g.constant(-math.inf, x.value.dtype)
+    lines = ragged.rows_or(g, g.flatten(x.value), indices, present, lowest)
+    best, _ = g.emit_all(TopK(2), lines, g.dim(column, 0))
+    sums = g.gather(g.emit(CumSum(2), g.where(present, best, 0)), g.sub(g.ints(counts), 1), 2)
+    means = g.div(sums, g.constant(counts, sums.dtype))
+    return rows._replace(value=g.reshape(means, [0, channels * len(counts)]))

@@ -1,0 +1,70 @@
+"""ONNX has no packed sequences, so mappers pad them, work on all at once, and pack them again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oarlock.core.graph import Value
+from oarlock.core.ops.control import Require
+from oarlock.core.ops.indexing import NonZero
+from oarlock.export.builder import OnnxBuilder
+
+
+def made_by(x: Value, op_type: str) -> list[Value]:
+    """The operands of the node of this type that made x, or nothing if another kind did."""
+    node = x.producer
+    while node is not None and node.op.name == "Identity":
+        node = node.inputs[0].producer
+    return node.inputs if node is not None and node.op.name == op_type else []
+
+
+def _common_length(g: OnnxBuilder, offsets: Value) -> Value | None:
+    """The length of every sequence, if the offsets were made as multiples of one."""
+    if offsets.constant is not None:
+        lengths = np.unique(np.diff(offsets.constant))
+        return g.constant(lengths) if len(lengths) == 1 else None
+    counter, length = made_by(offsets, "Mul") or (offsets, offsets)
+    if counter.constant is not None:
+        counts_up = np.array_equal(counter.constant, np.arange(counter.constant.size))
+    else:
+        counts_up = [x.constant for x in made_by(counter, "Range")[::2]] == [0, 1]
+    return g.flatten(length) if counts_up and length.type.size == 1 else None
+
+
+class Padding:
+    """The layout [steps, sequences, …] of the rows that `offsets` describes."""
+
+    def __init__(self, g: OnnxBuilder, offsets: Value, rows: Value) -> None:
+        self._g, self._rows = g, g.dim(rows, 0)
+        self.count = g.sub(g.dim(offsets, 0), 1)
+        common = _common_length(g, offsets)
+        self.is_dense = common is not None
+        if common is None:
+            covers = g.apply("equal", g.gather(offsets, g.ints([-1])), self._rows)
+            offsets = g.emit(Require("offsets end at the last row"), offsets, covers)
+        self._starts = g.narrow(offsets, 0, 0, -1)
+        self.lengths = g.sub(g.narrow(offsets, 0, 1), self._starts)
+        self.steps = common or g.reduce("max", g.ints([1, self.lengths]), keepdims=True)
+
+    def going(self, step: Value) -> Value:
+        """[sequences, 1]: which have this step."""
+        return self._g.unsqueeze(self._g.apply("less", step, self.lengths), [1])
+
+    def pad(self, x: Value, filler: float = 0) -> Value:
+        g, row_shape = self._g, self._g.narrow(self._g.shape(x), 0, 1)
+        if self.is_dense:
+            return g.move_axis(g.reshape(x, [self.count, self.steps, row_shape], False), 0, 1)
+        step = g.unsqueeze(g.arange(self.steps), [1])
+        indices = g.where(
+            g.apply("less", step, self.lengths), g.add(self._starts, step), self._rows
+        )
+        return g.gather(g.concat([x, g.full([1, row_shape], filler, x.dtype)], 0), indices)
+
+    def pack(self, x: Value) -> Value:
+        g = self._g
+        shape = [g.mul(self.count, self.steps), g.narrow(g.shape(x), 0, 2)]
+        rows = g.reshape(g.move_axis(x, 0, 1), shape, False)
+        if self.is_dense:
+            return rows
+        present = g.apply("less", g.arange(self.steps), g.unsqueeze(self.lengths, [1]))
+        return g.gather(rows, g.flatten(g.emit(NonZero(), g.flatten(present))), wraps=False)
