@@ -50,24 +50,26 @@ class Campaign:
         self.name, self.seconds = name, seconds
         self.start = time.monotonic()
         self.outcomes = Counter()
-        self.kinds = set()
+        self.faults, self.kinds = 0, set()
 
     def try_input(self, data):
         signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_FOR_AN_INPUT)
         try:
             TARGETS[self.name].run(data)
             self.outcomes["accepted"] += 1
-        except oarlock.OarlockError:
+        except oarlock.OarlockError as error:
             self.outcomes["refused"] += 1
+            if isinstance(error.__context__, MemoryError):  # only the cap stopped it
+                self._keep(data, error.__context__)
         except (Exception, Hang) as error:
-            self.outcomes["faults"] += 1
             self._keep(data, error)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         if time.monotonic() - self.start > self.seconds:
-            print(f"{self.name}: {self.outcomes.total()} inputs, {dict(self.outcomes)}", flush=True)
+            print(f"{self.name}: {dict(self.outcomes)}, {self.faults} faults", flush=True)
             os._exit(bool(self.kinds))  # libFuzzer never returns
 
     def _keep(self, data, error):
+        self.faults += 1
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((f for f in reversed(frames) if "oarlock" in f.filename), frames[-1])
         kind = f"{self.name}-{type(error).__name__}-{Path(frame.filename).stem}-{frame.lineno}"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from differential.replay import recordings
+from differential.replay import feed, recordings
+from oarlock import Model
 from oarlock.formats import read_model
 from oarlock.formats.program import DTYPES, VariableAttribute
 from oarlock.lower.driver import lower
@@ -77,18 +78,18 @@ def archive_seeds():
 
 @cache
 def programs():
-    return [read_model(r.program, r.weights or None) for r in recordings().values()]
+    return [(read_model(r.program, r.weights or None), r.samples[0]) for r in recordings().values()]
 
 
 def run_program(data):
-    """The first four bytes pick a model, and each further four seed one change to it."""
-    original = programs()[int.from_bytes(data[:4], "little") % len(programs())]
+    """The first four bytes pick a model, and each further four seed one change. Then it runs."""
+    original, sample = programs()[int.from_bytes(data[:4], "little") % len(programs())]
     program = replace(original, block=copy_of(original.block), weights=dict(original.weights))
     program.inputs = list(original.inputs)
     for start in range(4, min(len(data), 20), 4):
         dice = random.Random(zlib.crc32(data[start : start + 4]))
         dice.choice(CHANGES)(program, dice.choice(list(program.block.walk()) or [None]), dice)
-    lower(program)
+    Model(program).compile("reference").run(feed(sample), timeout=1)
 
 
 def program_seeds():

@@ -23,3 +23,17 @@ class OperandError(OarlockError):
 
 class LimitError(OarlockError):
     """A model or a run goes past a limit on size, memory or time."""
+
+
+# What Python raises when a file's attribute or operand has a type, length or value that no writer
+# would give it.
+_SIGNS_OF_NONSENSE = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
+NAMED_ERRORS = (OarlockError, *_SIGNS_OF_NONSENSE)
+
+
+def error_at(place: str, error: Exception) -> OarlockError:
+    """One of `NAMED_ERRORS` as an OarlockError that says where in the model it arose."""
+    if isinstance(error, OarlockError):
+        return type(error)(f"{place}: {error}")
+    detail = f"{type(error).__name__}: {str(error)[:200]}"
+    return ModelError(f"{place}: its attributes or operands make no sense ({detail})")

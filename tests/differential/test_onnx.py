@@ -46,6 +46,8 @@ def test_onnx_agrees_with_paddle(name, opset):
     recording = recordings()[name]
     if recording.options.get("random") or name.endswith(("randperm", "uniform_diagonal")):
         opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random ops.
+    if name.startswith(("quantize", "lite_int8")):
+        opset = min(opset, 20)  # From 21 on, its optimiser breaks an int8 pair before a Reshape.
     refusal = pytest.raises(UnsupportedError, match="ONNX")
     with nullcontext() if recording.options.get("onnx", True) else refusal:
         replay(recording, lambda model: onnx_runner(model, opset), check_lod=False)

@@ -1,7 +1,7 @@
 """Turns a recorded Paddle model into a `.nb` file with Paddle Lite's own converter.
 
 A case asks for this with an option such as `lite="2.14 arm fp16"`: the release, the targets, then
-any of `fp16`, `int8` or `int16` (quantised weights), `sparse`, `protobuf` and `run`. The outputs
+any of `fp16`, `int8` or `int16` (quantised weights), `protobuf` and `run`. The outputs
 stay those that Paddle gave for the source model, since only x86 files can be run here; with `run`
 they are Lite's own. Release 2.14 is the Python in $LITE214_PYTHON, and so on for 2.6, 2.7, 2.12.
 """
@@ -24,7 +24,42 @@ def lite_case(build, inputs, conversions, on="1.8", **options) -> None:
         case(name, build, *inputs, on=on, lite=words, **options)
 
 
+def lite_op(name, meaning, slots, conversion, **attrs) -> None:
+    """A case of an op that Paddle lacks. `meaning` builds the same in Paddle, to be replaced."""
+    names = {
+        slot: ("w" if spec.is_weight else "x") + str(position)
+        for position, (slot, spec) in enumerate(slots.items())
+    }
+    case(
+        name,
+        meaning,
+        *slots.values(),
+        on="2.6",
+        lite=conversion,
+        becomes=[name, names, attrs],
+    )
+
+
+def _with_only_op(program: bytes, op_type: str, names: dict, attrs: dict) -> bytes:
+    from paddle.base.core import ProgramDesc
+
+    description = ProgramDesc(program)
+    block = description.block(0)
+    feeds = sum(block.op(index).type() == "feed" for index in range(block.op_size()))
+    block._remove_op(feeds, block.op_size() - 1)
+    result, operation = block.op(feeds).input("X"), block._insert_op(feeds)
+    operation.set_type(op_type)
+    operation.set_output("Out", result)
+    for slot, name in names.items():
+        operation.set_input(slot, [name])
+    for name, value in attrs.items():
+        (operation._set_bool_attr if isinstance(value, bool) else operation._set_attr)(name, value)
+    return description.serialize_to_string()
+
+
 def convert(recording: archive.Recording) -> archive.Recording:
+    if "becomes" in recording.options:
+        recording.program = _with_only_op(recording.program, *recording.options.pop("becomes"))
     release = recording.options["lite"].split()[0]
     python = os.environ[f"LITE{release.replace('.', '')}_PYTHON"]
     with tempfile.TemporaryDirectory() as folder:
@@ -55,8 +90,6 @@ def _convert_here() -> None:
     for bits in {"int8", "int16"} & set(flags):
         opt.set_quant_model(True)
         opt.set_quant_type(f"QUANT_{bits.upper()}")
-    if "sparse" in flags:
-        opt.set_sparse_model(True)
     opt.run()
 
     if "protobuf" in flags:
@@ -71,6 +104,7 @@ def _convert_here() -> None:
         for sample in recording.samples:
             _run(lite, sample)
     Path("recording").write_bytes(archive.dumps({"": recording}))
+    os._exit(0)  # some releases crash while they shut down
 
 
 def _run(lite, sample: archive.Sample) -> None:
@@ -80,7 +114,8 @@ def _run(lite, sample: archive.Sample) -> None:
     for name, tensor in sample.inputs.items():
         handle = predictor.get_input_by_name(name)
         handle.from_numpy(tensor.array.copy())
-        handle.set_lod(tensor.lod)
+        if tensor.lod:
+            handle.set_lod(tensor.lod)
     predictor.run()
     handles = map(predictor.get_output, range(len(predictor.get_output_names())))
     sample.outputs = [archive.Tensor(handle.numpy().copy(), handle.lod()) for handle in handles]

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op, RegionOp
 from oarlock.core.types import TensorType, differ
-from oarlock.errors import LimitError, OperandError
+from oarlock.errors import NAMED_ERRORS, LimitError, OperandError, error_at
 
 # Sees each node after it has run, with its operands and results.
 Observer = Callable[[Node, Sequence[Any], Sequence[Any]], None]
@@ -56,8 +56,8 @@ def evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
     ]
     try:
         return compute(node.op, operands, infer(node.op, types))
-    except OperandError as error:
-        raise OperandError(f"{node.describe()}: {error}") from None
+    except NAMED_ERRORS as error:
+        raise error_at(node.describe(), error) from error
 
 
 class Interpreter:

@@ -9,7 +9,7 @@ from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import INT64, Shape, TensorType
-from oarlock.errors import ModelError, OarlockError, UnsupportedError
+from oarlock.errors import NAMED_ERRORS, ModelError, UnsupportedError, error_at
 from oarlock.formats.program import Operation, Port, Program
 from oarlock.lower.aliases import find_aliases
 from oarlock.lower.array_forms import lower_array_form
@@ -90,8 +90,8 @@ def lower_block(scope: Scope, g: Builder) -> None:
         g.origin = origin = f"{operation.type} ({written})"
         try:
             _lower_operation(operation, scope, g)
-        except OarlockError as error:
-            raise type(error)(f"{origin}: {error}") from None
+        except NAMED_ERRORS as error:
+            raise error_at(origin, error) from error
     g.origin = outer_origin
 
 

@@ -135,13 +135,14 @@ def tagger(words, extra):
     return layers.sequence_pool(hidden, "sum") + layers.fc(extra, 2)
 
 
-def loop(x, count):
+def loop(x):
+    count = layers.reduce_mean(x)
     index, state = layers.fill_constant([1], "float32", 0), layers.scale(x, 2.0)
     going = layers.less_than(index, count)
     with layers.While(going).block():
         layers.assign(layers.fc(state, 3, act="tanh"), state)
         layers.less_than(layers.increment(index), count, cond=going)
-    return state
+    return layers.tanh(state)
 
 
 def quantisable(x, ids):
@@ -162,6 +163,10 @@ def scalars(x):
     return [x.sum(), x.mean(), x.reshape([-1])[2], x.reshape([paddle.shape(x)[1], -1])]
 
 
+def old_scalars(x):
+    return [layers.reduce_sum(x), layers.reduce_mean(x, [0, 1]), layers.reshape(x, [-1])[2]]
+
+
 ROWS_OF_FIVE = f32((3, 1), 5, low=-20, high=20)
 WORDS = i64(ROWS, 1, lod=[[[2, 3]], [[1, 4]]])
 EVERYWHERE = [*PHONES, "2.14 x86"]
@@ -176,10 +181,11 @@ lite_case(scales, [PICTURE, PICTURE], PHONES)
 lite_case(rewrites, [PICTURE], PHONES)
 lite_case(network, [PICTURES], ["2.6 arm", "2.7 arm", "2.6 opencl"])
 lite_case(tagger, [WORDS, f32(2, 3)], ["2.6 arm", "2.7 arm", "2.12 arm"])
-lite_case(loop, [f32(2, 3), given([3], [0])], ["2.6 arm", "2.12 arm", "2.14 opencl,arm"])
+lite_case(loop, [given([[1, 4.5, 2]], [[0, -1, 0]])], ["2.6 arm", "2.12 arm", "2.14 opencl,arm"])
 # The outputs are those of the float weights, which 16 bits hold to 1 part in 65,534.
 lite_case(
     quantisable, [PICTURES, i64(3, 1)], ["2.14 arm int16", "2.12 opencl,arm int16"], tolerance=1e-4
 )
 lite_case(with_weights, [PICTURE, weight(f32(3, 4, 1, 1))], ["2.14 huawei_kirin_npu,arm"], on="2.6")
 lite_case(scalars, [f32((2, 1), 3)], ["2.14 x86 run"], on="2.6")
+lite_case(old_scalars, [f32((2, 1), 3)], ["2.12 x86 run", "2.14 x86 run"])

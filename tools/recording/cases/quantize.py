@@ -21,7 +21,9 @@ def zeros(count):
 
 
 def both_roundings(name, op_type, slots, outputs, **attrs):
-    raw(name, op_type, slots, outputs, on="1.8 2.6", **attrs)
+    raw(name, op_type, slots, outputs, **attrs)
+    # Paddle 1.8 rounds a tie by where it falls in a vector register, so it gets none.
+    raw(f"{name}-no-ties", op_type, {**slots, "X": X}, outputs, on="1.8", **attrs)
     raw(f"{name}-to-even", op_type, slots, outputs, round_type=0, **attrs)
 
 
@@ -147,7 +149,9 @@ def in_pir(x, edges, bound, three, zero, zeros, codes, table):
         ops.fake_dequantize_max_abs(x, bound, 127),
         ops.fake_channel_wise_dequantize_max_abs(x, [three, bound], [8, 8], 0, 1),
         ops.quantize_linear(edges, bound, zero, *state, -1, 8, -8, 7, 0, True, False)[0],
-        ops.dequantize_linear(whole, three, zeros, *state, 1, 8, -128, 127, 0, True, False)[0],
+        whole,
+        # Paddle 3.3 runs the quantising kernel for this op, so only an observer can be recorded.
+        ops.dequantize_linear(x, three, zeros, *state, 1, 8, -128, 127, 0, True, True)[0],
         ops.dequantize_abs_max(codes, bound, 127),
         ops.dequantize_log(codes, table),
     ]

@@ -30,8 +30,8 @@ def _check_bound(x: TensorType, bound: TensorType, axis: int | None) -> None:
         raise OperandError(f"expected {wanted} of {x}, got {bound}")
 
 
-def _aligned(bound: Array, x: Array, axis: int | None) -> Array:
-    return bound if axis is None else bound.reshape(-1, *[1] * (x.ndim - 1 - axis))
+def aligned(bound: Array, rank: int, axis: int | None) -> Array:
+    return bound if axis is None else bound.reshape(-1, *[1] * (rank - 1 - axis))
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,22 @@ class Quantize(Op):
         return TensorType(self.dtype, x.dims)
 
     def compute(self, x: Array, bound: Array) -> Array:
-        real = x.dtype.type
-        nudge = real(BOUND_NUDGE if self.ties_to_even else np.inf)
-        inverse = real(1) / np.where(bound <= TINY_BOUND, bound + nudge, bound)
-        scaled = x * _aligned(real(self.levels) * inverse, x, self.axis)
-        held = np.clip(np.nan_to_num(scaled), real(self.low), real(self.high))
+        scaled = x * aligned(self.factor(bound), x.ndim, self.axis)
+        held = np.asarray(np.clip(np.nan_to_num(scaled), self.low, self.high), x.dtype)
         if self.ties_to_even:
             return np.asarray(np.rint(held), self.dtype)
-        # Adding a whole half would carry the largest number below a tie over it.
-        almost_half = np.nextafter(real(0.5), real(0))
-        return np.asarray(held + np.copysign(almost_half, held)).astype(self.dtype)
+        return np.asarray(held + np.copysign(self.almost_half(x.dtype), held)).astype(self.dtype)
+
+    def factor(self, bound: Array) -> Array:
+        real = bound.dtype.type
+        nudge = real(BOUND_NUDGE if self.ties_to_even else np.inf)
+        inverse = real(1) / np.where(bound <= TINY_BOUND, bound + nudge, bound)
+        return np.asarray(real(self.levels) * inverse)
+
+    @staticmethod
+    def almost_half(dtype: DType) -> Array:
+        """Adding a whole half would carry the largest number below a tie over it."""
+        return np.asarray(np.nextafter(dtype.type(0.5), dtype.type(0)))
 
 
 @dataclass(frozen=True)
@@ -81,5 +87,5 @@ class Dequantize(Op):
         return TensorType(check_dtypes(bound, kinds="f"), q.dims)
 
     def compute(self, q: Array, bound: Array) -> Array:
-        real = q.astype(bound.dtype) * _aligned(bound, q, self.axis)
+        real = q.astype(bound.dtype) * aligned(bound, q.ndim, self.axis)
         return np.asarray(real / bound.dtype.type(self.levels))

@@ -10,8 +10,8 @@ from oarlock.core.types import FLOAT32
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
 
-# ONNX rounds ties to even. Two units in the last place turn a tie into its outer neighbour.
-_PAST_A_TIE = 1 + 2.0**-22
+# ONNX rounds ties to even. One unit in the last place turns a tie into its outer neighbour.
+_PAST_A_TIE = 1 + 2.0**-23
 
 
 def _aligned(g: OnnxBuilder, step: Value, x: Value, axis: int | None) -> Value:

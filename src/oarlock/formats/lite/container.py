@@ -102,11 +102,13 @@ def _declare_where_shared(program: Program) -> None:
     """Give Lite's one flat scope the meaning of Paddle's nested ones.
 
     Lite declares a name again in every block that uses it, and gives one name to unrelated tensors
-    to save memory. So a name is local only where no other block has it, and has no known type.
+    to save memory. So a name is local only where no other block has it, and keeps its dims only
+    where one op writes it. Dims below rank 2 go too: Lite blurs unknown, 0-D and [1].
     """
     root = program.block
     blocks = [root, *(block for operation in root.walk() for block in operation.blocks)]
-    kinds = {name: v.kind for block in blocks for name, v in block.variables.items()}
+    declared = {name: v for block in blocks for name, v in block.variables.items()}
+    writers = Counter(n for op in root.walk() for names in op.outputs.values() for n in names)
     used = [_names_used(block) for block in blocks]
     used[0].update(dict.fromkeys(port.name for port in program.inputs + program.outputs))
     users = Counter(name for names in used for name in names)
@@ -115,7 +117,9 @@ def _declare_where_shared(program: Program) -> None:
     for block, names in zip(blocks, used):
         for name in names:
             owner = block if users[name] == 1 else root
-            owner.variables[name] = Variable(name, kinds.get(name, "tensor"), lod_level=None)
+            old = declared.get(name) or Variable(name)
+            dims = old.dims if writers[name] == 1 and len(old.dims or ()) > 1 else None
+            owner.variables[name] = Variable(name, old.kind, None, dims, None)
 
 
 def _names_used(block: Block) -> dict[str, None]:

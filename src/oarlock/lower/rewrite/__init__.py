@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from oarlock.errors import OarlockError
+from oarlock.errors import NAMED_ERRORS, error_at
 from oarlock.formats.program import Block, Operation, Program
 from oarlock.lower.rewrite import fusions, habits, integers
 from oarlock.lower.rewrite.chain import Chain
@@ -53,8 +53,8 @@ def _rewrite(block: Block, program: Program, steps: tuple[Step, ...]) -> Block:
         try:
             for step in steps:
                 step(chain)
-        except OarlockError as error:
+        except NAMED_ERRORS as error:
             written = next((name for names in operation.outputs.values() for name in names), "")
-            raise type(error)(f"{operation.type} ({written}): {error}") from None
+            raise error_at(f"{operation.type} ({written})", error) from error
         rewritten.operations += chain.operations
     return rewritten

@@ -66,6 +66,12 @@ class Chain:
         inputs = {slot: between, **others}
         self.operations.append(Operation(op_type, inputs, {"Out": result}, attrs or {}))
 
+    def declare_result(self, dims: tuple[int, ...]) -> None:
+        """Declare the op's result under a name of its own, since Lite reuses names."""
+        self.then("assign")
+        (name,) = self.operations[-1].inputs["X"]
+        self._block.variables[name] = Variable(name, dims=dims, lod_level=None)
+
     def _new_name(self, stem: str, op_type: str) -> str:
         variables = self._block.variables
         name = f"{stem}/{op_type}"

@@ -18,6 +18,8 @@ def keep_habits(chain: Chain) -> None:
     head = chain.head
     if head.type in _COMPARISONS and _drops_columns(chain.program):
         head.attrs["drops_column"] = True
+    elif head.type in ("slice", "strided_slice") and head.attrs.get("decrease_axis"):
+        chain.declare_result((1,))  # if no axis is left, even in releases that have 0-D tensors
     elif head.type == "write_back":  # an assignment whose target is listed as an input
         holder = "LoDTensorArray" if chain.take("tensor_array_copy", False) else "LoDTensor"
         head.type, head.outputs = "assign", {"Out": chain.take_operand(f"Dst_{holder}")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.quantize import Dequantize, Quantize
+from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT32, check_axis
 from oarlock.errors import ModelError
 from oarlock.lower.driver import lower_block
@@ -61,15 +62,13 @@ def accelerator_block(op: PaddleOp, g: Builder) -> dict[str, list[Tensor]]:
 
 
 @lowers("negative", any_rank=True)
-def negative(op: PaddleOp, g: Builder) -> Tensor:
-    x = op.tensor("x")
-    return Tensor(g.apply("neg", x.value), x.lod)
+def negative(op: PaddleOp, g: Builder) -> Value:
+    return g.apply("neg", op.input("x"))
 
 
 @lowers("relu_clipped", any_rank=True)
-def clipped_relu(op: PaddleOp, g: Builder) -> Tensor:
-    x = op.tensor("x")
-    return Tensor(g.apply("clip", x.value, parameters=(0, op.attr("relu_clipped_coef"))), x.lod)
+def clipped_relu(op: PaddleOp, g: Builder) -> Value:
+    return g.apply("clip", op.input("x"), parameters=(0, op.attr("relu_clipped_coef")))
 
 
 @lowers("axpy")
@@ -77,3 +76,17 @@ def scale_channels_and_add(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     scale = g.reshape(op.input("scale"), [g.dim(x, 0), g.dim(x, 1), *[1] * (x.rank - 2)])
     return g.add(g.mul(x, scale), op.input("bias"))
+
+
+@lowers("search_fc", "search_seq_fc")
+def rows_through_dense(op: PaddleOp, g: Builder) -> Tensor:
+    x = op.tensor("x")
+    y, bias = g.matmul(x.value, g.transpose(op.input("w"), [1, 0])), op.optional("b")
+    lod = x.lod if op.type == "search_seq_fc" else ()
+    return Tensor(y if bias is None else g.add(y, g.flatten(bias)), lod)
+
+
+@lowers("search_seq_softmax")
+def softmax_of_rows(op: PaddleOp, g: Builder) -> Tensor:
+    x = op.tensor("x")
+    return Tensor(g.emit(Softmax(check_axis(-1, x.value.rank), False), x.value), x.lod)
