@@ -40,7 +40,7 @@ def bar_chart(rows: Sequence[Row]) -> str:
     height = y + 34
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" '
-        f'font-family="Helvetica, Arial, sans-serif" fill="#222">\n'
+        f'height="{height}" font-family="Helvetica, Arial, sans-serif" fill="#222">\n'
         f'<rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>\n'
         + "\n".join(parts)
         + "\n</svg>\n"

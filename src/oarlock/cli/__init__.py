@@ -24,6 +24,7 @@ COMMANDS = [
     "paddle2onnx",
     "exec",
     "ops",
+    "compare",
 ]
 
 

@@ -1,0 +1,1 @@
+"""An engine beside the reference engine, layer by layer."""

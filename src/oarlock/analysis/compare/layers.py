@@ -1,0 +1,197 @@
+"""Measure each layer of an engine against the reference engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oarlock.analysis.compare.probes import Reading, attach_probe
+from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.interpreter import Interpreter
+from oarlock.core.types import Array
+from oarlock.engines import Options, create_engine
+from oarlock.engines.zynqmp import ZynqEngine
+from oarlock.engines.zynqmp.tensor import on_host
+from oarlock.errors import OperandError
+from oarlock.lower.driver import lower
+from oarlock.model import Model
+
+FLOAT16_MAX = 65504.0
+FLOAT32_TOLERANCE = 1e-3
+INT8_TOLERANCE = 0.25
+_TINY = 1e-30
+
+
+@dataclass
+class Layer:
+    """Over several samples, each figure is the worst of them."""
+
+    name: str
+    ops: list[str]
+    place: str
+    shape: tuple[int, ...] = ()
+    error: float | None = 0.0  # relative L2, or the share of integers that differ; None if faulty
+    low: float | None = None  # the range of the reference's finite values
+    high: float | None = None
+    beyond_float16: bool = False  # the reference has finite values here that float16 cannot hold
+    overflow: bool = False  # the engine turned finite values into infinities here
+    fault: str | None = None  # a difference that no figure measures
+    warnings: list[str] = field(default_factory=list)
+
+    def problem(self, tolerance: float) -> str | None:
+        if self.overflow:
+            return "float16 overflow"
+        if self.error is not None and self.error > tolerance:
+            return f"error {self.error:.3g}, above {tolerance:g}"
+        return self.fault
+
+    def measure(self, got: Array, expected: Array) -> None:
+        self.shape = expected.shape
+        if bounds := _finite_range(expected):
+            self.low = bounds[0] if self.low is None else min(self.low, bounds[0])
+            self.high = bounds[1] if self.high is None else max(self.high, bounds[1])
+        self.beyond_float16 |= _is_beyond_float16(expected)
+        self.fault = self.fault or _fault(got, expected)
+        self.error = None if self.fault else max(self.error or 0.0, _error(got, expected))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    engine: str
+    samples: int
+    tolerance: float
+    layers: list[Layer]
+    outputs: list[Layer]  # from an ordinary run, since reading layers can change how they are run
+
+    @property
+    def first_wrong(self) -> Layer | None:
+        layers = (*self.layers, *self.outputs)
+        return next((layer for layer in layers if layer.problem(self.tolerance)), None)
+
+    def verdict(self) -> list[str]:
+        wrong = self.first_wrong
+        if wrong is None:
+            return [f"No layer is further than {self.tolerance:g} from the reference engine."]
+        lines = [f"First layer that goes wrong: {_title(wrong)}: {wrong.problem(self.tolerance)}."]
+        overflowing = next((layer for layer in self.layers if layer.overflow), wrong)
+        if overflowing is not wrong:
+            lines.append(f"First float16 overflow: {_title(overflowing)}.")
+        return lines
+
+    def warnings(self) -> dict[str, list[str]]:
+        """The layers that each warning applies to."""
+        found: dict[str, list[str]] = {}
+        for layer in self.layers:
+            for warning in layer.warnings:
+                found.setdefault(warning, []).append(layer.name)
+        return found
+
+
+def compare(
+    model: Model,
+    samples: Iterable[Mapping[str, Any]],
+    engine: str,
+    threads: int | None = None,
+    tolerance: float | None = None,
+) -> Comparison:
+    options = Options(threads)
+    plain = model.compile("reference")
+    expected_graph, probed_graph = (lower(model._program).graph for _ in range(2))
+    twins = dict(zip(_results_of(probed_graph), _results_of(expected_graph)))
+    probe = attach_probe(engine, probed_graph, options)
+    ordinary = create_engine(engine, lower(model._program).graph, options)
+    reference = Interpreter(expected_graph)
+    layers: dict[Value, Layer] = {}
+    outputs = [Layer(info.name, ["output"], engine) for info in model.outputs]
+    count = 0
+    for sample in samples:
+        count += 1
+        inputs = plain._engine_inputs(sample)
+        try:
+            readings = probe(inputs)
+        except OperandError:
+            plain.run(sample)  # If the input is at fault, this says how.
+            raise
+        expected = _measure_layers(reference, inputs, readings, twins, layers)
+        # The emulator's warnings are in the layers already.
+        quiet = isinstance(ordinary, ZynqEngine) and ordinary.trace(inputs, lambda step: None)
+        for layer, got, wanted in zip(outputs, quiet or ordinary.run(inputs), expected):
+            layer.measure(np.asarray(got), np.asarray(wanted))
+    if tolerance is None:
+        tolerance = INT8_TOLERANCE if engine == "zynqmp" else FLOAT32_TOLERANCE
+    return Comparison(engine, count, tolerance, list(layers.values()), outputs)
+
+
+def _results_of(graph: Graph) -> list[Value]:
+    return [value for node in graph.nodes for value in node.outputs]
+
+
+def _measure_layers(
+    reference: Interpreter,
+    inputs: Sequence[Array],
+    readings: Sequence[Reading],
+    twins: Mapping[Value, Value],
+    layers: dict[Value, Layer],
+) -> list[Any]:
+    """Update `layers` while the reference runs, and return its outputs."""
+    read = {twins[reading.value]: reading for reading in readings}
+    owners: dict[Value, Layer] = {}
+    for value, reading in read.items():
+        origins = dict.fromkeys(node.describe() for node in reading.nodes)
+        ops = [origin.partition(" ")[0] for origin in origins]
+        name = value.name or reading.nodes[-1].describe()
+        layer = layers.setdefault(value, Layer(name, ops, reading.place))
+        layer.overflow |= reading.overflow
+        layer.warnings = list(dict.fromkeys(layer.warnings + reading.warnings))
+        owners |= {twins[node.output]: layer for node in reading.nodes[:-1] if node.output.name}
+
+    def observe(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> None:
+        for value, result in zip(node.outputs, results):
+            if value in read:
+                layers[value].measure(np.asarray(on_host(read[value].result)), result)
+            elif value in owners and not value.type.is_list:
+                owners[value].beyond_float16 |= _is_beyond_float16(result)
+
+    return reference.run(inputs, observe)
+
+
+def _title(layer: Layer) -> str:
+    return f"{layer.name} ({'+'.join(layer.ops)})"
+
+
+def _finite_range(values: Array) -> tuple[float, float] | None:
+    finite = values[np.isfinite(values)]
+    finite = np.abs(finite) if values.dtype.kind == "c" else finite
+    return (float(finite.min()), float(finite.max())) if finite.size else None
+
+
+def _is_beyond_float16(values: Array) -> bool:
+    bounds = _finite_range(values) if values.dtype.kind == "f" else None
+    return bounds is not None and max(map(abs, bounds)) > FLOAT16_MAX
+
+
+def _fault(got: Array, expected: Array) -> str | None:
+    if got.shape != expected.shape:
+        return f"shape {list(got.shape)}, expected {list(expected.shape)}"
+    if got.dtype != expected.dtype:
+        return f"dtype {got.dtype}, expected {expected.dtype}"
+    special = ~(np.isfinite(got) & np.isfinite(expected))
+    if special.any() and not np.array_equal(got[special], expected[special], equal_nan=True):
+        return "NaN or infinity"
+    return None
+
+
+def _error(got: Array, expected: Array) -> float:
+    if expected.dtype.kind not in "fc":
+        return float(np.mean(got != expected)) if expected.size else 0.0
+    finite = np.isfinite(expected)
+    wide = np.result_type(expected, np.float64)
+    got, expected = got[finite].astype(wide), expected[finite].astype(wide)
+    # Scaling first keeps the squares of large float64 values finite.
+    unit = max(np.abs(expected).max(initial=_TINY), np.abs(got).max(initial=_TINY))
+    got, expected = got / unit, expected / unit
+    size = np.linalg.norm(expected) or np.linalg.norm(got) or 1
+    return float(np.linalg.norm(got - expected) / size)

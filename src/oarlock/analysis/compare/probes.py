@@ -1,0 +1,113 @@
+"""Get an engine to show the tensors between its layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.types import Array
+from oarlock.engines import Options, create_engine
+from oarlock.engines.zynqmp import ZynqEngine
+from oarlock.engines.zynqmp.engine import Step
+from oarlock.passes.rewrite import count_uses
+
+
+@dataclass
+class Reading:
+    """What an engine made of one value."""
+
+    value: Value
+    nodes: Sequence[Node]  # those that ran as one to give it
+    result: Any
+    place: str
+    overflow: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+
+Probe = Callable[[Sequence[Array]], list[Reading]]
+
+
+def attach_probe(engine: str, graph: Graph, options: Options) -> Probe:
+    """Readings name the values and nodes that `graph` has now, though the engine rewrites it."""
+    return _trace(graph) if engine == "zynqmp" else _tap(engine, graph, options)
+
+
+def _trace(graph: Graph) -> Probe:
+    outermost = set(graph.nodes)
+    engine = ZynqEngine(graph)
+
+    def probe(inputs: Sequence[Array]) -> list[Reading]:
+        readings: list[Reading] = []
+        places: dict[str, None] = {}
+        warnings: dict[str, None] = {}
+        overflow = False
+
+        def watch(step: Step) -> None:
+            # A branch or a loop is reported as a whole, with all that happened inside it.
+            nonlocal overflow
+            places[step.place] = None
+            warnings.update(dict.fromkeys(step.hazards))
+            overflow |= step.overflow
+            last = step.nodes[-1]
+            if last not in outermost:
+                return
+            place = ", ".join(places)
+            for value, result in zip(last.outputs, step.results):
+                if (value.name or place != "cpu") and not value.type.is_list:
+                    readings.append(
+                        Reading(value, step.nodes, result, place, overflow, [*warnings])
+                    )
+            places.clear()
+            warnings.clear()
+            overflow = False
+
+        engine.trace(inputs, watch)
+        return readings
+
+    return probe
+
+
+def _tap(name: str, graph: Graph, options: Options) -> Probe:
+    layers = _layers(graph)
+    graph.outputs = list(layers)
+    engine = create_engine(name, graph, options)
+
+    def probe(inputs: Sequence[Array]) -> list[Reading]:
+        results = engine.run(inputs)
+        profile = getattr(engine, "profile", None)
+        kernels = {step.name: step.kernel for step in profile(inputs)} if profile else {}
+        readings = []
+        for (value, nodes), result in zip(layers.items(), results):
+            keys = dict.fromkeys(key for n in nodes for key in (n.origin, n.outputs[0].name))
+            used = dict.fromkeys(kernels[key] for key in keys if key in kernels)
+            place = f"{name} {', '.join(used)}" if used else name
+            readings.append(Reading(value, nodes, result, place))
+        return readings
+
+    return probe
+
+
+def _layers(graph: Graph) -> dict[Value, list[Node]]:
+    """The values to read, each with its nodes.
+
+    An elementwise op joins the layer before it: making its operand an output would keep the
+    engine from fusing the two, and a fault in the fused kernel from showing.
+    """
+    uses = count_uses(graph)
+    chains: dict[Value, list[Node]] = {}
+    for node in graph.nodes:
+        first = next((value for value in node.inputs if value in chains), None)
+        chain: list[Node] = []
+        if first and uses[first] == 1 and (isinstance(node.op, Elementwise) or not first.name):
+            chain = chains.pop(first)
+        chain.append(node)
+        for index, value in enumerate(node.outputs):
+            chains[value] = list(chain) if index else chain
+    return {
+        value: chain
+        for value, chain in chains.items()
+        if value.name and uses[value] and value.type.dims is not None and not value.type.is_list
+    }
