@@ -4,7 +4,7 @@ import hashlib
 import platform
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,7 +33,7 @@ from oarlock.pipeline.job import Job
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.plan import can_draw, can_mask, plan_stages
 from oarlock.pipeline.saving import PictureFolder, ResultFile, as_json, result_file
-from oarlock.pipeline.sources import Sample, find_samples
+from oarlock.pipeline.sources import Samples, find_samples
 
 
 def _option(metavar: str, purpose: str, *names: str) -> Any:
@@ -91,7 +91,7 @@ def command(
     first = load(model, params)
     written = [path for path in (output, draw, masks) if path]
     samples = find_samples(inputs, [info.name for info in first.inputs], written)
-    pictures = [sample for sample in samples if sample.is_picture]
+    pictures = samples.where(lambda sample: sample.is_picture)
     if then and len(pictures) < len(samples):
         raise InputError("--then reads pictures, but some inputs are arrays")
     stages = plan_stages(first, load(then) if then else None, choices, bool(pictures))
@@ -107,7 +107,7 @@ def command(
     job = Job(stages, engine, threads, draw is not None)
     file = None
     if output is not None:
-        one_file = bool(samples[0].names) or [sample.label for sample in samples] == inputs[:1]
+        one_file = bool(samples.names) or samples.paths == inputs[:1]
         file = result_file(output, job.fingerprint(), several=not one_file)
     left = file.resume(samples) if file and resume else samples
     with _mapper(job, scheduler, output) as mapper:
@@ -130,7 +130,7 @@ def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractCon
 
 def _deliver(
     mapper: Mapper,
-    samples: Sequence[Sample],
+    samples: Samples,
     total: int,
     folders: dict[str, PictureFolder],
     file: ResultFile | None,

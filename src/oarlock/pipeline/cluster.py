@@ -18,6 +18,7 @@ from oarlock.pipeline.local import Mapper
 from oarlock.pipeline.sources import Sample
 
 try:
+    import dask.config
     import distributed
     from distributed.comm.core import CommClosedError
 except ImportError:
@@ -29,6 +30,8 @@ _TASK_BYTES = 2 << 20
 _TASKS_PER_THREAD = 3
 _RECOUNT_SECONDS = 5
 _WAIT_FOR_WORKER_SECONDS = 60
+# For debugging, a client keeps its last thousand messages, and ours hold pictures.
+_CLIENT_SETTINGS = {"distributed.admin.low-level-log-length": 0}
 
 _Batch = list[tuple[Sample, list[bytes] | Result]]  # a Result stands for an unreadable file
 
@@ -97,15 +100,18 @@ def _results(client: Any, plugin: str, samples: Iterable[Sample]) -> Iterator[Re
         yield from pending.popleft().result()
 
 
+def _connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+
 @contextmanager
 def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
     """A job takes the place of any that a killed run left on the workers under the same `name`."""
-    try:
-        client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     plugin = f"oarlock-{name}"
-    with client:
+    with dask.config.set(_CLIENT_SETTINGS), _connect(address) as client:
         try:
             client.wait_for_workers(1, _WAIT_FOR_WORKER_SECONDS)
             client.register_plugin(_JobOnWorker(job), name=plugin)

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +15,7 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.job import Result
-from oarlock.pipeline.sources import Sample
+from oarlock.pipeline.sources import Sample, Samples
 
 
 def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
@@ -34,21 +34,21 @@ class ResultFile:
 
     def __init__(self, path: Path, fingerprint: str) -> None:
         self.path, self._fingerprint = path, fingerprint
-        self._done: set[str] = set()
         self._kept_bytes = 0
         self._stream: BinaryIO | None = None
 
-    def resume(self, samples: Sequence[Sample]) -> list[Sample]:
+    def resume(self, samples: Samples) -> Samples:
         """Keep the whole records that the file has, and return the samples that it lacks."""
+        done = set()
         try:
             for record in self._saved():
                 if record["job"] != self._fingerprint:
                     raise InputError(f"{self.path} was written with another model or other options")
-                self._done.add(os.path.abspath(record["input"]))
+                done.add(os.path.abspath(record["input"]))
         except (ValueError, KeyError, TypeError, zipfile.BadZipFile):
             raise InputError(f"{self.path} is damaged, or `oarlock run` did not write it") from None
-        left = [sample for sample in samples if os.path.abspath(sample.label) not in self._done]
-        if self._done and len(left) == len(samples):
+        left = samples.where(lambda sample: os.path.abspath(sample.label) not in done)
+        if done and len(left) == len(samples):
             raise InputError(f"{self.path} holds results, but none for these inputs")
         return left
 
@@ -184,8 +184,8 @@ def result_file(path: Path, fingerprint: str, several: bool) -> ResultFile:
 class PictureFolder:
     """Holds a PNG file for each sample, laid out as the samples are."""
 
-    def __init__(self, folder: Path, samples: Sequence[Sample]) -> None:
-        sources = {os.path.abspath(sample.paths[0]) for sample in samples}
+    def __init__(self, folder: Path, samples: Samples) -> None:
+        sources = list(map(os.path.abspath, samples.paths))
         self._folder = folder
         self._root = os.path.commonpath([os.path.dirname(source) for source in sources])
         targets = {os.path.realpath(self._path(source)) for source in sources}

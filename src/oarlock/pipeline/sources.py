@@ -7,7 +7,7 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,9 +49,29 @@ class Sample:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
+@dataclass(frozen=True)
+class Samples:
+    """A run's samples. Only their paths are held, since there may be millions."""
+
+    paths: list[str]
+    names: tuple[str, ...] = ()  # if given, the paths make up one sample
+
+    def __len__(self) -> int:
+        return 1 if self.names else len(self.paths)
+
+    def __iter__(self) -> Iterator[Sample]:
+        if self.names:
+            return iter([Sample(tuple(self.paths), self.names)])
+        return (Sample((path,)) for path in self.paths)
+
+    def where(self, wanted: Callable[[Sample], bool]) -> Samples:
+        paths = [path for sample in self if wanted(sample) for path in sample.paths]
+        return Samples(paths, self.names if paths else ())
+
+
 def find_samples(
     arguments: Sequence[str], input_names: Sequence[str], written: Sequence[Path] = ()
-) -> list[Sample]:
+) -> Samples:
     """Expand files, folders, globs and NAME=FILE pairs, passing over what the run itself writes."""
     pairs = [text.partition("=") for text in arguments]
     named = [(name, path) for name, _, path in pairs if path and name in input_names]
@@ -59,18 +79,19 @@ def find_samples(
         if len(dict(named)) < len(arguments):
             raise InputError(f"give each of {', '.join(input_names)} once, as NAME=FILE")
         names, paths = zip(*named)
-        return [Sample(paths, names)]
+        return Samples(list(paths), names)
     avoided = {os.path.abspath(path) for path in written}
-    found: dict[str, str] = {}
+    found: list[str] = []
     for argument in arguments:
         matches = list(_expand(argument, avoided))
         if not matches:
             raise InputError(f"found no pictures or arrays in {argument}")
-        for path in matches:
-            found.setdefault(os.path.abspath(path), path)
-    if clash := avoided.intersection(found):
-        raise InputError(f"{found[clash.pop()]} is an input, so results cannot be written to it")
-    return [Sample((path,)) for path in found.values()]
+        found += matches
+    if clash := avoided.intersection(map(os.path.abspath, found)):
+        raise InputError(f"{clash.pop()} is an input, so results cannot be written to it")
+    if len(arguments) > 1 or not os.path.isdir(arguments[0]):  # one folder repeats nothing
+        found = list({os.path.abspath(path): path for path in found}.values())
+    return Samples(found)
 
 
 def _expand(argument: str, avoided: set[str]) -> Iterator[str]:
