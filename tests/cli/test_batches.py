@@ -79,8 +79,7 @@ def test_resume_after_a_torn_write(oarlock, echo, monkeypatch, output, cut):
 def test_resume_after_a_real_kill(oarlock, echo):
     paths = numbered(250)
     arguments = ["run", echo, "in", "-o", "out.jsonl", *OPTIONS]
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([sys.executable, "-m", "oarlock", *map(str, arguments)], env=env) as job:
+    with subprocess.Popen([sys.executable, "-m", "oarlock", *map(str, arguments)]) as job:
         while job.poll() is None and not (
             os.path.exists("out.jsonl") and os.stat("out.jsonl").st_size
         ):
@@ -89,6 +88,14 @@ def test_resume_after_a_real_kill(oarlock, echo):
     assert os.path.getsize("out.jsonl")
     oarlock(*arguments, "--resume")
     assert saved_levels("out.jsonl") == [(path, i) for i, path in enumerate(paths)]
+
+
+def test_names_survive_a_c_locale(echo, monkeypatch):
+    monkeypatch.chdir(echo)
+    path = toys.picture(os.path.join("图 片", "猫.png"))
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "oarlock", "run", echo, "图 片", *map(str, OPTIONS)]
+    assert json.loads(subprocess.check_output([*command, "--json"], env=env))["input"] == path
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.npz"])

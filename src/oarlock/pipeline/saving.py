@@ -169,7 +169,7 @@ class Npz(ResultFile):
 
 
 def _zip_name(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return name.encode(errors="backslashreplace").decode()
 
 
 def result_file(path: Path, fingerprint: str, several: bool) -> ResultFile:

@@ -36,7 +36,9 @@ class Sample:
 
     @property
     def label(self) -> str:
-        return " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
+        text = " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
+        # Under a C locale, a name in UTF-8 arrives as escaped bytes.
+        return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
     @property
     def is_picture(self) -> bool:
