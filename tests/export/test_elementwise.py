@@ -42,6 +42,11 @@ def test_large_integers_stay_exact(function, opset):
     agree(lambda g, x, y: g.apply(function, x, y), x[:, None], x, opset=opset)
 
 
+def test_floor_division_does_not_overflow():
+    x = np.int32([-(2**31), 2**31 - 1, -(2**31) + 1])
+    agree(lambda g, x, y: g.apply("floor_div", x, y), x[:, None], np.int32([3, -3, 7]))
+
+
 @pytest.mark.parametrize("function", ["expm1", "log1p"])
 def test_small_arguments_keep_their_digits(function):
     x = np.float32([1e-10, -3e-8, 2e-5, -1e-3])

@@ -1,6 +1,5 @@
 """Windows, resampling and slices, over seeded draws of their settings."""
 
-import os
 import random
 
 import numpy as np
@@ -14,7 +13,7 @@ from oarlock.core.ops.slicing import END, Pad, SetSlice, Slice
 from oarlock.core.types import TensorType
 from oarlock.errors import OperandError
 
-DRAWS = int(os.environ.get("OARLOCK_TEST_DRAWS", "60"))
+DRAWS = 100
 
 
 def draws(test):

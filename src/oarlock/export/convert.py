@@ -11,7 +11,7 @@ from oarlock.core.graph import Graph
 from oarlock.core.types import Shape
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.export.builder import OnnxBuilder
-from oarlock.export.fusions import fuse
+from oarlock.export.fusions import fuse, widen_lone_weights
 from oarlock.export.half import to_half
 from oarlock.export.proto import to_proto
 from oarlock.export.registry import LOWEST_OPSET
@@ -57,6 +57,7 @@ def export_graph(
             dims[index] = (None,) * len(declared)
     tidy(g.graph)
     fuse(g.graph)
+    widen_lone_weights(g.graph)
     if fp16:
         to_half(g.graph, g.opset)
     tidy(g.graph)

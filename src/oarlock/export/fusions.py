@@ -1,12 +1,13 @@
-"""Joins mapped nodes into the larger ONNX ops that runtimes have kernels for."""
+"""Joins mapped nodes into the larger ops that runtimes have, and parts those they join badly."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from oarlock.core.graph import Graph, Node, Value, constant
-from oarlock.core.types import FLOAT32, Array
+from oarlock.core.types import FLOAT32, Array, TensorType
 from oarlock.export.builder import OnnxOp
+from oarlock.export.proto import element_type
 from oarlock.passes.rewrite import count_uses
 
 
@@ -20,6 +21,39 @@ def fuse(graph: Graph) -> None:
             source = x.producer
             if source and uses[x] == 1 and other.constant is not None:
                 _ = _into_gemm(node, source, other) or _into_layer_norm(node, source, other)
+
+
+def widen_lone_weights(graph: Graph) -> None:
+    """Spells out the DequantizeLinear of a matrix that multiplies float data.
+
+    Given that pair, ONNX Runtime rounds the data to 8 bits too, which the model never asked for.
+    """
+    lone = set()
+    for node in graph.walk():
+        if node.op.name in ("MatMul", "Gemm"):
+            data, matrix = (x.producer and x.producer.op.name for x in node.inputs[:2])
+            if matrix == "DequantizeLinear" != data:
+                lone.add(node.inputs[1].producer)
+    for part in (graph, *(region for node in graph.walk() for region in node.regions)):
+        nodes, part.nodes = part.nodes, []
+        for node in nodes:
+            if node in lone:
+                part.nodes += _as_cast_and_product(node)
+            part.nodes.append(node)
+
+
+def _as_cast_and_product(node: Node) -> list[Node]:
+    """Turns the node into the product, and gives the cast that goes before it."""
+    assert isinstance(node.op, OnnxOp)
+    integers, step = node.inputs[:2]
+    if integers.constant is None or step.constant is None:
+        return []
+    axis = dict(node.op.attributes).get("axis", integers.rank - 1)
+    cast = Node(OnnxOp("Cast", (("to", element_type(FLOAT32)),)), [integers], [])
+    cast.outputs.append(Value(TensorType(FLOAT32, integers.shape), producer=cast))
+    steps = step.constant.reshape(-1, *[1] * (integers.rank - 1 - axis))
+    node.op, node.inputs = OnnxOp("Mul"), [cast.output, constant(steps, step.name)]
+    return [cast]
 
 
 def _as_trailing(array: Array, dims: tuple[int, ...], rank: int) -> Array | None:

@@ -94,14 +94,20 @@ def _mod(g: OnnxBuilder, x: Value, y: Value) -> Value:
     if x.dtype.kind != "f":
         return g.onnx("Mod", x, y)
     rest = g.apply("fmod", x, y)
-    opposed = g.apply("less", g.mul(rest, g.apply("sign", y)), 0)
-    return g.where(opposed, g.add(rest, y), rest)
+    return g.where(_opposed(g, rest, y), g.add(rest, y), rest)
+
+
+def _opposed(g: OnnxBuilder, rest: Value, divisor: Value) -> Value:
+    return g.apply("less", g.mul(rest, g.apply("sign", divisor)), 0)
 
 
 def _floor_div(g: OnnxBuilder, x: Value, y: Value) -> Value:
+    if x.dtype.kind == "u":
+        return g.div(x, y)
+    if x.dtype.kind == "i":
+        rounded_up = _opposed(g, g.apply("fmod", x, y), y)
+        return g.sub(g.div(x, y), g.cast(rounded_up, x.dtype))
     quotient = g.div(g.sub(x, g.apply("mod", x, y)), y)
-    if x.dtype.kind != "f":
-        return quotient
     return g.where(g.apply("equal", y, 0), g.div(x, y), g.apply("round", quotient))
 
 

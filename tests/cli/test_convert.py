@@ -1,0 +1,169 @@
+"""`oarlock convert` and `oarlock paddle2onnx`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from cli.toys import SHAPES, save_model, scale
+from oarlock.core.ops.reduction import Softmax
+from oarlock.engines import Options
+from oarlock.engines.onnxruntime import Session
+from oarlock.export.registry import Mapper, mappers
+
+OLD_FLAGS = ("paddle2onnx", "-m", SHAPES, "-mf", "inference.json", "-pf", "inference.pdiparams")
+
+
+def ports(side):
+    return {
+        port.name: [d.dim_param or d.dim_value for d in port.type.tensor_type.shape.dim]
+        for port in side
+    }
+
+
+def run(path, *arrays):
+    return Session(Path(path), Options(threads=1)).run(arrays)
+
+
+@pytest.fixture
+def chain(tmp_path):
+    """total = 2x + extra, and its running sum, which needs opset 11."""
+    ops = [
+        scale("x", "doubled", 2.0),
+        ("elementwise_add", {"X": "doubled", "Y": "extra"}, "total", {"axis": -1}),
+        ("cumsum", {"X": "total"}, "running", {"axis": 0}),
+    ]
+    outputs = {"total": [-1], "running": [-1]}
+    return save_model(tmp_path / "chain", {"x": [-1], "extra": [-1]}, ops, outputs)
+
+
+def test_writes_a_clean_verified_file(oarlock):
+    said = oarlock("convert", SHAPES, "-o", "new/m.onnx").out
+    assert "\nverified: largest relative error" in said
+    graph = onnx.load("new/m.onnx").graph
+    assert ports(graph.input) == {"x": ["x_dim0", 3, "x_dim2", "x_dim3"]}
+    assert not {"Identity", "Constant", "BatchNormalization"} & {n.op_type for n in graph.node}
+    assert os.listdir("new") == ["m.onnx"]
+
+
+def test_another_process_writes_the_same_bytes(oarlock):
+    oarlock("convert", SHAPES, "-o", "a.onnx", "--no-verify")
+    command = [sys.executable, "-m", "oarlock", "convert", SHAPES, "-o", "b.onnx", "--no-verify"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
+    assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
+
+
+def test_shapes_names_and_float16(oarlock):
+    flags = ["--input-shape", "x=1,3,32,-1", "--output-names", "scores", "--fp16"]
+    oarlock("convert", SHAPES, "-o", "m.onnx", *flags)
+    graph = onnx.load("m.onnx").graph
+    assert ports(graph.input) == {"x": [1, 3, 32, "x_dim3"]}
+    assert list(ports(graph.output)) == ["scores"]
+    assert {t.data_type for t in graph.initializer if len(t.dims) == 4} == {
+        onnx.TensorProto.FLOAT16
+    }
+    assert run("m.onnx", np.ones((1, 3, 32, 40), "float32"))[0].dtype == np.float32
+
+
+def test_cutting_drops_what_follows_even_if_unsupported(oarlock, tmp_path):
+    ops = [scale("x", "doubled", 2.0), ("mystery", {"X": "doubled", "Y": "extra"}, "y", {})]
+    model = save_model(tmp_path / "m", {"x": [-1], "extra": [-1]}, ops, {"y": [-1]})
+    oarlock("convert", model, "-o", "m.onnx", "--outputs", "doubled")
+    assert list(ports(onnx.load("m.onnx").graph.input)) == ["x"]
+    assert run("m.onnx", np.float32([1, 5]))[0].tolist() == [2, 10]
+
+
+def test_a_low_opset_is_raised_with_a_note(oarlock, chain):
+    assert "cumsum needs 11" in oarlock("convert", chain, "-o", "m.onnx", "--opset", 9).err
+    assert onnx.load("m.onnx").opset_import[0].version == 11
+
+
+def test_verifies_on_given_input(oarlock, chain):
+    np.savez("in.npz", x=np.float32([1, 2, 3]), extra=np.float32([1]))
+    said = oarlock("convert", chain, "-o", "m.onnx", "--input", "in.npz").out
+    assert "on the given input x=[3], extra=[1]" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--opset", 9, "--strict-opset"], "opset 9 is too low: cumsum needs 11"),
+        (["--opset", 3], "the opset must be from 7"),
+        (["--input-shape", "x=2,3"], "has rank 1"),
+        (["--input-shape", "z=2"], "fits no input"),
+        (["--input-shape", "x=2", "--input-shape", "extra=3"], "do not broadcast"),
+        (["--outputs", "double"], "did you mean 'doubled'"),
+        (["--output-names", "a"], "a name for each of the outputs"),
+        (["--output-names", "a,a"], "'a' would belong to two"),
+        (["--output-names", "total=x"], "'x' would belong to two"),
+        (["--output-names", "sum=a"], "no output 'sum'"),
+    ],
+)
+def test_a_failure_leaves_the_earlier_file(oarlock, chain, flags, complaint):
+    Path("m.onnx").write_text("earlier")
+    assert complaint in oarlock("convert", chain, "-o", "m.onnx", *flags, status=1).err
+    assert Path("m.onnx").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["chain", "m.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        (lambda op, g, x: g.onnx("Sigmoid", x), "disagrees with the original"),
+        (lambda op, g, x: g.onnx("Gather", x, g.ints([9]), axis=0), "fails on generated input"),
+        (lambda op, g, x: g.onnx("Flatten", x, axis=7), "checker refuses"),
+    ],
+)
+def test_a_wrong_conversion_is_never_written(oarlock, monkeypatch, mistake, complaint):
+    monkeypatch.setitem(mappers(), Softmax, Mapper(mistake, 7))
+    assert complaint in oarlock("convert", SHAPES, "-o", "m.onnx", status=1).err
+    assert os.listdir() == []
+
+
+def test_says_when_it_could_not_verify(oarlock, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    said = oarlock("convert", SHAPES, "-o", "m.onnx").out
+    assert "not verified: not run, because onnxruntime is not installed" in said
+
+
+def test_large_weights_go_beside_the_model(oarlock, monkeypatch):
+    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    assert "\nverified" in oarlock(*OLD_FLAGS, "-s", "m.onnx", "--external_filename", "w.bin").out
+    assert sorted(os.listdir()) == ["m.onnx", "w.bin"]
+    assert os.path.getsize("m.onnx") < os.path.getsize("w.bin") / 5
+    assert run("m.onnx", np.ones((1, 3, 32, 32), "float32"))[0].sum() == pytest.approx(1)
+
+
+def test_takes_the_flags_of_every_paddle2onnx(oarlock):
+    flags = {
+        "--save_file": "m.onnx",
+        "--opset_version": 11,
+        "--enable_onnx_checker": "True",
+        "--enable_dev_version": "False",
+        "--enable_auto_update_opset": "False",
+        "--deploy_backend": "onnxruntime",
+        "--optimize_tool": "None",
+        "--custom_ops": "{'absent': 'Absent'}",
+        "--input_shape_dict": "{'x': [2, 3, -1, 48]}",
+        "--output_names": "['scores']",
+    }
+    oarlock(*OLD_FLAGS, *(word for pair in flags.items() for word in pair))
+    model = onnx.load("m.onnx")
+    assert model.opset_import[0].version == 11
+    assert ports(model.graph.input) == {"x": [2, 3, "x_dim2", 48]}
+    assert list(ports(model.graph.output)) == ["scores"]
+
+
+def test_flags_are_never_run_as_code(oarlock):
+    outcome = oarlock(*OLD_FLAGS, "-s", "m.onnx", "-isd", "open('made', 'w') and {}", status=1)
+    assert "Python literal" in outcome.err
+    assert os.listdir() == []
+
+
+def test_custom_ops_are_refused(oarlock, chain):
+    flags = ["-m", chain, "-s", "m.onnx", "--custom_ops", "{'cumsum': 'Mine'}"]
+    assert "['cumsum']" in oarlock("paddle2onnx", *flags, status=1).err
