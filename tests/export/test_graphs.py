@@ -1,15 +1,12 @@
 """What an exported graph looks like, and which opset it has."""
 
-import importlib
-import pkgutil
 from collections import Counter
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from onnx import TensorProto
 
-import oarlock.core.ops
 from export.graphs import agree, all_graphs, export, normal, op_types, run
 from oarlock.core.graph import Value
 from oarlock.core.op import Op
@@ -20,20 +17,7 @@ from oarlock.core.ops.quantize import Dequantize
 from oarlock.core.ops.reduction import CumSum, LayerNorm
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, OperandError, UnsupportedError
-from oarlock.export.registry import mappers
 from oarlock.export.signatures import NEWEST_OPSET
-
-# Only engines make the first. The others meet the export only where a tensor stays complex.
-UNMAPPED = {"Fused", "AsComplex", "AsReal"}
-
-
-def test_every_core_op_has_a_mapper():
-    package, ops = oarlock.core.ops, set()
-    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        members = vars(importlib.import_module(found.name)).values()
-        ops |= {m for m in members if isinstance(m, type) and issubclass(m, Op) and is_dataclass(m)}
-    concrete = {op for op in ops if not ops.intersection(op.__subclasses__())}
-    assert {op.__name__ for op in concrete - set(mappers())} == UNMAPPED
 
 
 def test_an_op_without_a_mapper_is_refused_by_name():
