@@ -31,7 +31,6 @@ _PLAIN_ATTRIBUTES = {
     "1.a_dtype": str, "1.a_layout": str,
 }  # fmt: skip
 _NON_FINITE = {"NaN": math.nan, "INF": math.inf, "-INF": -math.inf}
-_NEVER_SAVED = "__non_persistable"
 _FLOAT32 = struct.Struct("f")
 _WRONG_STRUCTURE = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
 
@@ -124,7 +123,7 @@ class _Reader:
         is_input = op["#"] in ("1.data", "1.feed")
         if is_input and not any(_attributes(op.get("OA", ())).get("persistable", ())):
             self._inputs.append(Port(name, variable))
-        elif not name.endswith(_NEVER_SAVED):
+        else:
             variable = replace(variable, persistable=True)
             self._stored.append(variable)
         block.variables[name] = self._values[result["%"]] = variable

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ _OTHER_MODEL = "Are these the weights of another model?"
 
 
 def read_weights(files: ModelFiles, stored: Sequence[Variable]) -> dict[str, NDArray[Any]]:
+    # Paddle 3's jit.save leaves out a recurrent layer's dropout state; its static export keeps it.
+    usual = [variable for variable in stored if not variable.name.endswith("__non_persistable")]
+    try:
+        return _read_all(files, usual)
+    except ModelError:
+        if len(usual) < len(stored):
+            with suppress(ModelError):
+                return _read_all(files, stored)
+        raise
+
+
+def _read_all(files: ModelFiles, stored: Sequence[Variable]) -> dict[str, NDArray[Any]]:
     # A joined file names nothing: its records follow the order of the names' code points.
     variables = [variable for _, variable in sorted({v.name: v for v in stored}.items())]
     joined = files.joined_weights()
