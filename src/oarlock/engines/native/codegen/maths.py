@@ -1,0 +1,197 @@
+"""The core's elementwise functions, on vectors, with no calls into a maths library."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oarlock.core.op import Op
+from oarlock.core.ops.elementwise import Cast, Elementwise, Where
+from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType
+from oarlock.engines.native.codegen.terms import Term, element_type
+
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # the first is exact in few bits
+_ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which then sits in the low bits
+# Least-squares fit of (exp(r) - 1 - r) / r² for |r| <= ln(2) / 2, highest power first.
+_EXP = (0.00833383511, 0.0418990385, 0.166668873, 0.499991392)
+# Abramowitz and Stegun 7.1.26: erfc(x) = t * polynomial(t) * exp(-x²), within 1.5e-7.
+_ERFC, _ERFC_RATE = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592), 0.3275911
+
+
+def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total.fma(x, coefficient)
+    return total
+
+
+def exp(x: Term) -> Term:
+    x = x.at_least(-104).at_most(89)
+    shifted = x.fma(1 / math.log(2), _ROUNDER)
+    n = shifted - _ROUNDER
+    r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
+    mantissa = _polynomial(r, (*_EXP, 1, 1))
+    if x.code.target.has_masks:
+        name = "llvm.x86.avx512.mask.scalef.ps.512"
+        return x.code.call(name, "float", x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
+    # In two halves, so that results at both ends of the float range come out right.
+    power = shifted.convert("bitcast", "i32") - int(np.float32(_ROUNDER).view(np.int32))
+    half = power >> 1
+    for part in (half, power - half):
+        mantissa *= ((part + 127) << 23).convert("bitcast", "float")
+    return mantissa
+
+
+def log(x: Term) -> Term:
+    tiny = x < 2.0**-126
+    bits = tiny.select(x * 2.0**24, x).convert("bitcast", "i32")
+    power = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
+    mantissa = (bits - (power << 23)).convert("bitcast", "float")
+    s = (mantissa - 1) / (mantissa + 1)
+    series = s * _polynomial(s * s, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2))
+    n = tiny.select(power - 24, power).convert("sitofp", "float")
+    result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def sigmoid(x: Term) -> Term:
+    return 1 / (exp(-x) + 1)
+
+
+def tanh(x: Term) -> Term:
+    size = x.intrinsic("fabs")
+    series = x * _polynomial(x * x, (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1))
+    return (size < 0.3).select(series, (1 - 2 / (exp(size * 2) + 1)).intrinsic("copysign", x))
+
+
+def _erfc(size: Term, scale: float = 1) -> Term:
+    t = 1 / size.fma(_ERFC_RATE, 1)
+    return t * _polynomial(t, [scale * c for c in _ERFC]) * exp(-size * size)
+
+
+def _erf(x: Term) -> Term:
+    size = x.intrinsic("fabs")
+    terms = [2 / math.sqrt(math.pi) / n for n in (-1320, 216, -42, 10, -3, 1)]
+    far = (1 - _erfc(size)).intrinsic("copysign", x)
+    return (size < 0.5).select(x * _polynomial(x * x, terms), far)
+
+
+def _gelu(x: Term) -> Term:
+    tail = _erfc(x.intrinsic("fabs") * math.sqrt(0.5), 0.5)
+    return x * (x < 0).select(tail, 1 - tail)
+
+
+def _gelu_tanh(x: Term) -> Term:
+    rate = 2 * math.sqrt(2 / math.pi)
+    return x * sigmoid(x * (x * x).fma(0.044715 * rate, rate))
+
+
+def _nan_wins(x: Term, y: Term, result: Term) -> Term:
+    return y.differs(y).select(y, result) if x.element == "float" else result
+
+
+def maximum(x: Term, y: Term) -> Term:
+    return _nan_wins(x, y, x.at_least(y))
+
+
+def minimum(x: Term, y: Term) -> Term:
+    return _nan_wins(x, y, x.at_most(y))
+
+
+def _hard_sigmoid(x: Term, slope: float, offset: float) -> Term:
+    return x.fma(slope, offset).at_least(0).at_most(1)
+
+
+def _leaky(x: Term, slope: Term | float) -> Term:
+    return (x < 0).select(x * slope, x)
+
+
+Emitter = Callable[..., Term]
+
+_ON_FLOATS: dict[str, Emitter] = {
+    "div": Term.__truediv__,
+    "is_nan": lambda x: x.differs(x),
+    "is_inf": lambda x: x.intrinsic("fabs").equals(math.inf),
+    "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"),
+    "round": lambda x: x.intrinsic("rint"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "exp": exp,
+    "log": log,
+    "tanh": tanh,
+    "erf": _erf,
+    "sigmoid": sigmoid,
+    "leaky_relu": _leaky,
+    "prelu": _leaky,
+    "clip": lambda x, low, high: x.at_least(low).at_most(high),
+    "hard_sigmoid": _hard_sigmoid,
+    "hard_swish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
+    "gelu": _gelu,
+    "gelu_tanh": _gelu_tanh,
+}
+_ON_NUMBERS: dict[str, Emitter] = {
+    "add": Term.__add__,
+    "sub": Term.__sub__,
+    "mul": Term.__mul__,
+    "max": maximum,
+    "min": minimum,
+    "neg": Term.__neg__,
+    "abs": lambda x: x.intrinsic("fabs") if x.element == "float" else x.at_least(-x),
+    "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
+    "relu": lambda x: x.at_least(0),
+    "less": Term.__lt__,
+    "less_equal": Term.__le__,
+    "greater": Term.__gt__,
+    "greater_equal": Term.__ge__,
+}
+_ON_ALL: dict[str, Emitter] = {
+    "equal": Term.equals,
+    "not_equal": Term.differs,
+    "and": Term.__and__,
+    "or": Term.__or__,
+    "xor": Term.__xor__,
+    "not": lambda x: x ^ -1,
+}
+FLOAT_FUNCTIONS = _ON_ALL | _ON_NUMBERS | _ON_FLOATS
+_BY_DTYPE = {
+    FLOAT32: FLOAT_FUNCTIONS,
+    INT32: _ON_ALL | _ON_NUMBERS,
+    INT64: _ON_ALL | _ON_NUMBERS,
+    BOOL: _ON_ALL,
+}
+
+
+def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
+    match op:
+        case Elementwise(function):
+            return function in _BY_DTYPE.get(dtypes[0], ())
+        case Cast(dtype):
+            return dtype in _BY_DTYPE and dtypes[0] in _BY_DTYPE
+        case Where():
+            return dtypes[1] in _BY_DTYPE
+    return False
+
+
+def emit(op: Op, operands: Sequence[Term]) -> Term:
+    """A bool is an i1 here, and a byte in memory."""
+    if isinstance(op, Elementwise):
+        return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
+    if isinstance(op, Cast):
+        return _cast(operands[0], "i1" if op.dtype == BOOL else element_type(op.dtype))
+    return operands[0].select(*operands[1:])
+
+
+def _cast(x: Term, element: str) -> Term:
+    if element == x.element:
+        return x
+    if element == "i1":
+        return x.differs(0)
+    if x.element == "float":
+        # LLVM leaves a float that does not fit undefined; `freeze` makes it some number.
+        return x.code.new(element, x.lanes, f"freeze {x.convert('fptosi', element)}")
+    if x.element == "i1":
+        return x.convert("uitofp" if element == "float" else "zext", element)
+    return x.convert({"float": "sitofp", "i64": "sext", "i32": "trunc"}[element], element)

@@ -1,0 +1,1 @@
+"""For one set of input shapes: where each tensor lies, and which kernel calls to make."""

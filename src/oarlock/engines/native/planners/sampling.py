@@ -1,0 +1,73 @@
+"""Pooling and resizing in one or two dimensions. The core ops supply the geometry."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
+from oarlock.core.ops.resize import Resize
+from oarlock.core.types import FLOAT32, INT64, TensorType
+from oarlock.engines.native.kernels.elementwise import elementwise
+from oarlock.engines.native.kernels.sampling import pool, resize
+from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.plan.launches import Launches
+from oarlock.engines.native.plan.views import View, channels_last
+from oarlock.engines.native.planners.base import Planner, Result, as_image, contents, plans
+
+_ONE_ROW = View.of(np.array([0, 1, 1], INT64))
+
+
+@lru_cache(maxsize=512)
+def _window_table(op: Pooling, axis: int, size: int) -> View:
+    return View.of(np.stack(op.windows(axis, size), axis=1).astype(INT64, order="C"))
+
+
+@lru_cache(maxsize=512)
+def _tap_tables(op: Resize, size: int, count: int, scale: float | None) -> tuple[View, View]:
+    indices, weights = op.taps(size, count, scale)
+    return View.of(indices.astype(INT64, order="C")), View.of(weights.astype(FLOAT32, order="C"))
+
+
+class _SamplingPlanner(Planner):
+    fuses = True
+
+    @classmethod
+    def accepts(cls, op: Pooling | Resize, operands: Sequence[TensorType]) -> bool:
+        return operands[0].dtype == FLOAT32 and operands[0].rank in (3, 4)
+
+
+def _images(p: Launches, result: Result, x: View) -> tuple[View, View, Sink]:
+    out, sink = result.sink(channels_last(len(x.shape)))
+    if len(x.shape) == 3:
+        x, sink = x.unsqueezed(2), sink.each(lambda view: view.unsqueezed(1))
+    return out, as_image(p, x), sink
+
+
+@plans(Pool, AdaptivePool)
+class PoolPlanner(_SamplingPlanner):
+    def plan(self, p: Launches, result: Result, x: View) -> View:
+        tables = [_window_table(self.op, axis, size) for axis, size in enumerate(x.shape[2:])]
+        out, image, sink = _images(p, result, x)
+        pool(p, self.op.kind, image, [_ONE_ROW, *tables][-2:], sink)
+        return out
+
+
+@plans(Resize)
+class ResizePlanner(_SamplingPlanner):
+    known = slice(1, None)
+
+    def plan(self, p: Launches, result: Result, x: View, target: View) -> View:
+        out, image, sink = _images(p, result, x)
+        if x.shape == result.shape:
+            elementwise(p, sink.fed_by(image))
+            return out
+        scales = [None, None]
+        if target.dtype == FLOAT32:
+            scales = [None, *contents(target).ravel().tolist()][-2:]
+        axes = zip(image.shape[1:3], sink.out.shape[1:3], scales)
+        tables = [table for axis in axes for table in _tap_tables(self.op, *axis)]
+        resize(p, tables[0].shape[1], image, tables, sink)
+        return out

@@ -1,0 +1,70 @@
+"""Split a graph into segments of native code and the nodes that Python runs between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.ops.fused import Fused
+from oarlock.core.ops.shape import ShapeOf
+from oarlock.engines.native.planners.base import find_planner
+
+
+class Stage(NamedTuple):
+    nodes: list[Node]
+    is_native: bool
+
+
+def shape_arithmetic(graph: Graph) -> set[Node]:
+    """The nodes that depend only on shapes and constants. A plan works them out, not a run."""
+    found: set[Node] = set()
+    for region in [graph, *(region for node in graph.walk() for region in node.regions)]:
+        own: set[Node] = set()
+        for node in region.nodes:
+            if node.regions or not node.op.deterministic:
+                continue
+            if any(value.type.is_list for value in (*node.inputs, *node.outputs)):
+                continue
+            if isinstance(node.op, ShapeOf) or all(
+                value.constant is not None or value.producer in own for value in node.inputs
+            ):
+                own.add(node)
+        found |= own
+    return found
+
+
+def known_operands(node: Node) -> list[Value] | None:
+    """The operands whose contents a plan for this node depends on; None if it has no kernels."""
+    op, inputs = node.op, node.inputs
+    if isinstance(op, Fused):
+        op, inputs = op.steps[0].op, [node.inputs[place] for place in op.steps[0].operands]
+    planner = find_planner(op, [value.type for value in inputs])
+    if planner:
+        return inputs[planner.known]
+    return [] if isinstance(node.op, Fused) else None
+
+
+def split(graph: Graph, planned: set[Node], varying: set[Value]) -> list[Stage]:
+    """Each node goes into the earliest stage that can take it, which makes the fewest segments.
+
+    `varying` holds the values that change with each turn of a loop, and grows to hold this
+    graph's. A node whose plan would depend on one runs in Python, so the loop is planned once.
+    """
+    levels: dict[Value, int] = {}  # native stages are even
+    stages: dict[int, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        reads = node.reads()
+        level = max((levels.get(value, 0) for value in reads), default=0)
+        known = [] if node in planned else known_operands(node)
+        if known is None or not varying.isdisjoint(known):
+            level |= 1
+        else:
+            computed = (v for v in known if v in levels and v.producer not in planned)
+            level = max([level, *(levels[value] + 1 for value in computed)])
+            level += level % 2
+        if node not in planned and not varying.isdisjoint(reads):
+            varying.update(node.outputs)
+        levels.update(dict.fromkeys(node.outputs, level))
+        stages[level].append(node)
+    return [Stage(stages[level], level % 2 == 0) for level in sorted(stages)]
