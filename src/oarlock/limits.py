@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from oarlock.errors import InputError, LimitError
 
@@ -43,3 +45,20 @@ NESTING = Limit("OARLOCK_MAX_NESTING", 32, "levels")
 CACHE_BYTES = Limit("OARLOCK_MAX_CACHE_BYTES", _GIB // 8, "bytes")
 ARCHIVE_BYTES = Limit("OARLOCK_MAX_ARCHIVE_BYTES", 4 * _GIB, "bytes")
 ARCHIVE_MEMBERS = Limit("OARLOCK_MAX_ARCHIVE_MEMBERS", 100_000, "members")
+
+
+@cache
+def memory() -> Limit:
+    """What one run may hold at a time: by default, all that the machine or the container has."""
+    sizes = [_GIB << 20]
+    with suppress(AttributeError, OSError, ValueError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as quota:
+            sizes.append(int(quota.read()))
+    return Limit("OARLOCK_MAX_MEMORY_BYTES", min(size for size in sizes if size > 0), "bytes")
+
+
+def check_tensor(nbytes: int, subject: str) -> None:
+    TENSOR_BYTES.check(nbytes, subject)
+    memory().check(nbytes, subject)

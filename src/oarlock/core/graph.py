@@ -35,6 +35,11 @@ class Value:
     def constant(self) -> Array | None:
         return self.type.constant
 
+    def own(self) -> None:
+        """Copy a constant that is a view, so that it does not depend on a mapped file."""
+        if self.constant is not None and not self.constant.flags.owndata:
+            self.type = TensorType.of(np.array(self.constant))
+
 
 @dataclass(eq=False, slots=True)
 class Node:
@@ -80,11 +85,9 @@ class Graph:
                 yield from region.walk()
 
     def own_constants(self) -> None:
-        """Copy the constants that are views, so that none depends on a mapped file."""
         for graph in (self, *(region for node in self.walk() for region in node.regions)):
             for value in (*graph.outputs, *(v for node in graph.nodes for v in node.inputs)):
-                if value.constant is not None and not value.constant.flags.owndata:
-                    value.type = TensorType.of(np.array(value.constant))
+                value.own()
 
     def __str__(self) -> str:
         numbers: dict[Value, int] = {}

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from oarlock import limits
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op, RegionOp
 from oarlock.core.types import TensorType, differ
 from oarlock.errors import NAMED_ERRORS, LimitError, OperandError, error_at
+
+_UNCHECKED_SIZE = 4096  # elements; reading the limits costs more than such a tensor
 
 # Sees each node after it has run, with its operands and results.
 Observer = Callable[[Node, Sequence[Any], Sequence[Any]], None]
@@ -32,6 +35,9 @@ def infer(op: Op, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
 
 def compute(op: Op, operands: Sequence[Any], types: Sequence[TensorType]) -> list[Any]:
     """The op's results, held to the `types` that its shape rule promised."""
+    for promised in types:
+        if (size := promised.size) and size > _UNCHECKED_SIZE:
+            limits.check_tensor(size * promised.dtype.itemsize, f"the result of {op.name}")
     computed = op.compute(*operands)
     results = list(computed) if len(types) > 1 else [computed]
     for index, promised in enumerate(types):

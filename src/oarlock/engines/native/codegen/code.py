@@ -84,7 +84,9 @@ class Code:
         return Mask(count, self.integers(range(self.lanes), "i32") < bounded)
 
     def prefetch(self, pointer: Pointer, level: int = 1) -> None:
-        self.call("llvm.prefetch.p0", "void", 0, pointer.address, "i32 0", f"i32 {4 - level}", "i32 1")
+        self.call(
+            "llvm.prefetch.p0", "void", 0, pointer.address, "i32 0", f"i32 {4 - level}", "i32 1"
+        )
 
     # Arguments
 

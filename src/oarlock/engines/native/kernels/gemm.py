@@ -1,6 +1,6 @@
 """The matrix product behind matmul and every dense, grouped and transposed convolution.
 
-A tile of rows × vectors stays in registers for the whole sum. Each row has its own pointer, so
+A tile of rows x vectors stays in registers for the whole sum. Each row has its own pointer, so
 rows may be the pixels of a strided window, and a tile past the end just repeats the last row.
 Sizes and strides are arguments: layers that share a tile and an epilogue share the code.
 """

@@ -65,11 +65,20 @@ def reduce_across(p: Launches, kind: str, x: View, out: View) -> None:
     sink = Sink.into(out)
     work = Work(math.prod(grid), 2 * count * ceil_div(length, p.target.lanes), pixels=count)
     arguments = [x, *x.strides[:-1], *x.shape, *sink.arguments()]
-    p.add(kind, _reduce_across(p.target, kind, sink.spec()), arguments, work, out, [x], len(grid) + 1)
+    p.add(
+        kind, _reduce_across(p.target, kind, sink.spec()), arguments, work, out, [x], len(grid) + 1
+    )
 
 
-def _rows(k: Code, spec: SinkSpec, element: str = "float") -> Iterator[tuple[Pointer, Term, Cursor]]:
-    x, strides, grid, length = k.pointer(element), k.sizes(spec.rank), k.sizes(spec.rank), k.integer()
+def _rows(
+    k: Code, spec: SinkSpec, element: str = "float"
+) -> Iterator[tuple[Pointer, Term, Cursor]]:
+    x, strides, grid, length = (
+        k.pointer(element),
+        k.sizes(spec.rank),
+        k.sizes(spec.rank),
+        k.integer(),
+    )
     sink = Cursor(k, spec)
     for outer, low, high in k.spans(grid):
         rows, start = sink.at(outer), x + dot(outer, strides)
@@ -81,7 +90,9 @@ def _across_lanes(vector: Term, combine: Combine) -> Term:
     """All the lanes combined, in every lane."""
     distance = vector.lanes // 2
     while distance:
-        vector = combine(vector, vector.shuffle(vector, [i ^ distance for i in range(vector.lanes)]))
+        vector = combine(
+            vector, vector.shuffle(vector, [i ^ distance for i in range(vector.lanes)])
+        )
         distance //= 2
     return vector
 

@@ -18,7 +18,7 @@ _BROADCAST, _ADJACENT, _STRIDED = range(3)  # how a view lies along its last axi
 
 
 class Formula:
-    """Steps number their operands: the kernel's own value if `anchored`, tensors, scalars, steps."""
+    """Operands are numbered: the kernel's own value if `anchored`, tensors, scalars, steps."""
 
     def __init__(
         self,

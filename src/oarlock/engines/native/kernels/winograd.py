@@ -1,4 +1,4 @@
-"""3×3 convolution by Winograd's minimal filtering, F(4×4, 3×3) or F(2×2, 3×3).
+"""3x3 convolution by Winograd's minimal filtering, F(4x4, 3x3) or F(2x2, 3x3).
 
 Tiles of the input are transformed, multiplied by the transformed weights at each of the tile's
 places, and transformed back. The three launches chain, so a strip of tiles stays in cache.
@@ -38,7 +38,14 @@ def _forward(d: Sequence[Term]) -> list[Term]:
         return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
     a, b = d[2].fma(-4, d[4]), d[1].fma(-4, d[3])
     c, e = d[4] - d[2], d[3] - d[1]
-    return [(d[0] - d[2]).fma(4, c), a + b, a - b, e.fma(2, c), e.fma(-2, c), e.fma(-4, d[5] - d[3])]
+    return [
+        (d[0] - d[2]).fma(4, c),
+        a + b,
+        a - b,
+        e.fma(2, c),
+        e.fma(-2, c),
+        e.fma(-4, d[5] - d[3]),
+    ]
 
 
 def _backward(m: Sequence[Term]) -> list[Term]:
@@ -74,7 +81,12 @@ class Winograd:
         tiles, places = grid[0] * grid[1] * grid[2], (step + 2) ** 2
         spread, products = (_tile_buffer(p, tiles, places, n) for n in (channels, filters))
 
-        arguments = [*image_arguments(x, self._zeros, top, left), *grid, spread, *spread.strides[:2]]
+        arguments = [
+            *image_arguments(x, self._zeros, top, left),
+            *grid,
+            spread,
+            *spread.strides[:2],
+        ]
         kernel = _spread(p.target, step, channels % lanes != 0)
         work = Work(tiles, 3 * places * ceil_div(channels, lanes), pixels=1)
         p.add("winograd in", kernel, arguments, work, spread, [spread], 1)

@@ -55,7 +55,7 @@ class Launches:
         tiled: Sequence[View] = (),
         pixel_axes: int = 0,
     ) -> None:
-        """The first `pixel_axes` of each `tiled` view count the pixels in the order of the units."""
+        """The first `pixel_axes` of each `tiled` view count pixels in the order of the units."""
         pitches: dict[Buffer, int] = {}
         for view in arguments:
             if isinstance(view, View) and not isinstance(view.buffer, Constant):

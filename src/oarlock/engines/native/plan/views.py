@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from oarlock.core.types import Array, DType
 from oarlock.engines.native.codegen.code import ABSOLUTE, ARENA
@@ -57,7 +58,9 @@ class View:
         return self.restrided([shape[i] for i in order], [strides[i] for i in order])
 
     def broadcast(self, shape: Sizes) -> View:
-        kept = [s if n == m else 0 for s, n, m in zip(self.strides[::-1], self.shape[::-1], shape[::-1])]
+        kept = [
+            s if n == m else 0 for s, n, m in zip(self.strides[::-1], self.shape[::-1], shape[::-1])
+        ]
         return self.restrided(shape, [0] * (len(shape) - len(kept)) + kept[::-1])
 
     def narrowed(self, axis: int, start: int, count: int, step: int = 1) -> View:
@@ -96,7 +99,7 @@ class View:
         """The same elements in another shape, if strides can say so."""
         strides = [0] * len(shape)
         for old, new in matching_axes(self.shape, shape):
-            for outer, inner in zip(old, old[1:]):
+            for outer, inner in pairwise(old):
                 if self.strides[outer] != self.strides[inner] * self.shape[inner]:
                     return None
             stride = self.strides[old[-1]]

@@ -42,7 +42,9 @@ def _weight(operands: Sequence[TensorType]) -> Array:
     return operands[1].constant
 
 
-def _windows(x: View, sink: Sink, steps: Sequence[int], taps: Sequence[int], gaps: Sequence[int], groups: int) -> View:
+def _windows(
+    x: View, sink: Sink, steps: Sequence[int], taps: Sequence[int], gaps: Sequence[int], groups: int
+) -> View:
     """A padded image as the left operand of a product: [batch, *space, group, *taps, depth]."""
     batch_stride, *strides, channel_stride = x.strides
     depth = x.shape[-1] // groups
@@ -83,13 +85,18 @@ class ConvPlanner(_ConvPlanner):
         self._is_pointwise = math.prod(self._window) == 1
         self._is_planar = False
         self._method: Depthwise | Winograd | Panels
-        if depth == 1 < filters == op.groups and weight.ndim == 4 and (
-            weight.shape[3] <= _WIDEST_DEPTHWISE and max(*op.strides, weight.shape[2]) < 64
+        if (
+            depth == 1 < filters == op.groups
+            and weight.ndim == 4
+            and (weight.shape[3] <= _WIDEST_DEPTHWISE and max(*op.strides, weight.shape[2]) < 64)
         ):
             self._method = Depthwise(target, op, weight)
-        elif (self._window, op.strides, op.dilations, op.groups) == ([3, 3], (1, 1), (1, 1), 1) and (
-            min(filters, depth) >= _WINOGRAD_CHANNELS
-        ):
+        elif (self._window, op.strides, op.dilations, op.groups) == (
+            [3, 3],
+            (1, 1),
+            (1, 1),
+            1,
+        ) and (min(filters, depth) >= _WINOGRAD_CHANNELS):
             self._method = Winograd(target, weight)
         else:
             is_first = op.groups == 1 and depth <= _PLANAR_CHANNELS

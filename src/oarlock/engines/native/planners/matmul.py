@@ -43,5 +43,7 @@ class MatMulPlanner(Planner):
             roomy = p.allocate((*batch, depth, panels * width))
             copy(p, b, roomy.narrowed(len(batch) + 1, 0, columns))
             b = roomy
-        view = b.restrided((*batch, 1, panels, depth, width), (*b.strides[:-2], 0, width, b.strides[-2], 1))
+        view = b.restrided(
+            (*batch, 1, panels, depth, width), (*b.strides[:-2], 0, width, b.strides[-2], 1)
+        )
         return Panels(view.broadcast((*rows, panels, depth, width)), self._tile, is_weight=False)

@@ -135,7 +135,10 @@ class PadPlanner(_MovementPlanner):
             elif self.op.mode == "edge":
                 sources = [done.narrowed(axis, edge, 1) for edge in (0, size - 1)]
             else:
-                sources = [done.narrowed(axis, before, before, -1), done.narrowed(axis, size - 2, after, -1)]
+                sources = [
+                    done.narrowed(axis, before, before, -1),
+                    done.narrowed(axis, size - 2, after, -1),
+                ]
             copy(p, sources[0], done.narrowed(axis, -before, before))
             copy(p, sources[1], done.narrowed(axis, size, after))
             done = done.narrowed(axis, -before, out.shape[axis])

@@ -43,7 +43,11 @@ class NodePlanner:
         self._tensors: list[int] = []
         self._scalars: list[int] = []
         self._formula: Formula | None = None
-        steps = node.op.steps if isinstance(node.op, Fused) else (Step(node.op, tuple(range(len(types)))),)
+        steps = (
+            node.op.steps
+            if isinstance(node.op, Fused)
+            else (Step(node.op, tuple(range(len(types)))),)
+        )
         self._first = first = steps[0]
         anchor_types = [types[place] for place in first.operands]
         self._given: list[int] = []

@@ -44,7 +44,9 @@ def _run_task(k: Code, step: Pointer, bases: Pointer, offset: Term | int, task: 
     with k.repeat(state) as again:
         launch = step + state[0]
         kernel = _as_pointer((launch + 1).get()).address
-        k.emit(f"call void {kernel.text}({(launch + 2).address}, {bases.address}, {scratch}, {task})")
+        k.emit(
+            f"call void {kernel.text}({(launch + 2).address}, {bases.address}, {scratch}, {task})"
+        )
         state[0] += launch.get()
         again.append(state[0] < step.get())
 

@@ -13,7 +13,14 @@ import numpy as np
 from oarlock import limits
 from oarlock.core.interpreter import check_deadline
 from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import ARENA, FAULT, FAULT_LIMIT, FAULT_VALUE, FIRST_EXTERNAL, SCRATCH
+from oarlock.engines.native.codegen.code import (
+    ARENA,
+    FAULT,
+    FAULT_LIMIT,
+    FAULT_VALUE,
+    FIRST_EXTERNAL,
+    SCRATCH,
+)
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.plan.plan import Fresh, Plan
 from oarlock.engines.native.plan.views import address_of
@@ -42,17 +49,20 @@ class SegmentRunner:
         self._bases = ctypes.c_int64 * (FIRST_EXTERNAL + len(segment.inputs) + len(segment.outputs))
 
     def _plan(self, arrays: Sequence[Array], describe: bool) -> Plan:
-        key = describe, *[
-            (x.shape, x.tobytes() if known else x.strides)
-            for x, known in zip(arrays, self._is_known)
-        ]
+        key = (
+            describe,
+            *[
+                (x.shape, x.tobytes() if known else x.strides)
+                for x, known in zip(arrays, self._is_known)
+            ],
+        )
         # Each of these dict operations is atomic, and a lost race only costs a second plan.
         plan = self._plans.pop(key, None)
         if plan is None:
             with np.errstate(all="ignore"):
                 plan = self._segment.plan(arrays, describe)
             fresh = (x.nbytes for x in plan.results if isinstance(x, Fresh))
-            limits.check_memory(plan.arena_bytes + sum(fresh), "the run")
+            limits.memory().check(plan.arena_bytes + sum(fresh), "the run")
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.popitem(last=False)
         self._plans[key] = plan
@@ -87,6 +97,8 @@ class SegmentRunner:
         for step in plan.steps:
             check_deadline(call.deadline)
             start = time.perf_counter()
-            run_steps(target, plan.threads, plan.address + 8 * step.start, step.length, bases, scratch)
+            run_steps(
+                target, plan.threads, plan.address + 8 * step.start, step.length, bases, scratch
+            )
             if call.observer:
                 call.observer.saw_step(self._segment, plan, step, time.perf_counter() - start)
