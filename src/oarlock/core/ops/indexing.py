@@ -64,7 +64,7 @@ def _check_elements(x: TensorType, indices: TensorType, axis: int) -> None:
 
 
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = check_indices(indices, x.shape[axis])
     return tuple(index)
 

@@ -64,7 +64,7 @@ class Slice(Op):
         return TensorType(x.dtype, _sliced_shape(x, self.axes, *bounds))
 
     def compute(self, x: Array, *bounds: Array) -> Array:
-        return x[slice_index(x.ndim, self.axes, *bounds)]
+        return np.asarray(x[slice_index(x.ndim, self.axes, *bounds)])
 
 
 @dataclass(frozen=True)

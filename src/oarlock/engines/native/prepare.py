@@ -18,10 +18,10 @@ def prepare(graph: Graph) -> None:
 
     def is_anchor(node: Node) -> bool:
         planner = planner_of(node)
-        takes_shapes = bool(planner) and planned.issuperset(
-            value.producer for value in node.inputs[planner.known] if value.constant is None
-        )
-        return takes_shapes and node not in planned and planner.fuses
+        if planner is None or not planner.fuses or node in planned:
+            return False
+        known = node.inputs[planner.known]
+        return all(value.constant is not None or value.producer in planned for value in known)
 
     fuse(graph, lambda node: node not in planned and is_elementwise(node), is_anchor)
 

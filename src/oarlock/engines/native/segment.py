@@ -81,8 +81,7 @@ class Segment:
                 value = node.inputs[index] = Value(TensorType(value.dtype, value.shape))
                 self._constants[value] = _Held(value.type, None)
             elif value not in self._constants:
-                value.own()
-                self._constants[value] = _held(value.constant)
+                self._constants[value] = _held(np.require(value.constant, requirements="O"))
 
     def plan(self, arrays: Sequence[Array], describe: bool = False) -> Plan:
         p = Launches(self._target, self._threads)

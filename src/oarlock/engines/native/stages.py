@@ -38,7 +38,8 @@ def known_operands(node: Node) -> list[Value] | None:
     """The operands whose contents a plan for this node depends on; None if it has no kernels."""
     op, inputs = node.op, node.inputs
     if isinstance(op, Fused):
-        op, inputs = op.steps[0].op, [node.inputs[place] for place in op.steps[0].operands]
+        op, places = op.steps[0]
+        inputs = [node.inputs[place] for place in places]
     planner = find_planner(op, [value.type for value in inputs])
     if planner:
         return inputs[planner.known]

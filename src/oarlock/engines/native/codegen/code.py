@@ -80,8 +80,9 @@ class Code:
         return Pointer(Term(self, "ptr", 0, name), element)
 
     def mask(self, count: Term) -> Mask:
+        """The first `count` lanes. The count may be negative, or more than there are."""
         bounded = count.at_most(self.lanes).convert("trunc", "i32").splat()
-        return Mask(count, self.integers(range(self.lanes), "i32") < bounded)
+        return Mask(self.integers(range(self.lanes), "i32") < bounded)
 
     def prefetch(self, pointer: Pointer, level: int = 1) -> None:
         self.call(

@@ -162,9 +162,8 @@ class Term:
 
 
 class Mask(NamedTuple):
-    """The first `count` lanes of a vector. The count may be negative, or more than there are."""
+    """The lanes of a vector that take part in a load or a store."""
 
-    count: Term
     bits: Term
 
 

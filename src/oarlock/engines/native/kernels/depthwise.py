@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oarlock.core.ops.conv import Conv
 from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import Code, Index
+from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.codegen.terms import Mask, Pointer, Term
@@ -63,12 +63,10 @@ class _Generator:
         self.k, self.spec = k, spec
         # With gaps between its rows, a window shares none with the one below it.
         self.rows = _ROWS if spec.dilations[0] == 1 else 1
-        self.windows = Windows(k, self._input_rows(self.rows), sorted(self._taps(_PIXELS)))
+        most = (self.rows - 1) * spec.strides[0] + spec.window[0]
+        self.windows = Windows(k, most, sorted(self._taps(_PIXELS)))
         self.weights, self.grid, self.width = k.pointer(), k.sizes(2), k.integer()
         self.sink = Cursor(k, spec.sink)
-
-    def _input_rows(self, rows: Index) -> Index:
-        return (rows - 1) * self.spec.strides[0] + self.spec.window[0]
 
     def _taps(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
         """For each input column, the (pixel, tap) pairs that use it."""
@@ -87,7 +85,8 @@ class _Generator:
                 sink = self.sink.at([image, top])
                 for x in k.range(0, self.width, _PIXELS, never_empty=True):
                     corner = image, top * stride_y, x * stride_x
-                    self.windows.aim(*corner, self._input_rows(rows), self.spec.dilations[0])
+                    lines = (rows - 1) * stride_y + self.spec.window[0]
+                    self.windows.aim(*corner, lines, self.spec.dilations[0])
                     is_short = self.width - x <= _PIXELS // 2
                     with k.when(is_short):
                         self._column(_PIXELS // 2, sink, x, rows)

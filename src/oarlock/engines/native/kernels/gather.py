@@ -5,14 +5,14 @@ from __future__ import annotations
 from oarlock.engines.native.codegen.code import FAULT, FAULT_LIMIT, FAULT_VALUE, Code
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.terms import element_type
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.views import View
 
 
 def gather(p: Launches, x: View, indices: View, out: View, wraps: bool) -> None:
     """`x` is [outer, choice, inner], `indices` [count] and `out` [outer, count, inner]."""
     (outer, choices, inner), count = x.shape, indices.shape[0]
-    arguments = [
+    arguments: Arguments = [
         *(x, *x.strides[:2], indices, indices.strides[0], out, *out.strides[:2]),
         *(outer, count, choices, inner, p.fault("index {} is out of range for {}")),
     ]

@@ -17,7 +17,7 @@ from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.codegen.terms import Pointer, Term
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.sizes import ceil_div, round_up, smaller
 from oarlock.engines.native.plan.views import View, collapse
 from oarlock.engines.native.runtime.arena import aligned_zeros
@@ -121,7 +121,7 @@ def gemm(
         *(tile, row_axes - 1, len(groups), len(taps), unroll, bool(wrap), b.is_weight, is_large),
         sink.spec(row_axes - 1),
     )
-    arguments = [
+    arguments: Arguments = [
         *(a, *a.strides[:row_axes], *group_strides, *taps, *tap_strides, *wrap),
         *(right, *(() if b.is_weight else right.strides[: row_axes - 1]), *right.strides[-3:-1]),
         *(shares, *grid, *groups, panels, all_panels, columns, depth),

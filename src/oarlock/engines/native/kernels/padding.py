@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from oarlock.engines.native.codegen.code import Code, dot
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.kernels.elementwise import packed
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.views import View
 
 
@@ -20,7 +20,7 @@ def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]], fill: int = 0)
         x = packed(p, x)
     run, inner = out.strides[rank - 1], out.strides[rank]
     start = pads[rank][0] * inner
-    arguments = [
+    arguments: Arguments = [
         *(x, *x.strides[:rank], *x.shape[:rank], *(before for before, _ in pads[:rank])),
         *(out, *out.strides[:rank], *out.shape[:rank]),
         *(start, start + x.shape[rank] * inner, fill),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.engines.native.codegen.code import Code, dot
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View, collapse
 
@@ -18,7 +18,16 @@ def transpose(p: Launches, source: View, out: View, across: int) -> None:
     *outer, rows, columns = out.shape
     lanes = p.target.lanes
     blocks = ceil_div(rows, lanes)
-    arguments = [source, *source.strides[:-1], out, *out.strides, *outer, blocks, rows, columns]
+    arguments: Arguments = [
+        source,
+        *source.strides[:-1],
+        out,
+        *out.strides,
+        *outer,
+        blocks,
+        rows,
+        columns,
+    ]
     work = Work(out.size // (rows * columns) * blocks, ceil_div(columns, lanes) * lanes * 6)
     p.add("transpose", _transpose(p.target, len(outer)), arguments, work, out)
 

@@ -10,6 +10,9 @@ from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.plan.views import Buffer, Constant, Sizes, View, packed_strides
 
 
+Arguments = list[int | View]
+
+
 class Work(NamedTuple):
     """How a launch may be cut into tasks."""
 

@@ -176,7 +176,9 @@ class ConvTransposePlanner(_ConvPlanner):
         grouped = weight.reshape(op.groups, channels // op.groups, filters, *window)
         self._panels = []
         for phases in itertools.product(*self._axes):
-            part = grouped[(..., *np.ix_(*(phase.taps for phase in phases)))]
+            part = grouped
+            for axis, phase in enumerate(phases, 3):
+                part = part.take(phase.taps, axis)
             ordered = np.moveaxis(part, (1, 2), (-2, -1))
             self._panels.append(pack(target, ordered.reshape(op.groups, -1, filters)))
 
@@ -217,10 +219,10 @@ class ConvTransposePlanner(_ConvPlanner):
 
     def _plan_phases(self, p: Launches, x: View, sink: Sink) -> None:
         op, pads = self.op, []
-        for axis, phases in enumerate(self._axes):
-            lowest = min(reach - (len(taps) - 1) * op.dilations[axis] for _, taps, reach in phases)
+        for axis, along in enumerate(self._axes):
+            lowest = min(reach - (len(taps) - 1) * op.dilations[axis] for _, taps, reach in along)
             count = ceil_div(sink.out.shape[1 + axis], op.strides[axis])
-            beyond = max(reach for _, _, reach in phases) + count - x.shape[2 + axis]
+            beyond = max(reach for _, _, reach in along) + count - x.shape[2 + axis]
             pads.append((max(-lowest, 0), larger(beyond, 0)))
         image = _padded_image(p, x, pads)
         backward = [-gap for gap in op.dilations]

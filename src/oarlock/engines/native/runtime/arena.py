@@ -44,7 +44,7 @@ class Arena:
     def _map(self, nbytes: int) -> None:
         private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
         try:
-            mapping = mmap.mmap(-1, nbytes + _HUGE_PAGE, **private)  # type: ignore[arg-type]
+            mapping = mmap.mmap(-1, nbytes + _HUGE_PAGE, **private)
         except OSError as error:
             raise MemoryError(f"cannot map {nbytes:,} bytes") from error
         if nbytes > _HUGE_PAGE:
