@@ -16,10 +16,11 @@ HALF_PRECISION_TOLERANCE = 2e-3
 
 @cache
 def recordings():
-    """Every recording, by a name such as "maths-2.6-clip"."""
+    """Every recording, by a name such as "maths-2.6-clip". Custom ops are tested apart."""
     return {
         f"{path.stem}-{name}": recording
         for path in sorted(archive.FOLDER.glob("*.xz"))
+        if not path.stem.startswith("custom-")
         for name, recording in archive.read(path).items()
     }
 

@@ -222,3 +222,8 @@ case(
     on="3.3",
 )
 case("full_limits", lambda: [paddle.full([1], np.iinfo(t).max, t) for t in ("int32", "uint8")])
+case(
+    "range",
+    lambda: [paddle.range(0, 4), paddle.range(5, 0, -2), paddle.range(0, 1, 0.25)],
+    on="3.3",
+)

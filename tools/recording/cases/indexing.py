@@ -281,3 +281,13 @@ case(
     i64(2, 2, high=3),
 )
 case("getitem_tensors", lambda x, i: [x[i, i], x[..., i]], X, i64((2, 1), 2, high=3), on="3.3")
+
+
+def assigned_in_loop(x):
+    y = x * 1
+    for i in range(paddle.shape(x)[0]):
+        y[i] = y[i] * 2 + y[0]
+    return y
+
+
+case("setitem_in_loop", assigned_in_loop, ROW, to_static=True)

@@ -196,3 +196,21 @@ case(
     on="3.3",
 )
 case("solve_vectors", lambda a, b: paddle.linalg.solve(a, b), f64(2, 3, 3), f64(2, 3))
+case("slogdet_pair", lambda x: list(paddle.compat.slogdet(x)), SQUARE, on="3.3")
+case(
+    "matrix_rank_tolerances",
+    lambda x, t: [
+        paddle.linalg.matrix_rank(x, **options)
+        for options in (
+            {"tol": 1.0},
+            {"tol": t},
+            {"atol": 1.0},
+            {"rtol": 0.4},
+            {"atol": 0.1, "rtol": 0.9},
+            {"hermitian": True},
+        )
+    ],
+    f32(4, 3, 3),
+    given([1.5]),
+    on="3.3",
+)

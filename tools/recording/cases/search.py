@@ -114,3 +114,4 @@ case(
     f32(20, low=0),
     on="3.3",
 )
+case("rank_0d", lambda x: [x.kthvalue(1), paddle.mode(x), x.cummax(0)], f32())

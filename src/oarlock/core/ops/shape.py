@@ -100,6 +100,8 @@ class Reshape(Op):
             else:
                 misfit = have % given != 0
                 sizes[asked.index(-1)] = have // given
+        if misfit and copied and 0 in dims:  # Paddle takes 0 as a size if x is empty.
+            return Reshape(zero_copies=False).resolve(dims, asked)
         if misfit:
             raise OperandError(f"cannot reshape {show(dims)} to {show(asked)}")
         return tuple(sizes)

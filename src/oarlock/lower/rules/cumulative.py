@@ -70,6 +70,8 @@ def running_total(op: PaddleOp, g: Builder) -> Value:
 @lowers("cummax", "cummin", pir=["cummax(x)", "cummin(x)"], outputs=["out", "indices"])
 def running_extreme(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     x, axis = op.input("x"), op.attr("axis", -1)
+    if not x.rank:
+        return x, g.constant(0, op.dtype(default=INT64))
     best = _scan(g, x, axis, partial(g.apply, op.type.removeprefix("cum")))
     is_best = g.apply("or", g.apply("equal", x, best), g.apply("not_equal", x, x))
     places = g.where(is_best, on_axis(g, positions(g, g.dim(x, axis)), axis, x.rank), 0)

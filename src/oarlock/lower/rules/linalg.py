@@ -37,6 +37,11 @@ def log_determinant(op: PaddleOp, g: Builder) -> Value:
     return g.concat([g.unsqueeze(part, [0]) for part in parts], 0)
 
 
+@lowers(pir="slogdet_v2(x)")
+def sign_and_log_determinant(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
+    return tuple(g.emit_all(LogDeterminant(), op.input("x")))
+
+
 @lowers("matrix_power", pir="matrix_power(x)")
 def matrix_power(op: PaddleOp, g: Builder) -> Value:
     x, n = op.input("x"), op.attr("n")
@@ -137,20 +142,28 @@ def qr(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
     return tuple(g.emit_all(Qr(complete), op.input("x")))
 
 
-@lowers("matrix_rank", pir="matrix_rank(x)")
+@lowers(
+    "matrix_rank",
+    pir=[
+        "matrix_rank(x)",
+        "matrix_rank_tol(x, tol_tensor)",
+        "matrix_rank_atol_rtol(x, tol_tensor, rtol)",
+    ],
+)
 def matrix_rank(op: PaddleOp, g: Builder) -> Value:
-    x, given, tolerance = op.input("x"), op.optional("tol_tensor"), op.attr("tol", 0)
+    x, absolute, relative = op.input("x"), op.optional("tol_tensor"), op.optional("rtol")
     if op.attr("hermitian", False):
         spectrum = g.apply("abs", g.emit_all(Eigh(), x)[0])
     else:
         spectrum = g.emit_all(Svd(False), x)[1]
-    if op.attr("use_default_tol", True) and not given:
-        longer = g.cast(g.apply("max", g.dim(x, -2), g.dim(x, -1)), x.dtype)
-        noise = g.mul(longer, float(np.finfo(x.dtype).eps))
-        floor = g.mul(g.reduce("max", spectrum, [-1], keepdims=True), noise)
-    else:
-        floor = (
-            g.unsqueeze(g.cast(given, x.dtype), [-1]) if given else g.constant(tolerance, x.dtype)
-        )
-    rank = g.reduce("sum", g.cast(g.apply("greater", spectrum, floor), INT64), [-1])
-    return op.as_written(g.cast(rank, INT64 if op.is_pir else INT32))
+    floor = g.cast(absolute, x.dtype) if absolute else g.constant(op.attr("tol", 0), x.dtype)
+    longer = g.cast(g.scalar(g.apply("max", g.dim(x, -2), g.dim(x, -1))), x.dtype)
+    noise, largest = g.mul(longer, float(np.finfo(x.dtype).eps)), g.reduce("max", spectrum, [-1])
+    if relative:
+        floor = g.apply("max", floor, g.mul(largest, g.cast(relative, x.dtype)))
+    elif op.type.endswith("rtol"):
+        floor = g.where(g.apply("greater", floor, 0), floor, g.mul(largest, noise))
+    elif op.attr("use_default_tol", True) and not absolute:
+        floor = g.mul(largest, noise)
+    counted = g.cast(g.apply("greater", spectrum, g.unsqueeze(floor, [-1])), INT64)
+    return op.as_written(g.cast(g.reduce("sum", counted, [-1]), INT64 if op.is_pir else INT32))

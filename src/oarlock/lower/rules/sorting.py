@@ -60,6 +60,8 @@ def _chosen(op: PaddleOp, g: Builder, results: list[Value], axis: int) -> tuple[
 @lowers("kthvalue", pir="kthvalue(x)", outputs=["Out", "Indices"])
 def kth_value(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
     x, k = op.input("x"), op.attr("k")
+    if not x.rank:
+        return x, g.constant(0, INT64)
     axis = check_axis(op.attr("axis", -1), x.rank)
     smallest = g.emit_all(TopK(axis, largest=False), x, g.ints([k]))
     return _chosen(op, g, [g.narrow(y, axis, k - 1) for y in smallest], axis)
@@ -68,8 +70,10 @@ def kth_value(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
 @lowers("mode", pir="mode(x)", outputs=["Out", "Indices"])
 def mode(op: PaddleOp, g: Builder) -> tuple[Value, ...]:
     """The smallest of the commonest values, and its last place."""
-    axis = op.attr("axis", -1)
-    values, places = sort(g, g.move_axis(op.input("x"), axis, -1), -1)
+    x, axis = op.input("x"), op.attr("axis", -1)
+    if not x.rank:
+        return x, g.constant(0, INT64)
+    values, places = sort(g, g.move_axis(x, axis, -1), -1)
     same = g.apply("equal", g.unsqueeze(values, [-1]), g.unsqueeze(values, [-2]))
     steps = positions(g, g.dim(values, -1))
     earlier = g.apply("less_equal", steps, g.unsqueeze(steps, [1]))
