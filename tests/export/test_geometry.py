@@ -5,12 +5,14 @@ import random
 import numpy as np
 import pytest
 
-from export.graphs import agree, normal, op_types
+from export.graphs import agree, export, normal, op_types
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.pool import AdaptivePool, Pool
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END, Pad, SetSlice, Slice
 from oarlock.core.types import TensorType
+from oarlock.engines import Options
+from oarlock.engines.onnxruntime import Session
 from oarlock.errors import OperandError
 
 DRAWS = 100
@@ -142,6 +144,17 @@ def test_set_slice(r):
     x, cut = normal(4, 5, 3), bounds(r, len(axes))
     shape = [r.choice([1, n]) for n in Slice(axes).compute(x, *cut).shape[r.randint(0, 3) :]]
     return SetSlice(axes), x, normal(*shape, seed=1), *cut
+
+
+@pytest.mark.parametrize("mapping", ["asymmetric", "align_corners"])
+def test_nearest_rounds_as_paddle_does_at_every_size(mapping):
+    op, r = Resize("nearest", mapping), random.Random(0)
+    model = export(lambda g, x, size: g.emit(op, x, size), [normal(1, 1, 1), np.int64([1])]).model
+    session = Session(model.SerializeToString(), Options(threads=1))
+    for _ in range(1000):
+        size, count = (r.randint(1, 60) * r.choice([1, 7, 41]) for _ in range(2))
+        arrays = [np.arange(size, dtype="float32")[None, None], np.int64([count])]
+        np.testing.assert_array_equal(session.run(arrays)[0], op.compute(*arrays))
 
 
 @pytest.mark.parametrize(

@@ -73,4 +73,4 @@ def _map_at_lowest(graph: Graph, opset: int) -> tuple[OnnxBuilder, dict[str, int
         if not g.needs:
             return g, needs
         needs |= g.needs
-        opset = max(g.needs.values())
+        opset = min(g.needs.values())  # An op may turn out to need still more.

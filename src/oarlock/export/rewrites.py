@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.elementwise import Cast, Elementwise
 from oarlock.core.ops.indexing import Gather
-from oarlock.core.ops.shape import ShapeOf, Squeeze, Unsqueeze
+from oarlock.core.ops.shape import Reshape, ShapeOf, Squeeze, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
 from oarlock.core.types import INT32, INT64
 from oarlock.passes.rewrite import Rewriter, rewrite
@@ -55,6 +55,8 @@ def _shorter(node: Node, g: Rewriter) -> Value | None:
         case Unsqueeze((added,)), Node(Gather(axis) as gather, [x, index]) if added == axis:
             if index.constant is not None and index.constant.ndim == 0:
                 return g.emit(gather, x, g.flatten(index))
+        case Reshape(), Node(Gather() as gather, [x, index]) if _is_one_element(node, x, index):
+            return g.emit(gather, x, g.reshape(index, [1] * node.output.rank))
         case Squeeze(dropped), Node(Slice(axes), [x, starts, _, steps]) if dropped == axes:
             # The slice has one element, so a start from 0 up is in range.
             start, step = starts.constant, steps.constant
@@ -63,6 +65,12 @@ def _shorter(node: Node, g: Rewriter) -> Value | None:
         case Elementwise("add"), _:
             return _gate_once(*node.inputs, g=g) or _gate_once(*node.inputs[::-1], g=g)
     return None
+
+
+def _is_one_element(reshape: Node, x: Value, index: Value) -> bool:
+    """Whether a reshape only gives another rank to one known element of a vector."""
+    known = index.constant is not None and index.constant.size == 1
+    return known and x.rank == 1 and reshape.output.type.size == 1
 
 
 def _gate_once(x: Value, gated: Value, *, g: Rewriter) -> Value | None:

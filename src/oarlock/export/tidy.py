@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Hashable
 
+import numpy as np
+
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.types import TensorType
 from oarlock.export.builder import ABSENT, OnnxOp
@@ -44,6 +46,9 @@ class _Merger:
             if node.op == _IDENTITY:
                 self._replace(node.output, node.inputs[0])
                 continue
+            if (original := _undone(node)) is not None:
+                self._replace(node.output, original)
+                continue
             for region in node.regions:
                 self.merge(region, seen.new_child())
             if not node.regions and not node.op.name.startswith(_RANDOM):
@@ -68,6 +73,17 @@ class _Merger:
             return self._replaced.get(x, x)
         contents = array.tobytes() if array.size <= SMALL_CONSTANT else id(array)
         return self._constants.setdefault((array.dtype, array.shape, contents), x)
+
+
+def _undone(node: Node) -> Value | None:
+    """The value that a node gives back by reversing the node before it."""
+    before = node.inputs[0].producer if node.op.name in ("Cast", "Not") else None
+    if before is None or before.op.name != node.op.name:
+        return None
+    original = before.inputs[0]
+    # NumPy calls int64 to float64 safe, which it is not.
+    is_exact = np.can_cast(original.dtype, before.output.dtype) and original.dtype.itemsize < 8
+    return original if original.dtype == node.output.dtype and is_exact else None
 
 
 def _own_outputs(graph: Graph) -> None:

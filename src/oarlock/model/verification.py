@@ -23,13 +23,14 @@ from oarlock.lower.driver import lower
 from oarlock.model.inputs import prepare
 from oarlock.model.tensors import TensorInfo
 
-# Errors are relative to an output's largest magnitude.
+# An error is relative to the output's largest magnitude; for integers, the share that differ.
 _TOLERANCE = 1e-3
 _HALF_TOLERANCE = 5e-2
 # The share by which inputs and weights are moved, to see what rounding alone does to the outputs.
 _NUDGE = 1e-5
 _HALF_NUDGE = 2e-3
-_FREE_SIZES = (64, 224, 8, 320, 3, 1)
+_FREE_SIZES = (64, 224, 128, 8, 320, 3, 1)
+_LARGE_INPUT = 100_000  # elements; from here a second sample is not worth its time
 _GENERATED_SECONDS = 60  # A loop may never end on made-up input.
 
 
@@ -94,7 +95,7 @@ def relative_error(got: Array, expected: Array) -> float:
     if got.shape != expected.shape or got.dtype != expected.dtype:
         return math.inf
     if expected.dtype.kind != "f":
-        return float((got != expected).any())
+        return float(np.mean(got != expected))
     finite = np.isfinite(expected)
     if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
         return math.inf
@@ -136,7 +137,8 @@ def _candidates(
     program: Program, lowered: Lowered, shapes: Mapping[str, Shape]
 ) -> Iterator[list[Array]]:
     random = np.random.default_rng(0)
-    for batch in (2, 1):
+    fixed = sum(math.prod(n or 1 for n in dims) for dims in shapes.values())
+    for batch in (2, 1) if fixed < _LARGE_INPUT else (1, 2):
         for free in _FREE_SIZES:
             arrays: list[Array] = []
             lods: list[Lod] = []

@@ -46,8 +46,11 @@ def elementwise(op: Elementwise, g: OnnxBuilder, *operands: Value) -> Value:
     return g.onnx(op_type, *operands, **attributes)
 
 
-@maps(Where, since=9)
+@maps(Where)
 def where(op: Where, g: OnnxBuilder, condition: Value, x: Value, y: Value) -> Value:
+    if x.dtype == BOOL:  # Runtimes have no kernel for it.
+        otherwise = g.apply("and", g.apply("not", condition), y)
+        return g.apply("or", g.apply("and", condition, x), otherwise)
     return g.onnx("Where", condition, x, y)
 
 

@@ -12,6 +12,7 @@ from oarlock.export.registry import maps
 
 _CUBIC = -0.75
 _WIDEST = 1 << 15  # Rounding is compared up to this size where the real one is unknown.
+_GRID = 1 << 10  # A multiple of its inverse, times a size, is exact even in float32.
 _MAPPINGS = {
     "asymmetric": "asymmetric",
     "half_pixel": "pytorch_half_pixel",  # Like Paddle, it starts a lone output at the first input.
@@ -101,7 +102,9 @@ def _by_gathering(op: Resize, g: OnnxBuilder, x: Value, target: Value) -> Value:
         below = g.apply("floor", source)
         terms: list[Value] = []
         for offset, weight in _weights(op, g, g.sub(source, below)):
-            index = g.apply("max", g.add(below, offset) if offset else below, 0)
+            index = g.add(below, offset) if offset else below
+            if offset < 0 or op.mapping == "half_pixel":
+                index = g.apply("relu", index)
             index = g.apply("min", index, g.cast(g.sub(size, 1), FLOAT32))
             term = g.gather(x, g.cast(index, INT64), axis, wraps=False)
             if weight is not None:
@@ -112,15 +115,25 @@ def _by_gathering(op: Resize, g: OnnxBuilder, x: Value, target: Value) -> Value:
 
 
 def _ratios(op: Resize, g: OnnxBuilder, space: Value, counts: Value, target: Value) -> Value:
-    sizes, lengths = g.cast(space, FLOAT32), g.cast(counts, FLOAT32)
     if op.mapping == "align_corners":
-        ratios = g.div(g.sub(sizes, 1), g.sub(lengths, 1))
+        ratios = _quotient(op, g, g.sub(space, 1), g.sub(counts, 1))
     else:
-        ratios = g.div(1, target) if target.dtype == FLOAT32 else g.div(sizes, lengths)
+        ratios = g.div(1, target) if target.dtype == FLOAT32 else _quotient(op, g, space, counts)
     ratios = g.where(g.apply("equal", counts, 1), 0, ratios)
     if target.dtype != FLOAT32 and (op.mode, op.mapping) != ("cubic", "half_pixel"):
         return ratios
     return g.where(g.reduce("all", g.apply("equal", space, counts)), 1, ratios)  # Paddle copies.
+
+
+def _quotient(op: Resize, g: OnnxBuilder, a: Value, b: Value) -> Value:
+    """a / b in float32. For nearest, the last bit counts: OpenVINO multiplies by 1 / b, finds
+    61 / 122 below a half, and would pick other pixels. So only a small remainder is divided.
+    """
+    if op.mode != "nearest":
+        return g.div(g.cast(a, FLOAT32), g.cast(b, FLOAT32))
+    a, b = g.cast(a, FLOAT64), g.cast(b, FLOAT64)
+    coarse = g.mul(g.apply("round", g.mul(g.div(a, b), _GRID)), 1 / _GRID)
+    return g.cast(g.add(coarse, g.div(g.sub(a, g.mul(coarse, b)), b)), FLOAT32)
 
 
 def _source(op: Resize, g: OnnxBuilder, places: Value, ratio: Value) -> Value:

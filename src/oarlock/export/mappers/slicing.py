@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import ScatterNd
-from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice
+from oarlock.core.ops.slicing import END, Concat, Pad, SetSlice, Slice
 from oarlock.core.types import INT64, check_axes, check_axis
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
@@ -18,6 +18,10 @@ def slice_(op: Slice, g: OnnxBuilder, x: Value, *bounds: Value) -> Value:
         return x
     axes, (starts, ends, steps) = check_axes(op.axes, x.rank), map(g.ints, bounds)
     plain = steps.constant is not None and bool((steps.constant == 1).all())
+    if plain and starts.constant is not None and ends.constant is not None:
+        reach = zip(axes, starts.constant.tolist(), ends.constant.tolist())
+        if all(start == 0 and end >= (x.shape[axis] or END) for axis, start, end in reach):
+            return x
     if plain and g.opset < 10 and starts.constant is not None and ends.constant is not None:
         return g.onnx("Slice", x, axes=axes, starts=starts.constant, ends=ends.constant)
     if steps.constant is None or (steps.constant < 0).any():
