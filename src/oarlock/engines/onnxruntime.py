@@ -7,6 +7,7 @@ import os
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -111,7 +112,10 @@ def _provider_names(providers: Sequence[Any]) -> list[str]:
 def create(graph: Graph, options: Options) -> Session:
     _provider_names([_CPU] if options.providers is None else options.providers)
     names = [f"output{index}" for index in range(len(graph.outputs))]
-    model = export_graph(graph, names).model
+    exported = export_graph(graph, names)
+    for caveat in exported.caveats:
+        warnings.warn(caveat, stacklevel=4)  # at the caller of `compile`
+    model = exported.model
     if fits_one_file(model):
         return Session(model.SerializeToString(), options)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

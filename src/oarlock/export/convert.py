@@ -27,7 +27,12 @@ DEFAULT_OPSET = 17
 class Exported:
     model: onnx.ModelProto
     opset: int
-    notices: tuple[str, ...]
+    raised: str  # why the opset is above the one asked for, if it is
+    caveats: tuple[str, ...]
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return (self.raised, *self.caveats) if self.raised else self.caveats
 
 
 def export_graph(
@@ -45,12 +50,12 @@ def export_graph(
     simplify(graph)
     prepare(graph)
     g, needs = _map_at_lowest(graph, opset)
-    notices = list(g.notices)
+    raised = ""
     if needs:
         listed = ", ".join(f"{name} needs {needs[name]}" for name in sorted(needs))
         if strict_opset:
             raise UnsupportedError(f"opset {opset} is too low: {listed}")
-        notices.insert(0, f"using opset {g.opset} instead of {opset}: {listed}")
+        raised = f"using opset {g.opset} instead of {opset}: {listed}"
     dims = [x.type.dims for x in g.graph.outputs]
     for index, declared in enumerate(declared_dims):
         if dims[index] is None and declared is not None:
@@ -61,7 +66,8 @@ def export_graph(
     if fp16:
         to_half(g.graph, g.opset)
     tidy(g.graph)
-    return Exported(to_proto(g.graph, g.opset, output_names, dims), g.opset, tuple(notices))
+    model = to_proto(g.graph, g.opset, output_names, dims)
+    return Exported(model, g.opset, raised, tuple(g.notices))
 
 
 def _map_at_lowest(graph: Graph, opset: int) -> tuple[OnnxBuilder, dict[str, int]]:
