@@ -227,3 +227,4 @@ case(
     lambda: [paddle.range(0, 4), paddle.range(5, 0, -2), paddle.range(0, 1, 0.25)],
     on="3.3",
 )
+case("standard_normal", lambda: paddle.standard_normal(MANY), **RANDOM)

@@ -214,3 +214,5 @@ case(
     given([1.5]),
     on="3.3",
 )
+case("inv+rfftfreq", lambda x: [paddle.linalg.inv(x), paddle.fft.rfftfreq(6)], SQUARE)
+case("ormqr", lambda x, t, y: paddle.linalg.ormqr(x, t, y), f64(3, 3), f64(3), f64(3, 2), on="3.3")

@@ -207,3 +207,17 @@ def in_place(x):
 
 
 case("in_place", in_place, X, to_static=True)
+each("remainder floor_mod", SIGNED, DIVISORS)
+case(
+    "view_as_complex+view_as_real",
+    lambda x: paddle.view_as_real(paddle.view_as_complex(x)),
+    f32(3, 2),
+    on="3.3",
+)
+case(
+    "extremes_nan",
+    lambda x, y: [paddle.maximum(x, y), paddle.minimum(x, y), x.max(), x.clip(0, 1), x.sign()],
+    given([np.nan, 1, 2]),
+    given([0, np.nan, 3]),
+    on="3.3",
+)

@@ -115,3 +115,5 @@ case(
     on="3.3",
 )
 case("rank_0d", lambda x: [x.kthvalue(1), paddle.mode(x), x.cummax(0)], f32())
+case("unique_unsorted", lambda x: paddle.unique(x, sorted=False), REPEATS, on="3.3")
+case("histogramdd", lambda x: paddle.histogramdd(x, 2)[0], f32(9, 2), on="3.3")

@@ -163,3 +163,4 @@ case(
 )
 case("reverse_pir", lambda x: paddle._C_ops.reverse(x, [0, 2]), X, on="3.3")
 case("reshape_no_rows", lambda x: x.reshape([2, paddle.shape(x)[0], 2]), f32((0, 3), 4), on="3.3")
+case("swapdims", lambda x: paddle.swapdims(x, 0, 2), X, on="3.3")
