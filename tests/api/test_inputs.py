@@ -87,6 +87,13 @@ def test_refusals_name_the_input_and_the_cure(conv, inputs, message):
         conv.run(inputs)
 
 
+def test_an_ops_refusal_shows_inputs_that_fit_their_declarations_too():
+    add = handmade.op("elementwise_add", {"X": "a", "Y": "b"}, {"Out": "y"})
+    model = oarlock.load(*handmade.files(dict.fromkeys("ab", ("float32", [-1])), [add], "y"))
+    with pytest.raises(OarlockError, match=r"elementwise_add.*inputs: 'a' \[2\], 'b' \[3\]"):
+        model.run({"a": [1, 2], "b": [1, 2, 3]})
+
+
 @pytest.mark.parametrize(
     ("dtype", "given", "kept"),
     [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.types import Array, DType
-from oarlock.errors import InputError
+from oarlock.errors import InputError, OarlockError, OperandError
 from oarlock.lower.boundary import Lod
 from oarlock.model.tensors import LoDTensor, TensorInfo, as_array, as_offsets
 
@@ -34,8 +34,10 @@ def prepare(
     return arrays, lods
 
 
-def shape_advice(infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> list[str]:
-    """A sentence for each input that departs from its declared sizes or has no elements."""
+def explained(
+    error: OperandError, infos: Sequence[TensorInfo], arrays: Sequence[Array]
+) -> OarlockError:
+    """An op's refusal, with the inputs that depart from their declared sizes, or else all."""
     advice = []
     for info, array in zip(infos, arrays):
         if info.dims is not None and not _fits(info.dims, array.shape):
@@ -45,7 +47,10 @@ def shape_advice(infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> list[s
             )
         elif not array.size:
             advice.append(f"Input {info.name!r} is empty, with shape {list(array.shape)}.")
-    return advice
+    if advice:
+        return InputError(" ".join([f"{error}.", *advice]))
+    shapes = ", ".join(f"{info.name!r} {list(array.shape)}" for info, array in zip(infos, arrays))
+    return OperandError(f"{error} (inputs: {shapes or 'none'})")
 
 
 def _wrong_names(infos: Sequence[TensorInfo], inputs: Any) -> InputError:

@@ -14,7 +14,7 @@ from oarlock.core.types import Array
 from oarlock.engines import Engine
 from oarlock.errors import InputError, LimitError, OperandError
 from oarlock.lower.boundary import Lowered
-from oarlock.model.inputs import prepare, shape_advice
+from oarlock.model.inputs import explained, prepare
 from oarlock.model.tensors import LoDTensor, TensorInfo
 
 if TYPE_CHECKING:
@@ -56,9 +56,7 @@ class Predictor:
             try:
                 results = list(self._engine.run(self._boundary.feed(arrays, lods), deadline))
             except OperandError as error:
-                if advice := shape_advice(self._inputs, arrays):
-                    raise InputError(" ".join([f"{error}.", *advice])) from None
-                raise
+                raise explained(error, self._inputs, arrays) from None
             _make_private(results)
         except MemoryError as error:
             raise out_of_memory("the run", error) from None
