@@ -20,6 +20,7 @@ EXPECTED = handmade.convolved(X)
 def warm_predictor():
     predictor = oarlock.load(*handmade.convolution()).compile(threads=2)
     check(predictor)
+    assert threading.active_count() > 1, "no worker was started"
     return predictor
 
 
@@ -58,6 +59,12 @@ def fork_during_runs():
     keep_busy(predictor)
     for _ in range(10):
         check_in_child("fork", predictor)
+
+
+def race_for_the_kernel_cache():
+    print("ready", flush=True)
+    sys.stdin.read()
+    warm_predictor()
 
 
 def exit_with_idle_workers():
