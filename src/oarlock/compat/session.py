@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -118,9 +117,9 @@ def with_lod(array: Array, lod: Sequence[Any]) -> Array | LoDTensor:
 
 def threads_for(hint: int | None) -> int | None:
     """Programs ask for 10 threads on any machine. None lets the engine use what there is."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return hint if hint is not None and 0 < hint < cores else None
+    from oarlock.engines.native.runtime import cores  # importing LLVM is slow
+
+    return hint if hint is not None and 0 < hint < cores.default_threads() else None
 
 
 def as_bytes(buffer: Any, size: int | None = None) -> bytes:
