@@ -69,6 +69,14 @@ def test_bench_times_made_up_and_given_inputs(oarlock, product):
     assert "--shape b=" in oarlock("bench", product, *options, status=1).err
 
 
+def test_a_profile_accounts_for_every_flop(oarlock):
+    options = ["--shape", "1,3,32,32", "--seconds", 0, "--threads", 1, "--profile"]
+    report = json.loads(oarlock("bench", toys.SHAPES, *options, "--json").out)
+    assert sum(step["flops"] for step in report["steps"]) == report["flops"] > 0
+    table = oarlock("bench", toys.SHAPES, *options).out
+    assert all(step["name"] in table for step in report["steps"])
+
+
 def test_only_the_native_engine_has_a_profile(oarlock):
     options = ["--shape", "1,3,32,32", "--seconds", 0, "--profile", "--engine", "reference"]
     assert "only the native engine" in oarlock("bench", toys.SHAPES, *options, status=1).err

@@ -32,7 +32,7 @@ class Latency:
 class StepCost:
     name: str
     kernel: str
-    shape: Any
+    shape: tuple[int, ...]
     ms: float
     flops: int
 

@@ -107,8 +107,8 @@ def _print_steps(steps: list[StepCost]) -> None:
     say()
 
 
-def _shape(shape: Any) -> str:
-    return shape if isinstance(shape, str) else "x".join(map(str, shape))
+def _shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
 
 
 def _gflops(flops: int, ms: float) -> str:
