@@ -61,7 +61,7 @@ def op_count(args: Namespace, contest: Contest) -> Report:
     """Time loading, compiling and the first run of a program, and of one ten times as long."""
     environments = contest.engines.environments
     counts = [args.count // 10, args.count]
-    jobs = [built_job(environments, args.work, "chain", str(count)) for count in counts]
+    tiny, *jobs = (built_job(environments, args.work, "chain", str(n)) for n in (8, *counts))
     for job in jobs:
         with _oarlock(contest, job, 1):
             pass  # Checks the answer and fills the kernel cache.
@@ -70,7 +70,7 @@ def op_count(args: Namespace, contest: Contest) -> Report:
         setup = next(contest.engines.setups(OARLOCK, job))
         with setup.spawn(environments, 1) as worker:
             # A fixed cost, such as importing, would flatter the ratio.
-            worker.call("preload", module="oarlock.engines.native")
+            next(contest.engines.setups(OARLOCK, tiny)).load(worker, 1)
             seconds[job].append(setup.load(worker, 1))
     row = _row(f"{counts[0]} and {counts[1]} ops", *(contest.typical(seconds[j]) for j in jobs))
     return Report("Seconds from `load` to the first result.", [row])

@@ -32,9 +32,6 @@ class Session:
         self.run = lambda feed: [text for _, text, _ in ocr(picture)[0]]
         return self.run(self.feed)
 
-    def preload(self, module: str) -> None:
-        __import__(module)
-
     def set_feed(self, path: str) -> None:
         with np.load(path) as arrays:
             self.feed = {name: arrays[name] for name in arrays.files}
