@@ -10,15 +10,17 @@ ROOT = Path(__file__).resolve().parent.parent
 OWN = "own"
 """The name of the environment that runs the benchmark, where Oarlock's dependencies are."""
 
+# Paddle 2.6 needs NumPy 1, and so an older OpenCV, whose release changes the text that is read.
+_PAGE = ["rapidocr-paddle==1.4.5", "numpy<2", "setuptools"]
 PACKAGES = {
     "paddle33": ["paddlepaddle==3.3.1", "setuptools"],
     "paddle31": ["paddlepaddle==3.1.1", "paddle2onnx==2.1.0", "setuptools", "packaging"],
     "paddle26": ["paddlepaddle==2.6.2", "paddle2onnx==1.3.1", "numpy<2", "setuptools", "packaging"],
     "paddle18": ["paddlepaddle==1.8.5", "protobuf<3.21", "--only-binary", "opencv-python"],
     "peers": ["onnxruntime", "openvino"],
-    "page-paddle33": ["rapidocr-paddle==1.4.5", "paddlepaddle==3.3.1", "setuptools"],
-    "page-paddle26": ["rapidocr-paddle==1.4.5", "paddlepaddle==2.6.2", "numpy<2", "setuptools"],
-    "page-oarlock": ["rapidocr-paddle==1.4.5", str(ROOT)],
+    "page-paddle33": [*_PAGE, "paddlepaddle==3.3.1"],
+    "page-paddle26": [*_PAGE, "paddlepaddle==2.6.2"],
+    "page-oarlock": [*_PAGE, str(ROOT)],
 }
 
 
