@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 
 from oarlock.core.graph import Graph
@@ -45,11 +46,11 @@ def export_graph(
     declared_dims: Sequence[Shape | None] = (),
 ) -> Exported:
     """Rewrites `graph` on the way. `declared_dims` serve for outputs whose rank is unknown."""
-    if not isinstance(opset, int) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
+    if not isinstance(opset, int | np.integer) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
         raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
     simplify(graph)
     prepare(graph)
-    g, needs = _map_at_lowest(graph, opset)
+    g, needs = _map_at_lowest(graph, int(opset))
     raised = ""
     if needs:
         listed = ", ".join(f"{name} needs {needs[name]}" for name in sorted(needs))

@@ -53,7 +53,7 @@ def verify(
         return Verdict(False, "not run, because onnxruntime is not installed")
     if opset > DEFAULT_OPSET and opset > (newest := newest_loadable_opset()):
         return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
-    session, lowered = Session(path, Options()), lower(program)
+    session, lowered = Session(path, Options(threads=1)), lower(program)
     reference = Interpreter(lowered.graph)
     if inputs is not None:
         fed = _given(program, lowered, shapes, inputs)

@@ -32,11 +32,17 @@ def reduce(op: Reduce, g: OnnxBuilder, x: Value) -> Value:
 @maps(ArgReduce)
 def arg_reduce(op: ArgReduce, g: OnnxBuilder, x: Value) -> Value:
     axis = check_axis(op.axis, x.rank)
+    if x.dtype == INT64:  # Not every runtime has that kernel, and float64 would round.
+        _, found = g.emit_all(TopK(axis, op.kind == "max"), x, g.ints([1]))
+        return found if op.keepdims else g.squeeze(found, [axis])
     return g.onnx(f"Arg{op.kind.capitalize()}", x, axis=axis, keepdims=op.keepdims)
 
 
 @maps(TopK, since=11)  # Earlier opsets leave the order of ties open.
 def top_k(op: TopK, g: OnnxBuilder, x: Value, k: Value) -> list[Value]:
+    if k.constant is not None and not k.constant.any():  # The checker refuses that.
+        nothing = g.narrow(x, op.axis, 0, 0)
+        return [nothing, g.cast(nothing, INT64)]
     return g.onnx_all("TopK", x, g.ints(k), results=2, axis=op.axis, largest=op.largest)
 
 

@@ -35,6 +35,10 @@ def expect_rank(op: ExpectRank, g: OnnxBuilder, x: Value) -> Value:
 @maps(Reshape)
 def reshape(op: Reshape, g: OnnxBuilder, x: Value, shape: Value) -> Value:
     sizes = shape.type.ints()
+    if sizes and shape.constant is not None and -1 in sizes:
+        # Runtimes cannot work out a -1 for an empty tensor, such as a batch of no boxes.
+        solved = op.resolve(x.type.dims, sizes)[sizes.index(-1)]
+        shape = g.ints([solved if n == -1 else n or 0 for n in sizes]) if solved else shape
     may_hold_zero = sizes is None or 0 in sizes or None in sizes
     # Where ONNX copies a size for a 0 that was meant, the result is empty or the run fails.
     literal = not op.zero_copies and may_hold_zero and (g.opset >= 14 or 0 in (sizes or ()))
