@@ -77,7 +77,8 @@ class Lowered:
             else:
                 return ()
             # Ops such as reshape keep a LoD only in the runs where they keep the rows.
-            return lod if len(lod) and result.shape[:1] == (lod[-1][-1],) else ()
+            # One of only empty sequences stays: ctc_align gives it beside a row of -1.
+            return lod if len(lod) and lod[-1][-1] in (0, *result.shape[:1]) else ()
 
         return [(x, lod_of(x, source)) for x, source in zip(results, self.output_lods)]
 

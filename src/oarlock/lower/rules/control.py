@@ -87,9 +87,9 @@ def _mask_tests(op: PaddleOp, g: Builder, count: int) -> list[Value]:
     return [g.apply("equal", mask, index) for index in range(count)]
 
 
-@lowers("select_input", pir="select_input(mask, false, true)", any_rank=True)
+@lowers("select_input", any_rank=True)
 def select_input(op: PaddleOp, g: Builder) -> None:
-    names = op.names("x") or op.names("false") + op.names("true")
+    names = op.names("x")
     if not names:
         raise ModelError("input X is missing")
     chosen = op.scope.variable(names[0])

@@ -79,7 +79,7 @@ def gru(op: PaddleOp, g: Builder) -> dict[str | int, Tensor]:
 @lowers(
     "lstm",
     "fusion_lstm",
-    pir=["lstm(input, h0, c0, weight, bias)", "fusion_lstm(x, weight_x, weight_h, bias, h0, c0)"],
+    pir="lstm(input, h0, c0, weight, bias)",
     outputs=["Hidden", "Cell"],
 )
 def lstm(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:

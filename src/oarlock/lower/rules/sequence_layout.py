@@ -17,7 +17,7 @@ from oarlock.lower.rules.sequence import ragged_inputs
 from oarlock.lower.scope import Tensor
 
 
-@lowers("lod_reset", pir="lod_reset(x, y)")
+@lowers("lod_reset")
 def reset(op: PaddleOp, g: Builder) -> Tensor:
     x, y = op.tensor("x"), op.optional_tensor("y")
     if y is not None and y.lod:

@@ -54,7 +54,7 @@ def array_length(op: PaddleOp, g: Builder) -> Value:
 
 @lowers(
     "tensor_array_to_tensor",
-    pir=["array_to_tensor(x)", "tensor_array_to_tensor(x)"],
+    pir="array_to_tensor(x)",
     outputs=["Out", "OutIndex"],
 )
 def join(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
