@@ -6,7 +6,10 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.control import Require
 from oarlock.errors import UnsupportedError
-from oarlock.lower.scope import Tensor
+from oarlock.lower.scope import Scope, Tensor
+
+# A variable that each of the model's assertions passes through, so that none is dead code.
+ASSERTED = "@asserted"
 
 
 def require(g: Builder, x: Value, holds: Value, message: str) -> Value:
@@ -24,3 +27,10 @@ def readable(g: Builder, name: str, tensor: Tensor) -> Tensor:
         return tensor
     message = f"{name} has no value: the branch or loop that would write it did not run"
     return tensor._replace(value=require(g, tensor.value, tensor.written, message), written=None)
+
+
+def after_assertions(g: Builder, scope: Scope, tensor: Tensor) -> Tensor:
+    """`tensor`, once every assertion so far has been checked."""
+    asserted = scope.variable(ASSERTED)
+    assert asserted is not None
+    return tensor._replace(value=require(g, tensor.value, asserted.value, "an assertion failed"))

@@ -14,7 +14,7 @@ from oarlock.formats.program import Operation, Port, Program
 from oarlock.lower.aliases import find_aliases
 from oarlock.lower.array_forms import lower_array_form
 from oarlock.lower.boundary import Lowered, close, offsets_name
-from oarlock.lower.checks import readable
+from oarlock.lower.checks import ASSERTED, after_assertions, readable
 from oarlock.lower.lod import inherit, lod_source
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import find_rule
@@ -58,6 +58,7 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
 def _lower_program(scope: Scope, shapes: Mapping[str, Shape], depths: Mapping[str, int]) -> Lowered:
     g, program = Builder(), scope.program
     scope.shared.aliases = find_aliases(program)
+    scope.write(ASSERTED, Tensor(g.constant(True)))
     inputs = {port.name: _feed(port, shapes, depths[port.name]) for port in program.inputs}
     scope.update({port.variable.name: inputs[port.name] for port in program.inputs})
     lower_block(scope, g)
@@ -67,7 +68,8 @@ def _lower_program(scope: Scope, shapes: Mapping[str, Shape], depths: Mapping[st
         if not isinstance(binding, Tensor):
             raise ModelError(f"output {port.name} is never written")
         g.origin = f"output {port.name}"
-        outputs.append((port.name, readable(g, port.variable.name, binding)))
+        tensor = readable(g, port.variable.name, binding)
+        outputs.append((port.name, tensor if outputs else after_assertions(g, scope, tensor)))
     return close(g.graph, inputs, outputs)
 
 

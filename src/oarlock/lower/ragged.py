@@ -28,6 +28,17 @@ def ragged_input(op: PaddleOp, slot: str, depth: int = 1) -> Tensor:
     return needs_lod(op, op.tensor(slot), slot, depth)
 
 
+def one_level(op: PaddleOp, tensor: Tensor, slot: str) -> Tensor:
+    """For the ops that Paddle defines on plain sequences only, and not on nested ones."""
+    if len(tensor.lod) > 1:
+        raise ModelError(f"input {slot} takes one level of LoD, got {len(tensor.lod)}")
+    return needs_lod(op, tensor, slot)
+
+
+def sequences(op: PaddleOp, slot: str) -> Tensor:
+    return one_level(op, op.tensor(slot), slot)
+
+
 def row_offsets(g: Builder, x: Tensor) -> Value:
     """The level that indexes rows, once it has proved to cover them."""
     offsets = x.lod[-1]

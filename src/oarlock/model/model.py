@@ -51,9 +51,10 @@ class Model:
         self._unused = [lowered]
         self._predictor: Predictor | None = None
         self._first_run_locks: dict[int, threading.Lock] = {}
+        needed = {offsets.input: offsets.depth for offsets in lowered.offsets}
         self.inputs = [
-            _describe(port, value, port.variable.lod_level or 0)
-            for port, value in zip(program.inputs, lowered.graph.inputs)
+            _describe(port, value, needed.get(index, port.variable.lod_level or 0))
+            for index, (port, value) in enumerate(zip(program.inputs, lowered.graph.inputs))
         ]
         depths = [
             len(lod.levels) if lod.copies is None else self.inputs[lod.copies].lod_level

@@ -80,6 +80,7 @@ case(
     i64(1),
     on=ALL,
 )
+case("increment_op", lambda x: paddle._C_ops.increment(x, 2.5), f32(1), on="3.3")
 
 
 def join(*parts):

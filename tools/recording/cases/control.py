@@ -191,6 +191,13 @@ def python_break(x, n):
     return x, step, fresh
 
 
+def python_assert(x, n):
+    for _ in range(n):
+        assert n > 0
+        x = x * 2
+    return x
+
+
 def python_early_return(x, key):
     if key > 0:
         return x * 2
@@ -218,6 +225,7 @@ def python_set_item(x, n):
 case("python_list", python_list, X, SOME_TURNS, to_static=True)
 case("python_pop", python_pop, X, SOME_TURNS, to_static=True)
 case("python_break", python_break, X, SOME_TURNS, to_static=True)
+case("python_assert", python_assert, X, TURNS, to_static=True)
 case("python_early_return", python_early_return, X, given([1.0], [-1.0], [-9.0]), to_static=True)
 case("python_total_gains_rank", python_total_gains_rank, X, SOME_TURNS, to_static=True)
 case("python_set_item", python_set_item, f32((2, 1), 4), TURNS, to_static=True)

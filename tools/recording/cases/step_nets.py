@@ -70,6 +70,15 @@ def two_levels(x, mask):
     )
 
 
+def after_analysis(x, mask):
+    """Paddle's predictor saves its optimised programs with other names for two of the ops."""
+    outputs = if_else(mask, [x], lambda a: [centred(a)], lambda a: [a * a])
+    for operation in paddle.fluid.default_main_program().global_block().ops:
+        if operation.type in ("conditional_block", "merge_lod_tensor"):
+            operation.desc.set_type(operation.type + "_infer")
+    return outputs
+
+
 def inner_level(x, mask):
     sides = op("split_lod_tensor", {"X": x, "Mask": mask}, "OutTrue OutFalse", level=1)
     slots = {"X": x, "Mask": mask, "InTrue": sides[0] * 2, "InFalse": sides[1]}
@@ -87,6 +96,7 @@ fluid_case(
         dims=[-1, 1],
     ),
 )
+fluid_case("if_else_after_analysis", after_analysis, f32((4, 4), 3), MASK)
 fluid_case("if_else_ragged", ragged, f32(ROWS, 2, lod=LENGTHS), MASK)
 fluid_case("if_else_two_levels", two_levels, f32(ROWS, 2, lod=NESTED), MASK)
 fluid_case("split_inner_level", inner_level, f32(ROWS, 2, lod=NESTED), masks("1001101", "01100"))

@@ -49,7 +49,8 @@ def step(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor, Value]:
     level, end_id = op.attr("level", 0), op.attr("end_id")
     if level < 0:
         raise op.unsupported("level", level)
-    given = ragged.ragged_input(op, "scores", level + 1)
+    given = op.tensor("scores")
+    given = ragged.needs_lod(op, given, "scores", max(level + 1, 1 if given.lod else 2))
     sources = given.lod[level]
     for inner in given.lod[level + 1 :]:
         sources = g.gather(inner, sources)
@@ -92,11 +93,7 @@ def step(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor, Value]:
     return Tensor(chosen_ids, lod), Tensor(chosen_scores, lod), parents
 
 
-@lowers(
-    "beam_search_decode",
-    pir="beam_search_decode(ids, scores)",
-    outputs=["SentenceIds", "SentenceScores"],
-)
+@lowers("beam_search_decode", outputs=["SentenceIds", "SentenceScores"])
 def decode(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:
     """Each source's sentences, best first, traced back from the last step in which it had any."""
     steps = ragged.needs_lod(op, array_input(op, g, "ids"), "Ids", 2)

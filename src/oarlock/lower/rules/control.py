@@ -10,10 +10,10 @@ from oarlock.core.ops.elementwise import Cast
 from oarlock.core.types import BOOL, INT64
 from oarlock.errors import ModelError
 from oarlock.formats.program import Block
-from oarlock.lower.checks import readable, require
+from oarlock.lower.checks import ASSERTED, after_assertions, readable, require
 from oarlock.lower.driver import lower_block
 from oarlock.lower.op import PaddleOp
-from oarlock.lower.regions.branch import branch, choose
+from oarlock.lower.regions.branch import as_condition, branch, choose
 from oarlock.lower.regions.loop import repeat
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Scope, State, Tensor
@@ -148,3 +148,9 @@ def while_region(op: PaddleOp, g: Builder) -> None:
     final = repeat(g, op.scope, block, op.input("condition"), first, step)
     results = {name: final[argument] for name, argument in zip(_result_names(op), arguments)}
     op.scope.update({name: final[name] for name in final if name not in first} | results)
+
+
+@lowers("assert", pir="assert(cond, data)", ignores=["data"], any_rank=True)
+def assertion(op: PaddleOp, g: Builder) -> None:
+    holds = after_assertions(g, op.scope, Tensor(as_condition(g, op.input("cond")))).value
+    op.scope.write(ASSERTED, Tensor(require(g, holds, holds, "the model's assertion failed")))

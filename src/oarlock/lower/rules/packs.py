@@ -21,7 +21,7 @@ def unpack(op: PaddleOp, g: Builder) -> tuple[Tensor, ...]:
 
 @lowers(pir="builtin.slice(x)")
 def pick(op: PaddleOp, g: Builder) -> Tensor:
-    members, index = op.tensors("x"), op.attr("index")
+    members, index = op.tensors("x"), int(op.attr("index"))
     if not 0 <= index < len(members):
         raise ModelError(f"index {index} is outside a list of {len(members)}")
     return members[index]

@@ -37,8 +37,8 @@ def _gru_weights(op: PaddleOp, g: Builder) -> tuple[Value, Value, int]:
 def _projected(op: PaddleOp, g: Builder) -> Tensor:
     """The input of a plain op, or that of a fused one times its own weights."""
     if not op.type.startswith("fusion_"):
-        return ragged.ragged_input(op, "input")
-    x = ragged.ragged_input(op, "x")
+        return ragged.sequences(op, "input")
+    x = ragged.sequences(op, "x")
     rows = g.reshape(x.value, [0, -1]) if x.value.rank > 2 else x.value
     return x._replace(value=g.matmul(rows, op.input("weight_x")))
 
@@ -46,12 +46,6 @@ def _projected(op: PaddleOp, g: Builder) -> Tensor:
 def _initial(op: PaddleOp, g: Builder, slot: str, x: Tensor, size: int) -> Value:
     count = g.apply("max", g.sub(g.dim(x.lod[-1], 0), 1), 0)
     return op.optional(slot) or g.full([count, size], 0, x.value.dtype)
-
-
-def _only_level(x: Tensor) -> Value:
-    if len(x.lod) > 1:
-        raise ModelError(f"expected one level of LoD, got {len(x.lod)}")
-    return x.lod[0]
 
 
 @lowers(
@@ -71,7 +65,7 @@ def gru(op: PaddleOp, g: Builder) -> dict[str | int, Tensor]:
         op.choice("activation", _BY_NAME, "tanh"),
     )
     weights, h0 = g.concat([to_gates, to_candidate], 1), _initial(op, g, "h0", x, size)
-    hidden, _ = g.emit_all(layer, gates, _only_level(x), weights, h0)
+    hidden, _ = g.emit_all(layer, gates, x.lod[0], weights, h0)
     # PIR puts the scratch results first.
     return {len(op.operation.outputs) - 1 if op.is_pir else "Hidden": x._replace(value=hidden)}
 
@@ -95,7 +89,7 @@ def lstm(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:
     )
     operands = [_initial(op, g, slot, x, size) for slot in ("h0", "c0")]
     operands += [g.narrow(bias, 0, 4)] if has_peepholes else []
-    hidden, cell, _, _ = g.emit_all(layer, gates, _only_level(x), weights, *operands)
+    hidden, cell, _, _ = g.emit_all(layer, gates, x.lod[0], weights, *operands)
     return x._replace(value=hidden), x._replace(value=cell)
 
 

@@ -25,8 +25,9 @@ _BLOCKS = {"LSTM": (2, 0, 1, 3), "GRU": (1, 0, 2), "RNN_TANH": (0,), "RNN_RELU":
 def rnn(op: PaddleOp, g: Builder) -> tuple[Value, None, list[Value]]:
     mode = op.choice("mode", {mode: mode for mode in _BLOCKS})
     layers, directions = op.attr("num_layers", 1), 2 if op.attr("is_bidirec", False) else 1
-    if op.attr("dropout_prob", 0.0) and layers > 1 and not op.attr("is_test", False):
-        raise op.unsupported("is_test", False)
+    # Paddle's predictor sets is_test on every legacy op.
+    if op.is_pir and op.attr("dropout_prob", 0.0) and layers > 1:
+        op.choice("is_test", {True: None})
     states, parameters = op.inputs("pre_state"), op.inputs("weight_list")
     cells = layers * directions
     if cells < 1 or len(parameters) != 4 * cells or len(states) != 1 + (mode == "LSTM"):

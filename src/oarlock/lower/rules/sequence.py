@@ -21,7 +21,7 @@ _POOLS = {name: name for name in ("SUM", "AVERAGE", "SQRT", "MAX", "FIRST", "LAS
 def ragged_inputs(op: PaddleOp, slot: str) -> list[Tensor]:
     if not (tensors := op.tensors(slot)):
         raise ModelError(f"input {slot} is missing")
-    return [ragged.needs_lod(op, tensor, slot) for tensor in tensors]
+    return [ragged.one_level(op, tensor, slot) for tensor in tensors]
 
 
 def _pool(g: Builder, x: Tensor, kind: str, empty: float) -> Value:
@@ -89,7 +89,7 @@ def _windows(g: Builder, x: Tensor, start: int, size: Value, edges: Value | None
     pir=["sequence_conv(x, padding_data, filter)", "fusion_seqconv_eltadd_relu(x, filter, bias)"],
 )
 def convolve(op: PaddleOp, g: Builder) -> Tensor:
-    x, weights = ragged.ragged_input(op, "x"), op.input("filter")
+    x, weights = ragged.sequences(op, "x"), op.input("filter")
     op.choice("context_stride", {1: None}, 1)
     edges = op.optional("padding_data")
     edges = edges if op.attr("padding_trainable", False) else None
@@ -108,7 +108,7 @@ def look_ahead(op: PaddleOp, g: Builder) -> Value:
     if given.rank == 3:
         offsets = g.mul(ragged.count_up(g, g.add(g.dim(given, 0), 1)), g.dim(given, 1))
         x = Tensor(ragged.merge_leading(g, given), (offsets,))
-    windows = _windows(g, ragged.needs_lod(op, x, "x"), 0, g.dim(weights, 0))
+    windows = _windows(g, ragged.one_level(op, x, "x"), 0, g.dim(weights, 0))
     y = g.reduce("sum", g.mul(windows, weights), [1])
     return g.reshape(y, g.shape(given), zero_copies=False)
 
@@ -116,7 +116,7 @@ def look_ahead(op: PaddleOp, g: Builder) -> Value:
 @lowers("sequence_arithmetic", "search_seq_arithmetic")
 def arithmetic(op: PaddleOp, g: Builder) -> Tensor:
     """Each sequence of Y meets the start of the same one of X; X's further rows are kept."""
-    x, y = ragged.ragged_input(op, "x"), ragged.ragged_input(op, "y")
+    x, y = ragged.sequences(op, "x"), ragged.sequences(op, "y")
     function = op.choice("op_type", {1: "add", 2: "sub", 3: "mul"})
     owner, position = ragged.places(g, ragged.row_offsets(g, x))
     offsets = ragged.row_offsets(g, y)
@@ -129,7 +129,7 @@ def arithmetic(op: PaddleOp, g: Builder) -> Tensor:
 @lowers("sequence_topk_avg_pooling")
 def pool_best(op: PaddleOp, g: Builder) -> Tensor:
     """Each sequence of X is [channels, rows, columns]. Gives the means of each row's best."""
-    x, rows, columns = (ragged.ragged_input(op, slot) for slot in ("x", "row", "column"))
+    x, rows, columns = (ragged.sequences(op, slot) for slot in ("x", "row", "column"))
     counts, channels = op.attr("topks"), op.attr("channel_num")
     if not counts or min(counts) < 1:
         raise op.unsupported("topks", counts)

@@ -49,7 +49,7 @@ def expand(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("sequence_expand_as")
 def expand_as(op: PaddleOp, g: Builder) -> Tensor:
-    y = ragged.ragged_input(op, "y")
+    y = ragged.sequences(op, "y")
     return y._replace(value=_repeat(g, Tensor(op.input("x")), y.lod[0]).value)
 
 
@@ -67,7 +67,7 @@ def concat(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("sequence_pad", outputs=["Out", "Length"])
 def pad(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
-    x, asked = ragged.ragged_input(op, "x"), op.attr("padded_length", -1)
+    x, asked = ragged.sequences(op, "x"), op.attr("padded_length", -1)
     offsets = ragged.row_offsets(g, x)
     sizes = ragged.lengths(g, offsets)
     steps = ragged.longest(g, sizes) if asked == -1 else g.ints([asked])
@@ -96,7 +96,7 @@ def mask(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("sequence_reshape")
 def reshape(op: PaddleOp, g: Builder) -> Tensor:
-    x, width = ragged.ragged_input(op, "x"), op.attr("new_dim")
+    x, width = ragged.sequences(op, "x"), op.attr("new_dim")
     if width < 1:
         raise op.unsupported("new_dim", width)
     elements = g.mul(ragged.row_offsets(g, x), g.dim(x.value, 1))
@@ -114,12 +114,12 @@ def _reversed(g: Builder, x: Tensor) -> Tensor:
 
 @lowers("sequence_reverse")
 def reverse(op: PaddleOp, g: Builder) -> Tensor:
-    return _reversed(g, ragged.ragged_input(op, "x"))
+    return _reversed(g, ragged.sequences(op, "x"))
 
 
 @lowers("sequence_reverse_embedding")
 def reverse_and_embed(op: PaddleOp, g: Builder) -> Tensor:
-    ids = _reversed(g, ragged.ragged_input(op, "ids"))
+    ids = _reversed(g, ragged.sequences(op, "ids"))
     column = g.flatten(ids.value)
     rows = g.gather(op.input("w"), column, wraps=False)
     if (padding := op.attr("padding_idx", -1)) != -1:
@@ -129,7 +129,7 @@ def reverse_and_embed(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("sequence_slice")
 def cut(op: PaddleOp, g: Builder) -> Tensor:
-    x = ragged.ragged_input(op, "x")
+    x = ragged.sequences(op, "x")
     offsets = ragged.row_offsets(g, x)
     whole = ragged.lengths(g, offsets)
     skips, sizes = (
@@ -155,7 +155,7 @@ def erase(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("sequence_enumerate")
 def enumerate_windows(op: PaddleOp, g: Builder) -> Tensor:
-    x = ragged.ragged_input(op, "x")
+    x = ragged.sequences(op, "x")
     offsets, tokens = ragged.row_offsets(g, x), g.reshape(x.value, [0])
     window = ragged.count_up(g, g.constant(op.attr("win_size"), INT64))
     indices = g.add(g.unsqueeze(ragged.count_up(g, g.dim(tokens, 0)), [1]), window)
@@ -168,7 +168,7 @@ def enumerate_windows(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("sequence_scatter")
 def scatter(op: PaddleOp, g: Builder) -> Value:
-    ids = ragged.ragged_input(op, "ids")
+    ids = ragged.sequences(op, "ids")
     columns = ragged.owners(g, ragged.row_offsets(g, ids)), g.ints(ids.value)
     indices = g.concat([g.unsqueeze(column, [1]) for column in columns], 1)
     return g.emit(ScatterNd("add"), op.input("x"), indices, g.flatten(op.input("updates")))

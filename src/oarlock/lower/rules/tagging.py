@@ -28,7 +28,7 @@ def crf_decoding(op: PaddleOp, g: Builder) -> Tensor:
     """With Label, the result says where the best path agrees with it."""
     given, table = op.input("emission"), op.input("transition")
     sizes, label = op.optional("length"), op.optional("label")
-    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.ragged_input(op, "emission")
+    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.sequences(op, "emission")
     rules = g.narrow(table, 0, 2), _row(g, table, 0), _row(g, table, 1)
     path, _ = g.emit_all(Viterbi(), x.value, x.lod[-1], *rules)
     if label:
@@ -57,7 +57,7 @@ def viterbi_decode(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
 @lowers("ctc_align", pir="ctc_align(input, input_length)", outputs=["Output", "OutputLength"])
 def ctc_align(op: PaddleOp, g: Builder) -> tuple[Tensor | None, Value | None]:
     given, sizes = op.input("input"), op.optional("input_length")
-    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.ragged_input(op, "input")
+    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.sequences(op, "input")
     tokens, offsets = g.flatten(x.value), ragged.row_offsets(g, x)
     kept = g.apply("not_equal", tokens, op.attr("blank", 0))
     if op.attr("merge_repeated", True):

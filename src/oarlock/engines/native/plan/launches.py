@@ -9,7 +9,6 @@ from oarlock.core.types import FLOAT32, DType
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.plan.views import Buffer, Constant, Sizes, View, packed_strides
 
-
 Arguments = list[int | View]
 
 
