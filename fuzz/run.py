@@ -4,6 +4,7 @@
     python fuzz/run.py files 600
     python fuzz/run.py archives 120
     python fuzz/run.py programs 600
+    python fuzz/run.py native 600
 
 Anything but a result or an OarlockError is a fault, and so is passing the time or memory cap. The
 first input for each kind of fault is kept in build/fuzz/faults; give its path in place of the
@@ -24,6 +25,8 @@ from pathlib import Path
 import atheris
 
 ROOT = Path(__file__).resolve().parents[1]
+WORK = ROOT / "build" / "fuzz"
+os.environ["OARLOCK_CACHE_DIR"] = str(WORK / "kernels")
 sys.path += [str(ROOT / "tools"), str(ROOT / "tests")]
 # Lower than the defaults, so that whatever they admit fits under the memory cap.
 os.environ |= {"OARLOCK_MAX_TENSOR_BYTES": str(1 << 26), "OARLOCK_MAX_ARCHIVE_BYTES": str(1 << 26)}
@@ -34,11 +37,10 @@ with atheris.instrument_imports(include=["oarlock"]):
     import oarlock
     from oarlock.lower.registry import rules
 
-    rules("legacy")
+    rules("legacy")  # imports the rules, so that they are instrumented too
 
 MEMORY_CAP_BYTES = 3 << 30
 CPU_SECONDS_FOR_AN_INPUT = 10
-WORK = ROOT / "build" / "fuzz"
 
 
 class Hang(BaseException):

@@ -6,7 +6,7 @@ import struct
 import tarfile
 import zlib
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def programs():
     return [(read_model(r.program, r.weights or None), r.samples[0]) for r in recordings().values()]
 
 
-def run_program(data):
+def run_program(engine, data):
     """The first four bytes pick a model, and each further four seed one change. Then it runs."""
     original, sample = programs()[int.from_bytes(data[:4], "little") % len(programs())]
     program = replace(original, block=copy_of(original.block), weights=dict(original.weights))
@@ -89,7 +89,7 @@ def run_program(data):
     for start in range(4, min(len(data), 20), 4):
         dice = random.Random(zlib.crc32(data[start : start + 4]))
         dice.choice(CHANGES)(program, dice.choice(list(program.block.walk()) or [None]), dice)
-    Model(program).compile("reference").run(feed(sample), timeout=1)
+    Model(program).compile(engine, threads=1).run(feed(sample), timeout=1)
 
 
 def program_seeds():
@@ -192,5 +192,6 @@ CHANGES = [
 TARGETS = {
     "files": Target(run_files, file_seeds),
     "archives": Target(run_archive, archive_seeds),
-    "programs": Target(run_program, program_seeds),
+    "programs": Target(partial(run_program, "reference"), program_seeds),
+    "native": Target(partial(run_program, "native"), program_seeds),
 }
