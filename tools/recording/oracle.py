@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,12 @@ def record(name: str, case: Case, folder: Path) -> Recording:
     program_file.write_bytes(program)
     weights = weights_file.read_bytes() if weights_file.exists() else b""
 
+    options = dict(case.options)
+    if "stand_in" in options:
+        folder = folder / "stand-in"
+        again = np.random.RandomState(zlib.crc32(name.encode()))
+        _export_static(replace(case, build=options.pop("stand_in")), folder / "model", again)
+
     samples = []
     for index in range(max([spec.samples for spec in case.inputs], default=1)):
         drawn = {
@@ -49,7 +56,7 @@ def record(name: str, case: Case, folder: Path) -> Recording:
         }
         with static.scope_guard(fluid.core.Scope()):
             samples.append(_run(folder, bool(weights), drawn))
-    recording = Recording(program, weights, samples, case.options)
+    recording = Recording(program, weights, samples, options)
     return lite.convert(recording) if "lite" in case.options else recording
 
 

@@ -15,6 +15,7 @@ Options of a case:
     to_static   export through paddle.jit.save
     random      outputs are compared by shape and distribution
     onnx        False if the export must refuse the case
+    stand_in    for an op that has no CPU kernel, a function that spells it out in other ops
     tolerance   relative to an output's largest magnitude; default 1e-5
     lite        convert the model to a .nb file; see lite.py
 Any other option is stored with the recording, for the tests to read.
