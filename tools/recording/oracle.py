@@ -13,6 +13,7 @@ import paddle
 
 from recording import lite
 from recording.archive import Recording, Sample, Tensor
+from recording.forging import with_forged_ops
 from recording.table import Case
 
 IS_FLUID = paddle.__version__.startswith("1.")
@@ -34,7 +35,7 @@ def record(name: str, case: Case, folder: Path) -> Recording:
     (_export_traced if case.to_static else _export_static)(case, folder / "model", random)
     program_file = folder / ("model.json" if IS_PIR else "model.pdmodel")
     weights_file = folder / "model.pdiparams"
-    program = _without_callstacks(program_file.read_bytes())
+    program = with_forged_ops(_without_callstacks(program_file.read_bytes()))
     for local in (sys.prefix, str(Path(__file__).parent), str(folder)):
         if local.encode() in program:
             raise ValueError(f"the program holds the local path {local}")

@@ -29,25 +29,32 @@ def _softmax(g: Builder, logits: Value) -> Value:
 
 @lowers(
     "flash_attn",
-    pir="flash_attn(q, k, v, fixed_seed_offset, attn_mask)",
-    outputs=["out"],
+    "memory_efficient_attention",
+    pir=[
+        "flash_attn(q, k, v, fixed_seed_offset, attn_mask)",
+        "memory_efficient_attention(query, key, value, bias)",
+    ],
+    outputs=["out", "output"],
     ignores=["fixed_seed_offset"],
 )
-def flash_attention(op: PaddleOp, g: Builder) -> Value:
+def attention(op: PaddleOp, g: Builder) -> dict[str, Value]:
     """Operands are [batch, length, heads, depth]. Several query heads may share a key head."""
-    if op.attr("dropout", 0):
+    if op.attr(("dropout", "dropout_p"), 0):
         op.choice("is_test", {True: None})
-    q, k, v = (g.move_axis(with_rank(op.input(slot), 4), 2, 1) for slot in "qkv")
+    slots = (("q", "query"), ("k", "key"), ("v", "value"))
+    q, k, v = (g.move_axis(with_rank(op.input(*names), 4), 2, 1) for names in slots)
     if q.shape[1] is None or q.shape[1] != k.shape[1]:
         shared = g.div(positions(g, g.dim(q, 1)), g.div(g.dim(q, 1), g.dim(k, 1)))
         k, v = g.gather(k, shared, 1), g.gather(v, shared, 1)
-    q = g.div(q, g.apply("sqrt", g.cast(g.dim(q, 3), q.dtype)))
+    scale = op.attr("scale", -1)
+    q = g.mul(q, scale) if scale >= 0 else g.div(q, g.apply("sqrt", g.cast(g.dim(q, 3), q.dtype)))
     logits = g.matmul(q, g.move_axis(k, 2, 3))
-    if mask := op.optional("attn_mask"):
+    if mask := op.optional("attn_mask", "bias"):
         logits = g.add(logits, mask)
     if op.attr("causal", False):
         logits = _causal(g, logits)
-    return g.move_axis(g.matmul(_softmax(g, logits), v), 1, 2)
+    y = g.move_axis(g.matmul(_softmax(g, logits), v), 1, 2)
+    return {"out" if op.is_pir or op.type == "flash_attn" else "output": y}
 
 
 @lowers("fused_softmax_mask", pir="fused_softmax_mask(x, mask)")
