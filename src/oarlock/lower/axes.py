@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
@@ -43,9 +44,10 @@ def extent(g: Builder, x: Value, axes: Iterable[int]) -> Value:
     return chosen if chosen.shape == (1,) else g.reduce("prod", chosen, [0], keepdims=True)
 
 
-def positions(g: Builder, count: int | Value) -> Value:
-    """0, 1, … up to `count`, as int64."""
-    return g.emit(Range(), g.constant(0, INT64), g.scalar(g.ints([count])), g.constant(1, INT64))
+def positions(g: Builder, count: int | Value, dtype: DTypeLike = INT64) -> Value:
+    """0, 1, … up to `count`."""
+    bounds = (g.scalar(g.ints([bound])) for bound in (0, count, 1))
+    return g.cast(g.emit(Range(), *bounds), dtype)
 
 
 def on_axis(g: Builder, vector: Value, axis: int, rank: int) -> Value:

@@ -7,8 +7,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.reduction import CumSum, TopK
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
-from oarlock.lower.layout import padded, positions
+from oarlock.lower.layout import padded
 from oarlock.lower.scope import Tensor
 
 

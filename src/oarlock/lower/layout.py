@@ -8,11 +8,10 @@ from numpy.typing import DTypeLike
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.arange import Range
 from oarlock.core.ops.conv import Pads
 from oarlock.core.ops.slicing import Pad
-from oarlock.core.types import INT64
 from oarlock.errors import ModelError
+from oarlock.lower.axes import positions
 from oarlock.lower.op import PaddleOp
 
 _CHANNELS_LAST = dict.fromkeys(("NCHW", "NCDHW", "NCL", "NCW", "NC", "ANYLAYOUT", ""), False) | (
@@ -62,12 +61,6 @@ def spatial_sizes(g: Builder, x: Value) -> Value:
     return g.narrow(g.shape(x), 0, 2)
 
 
-def positions(g: Builder, count: int | Value, dtype: DTypeLike = INT64) -> Value:
-    """0, 1, ..., count - 1."""
-    bounds = (g.scalar(g.ints([bound])) for bound in (0, count, 1))
-    return g.cast(g.emit(Range(), *bounds), dtype)
-
-
 def padded(
     g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float = 0
 ) -> Value:
@@ -76,7 +69,7 @@ def padded(
     return g.emit(Pad(), x, g.ints(sides), g.constant(fill, x.dtype))
 
 
-def with_rank(x: Value, *ranks: int) -> Value:
+def of_rank(x: Value, *ranks: int) -> Value:
     if x.rank not in ranks:
         raise ModelError(f"expected rank {' or '.join(map(str, ranks))}, got {x.type}")
     return x

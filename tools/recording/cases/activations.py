@@ -76,5 +76,17 @@ case(
     ],
     MODEST,
 )
+case(
+    "softmax_of_unknown_rank",
+    lambda x: [F.softmax(x.squeeze()), F.softmax(x.squeeze(), 0)],
+    f32((2, 1), 1, 3, 4),
+    on="2.6",
+)
+case(
+    "gumbel_softmax",
+    lambda x: [F.gumbel_softmax(x.tile([2000, 1]), 0.6, hard)[:, 0] for hard in (False, True)],
+    given([[0.5, -1, 1]]),
+    random=True,
+)
 case("maxout", lambda x: [F.maxout(x, 2), F.maxout(x, 3, 3)], f32((1, 2), 4, 2, 6))
 case("swiglu", lambda x, y: [F.swiglu(x, y), F.swiglu(x)], f32(2, 6), f32(2, 6), on="3.3")

@@ -9,12 +9,12 @@ from recording.table import case, raw
 
 
 def flash(q, k, v, mask, causal):
-    slots = dict(q=q, k=k, v=v, fixed_seed_offset=None, attn_mask=mask)
+    slots = {"q": q, "k": k, "v": v, "fixed_seed_offset": None, "attn_mask": mask}
     return forged("flash_attn", slots, "out", causal=causal, dropout=0.1, is_test=True)
 
 
 def memory_efficient(q, k, v, mask, causal):
-    slots = dict(query=q * 2, key=k, value=v, bias=mask)
+    slots = {"query": q * 2, "key": k, "value": v, "bias": mask}
     return forged("memory_efficient_attention", slots, "output", causal=causal, scale=32**-0.5)
 
 

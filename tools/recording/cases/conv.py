@@ -77,11 +77,15 @@ case(
     "depthwise_with_bias",
     lambda x, v, w, k, b: [
         forged(
-            "depthwise_conv2d_bias", dict(x=x, w=w, b=b), strides=[2, 1], paddings=[1, 1], groups=2
+            "depthwise_conv2d_bias",
+            {"x": x, "w": w, "b": b},
+            strides=[2, 1],
+            paddings=[1, 1],
+            groups=2,
         ),
         forged(
             "depthwise_conv3d_bias",
-            dict(x=v, w=k, b=b),
+            {"x": v, "w": k, "b": b},
             strides=[1] * 3,
             paddings=[0, 1, 0],
             groups=2,

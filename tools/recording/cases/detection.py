@@ -43,7 +43,7 @@ case(
 )
 for name, changes in (
     ("plain", {}),
-    ("flat", dict(flatten_to_2d=True, clip=True, step_w=7.0, step_h=4.0)),
+    ("flat", {"flatten_to_2d": True, "clip": True, "step_w": 7.0, "step_h": 4.0}),
 ):
     raw(
         f"density_prior_box_{name}",
@@ -68,6 +68,12 @@ raw(
     stride=[16.0, 12.0],
     variances=VARIANCES,
     offset=0.4,
+)
+case(
+    "anchor_generator_pir",
+    lambda x: paddle._C_ops.anchor_generator(x, [24.0], [0.7, 1.5], VARIANCES, [8.0, 8.0], 0.5),
+    f32(1, 1, 2, 3),
+    on="3.3",
 )
 case(
     "box_coder",
@@ -168,7 +174,7 @@ case(
 raw(
     "distribute_by_lod",
     "distribute_fpn_proposals",
-    {"FpnRois": boxes(ROWS, largest=40, lod=[[[7, 5]]])},
+    {"FpnRois": boxes(ROWS, largest=50, lod=[[[17, 15]]])},
     "MultiFpnRois*3 RestoreIndex:int32",
     on="1.8",
     min_level=3,

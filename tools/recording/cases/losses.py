@@ -33,12 +33,15 @@ case(
     CHANCES,
     on="1.8 2.6",
 )
+
+
+def likelihoods(x, label, w):
+    return [F.nll_loss(x, label, v, 1, how) for how in REDUCTIONS for v in (w, None)]
+
+
+case("likelihood", likelihoods, f32(6, 3), i64(6, high=3), f32(3, low=0.1))
 case(
-    "likelihood",
-    lambda x, label, w: [F.nll_loss(x, label, v, 1, how) for how in REDUCTIONS for v in (w, None)],
-    f32(2, 3, 2, 3),
-    i64(2, 2, 3, high=3),
-    f32(3, low=0.1),
+    "likelihood_maps", likelihoods, f32(2, 3, 2, 3), i64(2, 2, 3, high=3), f32(3, low=0.1), on="3.3"
 )
 case(
     "divergence",
@@ -51,7 +54,7 @@ case(
     "binary",
     lambda x, p, label, w: [
         F.binary_cross_entropy(p, label, reduction="none"),
-        F.binary_cross_entropy_with_logits(x, label, reduction="none", pos_weight=w),
+        F.binary_cross_entropy_with_logits(x, label, reduction="none"),
         F.sigmoid_focal_loss(x, label, reduction="none"),
         F.log_loss(p[:, :1], label[:, :1], 0.01),
         F.smooth_l1_loss(x, label, "none", 0.7),
@@ -62,6 +65,14 @@ case(
     CHANCES,
     CHANCES,
     f32(5, low=0.1),
+)
+case(
+    "binary_weighted",
+    lambda x, label, w: F.binary_cross_entropy_with_logits(x, label, None, "none", w),
+    LOGITS,
+    CHANCES,
+    f32(5, low=0.1),
+    on="3.3",  # 2.6 weighs only a part of the loss of a negative logit.
 )
 raw(
     "binary_normalised",

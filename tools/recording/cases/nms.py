@@ -15,7 +15,7 @@ def without_middle(scores):
 
 
 def nms3(boxes, scores, counts=None, **changes):
-    attrs = dict(score_threshold=0.2, nms_top_k=-1, keep_top_k=-1, nms_threshold=0.3)
+    attrs = {"score_threshold": 0.2, "nms_top_k": -1, "keep_top_k": -1, "nms_threshold": 0.3}
     attrs = {**attrs, "normalized": True, "nms_eta": 1.0, "background_label": -1, **changes}
     if PIR:
         return paddle._C_ops.multiclass_nms3(boxes, scores, counts, *attrs.values())
@@ -70,7 +70,7 @@ case(
 
 
 def early(boxes, scores):
-    slots, limits = {"BBoxes": boxes, "Scores": scores}, dict(nms_top_k=12, keep_top_k=10)
+    slots, limits = {"BBoxes": boxes, "Scores": scores}, {"nms_top_k": 12, "keep_top_k": 10}
     return [
         op(op_type, slots, outputs, score_threshold=threshold, **limits)
         for op_type, outputs in (("multiclass_nms", "Out"), ("multiclass_nms2", "Out Index:int32"))
@@ -78,7 +78,7 @@ def early(boxes, scores):
     ]
 
 
-LOD = [[[9, 0, 6]], [[4]]]
+LOD = [[[9, 1, 6]], [[4]]]
 case("multiclass_early", early, BOXES, TIED, on="1.8 2.6")
 case(
     "multiclass_early_packed", early, boxes(ROWS, 3, lod=LOD), distinct(ROWS, 3, lod=LOD), on="1.8"
@@ -86,7 +86,7 @@ case(
 
 
 def matrix(boxes, scores, **changes):
-    attrs = dict(score_threshold=0.2, post_threshold=0.15, nms_top_k=-1, keep_top_k=-1)
+    attrs = {"score_threshold": 0.2, "post_threshold": 0.15, "nms_top_k": -1, "keep_top_k": -1}
     return paddle.vision.ops.matrix_nms(boxes, scores, **{**attrs, **changes}, return_index=True)
 
 

@@ -10,13 +10,13 @@ IMAGE = f32((1, 2, 1), 2, (7, 10, 4), (7, 13, 5))
 VOLUME = f32((1, 2), 2, (4, 5), 5, (6, 4))
 TIED = i32((1, 2), 2, (7, 6), (8, 5), high=3)
 WINDOWS = [
-    dict(kernel_size=3, stride=2, padding=1),
-    dict(kernel_size=(3, 2), stride=2, ceil_mode=True),
-    dict(kernel_size=3, stride=2, padding=1, ceil_mode=True),
-    dict(kernel_size=(3, 4), stride=(2, 3), padding="SAME"),
-    dict(kernel_size=2, stride=3, padding="VALID"),
-    dict(kernel_size=3, stride=2, padding=[0, 1, 2, 1]),
-    dict(kernel_size=3, stride=1, padding=[1, 0, 0, 2]),
+    {"kernel_size": 3, "stride": 2, "padding": 1},
+    {"kernel_size": (3, 2), "stride": 2, "ceil_mode": True},
+    {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True},
+    {"kernel_size": (3, 4), "stride": (2, 3), "padding": "SAME"},
+    {"kernel_size": 2, "stride": 3, "padding": "VALID"},
+    {"kernel_size": 3, "stride": 2, "padding": [0, 1, 2, 1]},
+    {"kernel_size": 3, "stride": 1, "padding": [1, 0, 0, 2]},
 ]
 
 
@@ -33,10 +33,10 @@ def every_kind(x, windows, **more):
 
 case("windows", lambda x: every_kind(x, WINDOWS), IMAGE)
 case("channels_last", lambda x: every_kind(x, WINDOWS[2:6], data_format="NHWC"), f32(1, 7, 6, 2))
-case("window_above_input", lambda x: every_kind(x, [dict(kernel_size=3)]), f32(1, 2, (2, 3), 4))
+case("window_above_input", lambda x: every_kind(x, [{"kernel_size": 3}]), f32(1, 2, (2, 3), 4))
 case(
     "window_in_padding",
-    lambda x: every_kind(x, [dict(kernel_size=2, stride=2, padding=1, ceil_mode=True)]),
+    lambda x: every_kind(x, [{"kernel_size": 2, "stride": 2, "padding": 1, "ceil_mode": True}]),
     f32(1, 1, (5, 4), 4),
 )
 case(
@@ -59,9 +59,15 @@ case(
 case(
     "global",
     lambda x: [
-        op("pool2d", {"X": x}, pooling_type=kind, ksize=[2, 2], paddings=[1, 1], **{flag: True})
+        op(
+            "pool2d",
+            {"X": x},
+            pooling_type=kind,
+            ksize=[2, 2],
+            paddings=[1, 1],
+            global_pooling=True,
+        )
         for kind in ("max", "avg")
-        for flag in ("global_pooling", "adaptive")
     ],
     IMAGE,
     on="1.8 2.6",

@@ -70,6 +70,14 @@ raw(
 )
 
 
+case(
+    "im2sequence_pir",
+    lambda x: paddle._C_ops.im2sequence(x, None, [2, 3], [2, 1], [1, 0, 0, 1], [1, 1]),
+    f32(2, 2, 4, 5),
+    on="3.3",
+)
+
+
 def sampled_every_way(mode):
     return lambda x, grid: [
         F.grid_sample(x, grid, mode, padding, corners)
@@ -83,7 +91,7 @@ for mode in ("bilinear", "nearest"):
     every = sampled_every_way(mode)
     case(f"grid_{mode}", every, IMAGE, f32((1, 2), 3, (6, 2), 2, low=-3, high=3))
     case(f"grid_{mode}_halves", every, f32(1, 1, (4, 5, 1), (5, 4, 1)), given(HALVES))
-    case(f"grid_{mode}_volume", every, f32(2, 2, 3, 4, 2), f32(2, 2, 2, 3, 3))
+    case(f"grid_{mode}_volume", every, f32(2, 2, 3, 4, 2), f32(2, 2, 2, 3, 3), on="3.3")
 case(
     "affine_grid",
     lambda flat, solid, shape: [
@@ -122,7 +130,13 @@ def correlated(a, b, size, stride):
 
 
 def correlation(a, b, size, stride):
-    attrs = dict(pad_size=3, kernel_size=size, max_displacement=2, stride1=stride, stride2=2)
+    attrs = {
+        "pad_size": 3,
+        "kernel_size": size,
+        "max_displacement": 2,
+        "stride1": stride,
+        "stride2": 2,
+    }
     if paddle.__version__.startswith("3."):
         return paddle._C_ops.correlation(a, b, *attrs.values(), 1)
     return op("correlation", {"Input1": a, "Input2": b}, "Output", **attrs)

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import wraps
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.reduction import Softmax
+from oarlock.core.ops.random import Random
+from oarlock.core.ops.reduction import ArgReduce, Softmax
 from oarlock.core.types import check_axis
+from oarlock.lower.axes import on_axis, positions
 from oarlock.lower.layout import channel_axis, per_channel
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
-from oarlock.lower.scope import Tensor
 
 Activation = Callable[[PaddleOp, Builder, Value], Value]
 
 
-def _activation(*legacy: str, pir: str = "") -> Callable[[Activation], Activation]:
-    """Register a function of x whose result keeps x's LoD. `pir` lists names or signatures."""
+def _activation(
+    *legacy: str, pir: str = "", ignores: Sequence[str] = (), any_rank: bool = True
+) -> Callable[[Activation], Activation]:
+    """Register a function of x. `pir` lists names or signatures."""
 
     def register(function: Activation) -> Activation:
-        def rule(op: PaddleOp, g: Builder) -> Tensor:
-            x = op.tensor("x")
-            return Tensor(function(op, g, x.value), x.lod)
+        @wraps(function)
+        def rule(op: PaddleOp, g: Builder) -> Value:
+            return function(op, g, op.input("x"))
 
         signatures = [name if "(" in name else f"{name}(x)" for name in pir.split()]
-        lowers(*legacy, pir=signatures)(rule)
+        lowers(*legacy, pir=signatures, ignores=ignores, any_rank=any_rank)(rule)
         return function
 
     return register
@@ -55,7 +59,7 @@ def leaky_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
     return g.apply("leaky_relu", x, parameters=[op.attr(("alpha", "negative_slope"), 0.02)])
 
 
-@_activation("prelu", pir="prelu(x,alpha)")
+@_activation("prelu", pir="prelu(x,alpha)", ignores=["data_format"], any_rank=False)
 def prelu(op: PaddleOp, g: Builder, x: Value) -> Value:
     slope = op.input("alpha")
     mode = op.choice("mode", {name: name for name in ("all", "channel", "element")}, "all")
@@ -68,7 +72,7 @@ def prelu(op: PaddleOp, g: Builder, x: Value) -> Value:
     return g.apply("prelu", x, slope)
 
 
-@_activation("rrelu", pir="rrelu")
+@_activation("rrelu", pir="rrelu", ignores=["fix_seed", "seed"])
 def rrelu(op: PaddleOp, g: Builder, x: Value) -> Value:
     op.choice("is_test", {True: None})
     return g.apply("leaky_relu", x, parameters=[(op.attr("lower") + op.attr("upper")) / 2])
@@ -161,7 +165,8 @@ def tanh_shrink(op: PaddleOp, g: Builder, x: Value) -> Value:
 
 @_activation("hard_shrink", pir="hardshrink")
 def hard_shrink(op: PaddleOp, g: Builder, x: Value) -> Value:
-    return g.where(g.apply("less_equal", g.apply("abs", x), op.attr("threshold", 0.5)), 0, x)
+    small = "less_equal" if op.predates(3, 1) else "less"
+    return g.where(g.apply(small, g.apply("abs", x), op.attr("threshold", 0.5)), 0, x)
 
 
 @_activation("softshrink", pir="softshrink")
@@ -177,14 +182,34 @@ def thresholded_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
 
 @_activation("softmax", "log_softmax", pir="softmax log_softmax")
 def softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
-    row = x if x.rank else g.flatten(x)
-    y = g.emit(Softmax(check_axis(op.attr("axis", -1), row.rank), op.type == "log_softmax"), row)
-    return y if x.rank else g.scalar(y)
+    axis, log = op.attr("axis", -1), op.type == "log_softmax"
+    if x.type.dims:
+        return g.emit(Softmax(check_axis(axis, x.rank), log), x)
+    shape = g.shape(x)  # The rank is 0, or only the run will tell it.
+    size = g.gather(shape, g.ints([axis])) if x.type.dims is None else g.ints([1])
+    if axis == -1:
+        rows = g.reshape(x, [-1, size])
+    else:
+        rows = g.reshape(x, [g.reduce("prod", g.narrow(shape, 0, 0, axis)), size, -1])
+    return g.reshape(g.emit(Softmax(1, log), rows), shape, zero_copies=False)
 
 
-@_activation("dropout", pir="dropout(x,seed,p)")
+@_activation("gumbel_softmax", pir="gumbel_softmax", any_rank=False)
+def gumbel_softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
+    axis = check_axis(op.attr("axis", -1), x.rank)
+    noise = g.emit(Random("uniform", x.dtype), g.shape(x))
+    noise = g.add(g.mul(noise, 1 - 1e-5), 1e-5)
+    logits = g.sub(x, g.apply("log", g.apply("neg", g.apply("log", noise))))
+    y = g.emit(Softmax(axis), g.div(logits, op.attr("temperature", 1)))
+    if not op.attr("hard", False):
+        return y
+    classes = on_axis(g, positions(g, g.dim(x, axis)), axis, x.rank)
+    winner = g.emit(ArgReduce("max", axis, keepdims=True), y)
+    return g.cast(g.apply("equal", classes, winner), x.dtype)
+
+
+@_activation("dropout", pir="dropout(x,seed,p)", ignores=["seed", "fix_seed", "is_test"])
 def dropout(op: PaddleOp, g: Builder, x: Value) -> Value:
-    op.names("seed")
     rate = op.number("dropout_prob", "p", default=0.5)
     if op.is_pir and rate:  # Paddle's predictor sets is_test on every legacy op.
         op.choice("is_test", {True: None})
@@ -193,7 +218,7 @@ def dropout(op: PaddleOp, g: Builder, x: Value) -> Value:
     return _times(g, x, op.choice(mode, factors, "downgrade_in_infer"))
 
 
-@_activation(pir="swiglu(x,y)")
+@_activation(pir="swiglu(x,y)", any_rank=False)
 def swiglu(op: PaddleOp, g: Builder, x: Value) -> Value:
     gate = op.optional("y")
     if gate is None:

@@ -9,7 +9,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32
 from oarlock.errors import ModelError
-from oarlock.lower.layout import cell_coordinates, with_rank
+from oarlock.lower.layout import cell_coordinates, of_rank
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -22,12 +22,12 @@ def _positive(op: PaddleOp, name: str) -> list[float]:
 
 
 def _width_and_height(g: Builder, x: Value) -> Value:
-    return g.cast(g.gather(g.shape(with_rank(x, 4)), g.ints([3, 2])), FLOAT32)
+    return g.cast(g.gather(g.shape(of_rank(x, 4)), g.ints([3, 2])), FLOAT32)
 
 
 def _cells(op: PaddleOp, g: Builder) -> Value:
     """[height, width, 1, 2]."""
-    features = with_rank(op.input("input"), 4)
+    features = of_rank(op.input("input"), 4)
     return g.unsqueeze(cell_coordinates(g, [g.dim(features, 2), g.dim(features, 3)], FLOAT32), [2])
 
 
@@ -53,7 +53,12 @@ def _with_variances(op: PaddleOp, g: Builder, corners: list[Value]) -> tuple[Val
     return g.cast(boxes, dtype), g.expand(g.constant(op.attr("variances"), dtype), g.shape(boxes))
 
 
-@lowers("prior_box", pir="prior_box(input, image)", outputs=["Boxes", "Variances"])
+@lowers(
+    "prior_box",
+    pir="prior_box(input, image)",
+    outputs=["Boxes", "Variances"],
+    ignores=["flip", "min_max_aspect_ratios_order"],
+)
 def prior_box(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     ratios = [1.0]
     for ratio in _positive(op, "aspect_ratios"):

@@ -8,8 +8,9 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT64
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
-from oarlock.lower.layout import positions, with_rank
+from oarlock.lower.layout import of_rank
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -35,14 +36,14 @@ def _softmax(g: Builder, logits: Value) -> Value:
         "memory_efficient_attention(query, key, value, bias)",
     ],
     outputs=["out", "output"],
-    ignores=["fixed_seed_offset"],
+    ignores=["is_test", "rng_name", "return_softmax", "fixed_seed_offset"],
 )
 def attention(op: PaddleOp, g: Builder) -> dict[str, Value]:
     """Operands are [batch, length, heads, depth]. Several query heads may share a key head."""
     if op.attr(("dropout", "dropout_p"), 0):
         op.choice("is_test", {True: None})
     slots = (("q", "query"), ("k", "key"), ("v", "value"))
-    q, k, v = (g.move_axis(with_rank(op.input(*names), 4), 2, 1) for names in slots)
+    q, k, v = (g.move_axis(of_rank(op.input(*names), 4), 2, 1) for names in slots)
     if q.shape[1] is None or q.shape[1] != k.shape[1]:
         shared = g.div(positions(g, g.dim(q, 1)), g.div(g.dim(q, 1), g.dim(k, 1)))
         k, v = g.gather(k, shared, 1), g.gather(v, shared, 1)
@@ -70,7 +71,7 @@ def causal_softmax(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("add_position_encoding")
 def add_position_encoding(op: PaddleOp, g: Builder) -> Value:
-    x = with_rank(op.input("x"), 3)
+    x = of_rank(op.input("x"), 3)
     half = g.div(g.dim(x, 2), 2)
     exponents = g.div(
         positions(g, half, FLOAT64), g.cast(g.apply("max", g.sub(half, 1), 1), FLOAT64)
@@ -83,7 +84,7 @@ def add_position_encoding(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("bilinear_tensor_product", pir="bilinear(x, y, weight, bias)")
 def bilinear(op: PaddleOp, g: Builder) -> Value:
-    left = g.matmul(with_rank(op.input("x"), 2), with_rank(op.input("weight"), 3))
+    left = g.matmul(of_rank(op.input("x"), 2), of_rank(op.input("weight"), 3))
     y = g.transpose(g.reduce("sum", g.mul(left, op.input("y")), [2]), [1, 0])
     bias = op.optional("bias")
     return g.add(y, bias) if bias else y

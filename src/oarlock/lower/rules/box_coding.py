@@ -5,32 +5,37 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.lower import boxes as geometry
-from oarlock.lower.layout import cell_coordinates, with_rank
+from oarlock.lower.layout import cell_coordinates, of_rank
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
 
 
-@lowers("box_coder", pir="box_coder(prior_box, prior_box_var, target_box)", outputs=["OutputBox"])
+@lowers(
+    "box_coder",
+    pir="box_coder(prior_box, prior_box_var, target_box)",
+    outputs=["OutputBox"],
+    ignores=["axis", "variance"],
+)
 def box_coder(op: PaddleOp, g: Builder) -> Tensor:
-    priors, target = with_rank(op.input("prior_box"), 2), op.tensor("target_box")
+    priors, target = of_rank(op.input("prior_box"), 2), op.tensor("target_box")
     offset = not op.attr("box_normalized", True)
     variance = op.optional("prior_box_var")
     variance = variance or g.constant(op.attr("variance", ()) or [1] * 4, priors.dtype)
     kinds = {"encode_center_size": True, "decode_center_size": False}
     if op.choice("code_type", kinds, "encode_center_size"):
         centre, size = geometry.centre_and_size(g, priors, offset)
-        low, high = geometry.halves(g, g.unsqueeze(with_rank(target.value, 2), [1]))
+        low, high = geometry.halves(g, g.unsqueeze(of_rank(target.value, 2), [1]))
         shift = g.div(g.sub(g.mul(g.add(low, high), 0.5), centre), size)
         stretch = g.apply("log", g.apply("abs", g.div(g.add(g.sub(high, low), offset), size)))
         return Tensor(g.div(g.concat([shift, stretch], 2), variance), target.lod)
     if op.choice("axis", {0: False, 1: True}, 0):
         priors, variance = g.unsqueeze(priors, [1]), g.unsqueeze(variance, [-2])
-    deltas = g.mul(variance, with_rank(target.value, 3))
+    deltas = g.mul(variance, of_rank(target.value, 3))
     return Tensor(geometry.decoded(g, priors, deltas, offset), target.lod)
 
 
-@lowers("box_clip", pir="box_clip(input, im_info)")
+@lowers("box_clip")
 def box_clip(op: PaddleOp, g: Builder) -> Tensor:
     boxes = op.tensor("input")
     images, _ = geometry.row_images(g, boxes, None)
@@ -53,15 +58,20 @@ def iou_similarity(op: PaddleOp, g: Builder) -> Tensor:
 
 @lowers("polygon_box_transform")
 def polygon_box_transform(op: PaddleOp, g: Builder) -> Value:
-    x = with_rank(op.input("input"), 4)
+    x = of_rank(op.input("input"), 4)
     space = [g.dim(x, 2), g.dim(x, 3)]
     pixels = g.mul(g.move_axis(cell_coordinates(g, space, x.dtype), 2, 0), 4)
     return g.reshape(g.sub(pixels, g.reshape(x, [-1, 2, *space])), g.shape(x))
 
 
-@lowers("yolo_box", pir="yolo_box(x, img_size)", outputs=["Boxes", "Scores"])
+@lowers(
+    "yolo_box",
+    pir="yolo_box(x, img_size)",
+    outputs=["Boxes", "Scores"],
+    ignores=["iou_aware_factor"],
+)
 def yolo_box(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
-    x, classes = with_rank(op.input("x"), 4), op.attr("class_num")
+    x, classes = of_rank(op.input("x"), 4), op.attr("class_num")
     anchors = g.reshape(g.constant(op.attr("anchors"), x.dtype), [-1, 1, 1, 2])
     count, space = len(op.attr("anchors")) // 2, [g.dim(x, 2), g.dim(x, 3)]
     aware = op.attr("iou_aware", False)

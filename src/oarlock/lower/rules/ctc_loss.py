@@ -8,7 +8,8 @@ from oarlock.core.ops.control import Loop
 from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import INT64, TensorType
-from oarlock.lower.layout import padded, positions, with_rank
+from oarlock.lower.axes import positions
+from oarlock.lower.layout import of_rank, padded
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -24,12 +25,17 @@ def _earlier(g: Builder, x: Value, distance: int, fill: float) -> Value:
     return g.narrow(padded(g, x, {1: (distance, 0)}, fill), 1, 0, -distance)
 
 
-@lowers("warpctc", pir="warpctc(logits, label, logits_length, label_length)", outputs=["Loss"])
+@lowers(
+    "warpctc",
+    pir="warpctc(logits, label, logits_length, label_length)",
+    outputs=["Loss"],
+    ignores=["norm_by_times"],
+)
 def ctc_loss(op: PaddleOp, g: Builder) -> Value:
     """Logits are [time, batch, classes]. The states are the labels, with blanks around each."""
-    logs = g.emit(Softmax(2, log=True), with_rank(op.input("logits"), 3))
+    logs = g.emit(Softmax(2, log=True), of_rank(op.input("logits"), 3))
     frames, lengths = (g.unsqueeze(op.ints(f"{n}_length"), [1]) for n in ("logits", "label"))
-    label, blank = g.cast(with_rank(op.input("label"), 2), INT64), op.attr("blank", 0)
+    label, blank = g.cast(of_rank(op.input("label"), 2), INT64), op.attr("blank", 0)
     label = g.where(g.apply("less", positions(g, g.dim(label, 1)), lengths), label, blank)
     paired = padded(g, g.unsqueeze(label, [2]), {2: (1, 0)}, blank)
     states = padded(g, g.reshape(paired, [0, -1]), {1: (0, 1)}, blank)

@@ -9,8 +9,8 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import INT64, check_axis
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
-from oarlock.lower.layout import positions
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -41,6 +41,7 @@ def _cross_entropy(op: PaddleOp, g: Builder, logs: Value, axis: int) -> Value:
     "softmax_with_cross_entropy",
     pir="cross_entropy_with_softmax(logits, label)",
     outputs=["Softmax", "Loss"],
+    ignores=["ignore_index", "numeric_stable_mode"],
 )
 def softmax_cross_entropy(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     x = op.input("logits")
@@ -53,7 +54,7 @@ def softmax_cross_entropy(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     return g.emit(Softmax(axis), x), _cross_entropy(op, g, logs, axis)
 
 
-@lowers("cross_entropy", "cross_entropy2")
+@lowers("cross_entropy", "cross_entropy2", ignores=["ignore_index"])
 def cross_entropy(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     loss = _cross_entropy(op, g, g.apply("log", x), x.rank - 1)
@@ -72,13 +73,7 @@ def negative_log_likelihood(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
         loss = g.reduce("sum", loss)
     if reduction == "mean":
         loss = g.div(loss, g.where(g.apply("equal", total, 0), 1, total))
-    return _as_declared(op, g, loss), total
-
-
-def _as_declared(op: PaddleOp, g: Builder, loss: Value) -> Value:
-    """Older releases give a total the shape [1]."""
-    declared = op.declared()
-    return g.flatten(loss) if loss.rank == 0 and declared and declared.dims else loss
+    return op.as_written(loss), total
 
 
 @lowers("kldiv_loss", pir="kldiv_loss(x, target)", outputs=["Loss"])
@@ -94,7 +89,7 @@ def divergence(op: PaddleOp, g: Builder) -> Value:
         loss = g.div(g.reduce("sum", loss), g.cast(g.scalar(g.dim(x, 0)), x.dtype))
     elif reduction != "none":
         loss = g.reduce(reduction, loss)
-    return _as_declared(op, g, loss)
+    return op.as_written(loss)
 
 
 def _binary_entropy(g: Builder, label: Value, log_yes: Value, log_no: Value) -> Value:
@@ -122,8 +117,8 @@ def log_loss(op: PaddleOp, g: Builder) -> Value:
 def sigmoid_cross_entropy(op: PaddleOp, g: Builder) -> Value:
     x, label = op.input("x"), op.input("label")
     surprise = g.apply("softplus", g.apply("neg", x))
-    if weight := op.optional("pos_weight"):
-        surprise = g.mul(surprise, g.add(g.mul(g.sub(weight, 1), label), 1))
+    if weight := op.optional("pos_weight"):  # The labels are already worked into it.
+        surprise = g.mul(surprise, weight)
     counts = g.apply("not_equal", label, op.attr("ignore_index", -100))
     loss = g.where(counts, g.add(g.mul(g.sub(1, label), x), surprise), 0)
     if op.attr("normalize", False):
@@ -146,7 +141,11 @@ def label_smooth(op: PaddleOp, g: Builder) -> Value:
     return g.add(g.mul(x, 1 - share), g.mul(spread, share))
 
 
-@lowers("hierarchical_sigmoid", pir="hsigmoid_loss(x, label, w, bias, path_table, path_code)")
+@lowers(
+    "hierarchical_sigmoid",
+    pir="hsigmoid_loss(x, label, w, bias, path_table, path_code)",
+    ignores=["num_classes", "is_sparse", "epmap", "height_sections", "table_names", "trainer_id"],
+)
 def hierarchical_sigmoid(op: PaddleOp, g: Builder) -> Value:
     """The sum of the binary losses along each label's path through a tree."""
     x, label = op.input("x"), g.reshape(op.input("label"), [-1, 1])

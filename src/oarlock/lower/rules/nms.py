@@ -12,7 +12,8 @@ from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.types import INT32, INT64
 from oarlock.errors import ModelError
 from oarlock.lower import boxes as geometry
-from oarlock.lower.layout import padded, positions, with_rank
+from oarlock.lower.axes import positions
+from oarlock.lower.layout import of_rank, padded
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
@@ -25,10 +26,10 @@ def _limit(op: PaddleOp, name: str) -> int | None:
 
 def _counts_or_lod(
     op: PaddleOp, g: Builder, rows: Value, index: Value, counts: Value
-) -> tuple[Tensor, Value, Value]:
+) -> tuple[Tensor, Tensor, Value]:
     """Programs that predate the output of counts tell images apart by LoD."""
     lod = () if op.output_names(2) else (geometry.offsets_from(g, counts),)
-    return Tensor(rows, lod), g.cast(index, INT32), g.cast(counts, INT32)
+    return Tensor(rows, lod), Tensor(g.cast(index, INT32), lod), g.cast(counts, INT32)
 
 
 def _box_index(g: Builder, picks: Value, *weights: int | Value) -> Value:
@@ -43,7 +44,7 @@ def _box_index(g: Builder, picks: Value, *weights: int | Value) -> Value:
     outputs=["Out", "Index", "NmsRoisNum"],
 )
 def multiclass_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
-    boxes, scores = op.tensor("bboxes"), with_rank(op.input("scores"), 2, 3)
+    boxes, scores = op.tensor("bboxes"), of_rank(op.input("scores"), 2, 3)
     rois_num = op.optional("rois_num")
     suppress = Nms(
         op.attr("nms_threshold", 0.3),
@@ -77,7 +78,12 @@ def multiclass_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
     return (Tensor(rows, (geometry.offsets_from(g, counts),)),)
 
 
-@lowers("matrix_nms", pir="matrix_nms(bboxes, scores)", outputs=["Out", "Index", "RoisNum"])
+@lowers(
+    "matrix_nms",
+    pir="matrix_nms(bboxes, scores)",
+    outputs=["Out", "Index", "RoisNum"],
+    ignores=["gaussian_sigma"],
+)
 def matrix_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
     boxes, scores = g.unsqueeze(op.input("bboxes"), [1]), op.input("scores")
     decay = MatrixDecay(
@@ -99,7 +105,7 @@ def matrix_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
 @lowers("nms", pir="nms(boxes)", outputs=["KeepBoxesIdxs"])
 def ranked_nms(op: PaddleOp, g: Builder) -> Value:
     """The boxes come best first."""
-    boxes = with_rank(op.input("boxes"), 2)
+    boxes = of_rank(op.input("boxes"), 2)
     ranks = positions(g, g.dim(boxes, 0), boxes.dtype)
     # Here a box with no area overlaps nothing, so each is set apart as a point of its own.
     low, high = geometry.halves(g, boxes)

@@ -11,15 +11,15 @@ from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.reduction import LayerNorm
 from oarlock.core.types import check_axis
 from oarlock.errors import UnsupportedError
+from oarlock.lower.axes import positions
 from oarlock.lower.layout import (
     channel_axis,
     channels_first,
+    of_rank,
     own_layout,
     padded,
     per_channel,
-    positions,
     spatial_sizes,
-    with_rank,
 )
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
@@ -29,7 +29,7 @@ from oarlock.lower.registry import lowers
     "batch_norm",
     "sync_batch_norm",
     pir=[f"{name}(x, mean, variance, scale, bias)" for name in ("batch_norm", "sync_batch_norm_")],
-    ignores=["MomentumTensor"],
+    ignores=["momentum", "is_test", "use_global_stats", "MomentumTensor"],
 )
 def batch_norm(op: PaddleOp, g: Builder) -> Value:
     x, mean, variance = op.input("x"), op.input("mean"), op.input("variance")
@@ -102,9 +102,9 @@ def rms_norm(op: PaddleOp, g: Builder) -> Value:
     return g.mul(y, g.reshape(g.cast(scale, x.dtype), shape)) if scale else y
 
 
-@lowers("lrn", pir="lrn(x)")
+@lowers("lrn", ignores=["is_test"])
 def local_response_norm(op: PaddleOp, g: Builder) -> Value:
-    x, size = channels_first(op, g, with_rank(op.input("x"), 4)), op.attr("n", 5)
+    x, size = channels_first(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
     squares = g.reshape(g.mul(x, x), [0, 1, g.dim(x, 1), -1])
     squares = padded(g, squares, {2: ((size - 1) // 2, size // 2)})
     means = g.emit(Pool("avg", (size, 1), (1, 1), ((0, 0), (0, 0))), squares)
@@ -113,9 +113,20 @@ def local_response_norm(op: PaddleOp, g: Builder) -> Value:
     return own_layout(op, g, g.mul(x, damping))
 
 
-@lowers("data_norm", ignores=["scale_w", "bias"])
+@lowers(
+    "data_norm",
+    ignores=[
+        "data_layout",
+        "epsilon",
+        "slot_dim",
+        "summary_decay_rate",
+        "sync_stats",
+        "scale_w",
+        "bias",
+    ],
+)
 def data_norm(op: PaddleOp, g: Builder) -> Value:
-    x, count = with_rank(op.input("x"), 2), op.input("batch_size")
+    x, count = of_rank(op.input("x"), 2), op.input("batch_size")
     scale = g.apply("sqrt", g.div(count, op.input("batch_square_sum")))
     y = g.mul(g.sub(x, g.div(op.input("batch_sum"), count)), scale)
     if not op.attr("enable_scale_and_shift", False):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.slicing import Pad
-from oarlock.lower.layout import channel_axis, counted, with_rank
+from oarlock.lower.layout import channel_axis, counted, of_rank
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -33,7 +33,7 @@ def pad(op: PaddleOp, g: Builder) -> Value:
 def pad_space(op: PaddleOp, g: Builder) -> Value:
     """pad2d lists its axes first to last, and pad3d last to first."""
     befores = [0, 2] if op.type == "pad2d" else [4, 2, 0]
-    x = with_rank(op.input("x"), len(befores) + 2)
+    x = of_rank(op.input("x"), len(befores) + 2)
     amounts = g.reshape(op.ints("paddings"), [2 * len(befores)])
     sides: list[int | Value] = []
     for side in (0, 1):

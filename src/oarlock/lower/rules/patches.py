@@ -10,8 +10,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.conv import ConvTranspose, Pads
 from oarlock.core.ops.pool import Pool
 from oarlock.errors import ModelError
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
-from oarlock.lower.layout import counted, padded, positions, spatial_sizes, with_rank
+from oarlock.lower.layout import counted, of_rank, padded, spatial_sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
@@ -44,7 +45,7 @@ def _windows(
 
 
 def _padded_image(op: PaddleOp, g: Builder) -> Value:
-    return padded(g, with_rank(op.input("x"), 4), dict(enumerate(_pads(op), 2)))
+    return padded(g, of_rank(op.input("x"), 4), dict(enumerate(_pads(op), 2)))
 
 
 @lowers("unfold", pir="unfold(x)")
@@ -55,7 +56,7 @@ def unfold(op: PaddleOp, g: Builder) -> Value:
     return g.reshape(g.move_axis(seen, 4, 3), [0, depth, -1])
 
 
-@lowers("im2sequence", pir="im2sequence(x, y)")
+@lowers("im2sequence", pir="im2sequence(x, y)", ignores=["out_stride"])
 def image_to_sequence(op: PaddleOp, g: Builder) -> Tensor:
     x, window = _padded_image(op, g), _steps(op, "kernels")
     seen = g.transpose(_windows(g, x, window, _steps(op, "strides"), (1, 1)), [0, 3, 5, 1, 2, 4])
@@ -67,7 +68,7 @@ def image_to_sequence(op: PaddleOp, g: Builder) -> Tensor:
 @lowers("fold", pir="fold(x)")
 def fold(op: PaddleOp, g: Builder) -> Value:
     """A transposed convolution whose filter sends each channel to one place in the window."""
-    x, pads = with_rank(op.input("x"), 3), _pads(op)
+    x, pads = of_rank(op.input("x"), 3), _pads(op)
     names = ("output_sizes", "kernel_sizes", "strides", "dilations")
     sizes, window, strides, gaps = (_steps(op, name) for name in names)
     rooms = [n + sum(p) - (k - 1) * d - 1 for n, p, k, d in zip(sizes, pads, window, gaps)]
@@ -93,10 +94,9 @@ def correlation(op: PaddleOp, g: Builder) -> Value:
         raise op.unsupported("kernel_size, stride1, stride2", (size, stride, gap))
     shifts = range(-(reach // gap) * gap, reach + 1, gap)
     limits.OPS.check(4 * len(shifts) ** 2, "the displacements of a correlation")
-    # A patch is centred `reach` from the rim, so it may hang over the padding, too.
-    rim = dict.fromkeys((2, 3), (pad + size // 2,) * 2)
-    first, second = (padded(g, with_rank(op.input(f"input{n}"), 4), rim) for n in (1, 2))
-    ends = g.sub(spatial_sizes(g, first), reach + size - 1)
+    rim = dict.fromkeys((2, 3), (pad, pad))
+    first, second = (padded(g, of_rank(op.input(f"input{n}"), 4), rim) for n in (1, 2))
+    ends = g.sub(spatial_sizes(g, first), reach)
 
     def shifted(x: Value, down: int, across: int) -> Value:
         shift = g.ints([down, across])

@@ -11,6 +11,7 @@ from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.rules.roi import regions
 from oarlock.lower.rules.sampling import sample_pixels
+from oarlock.lower.scope import Tensor
 
 _SLACK = 1e-4  # pixels
 
@@ -77,7 +78,7 @@ def _within(g: Builder, points: Value, corners: Value) -> Value:
 
 
 @lowers("roi_perspective_transform", outputs=["Out", "Mask", "TransformMatrix"])
-def roi_perspective_transform(op: PaddleOp, g: Builder) -> tuple[Value, Value, Value]:
+def roi_perspective_transform(op: PaddleOp, g: Builder) -> tuple[Tensor, Value, Value]:
     x, quads, images = regions(op, g)
     height, width = op.attr("transformed_height"), op.attr("transformed_width")
     corners = g.reshape(g.mul(quads, op.attr("spatial_scale", 1)), [0, 4, 2])
@@ -100,4 +101,4 @@ def roi_perspective_transform(op: PaddleOp, g: Builder) -> tuple[Value, Value, V
     y = g.move_axis(g.squeeze(g.where(shown, sampled, 0), [0]), 1, 0)
     mask = g.reshape(g.cast(shown, INT32), [0, 1, height, width])
     matrix = g.reshape(g.transpose(matrices, [0, 2, 1]), [0, 9])
-    return g.reshape(y, [0, 0, height, width]), mask, matrix
+    return Tensor(g.reshape(y, [0, 0, height, width]), op.tensor("rois").lod), mask, matrix

@@ -5,22 +5,24 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
+from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.indexing import GatherElements, ScatterElements
 from oarlock.core.ops.pool import AdaptivePool, Pool
 from oarlock.core.ops.reduction import ArgReduce
 from oarlock.core.types import FLOAT32, INT32, INT64
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
 from oarlock.lower.layout import (
+    channel_axis,
     channels_first,
     counted,
+    of_rank,
     own_layout,
-    padded,
-    positions,
     spatial_sizes,
     window_pads,
-    with_rank,
 )
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
@@ -92,28 +94,36 @@ def _pooled(op: PaddleOp, g: Builder, x: Value, kind: Literal["max", "avg"]) -> 
     return _span_means(g, x, spans) if kind == "avg" else _span_maxima(g, x, spans)[0]
 
 
-@lowers("pool2d", "pool3d", pir=["pool2d(x, kernel_size)", "pool3d(x)"])
+@lowers(
+    "pool2d",
+    "pool3d",
+    pir=["pool2d(x, kernel_size)", "pool3d(x)"],
+    ignores=["ceil_mode", "exclusive", "paddings", "padding_algorithm", "strides", "is_test"],
+)
 def pool(op: PaddleOp, g: Builder) -> Value:
     kind = op.choice("pooling_type", {"max": "max", "avg": "avg"})
     return own_layout(op, g, _pooled(op, g, channels_first(op, g, op.input("x")), kind))
 
 
-@lowers(pir="lp_pool2d(x, kernel_size)")
+@lowers(pir="lp_pool2d(x, kernel_size)", ignores=["exclusive", "pooling_type"])
 def power_pool(op: PaddleOp, g: Builder) -> Value:
     x, power = channels_first(op, g, op.input("x")), op.attr("norm_type")
     for flag in ("adaptive", "global_pooling"):
         op.choice(flag, {False: None}, False)
     if power == math.inf:
         return own_layout(op, g, g.emit(_sliding(op, "max", True), x))
-    average = _sliding(op, "avg", exclusive=False)
-    # With a stride's worth of zeros beyond, no window is cut short, so all divide alike.
-    y = g.emit(average, x)
-    spare = {axis: (0, sum(average.window) + max(average.strides)) for axis in range(2, x.rank)}
-    if average.pads is None:
-        raise op.unsupported("padding_algorithm", "SAME")
-    means = g.emit(average, padded(g, g.apply("pow", x, power), spare))
-    means = g.slice(means, [2, 3], [0, 0], spatial_sizes(g, y))
-    total = g.mul(means, math.prod(average.window))
+    # Sums over windows are a convolution with ones, and rounding up is more padding at the end.
+    sliding = _sliding(op, "avg", True)
+    limits.TENSOR_BYTES.check(math.prod(sliding.window) * 8, "the window of lp_pool2d")
+    pads, strides = sliding.pads, sliding.strides
+    if sliding.ceil_mode:
+        if pads is None:
+            raise op.unsupported("ceil_mode with padding_algorithm", "SAME")
+        pads = tuple((before, after + n - 1) for (before, after), n in zip(pads, strides))
+    planes = g.reshape(g.apply("pow", x, power), [-1, 1, spatial_sizes(g, x)])
+    ones = g.full([1, 1, *sliding.window], 1, x.dtype)
+    total = g.emit(Conv(strides, pads, (1, 1)), planes, ones)
+    total = g.reshape(total, [g.dim(x, 0), g.dim(x, 1), spatial_sizes(g, total)])
     return own_layout(op, g, g.apply("pow", total, g.div(g.constant(1, x.dtype), power)))
 
 
@@ -122,6 +132,7 @@ def power_pool(op: PaddleOp, g: Builder) -> Value:
     "max_pool3d_with_index",
     pir=["max_pool2d_with_index(x)", "max_pool3d_with_index(x)"],
     outputs=["Out", "Mask"],
+    ignores=["ceil_mode", "paddings", "strides"],
 )
 def max_pool_with_index(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     x = op.input("x")
@@ -152,9 +163,9 @@ def _fractional_spans(g: Builder, size: Value, count: int, window: int, phase: f
     return starts, g.add(starts, window) if window else g.narrow(edges, 0, 1)
 
 
-@lowers(pir=["fractional_max_pool2d(x)", "fractional_max_pool3d(x)"])
+@lowers(pir=["fractional_max_pool2d(x)", "fractional_max_pool3d(x)"], ignores=["return_mask"])
 def fractional_max_pool(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
-    x, phase = with_rank(op.input("x"), 4, 5), op.attr("random_u", 0)
+    x, phase = of_rank(op.input("x"), 4, 5), op.attr("random_u", 0)
     if not 0 < phase < 1:  # Paddle would draw one afresh for each run.
         raise op.unsupported("random_u", phase)
     shapes = zip(counted(op, "output_size", x.rank - 2), counted(op, "kernel_size", x.rank - 2))
@@ -162,10 +173,17 @@ def fractional_max_pool(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     return _span_maxima(g, x, spans)
 
 
-@lowers("unpool", "unpool3d", pir=["unpool(x, indices, output_size)", "unpool3d(x, indices)"])
+@lowers(
+    "unpool",
+    "unpool3d",
+    pir=["unpool(x, indices, output_size)", "unpool3d(x, indices)"],
+    ignores=["ksize", "paddings", "padding", "strides"],
+)
 def unpool(op: PaddleOp, g: Builder) -> Value:
-    x, indices = with_rank(op.input("x"), 4, 5), op.input("indices")
+    x, indices = of_rank(op.input("x"), 4, 5), op.input("indices")
     op.choice("unpooling_type", {"max": None}, "max")
+    if channel_axis(op) != 1:
+        raise op.unsupported("data_format", op.attr("data_format"))
     sizes = op.ints("output_size", default=[])
     if sizes.constant is not None and not (sizes.constant > 0).any():
         pads = g.mul(op.ints("paddings", "padding"), 2)

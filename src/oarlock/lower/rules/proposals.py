@@ -12,7 +12,7 @@ from oarlock.core.ops.nms import Nms
 from oarlock.core.types import INT32
 from oarlock.errors import ModelError
 from oarlock.lower import boxes as geometry
-from oarlock.lower.layout import padded, with_rank
+from oarlock.lower.layout import of_rank, padded
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
@@ -43,6 +43,7 @@ def _large_enough(op: PaddleOp, g: Builder, boxes: Value, image: Value, offset: 
     "generate_proposals_v2",
     pir="generate_proposals(scores, bbox_deltas, im_shape, anchors, variances)",
     outputs=["RpnRois", "RpnRoiProbs", "RpnRoisNum", "RpnRoisLod"],
+    ignores=["eta", "post_nms_top_n"],
 )
 def generate_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     offset = bool(op.attr("pixel_offset", True))
@@ -58,10 +59,10 @@ def generate_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     boxes = geometry.clipped(g, boxes, image, offset)
     usable = _large_enough(op, g, boxes, image, offset)
 
-    # An image with no usable box gets one of zeros, with the score 0.
-    spare = g.where(g.reduce("any", usable, [1], True), g.constant(-math.inf, scores.dtype), 0)
-    scores = g.concat([g.where(usable, scores, -math.inf), spare], 1)
-    boxes = padded(g, boxes, {1: (0, 1)})
+    scores = g.where(usable, scores, -math.inf)
+    if not op.predates(2):  # An image with no usable box gets one of zeros, with the score 0.
+        spare = g.where(g.reduce("any", usable, [1], True), g.constant(-math.inf, boxes.dtype), 0)
+        scores, boxes = g.concat([scores, spare], 1), padded(g, boxes, {1: (0, 1)})
     suppress = Nms(None)
     if (threshold := op.attr("nms_thresh")) > 0:
         suppress = Nms(threshold, op.attr("eta", 1), offset, survivors=_limit(op, "post_nms_top_n"))
@@ -83,7 +84,7 @@ def distribute_fpn_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     if not 0 <= highest - lowest < _MOST_LEVELS:
         raise ModelError(f"cannot route boxes to the levels {lowest} to {highest}")
     images, batch = geometry.row_images(g, rois, op.optional("rois_num"))
-    low, high = geometry.halves(g, with_rank(rois.value, 2))
+    low, high = geometry.halves(g, of_rank(rois.value, 2))
     sides = g.add(g.sub(high, low), bool(op.attr("pixel_offset", True)))
     area = g.reduce("prod", g.where(g.apply("less", high, low), 0, sides), [1])
     ratio = g.add(g.div(g.apply("sqrt", area), op.attr("refer_scale")), 1e-6)

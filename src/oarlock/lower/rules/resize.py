@@ -53,6 +53,7 @@ def _target(op: PaddleOp, g: Builder, x: Value) -> Value:
 @lowers(
     *(f"{method}_interp{generation}" for method in _MODES for generation in ("", "_v2")),
     pir=[f"{method}_interp(x, out_size, size_tensor, scale_tensor)" for method in _MODES],
+    ignores=["align_mode", "out_d", "out_h", "out_w"],
 )
 def interpolate(op: PaddleOp, g: Builder) -> Value:
     x = channels_first(op, g, op.input("x"))

@@ -9,8 +9,9 @@ from oarlock.core.ops.reduction import CumSum
 from oarlock.core.ops.regions import RoiAlign, RoiMaxPool
 from oarlock.core.types import FLOAT64, INT64
 from oarlock.lower import boxes as geometry
+from oarlock.lower.axes import positions
 from oarlock.lower.checks import require
-from oarlock.lower.layout import padded, positions, spatial_sizes, with_rank
+from oarlock.lower.layout import of_rank, padded, spatial_sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
@@ -18,13 +19,13 @@ from oarlock.lower.scope import Tensor
 
 def regions(op: PaddleOp, g: Builder) -> tuple[Value, Value, Value]:
     """The feature maps, the boxes, and each box's image."""
-    x, boxes = with_rank(op.input("x"), 4), op.tensor("rois")
+    x, boxes = of_rank(op.input("x"), 4), op.tensor("rois")
     if offsets := op.optional("rois_lod"):
         boxes = Tensor(boxes.value, (g.ints(offsets),))
     images, batch = geometry.row_images(g, boxes, op.optional("rois_num"))
     agree = g.apply("equal", batch, g.dim(x, 0))
     message = "the boxes and the feature maps are for different numbers of images"
-    return x, with_rank(boxes.value, 2), require(g, images, agree, message)
+    return x, of_rank(boxes.value, 2), require(g, images, agree, message)
 
 
 def _sizes(op: PaddleOp) -> tuple[int, int]:

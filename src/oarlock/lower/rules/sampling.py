@@ -8,7 +8,7 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.sampling import GridSample
 from oarlock.errors import ModelError
 from oarlock.lower.checks import require
-from oarlock.lower.layout import cell_coordinates, counted, padded, spatial_sizes, with_rank
+from oarlock.lower.layout import cell_coordinates, counted, of_rank, padded, spatial_sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -22,7 +22,8 @@ def sample_pixels(g: Builder, x: Value, places: Value) -> Value:
 
 @lowers("grid_sampler", pir="grid_sample(x, grid)")
 def grid_sample(op: PaddleOp, g: Builder) -> Value:
-    mode = op.choice("mode", {"bilinear": "linear", "nearest": "nearest_away"}, "bilinear")
+    nearest = "nearest_away" if op.predates(3, 3) else "nearest"
+    mode = op.choice("mode", {"bilinear": "linear", "nearest": nearest}, "bilinear")
     paddings = {name: name for name in ("zeros", "border", "reflection")}
     padding = op.choice("padding_mode", paddings, "zeros")
     sample = GridSample(mode, padding, bool(op.attr("align_corners", True)))
@@ -31,7 +32,7 @@ def grid_sample(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("affine_grid", pir="affine_grid(theta, output_shape)")
 def affine_grid(op: PaddleOp, g: Builder) -> Value:
-    theta, shape = with_rank(op.input("theta"), 3), op.ints("output_shape")
+    theta, shape = of_rank(op.input("theta"), 3), op.ints("output_shape")
     declared = op.declared()
     rank = shape.type.size or (len(declared.dims) if declared and declared.dims else 4)
     sizes = [g.narrow(shape, 0, axis, axis + 1) for axis in range(2, rank)]
@@ -48,10 +49,15 @@ def affine_grid(op: PaddleOp, g: Builder) -> Value:
     return g.reshape(moved, [0, *sizes, rank - 2])
 
 
-@lowers("deformable_conv", "deformable_conv_v1", pir="deformable_conv(input, offset, filter, mask)")
+@lowers(
+    "deformable_conv",
+    "deformable_conv_v1",
+    pir="deformable_conv(input, offset, filter, mask)",
+    ignores=["im2col_step"],
+)
 def deformable_conv(op: PaddleOp, g: Builder) -> Value:
     """Samples what each tap of the window sees, then mixes that with a pointwise convolution."""
-    x, offset, weight = (with_rank(op.input(slot), 4) for slot in ("input", "offset", "filter"))
+    x, offset, weight = (of_rank(op.input(slot), 4) for slot in ("input", "offset", "filter"))
     strides, pads, dilations = (counted(op, n, 2) for n in ("strides", "paddings", "dilations"))
     groups = op.attr("deformable_groups", 1)
     if min(groups, *strides) < 1:

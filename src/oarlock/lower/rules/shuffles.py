@@ -5,13 +5,13 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32, INT64, check_axis
-from oarlock.lower.layout import channels_first, own_layout, padded, spatial_sizes, with_rank
+from oarlock.lower.layout import channels_first, of_rank, own_layout, padded, spatial_sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
 
 def _image(op: PaddleOp, g: Builder) -> Value:
-    return channels_first(op, g, with_rank(op.input("x"), 4))
+    return channels_first(op, g, of_rank(op.input("x"), 4))
 
 
 def _factor(op: PaddleOp, *names: str) -> int:

@@ -1,0 +1,1 @@
+"""What survey.py runs under real Paddle."""
