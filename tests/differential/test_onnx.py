@@ -44,8 +44,12 @@ def onnx_runner(model, opset):
 @pytest.mark.parametrize("name", recordings())
 def test_onnx_agrees_with_paddle(name, opset):
     recording = recordings()[name]
-    if recording.options.get("random") or name.endswith(("randperm", "uniform_diagonal")):
-        opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random ops.
+    if (
+        recording.options.get("random")
+        or name.endswith(("randperm", "uniform_diagonal"))
+        or "-roi_" in name
+    ):
+        opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random and RoI ops.
     if name.startswith(("quantize", "lite_int8")):
         opset = min(opset, 20)  # From 21 on, its optimiser breaks an int8 pair before a Reshape.
     refusal = pytest.raises(UnsupportedError, match="ONNX")

@@ -149,7 +149,14 @@ def _run(folder, has_weights, drawn) -> Sample:
     inputs = {name: drawn[name] for name in sorted(names)}
     feed = {name: _to_paddle(tensor) for name, tensor in inputs.items()}
     results = executor.run(program, feed=feed, fetch_list=fetches, return_numpy=False)
-    return Sample(inputs, [Tensor(np.array(result), result.lod()) for result in results])
+    return Sample(inputs, [_from_paddle(*pair) for pair in zip(results, fetches)])
+
+
+def _from_paddle(result, variable) -> Tensor:
+    array = np.array(result)
+    if IS_FLUID and not array.size:  # 1.8 hands every empty tensor over as float64.
+        array = array.astype(fluid.data_feeder.convert_dtype(variable.dtype))
+    return Tensor(array, result.lod())
 
 
 def _to_paddle(tensor: Tensor):

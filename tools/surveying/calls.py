@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Callable
 
 from paddle import nn
 
@@ -207,7 +207,9 @@ for layers, functions, inputs in (
     function(functions, *inputs)
 layer("HSigmoidLoss", (ROWS, i64(3, 1, high=4)), 4, 4)
 function("hsigmoid_loss", ROWS, i64(3, 1, high=4), 4, f32(3, 4))
-layer("AdaptiveLogSoftmaxWithLoss", (ROWS, given([0, 3, 2], dtype="int64")), 4, 4, [2], 2.0)
+layer(
+    "AdaptiveLogSoftmaxWithLoss", (ROWS, given([0, 3, 2], dtype="int64")), 4, 4, [2], div_value=2.0
+)
 made(
     "adaptive_log_softmax_with_loss",
     lambda loss: lambda x, label, head, down, up: loss(x, label, head, [[down, up]], [2, 4]),

@@ -37,7 +37,8 @@ def as_case(target, call: calls.Call) -> Case:
         function = target if call.make is None else call.make(target)
         if isinstance(function, paddle.nn.Layer):
             function.eval()
-        return function(*arguments, **call.keywords)
+        results = function(*arguments, **call.keywords)
+        return [r for r in results if r is not None] if isinstance(results, tuple) else results
 
     inputs = tuple(a for a in call.arguments if isinstance(a, Input))
     return Case(build, inputs, [], False, {"tolerance": 1e-4, "random": call.random})

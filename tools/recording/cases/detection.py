@@ -4,7 +4,7 @@ import numpy as np
 import paddle
 
 from recording.boxes import boxes, changed, distinct
-from recording.inputs import ROWS, f32, given, i32
+from recording.inputs import ROWS, f32, given, i32, weight
 from recording.table import case, op, raw
 
 PIR = paddle.__version__.startswith("3.")
@@ -281,4 +281,28 @@ raw(
     transformed_height=4,
     transformed_width=6,
     spatial_scale=0.5,
+)
+
+
+def two_stages(features, classes, shifts, scores, deltas, info, *anchors):
+    """Faster R-CNN as fluid wrote it, where nothing but LoD tells the images apart."""
+    layers = paddle.fluid.layers
+    rois, _ = layers.generate_proposals(scores, deltas, info, *anchors, 20, 5)[:2]
+    pooled = layers.flatten(layers.roi_align(features, rois, 2, 2, 0.25))
+    chances = layers.softmax(layers.mul(pooled, classes))
+    moves = layers.reshape(layers.mul(pooled, shifts), [-1, 3, 4])
+    moved = layers.box_coder(rois, VARIANCES, moves, "decode_center_size", False, axis=1)
+    return layers.multiclass_nms(layers.box_clip(moved, info), chances, 0.1, -1, 6, 0.5, False)
+
+
+case(
+    "roi_align_in_two_stages",
+    two_stages,
+    f32((3, 1), 2, 8, 8),
+    weight(f32(8, 3)),
+    weight(f32(8, 12)),
+    PROPOSAL_INPUTS[0],
+    f32((3, 1), 12, 4, 3),
+    *PROPOSAL_INPUTS[2:],
+    on="1.8",
 )

@@ -55,6 +55,7 @@ case(
     lambda x, p, label, w: [
         F.binary_cross_entropy(p, label, reduction="none"),
         F.binary_cross_entropy_with_logits(x, label, reduction="none"),
+        F.l1_loss(x, label),
         F.sigmoid_focal_loss(x, label, reduction="none"),
         F.log_loss(p[:, :1], label[:, :1], 0.01),
         F.smooth_l1_loss(x, label, "none", 0.7),

@@ -119,3 +119,11 @@ case(
     ],
     given(*(np.arange(n).reshape(1, 1, 1, n) for n in (2, 4, 26, 44, 62))),
 )
+case(
+    "awkward_scales",
+    lambda x: [
+        resized("nearest", x, False, 1, scale=(1.0, scale))
+        for scale in (0.29, 0.58, 0.7, 0.9, 1.15, 1 / 3, 2 / 3, 3.0, 7.0, 1.1, 2.3, 4.1)
+    ],
+    given(*(np.arange(n).reshape(1, 1, 1, n) for n in (9, 10, 50, 100))),
+)

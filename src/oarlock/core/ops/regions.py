@@ -52,8 +52,8 @@ class RoiAlign(RoiPooling):
 
     def compute(self, x: Array, boxes: Array, images: Array) -> Array:
         corners = self._scaled(boxes) - x.dtype.type(0.5 * self.aligned)
-        rows, tops, bottoms = self._weights(*corners.T[1::2], self.sizes[0], x.shape[2])
-        columns, lefts, rights = self._weights(*corners.T[::2], self.sizes[1], x.shape[3])
+        rows, tops, bottoms = self._weights(corners[:, 1::2], self.sizes[0], x.shape[2])
+        columns, lefts, rights = self._weights(corners[:, ::2], self.sizes[1], x.shape[3])
         y = np.zeros((len(boxes), *self.sizes, x.shape[1]), x.dtype)
         pixels = np.ascontiguousarray(np.moveaxis(x, 1, -1)) if len(boxes) else x
         spans = zip(check_indices(images, len(x), wraps=False), tops, bottoms, lefts, rights)
@@ -64,9 +64,9 @@ class RoiAlign(RoiPooling):
             np.matmul(columns[box, :, left:right], bands, out=y[box])
         return np.moveaxis(y, -1, 1)
 
-    def _weights(self, starts: Array, ends: Array, bins: int, size: int) -> tuple[Array, ...]:
+    def _weights(self, spans: Array, bins: int, size: int) -> tuple[Array, ...]:
         """Sampling is separable: one axis's [n, bins, size] weights, and the span they fill."""
-        dtype = starts.dtype
+        dtype, (starts, ends) = spans.dtype, spans.T
         step = (ends - starts if self.aligned else np.maximum(ends - starts, 1)) / dtype.type(bins)
         counts = np.full(len(step), self.samples) if self.samples else np.ceil(step).clip(0)
         counts = counts.astype(INT64)
@@ -83,7 +83,7 @@ class RoiAlign(RoiPooling):
         upper = (shares * (places - below)).astype(dtype)
         np.add.at(weights, (box, np.arange(bins), below), shares - upper)
         np.add.at(weights, (box, np.arange(bins), np.minimum(below + 1, size - 1)), upper)
-        used = weights.any(1)
+        used = np.asarray(weights.any(1))
         return weights, used.argmax(1), size - used[:, ::-1].argmax(1)
 
 
@@ -94,8 +94,8 @@ class RoiMaxPool(RoiPooling):
     def compute(self, x: Array, boxes: Array, images: Array) -> Array:
         scaled = self._scaled(boxes)
         corners = np.trunc(scaled + np.copysign(0.5, scaled, dtype=np.float64)).astype(INT64)
-        rows = self._bins(*corners.T[1::2], self.sizes[0], x.shape[2])
-        columns = self._bins(*corners.T[::2], self.sizes[1], x.shape[3])
+        rows = self._bins(corners[:, 1::2], self.sizes[0], x.shape[2])
+        columns = self._bins(corners[:, ::2], self.sizes[1], x.shape[3])
         y = np.zeros((len(boxes), *self.sizes, x.shape[1]), x.dtype)
         pixels = np.ascontiguousarray(np.moveaxis(x, 1, -1))
         for box, image in enumerate(check_indices(images, len(x), wraps=False)):
@@ -110,7 +110,8 @@ class RoiMaxPool(RoiPooling):
         return np.moveaxis(y, -1, 1)
 
     @staticmethod
-    def _bins(starts: Array, ends: Array, bins: int, size: int) -> list[list[list[int]]]:
+    def _bins(spans: Array, bins: int, size: int) -> list[list[list[int]]]:
+        starts, ends = spans.T
         step = np.maximum(ends - starts + 1, 1).astype(np.float32) / np.float32(bins)
         edges = step[:, None] * np.arange(bins + 1, dtype=np.float32)
         bounds = np.stack([np.floor(edges[:, :-1]), np.ceil(edges[:, 1:])], -1).astype(INT64)

@@ -16,7 +16,9 @@ _CUBIC = -0.75
 
 @dataclass(frozen=True)
 class Resize(Op):
-    """(x, target), where `target` holds integer sizes or float32 scales, one per spatial axis.
+    """(x, target), where `target` holds integer sizes or scales, one per spatial axis.
+
+    A size is the old one times its scale, worked out in the scales' dtype and rounded down.
 
     `mapping` takes an output place to an input place. Nearest rounds that down, except that it
     rounds half up with "align_corners".
@@ -30,13 +32,13 @@ class Resize(Op):
         if not space or 0 in space or differ(target.size, len(space)):
             raise OperandError(f"cannot resize {x} by {target}")
         sizes: tuple[Dim, ...] = (None,) * len(space)
-        if target.dtype != FLOAT32:
+        if target.dtype.kind != "f":
             sizes = target.ints() or sizes
         elif target.constant is not None:
             scales = target.constant.ravel()
             if not all(0 < scale < 2**31 for scale in scales.tolist()):
                 raise OperandError(f"scales must be positive, got {scales.tolist()}")
-            sizes = tuple(n and int(np.float32(n) * s) for n, s in zip(space, scales))
+            sizes = tuple(n and int(scales.dtype.type(n) * s) for n, s in zip(space, scales))
         if any(n is not None and n < 1 for n in sizes):
             raise OperandError(f"cannot resize {x} to the size {list(sizes)}")
         dtype = check_dtypes(x, kinds="iuf" if self.mode == "nearest" else "f")
@@ -73,7 +75,7 @@ class Resize(Op):
         if shape == x.shape:  # Paddle copies, whatever the scale was.
             return x
         for axis, given in enumerate(target.ravel().tolist(), 2):
-            scale = given if target.dtype == FLOAT32 else None
+            scale = given if target.dtype.kind == "f" else None
             indices, weights = self.taps(x.shape[axis], shape[axis] or 0, scale)
             if self.mode == "nearest":
                 x = x.take(indices[:, 0], axis)

@@ -69,11 +69,18 @@ def _whole_factors(target: Value, space: tuple[Dim, ...], counts: tuple[Dim, ...
 def _resize_agrees(
     op: Resize, x: Value, target: Value, counts: tuple[Dim, ...], factors: list[int]
 ) -> bool:
+    if target.dtype == FLOAT64:  # ONNX's scales are float32, and may give another size.
+        return False
     if op.mode == "linear":
         return x.dtype != FLOAT64 and x.rank in (4, 5)
     if op.mode == "cubic":
+        # ONNX Runtime moves transposes through a Resize, and then cannot shrink a cubic one.
+        sides = zip(x.shape[2:], counts)
+        grows = bool(factors) or all(size and n and n >= size for size, n in sides)
         several = min(factors, default=0) > 1 or all(n and n > 1 for n in counts)
-        return x.dtype != FLOAT64 and x.rank == 4 and (several or op.mapping != "half_pixel")
+        return (
+            x.dtype != FLOAT64 and x.rank == 4 and grows and (several or op.mapping != "half_pixel")
+        )
     # Nearest picks another pixel wherever rounding falls the other way, and runtimes round as they
     # like. A whole factor leaves them no choice, so it is enough that Paddle's picks are exact.
     if not factors or op.mapping != "asymmetric" or x.dtype in (FLOAT64, INT64):
@@ -87,9 +94,9 @@ def _resize_agrees(
 
 
 def _counts(g: OnnxBuilder, x: Value, target: Value) -> Value:
-    if target.dtype != FLOAT32:
+    if target.dtype.kind != "f":
         return g.cast(target, INT64)
-    return g.cast(g.mul(g.cast(g.narrow(g.shape(x), 0, 2), FLOAT32), target), INT64)
+    return g.cast(g.mul(g.cast(g.narrow(g.shape(x), 0, 2), target.dtype), target), INT64)
 
 
 def _by_gathering(op: Resize, g: OnnxBuilder, x: Value, target: Value) -> Value:
@@ -117,10 +124,12 @@ def _by_gathering(op: Resize, g: OnnxBuilder, x: Value, target: Value) -> Value:
 def _ratios(op: Resize, g: OnnxBuilder, space: Value, counts: Value, target: Value) -> Value:
     if op.mapping == "align_corners":
         ratios = _quotient(op, g, g.sub(space, 1), g.sub(counts, 1))
+    elif target.dtype.kind == "f":
+        ratios = g.cast(g.div(1, target), FLOAT32)
     else:
-        ratios = g.div(1, target) if target.dtype == FLOAT32 else _quotient(op, g, space, counts)
+        ratios = _quotient(op, g, space, counts)
     ratios = g.where(g.apply("equal", counts, 1), 0, ratios)
-    if target.dtype != FLOAT32 and (op.mode, op.mapping) != ("cubic", "half_pixel"):
+    if target.dtype.kind != "f" and (op.mode, op.mapping) != ("cubic", "half_pixel"):
         return ratios
     return g.where(g.reduce("all", g.apply("equal", space, counts)), 1, ratios)  # Paddle copies.
 

@@ -29,10 +29,12 @@ def box_coder(op: PaddleOp, g: Builder) -> Tensor:
         shift = g.div(g.sub(g.mul(g.add(low, high), 0.5), centre), size)
         stretch = g.apply("log", g.apply("abs", g.div(g.add(g.sub(high, low), offset), size)))
         return Tensor(g.div(g.concat([shift, stretch], 2), variance), target.lod)
+    lod = target.lod
     if op.choice("axis", {0: False, 1: True}, 0):
+        lod = op.tensor("prior_box").lod
         priors, variance = g.unsqueeze(priors, [1]), g.unsqueeze(variance, [-2])
     deltas = g.mul(variance, of_rank(target.value, 3))
-    return Tensor(geometry.decoded(g, priors, deltas, offset), target.lod)
+    return Tensor(geometry.decoded(g, priors, deltas, offset), lod)
 
 
 @lowers("box_clip")

@@ -126,6 +126,11 @@ def sigmoid_cross_entropy(op: PaddleOp, g: Builder) -> Value:
     return loss
 
 
+@lowers(pir="mean_all(x)")
+def mean_all(op: PaddleOp, g: Builder) -> Value:
+    return g.reduce("mean", op.input("x"))
+
+
 @lowers("huber_loss", pir="huber_loss(x, y)", outputs=["Out", "Residual"])
 def huber(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
     residual = g.sub(op.input("y"), op.input("x"))

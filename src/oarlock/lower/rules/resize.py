@@ -25,7 +25,9 @@ _MODES = {
 
 
 def _scales(op: PaddleOp, g: Builder, axes: int) -> Value | None:
-    listed = np.atleast_1d(np.array(op.attr("scale", ()), FLOAT32))
+    listed = np.atleast_1d(np.array(op.attr("scale", ()), float))
+    if not op.is_pir or op.predates(3, 3) or not (listed * 64 % 1).any():
+        listed = listed.astype(FLOAT32)  # From 3.3 Paddle multiplies in float64, which may matter.
     if given := op.optional("scale_tensor", "scale"):
         return g.expand(g.cast(g.flatten(given), FLOAT32), [axes])
     return g.expand(g.constant(listed), [axes]) if (listed > 0).any() else None

@@ -44,19 +44,24 @@ def roi_pool(op: PaddleOp, g: Builder) -> Value:
     return g.emit(RoiMaxPool(_sizes(op), op.attr("spatial_scale", 1)), *regions(op, g))
 
 
+def _product(g: Builder, a: Value, b: Value) -> Value:
+    """Rounded on its own: fused into the next sum, it could move a bin's edge by a pixel."""
+    return g.cast(g.mul(g.cast(a, FLOAT64), g.cast(b, FLOAT64)), a.dtype)
+
+
 @lowers("psroi_pool", pir="psroi_pool(x, rois, rois_num)")
 def position_sensitive_pool(op: PaddleOp, g: Builder) -> Value:
     """Each bin averages channels of its own, read off a table of running sums."""
     (x, boxes, images), (rows, columns) = regions(op, g), _sizes(op)
     low, high = geometry.halves(g, geometry.rounded(g, boxes))
-    scale = op.attr("spatial_scale", 1)
-    low, high = g.mul(low, scale), g.mul(g.add(high, 1), scale)
+    scale = g.constant(op.attr("spatial_scale", 1), x.dtype)
+    low, high = _product(g, low, scale), _product(g, g.add(high, 1), scale)
     step = g.div(g.apply("max", g.sub(high, low), 0.1), g.constant([columns, rows], x.dtype))
 
     def edges(coordinate: int, bins: int) -> list[Value]:
         """The starts and the ends, each shaped to broadcast to [boxes, rows, columns]."""
         start, stride = (g.narrow(v, 1, coordinate, coordinate + 1) for v in (low, step))
-        lines = g.add(g.mul(positions(g, bins + 1, x.dtype), stride), start)
+        lines = g.add(_product(g, positions(g, bins + 1, x.dtype), stride), start)
         bounds = g.apply("floor", g.narrow(lines, 1, 0, -1)), g.apply("ceil", g.narrow(lines, 1, 1))
         size = g.cast(g.dim(x, 3 - coordinate), x.dtype)
         inside = (g.apply("min", g.apply("max", bound, 0), size) for bound in bounds)
@@ -66,7 +71,7 @@ def position_sensitive_pool(op: PaddleOp, g: Builder) -> Value:
     sums = padded(g, sums, {2: (1, 0), 3: (1, 0)})
     channels = op.attr("output_channels", 1)
     sums = g.reshape(sums, [0, channels, rows, columns, spatial_sizes(g, sums)])
-    table, bins = g.move_axis(sums, 1, -1), [g.dim(boxes, 0), rows, columns, 1]
+    table, bins = g.move_axis(sums, 1, -1), g.ints([g.dim(boxes, 0), rows, columns, 1])
     own = [g.unsqueeze(images, [1, 2]), g.unsqueeze(positions(g, rows), [1]), positions(g, columns)]
 
     def up_to(row: Value, column: Value) -> Value:

@@ -65,7 +65,7 @@ class ResizePlanner(_SamplingPlanner):
             elementwise(p, sink.fed_by(image))
             return out
         scales = [None, None]
-        if target.dtype == FLOAT32:
+        if target.dtype.kind == "f":
             scales = [None, *contents(target).ravel().tolist()][-2:]
         axes = zip(image.shape[1:3], sink.out.shape[1:3], scales)
         tables = [table for axis in axes for table in _tap_tables(self.op, *axis)]
