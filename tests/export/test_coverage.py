@@ -1,0 +1,21 @@
+"""Every core op reaches ONNX."""
+
+import importlib
+import pkgutil
+from dataclasses import is_dataclass
+
+import oarlock.core.ops
+from oarlock.core.op import Op
+from oarlock.export.registry import mappers
+
+# Fused is for engines alone, Custom is NumPy code, and runtimes have no complex tensors.
+UNMAPPED = {"Fused", "Custom", "AsComplex", "AsReal"}
+
+
+def test_every_core_op_has_a_mapper():
+    package, ops = oarlock.core.ops, set()
+    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        members = vars(importlib.import_module(found.name)).values()
+        ops |= {m for m in members if isinstance(m, type) and issubclass(m, Op) and is_dataclass(m)}
+    concrete = {op for op in ops if not ops.intersection(op.__subclasses__())}
+    assert {op.__name__ for op in concrete - set(mappers())} == UNMAPPED
