@@ -41,7 +41,7 @@ class Rewriter(Builder):
             self.graph, self.origin, before = graph, node.origin, len(graph.nodes)
             result = self._rule(node, self)
             for added in graph.nodes[before:]:
-                self._uses.update(added.inputs)
+                self._uses.update(added.reads())
             if result is None:
                 graph.nodes.append(node)
             else:

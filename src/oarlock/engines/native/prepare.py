@@ -8,11 +8,13 @@ from oarlock.engines.native.planners.node import is_elementwise, planner_of
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.fusion import fuse
+from oarlock.passes.hoisting import hoist_invariants
 from oarlock.passes.rewrite import Rewriter, rewrite
 
 
 def prepare(graph: Graph) -> None:
     simplify(graph, keep_quantised=False)
+    hoist_invariants(graph)
     rewrite(graph, _split_off_bias)
     planned = shape_arithmetic(graph)
 

@@ -54,6 +54,7 @@ class Planner:
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
+    gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
 
     def __init__(self, op: Any, operands: Sequence[TensorType], target: Target) -> None:
         self.op = op

@@ -115,7 +115,7 @@ class NodePlanner:
         views: Sequence[Any],
     ) -> Sequence[View]:
         assert self._anchor is not None
-        if all(0 in result.dims for result in results):
+        if not self._anchor.gives_empty and all(0 in result.dims for result in results):
             return [p.allocate(result.dims, (), result.dtype) for result in results]
         given = [views[place] for place in self._given]
         if not self._anchor.takes_empty and any(0 in view.shape for view in given[:1]):
