@@ -97,7 +97,14 @@ class Nms(Op):
 
     def _choose(self, boxes: Array, scores: Array) -> Array:
         """One image's survivors, as places in its flattened scores."""
-        flat, count = scores.ravel(), scores.shape[1] or 1
+        kept = self._survivors(boxes, scores)
+        if self.order == "class_then_score":
+            return kept[np.argsort(kept // (scores.shape[1] or 1), kind="stable")]
+        return np.sort(kept) if self.order == "class_then_box" else kept
+
+    def _survivors(self, boxes: Array, scores: Array) -> Array:
+        """Best first."""
+        flat = scores.ravel()
         eligible = scores > scores.dtype.type(self.score_threshold)
         if 0 <= self.background < len(scores):
             eligible[self.background] = False
@@ -105,12 +112,8 @@ class Nms(Op):
         if self.survivors is None:  # Classes then have no bearing on each other.
             groups = np.split(places, np.cumsum(eligible.sum(1))[:-1])
             kept = np.concatenate([self._sweep(boxes, flat, part, len(part)) for part in groups])
-            kept = kept[np.argsort(-flat[kept], kind="stable")]
-        else:
-            kept = self._sweep(boxes, flat, places, self.survivors)
-        if self.order == "class_then_score":
-            return kept[np.argsort(kept // count, kind="stable")]
-        return np.sort(kept) if self.order == "class_then_box" else kept
+            return kept[np.argsort(-flat[kept], kind="stable")]
+        return self._sweep(boxes, flat, places, self.survivors)
 
     def _sweep(self, boxes: Array, scores: Array, places: Array, wanted: int) -> Array:
         """Only better boxes decide a box's fate, so the sweep can stop at `wanted` survivors."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from oarlock.core.types import FLOAT32, Array, Dim, TensorType, check_dtypes, di
 from oarlock.errors import OperandError
 
 _CUBIC = -0.75
+
+
+def _scaled(size: int, scale: np.floating[Any]) -> int:
+    """A whole scale needs only integers, which a plan can trace."""
+    if scale == int(scale) and size * int(scale) < 2**24:
+        return size * int(scale)
+    return int(scale.dtype.type(int(size)) * scale)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Resize(Op):
             scales = target.constant.ravel()
             if not all(0 < scale < 2**31 for scale in scales.tolist()):
                 raise OperandError(f"scales must be positive, got {scales.tolist()}")
-            sizes = tuple(n and int(scales.dtype.type(n) * s) for n, s in zip(space, scales))
+            sizes = tuple(n and _scaled(n, scale) for n, scale in zip(space, scales))
         if any(n is not None and n < 1 for n in sizes):
             raise OperandError(f"cannot resize {x} to the size {list(sizes)}")
         dtype = check_dtypes(x, kinds="iuf" if self.mode == "nearest" else "f")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.graph import Node
-from oarlock.engines.native.plan.plan import Plan, StepInfo
+from oarlock.engines.native.plan.plan import StepInfo, Template
 from oarlock.engines.native.segment import Segment
 
 
@@ -28,7 +28,7 @@ class Profiler:
     def __init__(self) -> None:
         self.steps: dict[Hashable, StepTime] = {}
 
-    def saw_step(self, segment: Segment, plan: Plan, step: StepInfo, seconds: float) -> None:
+    def saw_step(self, segment: Segment, plan: Template, step: StepInfo, seconds: float) -> None:
         nodes = list(dict.fromkeys(step.nodes))
         shape = plan.facts.get(nodes[-1], ((), 0))[0]
         described = StepTime(segment.nodes[nodes[0]].describe(), " > ".join(step.labels), shape)

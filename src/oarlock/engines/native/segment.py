@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.core.graph import Node, Value
-from oarlock.core.interpreter import evaluate
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.ops.slicing import Concat
-from oarlock.core.types import INT64, Array, DType, TensorType
+from oarlock.core.types import Array, DType, TensorType
 from oarlock.engines.native.codegen.code import ARENA, FIRST_EXTERNAL
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.kernels.elementwise import repacked
+from oarlock.engines.native.plan.held import Held, held_array, held_view, pinned, work_out
 from oarlock.engines.native.plan.launches import Launches
-from oarlock.engines.native.plan.plan import Fresh, Plan
+from oarlock.engines.native.plan.plan import Fresh, Template
 from oarlock.engines.native.plan.views import Buffer, Sizes, View, inverse
 from oarlock.engines.native.planners.node import NodePlanner
 from oarlock.engines.native.stages import known_operands
-from oarlock.errors import OperandError
+from oarlock.errors import NAMED_ERRORS, error_at
 
 
 class _Place(NamedTuple):
@@ -31,16 +33,6 @@ class _Place(NamedTuple):
     axis: int
     start: int
     total: int
-
-
-class _Held(NamedTuple):
-    type: TensorType
-    view: View | None
-
-
-def _held(array: Array) -> _Held:
-    array = np.require(array, requirements="A")
-    return _Held(TensorType.of(array), View.of(array))
 
 
 class Segment:
@@ -58,18 +50,21 @@ class Segment:
         self.nodes, self.outputs = nodes, outputs
         self._row_major, self._target, self._threads = row_major, target, threads
         self._planners: list[NodePlanner | None] = []
-        self._constants: dict[Value, _Held] = {}
+        self._constants: dict[Value, Held] = {}
         self.known: set[Value] = set()
+        self._for_planners: dict[Node, set[Value]] = {}  # operands that no kernel reads
         for node in nodes:
             if node not in planned:
-                self.known.update(known_operands(node) or ())
+                read = Counter(known_operands(node))
+                self.known.update(read)
+                self._for_planners[node] = {v for v, n in read.items() if node.inputs.count(v) == n}
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
             self._planners.append(None if node in planned else NodePlanner(node, target))
             self._keep_constants(node, self._planners[-1])
         own = {value for node in nodes for value in node.outputs}
-        read = dict.fromkeys(value for node in nodes for value in node.inputs)
-        self.inputs = [value for value in read if value not in own and value not in self._constants]
+        used = dict.fromkeys(value for node in nodes for value in node.inputs)
+        self.inputs = [value for value in used if value not in own and value not in self._constants]
         self.known.intersection_update(self.inputs)
         self._places = _concat_places([node for node in nodes if node not in planned])
 
@@ -79,38 +74,41 @@ class Segment:
                 continue
             if planner and index not in planner.needed:  # It has been packed: let it go.
                 value = node.inputs[index] = Value(TensorType(value.dtype, value.shape))
-                self._constants[value] = _Held(value.type, None)
+                self._constants[value] = Held(value.type, None)
             elif value not in self._constants:
-                self._constants[value] = _held(np.require(value.constant, requirements="O"))
+                self._constants[value] = held_array(np.require(value.constant, requirements="O"))
 
-    def plan(self, arrays: Sequence[Array], describe: bool = False) -> Plan:
+    def template(self, arrays: Sequence[Array], sizes: Sequence[int], describe: bool) -> Template:
+        """`sizes` are the shape and byte strides of each array that is not known. They may be traced."""
         p = Launches(self._target, self._threads)
-        held = dict(self._constants)
+        held, given = dict(self._constants), iter(sizes)
         for slot, (value, array) in enumerate(zip(self.inputs, arrays), FIRST_EXTERNAL):
             if value in self.known:
-                held[value] = _held(array.copy())
+                held[value] = held_array(array.copy())
             else:
-                view = View.of(array, Buffer(0, slot))
-                held[value] = _Held(TensorType(view.dtype, view.shape), view)
+                shape, strides = (tuple(islice(given, array.ndim)) for _ in range(2))
+                strides = tuple(stride // array.itemsize for stride in strides)
+                held[value] = held_view(View(Buffer(0, slot), array.dtype, shape, strides))
         wholes: dict[Value, View] = {}
         facts = {}
         for p.node, (node, planner) in enumerate(zip(self.nodes, self._planners)):
-            types, views = zip(*[held[value] for value in node.inputs]) if node.inputs else ((), ())
+            operands = [held[value] for value in node.inputs]
             if planner is None:
-                held.update(zip(node.outputs, map(_held, _work_out(node, types))))
+                held.update(zip(node.outputs, work_out(node, operands)))
                 continue
+            for index, value in enumerate(node.inputs):
+                if value not in self._for_planners[node]:
+                    operands[index] = pinned(operands[index])
+            types, views = zip(*operands)
             allocator = partial(self._allocate, p, wholes, node.output)
             try:
                 results = planner.plan(p, allocator, types, views)
-            except OperandError as error:
-                raise OperandError(f"{node.describe()}: {error}") from None
-            for value, view in zip(node.outputs, results):
-                held[value] = _Held(TensorType(view.dtype, view.shape), view)
+            except NAMED_ERRORS as error:
+                raise error_at(node.describe(), error) from error
+            held.update(zip(node.outputs, map(held_view, results)))
             if describe:
                 facts[p.node] = results[0].shape, node.op.flops(types, held[node.output].type)
-        plan = Plan(p, self._deliver(p, held))
-        plan.facts = facts
-        return plan
+        return Template(p, self._deliver(p, held), facts)
 
     def _allocate(
         self,
@@ -137,12 +135,12 @@ class Segment:
                 return part
         return p.allocate(shape, order, dtype)
 
-    def _deliver(self, p: Launches, held: dict[Value, _Held]) -> list[Fresh | Array]:
+    def _deliver(self, p: Launches, held: dict[Value, Held]) -> list[Fresh | Array]:
         """Have each output written to an array of its own, outside the arena."""
         results: list[Fresh | Array] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
-            known, view = held[value]
+            known, view = pinned(held[value])
             assert view is not None
             if known.constant is not None:
                 results.append(np.broadcast_to(known.constant, view.shape))  # a read-only view
@@ -157,12 +155,6 @@ class Segment:
             axes = None if order == rows else inverse(order)
             results.append(Fresh(view.transposed(order).shape, view.dtype, axes))
         return results
-
-
-def _work_out(node: Node, types: Sequence[TensorType]) -> list[Any]:
-    if isinstance(node.op, ShapeOf):
-        return [np.array(types[0].dims, INT64)]
-    return evaluate(node, [known.constant for known in types])
 
 
 def _concat_places(nodes: Sequence[Node]) -> dict[Value, _Place]:

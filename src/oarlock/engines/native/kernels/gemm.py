@@ -116,7 +116,7 @@ def gemm(
         work = Work(shares * rows, cycles // shares * ceil_div(8, rows), 0, rows, rows)
     else:
         work = Work(rows, cycles, 1, tile.rows, 2 * least if is_large and least > 24 else least)
-    unroll = depth if b.is_weight and depth < 8 else 1
+    unroll = int(depth) if b.is_weight and depth < 8 else 1
     spec = _Spec(
         *(tile, row_axes - 1, len(groups), len(taps), unroll, bool(wrap), b.is_weight, is_large),
         sink.spec(row_axes - 1),

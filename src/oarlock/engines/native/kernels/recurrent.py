@@ -148,7 +148,9 @@ class _Generator:
             row = start + (length - 1 - step if self.op.reverse else step)
             for lane, mask in self.k.heavy_vectors(self.size):
                 own = self.room + member * self.pitch + lane
-                yield _Place([own + self.width * i for i in range(self.blocks + 2)], row, lane, mask)
+                yield _Place(
+                    [own + self.width * i for i in range(self.blocks + 2)], row, lane, mask
+                )
 
     def _given(self, at: _Place, block: int) -> Term:
         return (self.gates + at.row * self.gate_stride + self.size * block + at.lane).load(at.mask)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from oarlock.engines.native.codegen.code import ARENA, SCRATCH
-from oarlock.engines.native.plan.sizes import larger, round_up
+from oarlock.engines.native.plan.sizes import larger, peek, round_up
 from oarlock.engines.native.plan.steps import Step
 from oarlock.engines.native.plan.views import Buffer
 
@@ -15,9 +16,7 @@ ALIGNMENT = 64
 def place_buffers(steps: Sequence[Step]) -> tuple[int, int]:
     """The bytes needed in the arena, and in each thread's scratch space."""
     last_step = {buffer: step for step in steps for buffer in step.pitches}
-    live: list[Buffer] = []  # in the order of their places
-    placed: set[Buffer] = set()
-    arena = scratch = 0
+    arena, placed, scratch = _Packer(), set[Buffer](), 0
     for step in steps:
         used = 0
         for buffer, pitch in step.pitches.items():
@@ -29,18 +28,35 @@ def place_buffers(steps: Sequence[Step]) -> tuple[int, int]:
                 buffer.slot, buffer.start, buffer.shift = SCRATCH, used, -step.strip * pitch
                 used += round_up(step.strip * pitch, ALIGNMENT)
             else:
-                arena = larger(arena, _first_fit(buffer, live))
+                arena.add(buffer)
         scratch = larger(scratch, used)
-        live = [buffer for buffer in live if last_step[buffer] is not step]
-    return round_up(arena, ALIGNMENT), scratch
+        arena.live = [buffer for buffer in arena.live if last_step[buffer] is not step]
+    return arena.finish(), scratch
 
 
-def _first_fit(buffer: Buffer, live: list[Buffer]) -> int:
-    position = buffer.start = 0
-    for neighbour in live:
-        if buffer.start + buffer.nbytes <= neighbour.start:
-            break
-        position += 1
-        buffer.start = round_up(neighbour.start + neighbour.nbytes, ALIGNMENT)
-    live.insert(position, buffer)
-    return buffer.start + buffer.nbytes
+class _Packer:
+    """First fit settles only which buffer lies below which, so it holds for any other sizes."""
+
+    def __init__(self) -> None:
+        self.live: list[Buffer] = []  # from the lowest
+        self._spans: dict[Buffer, tuple[int, int]] = {}
+        self._below: dict[Buffer, list[Buffer]] = {}
+
+    def add(self, buffer: Buffer) -> None:
+        size = round_up(max(peek(buffer.nbytes), 1), ALIGNMENT)
+        position = start = 0
+        for neighbour in self.live:
+            if start + size <= self._spans[neighbour][0]:
+                self._below[neighbour].append(buffer)
+                break
+            position, start = position + 1, self._spans[neighbour][1]
+        self._spans[buffer] = start, start + size
+        self._below[buffer] = self.live[:position][-1:]
+        self.live.insert(position, buffer)
+
+    def finish(self) -> int:
+        ends: dict[Buffer, int] = {}
+        for buffer in sorted(self._spans, key=self._spans.__getitem__):
+            buffer.start = reduce(larger, [ends[below] for below in self._below[buffer]] or [0])
+            ends[buffer] = buffer.start + round_up(buffer.nbytes, ALIGNMENT)
+        return reduce(larger, ends.values(), 0)

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock import limits
 from oarlock.core.types import INT64, Array, DType
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.memory import place_buffers
+from oarlock.engines.native.plan.sizes import Size, peek
 from oarlock.engines.native.plan.steps import Step, make_steps
-from oarlock.engines.native.plan.views import Constant, Sizes, View, address_of
+from oarlock.engines.native.plan.views import Constant, Sizes, Table, View, address_of
 
 
 class Fresh(NamedTuple):
@@ -35,24 +37,46 @@ class StepInfo(NamedTuple):
     multiplying: tuple[int, ...]  # the nodes whose FLOPs count here
 
 
-class Plan:
+class Plan(NamedTuple):
     """It holds no state of a run, so any number of threads may use it at once."""
 
-    def __init__(self, launches: Launches, results: Sequence[Fresh | Array]) -> None:
+    words: Array
+    address: int  # of the words
+    constants: Sequence[Constant]  # the words hold their addresses
+    arena_bytes: int
+    scratch_bytes: int
+    results: Sequence[Fresh | Array]
+    template: Template
+
+
+class Template:
+    """A plan whose numbers may be traced sizes."""
+
+    def __init__(
+        self, launches: Launches, results: Sequence[Fresh | Array], facts: dict[int, Any]
+    ) -> None:
         steps = make_steps(launches.items, launches.threads)
-        self.arena_bytes, self.scratch_bytes = place_buffers(steps)
-        self.results, self.faults = results, launches.faults
+        self._bytes, self._results = place_buffers(steps), results
+        self.faults = launches.faults
+        self.facts = facts  # for a profile: each node's shape and FLOPs
         self.threads = launches.threads if any(step.tasks > 1 for step in steps) else 1
         self.steps: list[StepInfo] = []
-        self._constants: set[Constant] = set()  # the words hold their addresses
-        by_cost = sorted(launches.items, key=lambda x: x.work.units * x.work.cycles)
-        self._costliest = {launch.node: launch for launch in by_cost}
-        words: list[int] = []
+        self._constants: set[Constant] = set()
+        self._tables: list[tuple[int, Table]] = []
+        by_cost = sorted(launches.items, key=lambda x: peek(x.work.units) * peek(x.work.cycles))
+        costliest = {launch.node: launch for launch in by_cost}
+        words: list[Any] = []
         for step in steps:
+            start = len(words)
             self._encode(step, words)
-        self._words = np.array(words, INT64)
-        self.address, self.length = address_of(self._words), len(words)
-        self.facts: dict[int, Any] = {}  # for each node: its result's shape and its FLOPs
+            nodes, labels = zip(*((launch.node, launch.label) for launch in step.launches))
+            multiplying = tuple(x.node for x in step.launches if costliest[x.node] is x)
+            self.steps.append(StepInfo(start, words[start], nodes, labels, multiplying))
+        traced = [place for place, word in enumerate(words) if type(word) is Size]
+        self._places = np.array(traced, np.intp)
+        self._registers = np.array([words[place].register for place in traced], np.intp)
+        limits.memory().check(peek(self._bytes[0]), "the run")
+        self._words = np.array(list(map(peek, words)), INT64)
 
     def _encode(self, step: Step, words: list[int]) -> None:
         start = len(words)
@@ -61,18 +85,36 @@ class Plan:
             first, work = len(words), launch.work
             words += 0, launch.kernel, step.strip // (work.pixels or 1), work.units
             for argument in launch.arguments:
-                if isinstance(argument, View):
-                    buffer = argument.buffer
-                    offset = buffer.start + argument.offset * argument.dtype.itemsize
-                    words += buffer.slot, offset, buffer.shift
-                    if isinstance(buffer, Constant):
-                        self._constants.add(buffer)
-                else:
+                if not isinstance(argument, View):
                     words.append(argument)
+                    continue
+                buffer = argument.buffer
+                offset = buffer.start + argument.offset * argument.dtype.itemsize
+                words += buffer.slot, offset, buffer.shift
+                if isinstance(buffer, Table):
+                    self._tables.append((len(words) - 2, buffer))
+                elif isinstance(buffer, Constant):
+                    self._constants.add(buffer)
             words[first] = len(words) - first
         words[start] = len(words) - start
-        nodes = tuple(launch.node for launch in step.launches)
-        labels = tuple(launch.label for launch in step.launches)
-        costliest = self._costliest
-        multiplying = tuple(x.node for x in step.launches if costliest[x.node] is x)
-        self.steps.append(StepInfo(start, words[start], nodes, labels, multiplying))
+
+    def plan(self, registers: Array | Sequence[int] = ()) -> Plan:
+        """`registers` come from a replay of the trace, if there was one."""
+
+        def now(size: Any) -> Any:
+            return int(registers[size.register]) if type(size) is Size else size
+
+        results = [
+            x._replace(shape=tuple(map(now, x.shape))) if isinstance(x, Fresh) else x
+            for x in self._results
+        ]
+        arena_bytes, scratch_bytes = map(now, self._bytes)
+        delivered = [x.nbytes for x in results if isinstance(x, Fresh)]
+        limits.TENSOR_BYTES.check(max(delivered, default=0), "a result")
+        limits.memory().check(arena_bytes + sum(delivered), "the run")
+        words, constants = self._words.copy(), list(self._constants)
+        words[self._places] = np.asarray(registers)[self._registers]
+        for place, table in self._tables:
+            constants.append(table.make(*map(now, table.arguments)))
+            words[place] = constants[-1].start
+        return Plan(words, address_of(words), constants, arena_bytes, scratch_bytes, results, self)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 from oarlock.core.types import Array, DType
 from oarlock.engines.native.codegen.code import ABSOLUTE, ARENA
+from oarlock.engines.native.plan.sizes import peek
 
 Sizes = tuple[int, ...]
 
@@ -27,6 +29,25 @@ class Constant(Buffer):
 
     def __init__(self, array: Array) -> None:
         super().__init__(array.nbytes, ABSOLUTE, address_of(array))
+        self.array = array
+
+
+class Table(Constant):
+    """A small array that `make` works out from sizes. A replayed plan makes its own."""
+
+    __slots__ = ("arguments", "make")
+
+    def __init__(self, make: Callable[..., Constant], *arguments: Any) -> None:
+        super().__init__(make(*map(peek, arguments)).array)
+        self.make, self.arguments = make, arguments
+
+
+class Formal(Buffer):
+    """Holds traced sizes, in an array of objects. Only a planner can read it, not a kernel."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
         self.array = array
 
 

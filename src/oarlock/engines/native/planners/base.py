@@ -11,7 +11,7 @@ from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.kernels.sink import Formula, Sink
 from oarlock.engines.native.plan.launches import Launches
-from oarlock.engines.native.plan.views import Constant, Sizes, View, channels_last
+from oarlock.engines.native.plan.views import Constant, Formal, Sizes, View, channels_last
 
 Allocator = Callable[[Sizes, Sequence[int], Any], View]
 
@@ -90,7 +90,7 @@ def find_planner(op: Op, operands: Sequence[TensorType]) -> type[Planner] | None
 
 def contents(view: View) -> Array:
     """Of one of a planner's `known` operands."""
-    assert isinstance(view.buffer, Constant)
+    assert isinstance(view.buffer, Constant | Formal)
     return view.buffer.array
 
 

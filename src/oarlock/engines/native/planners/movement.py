@@ -122,7 +122,7 @@ class PadPlanner(_MovementPlanner):
         return only_grows and op.mode != "wrap" and super().accepts(op, operands)
 
     def plan(self, p: Launches, result: Result, x: View, pads: View, fill: View) -> View:
-        out = result.allocate(x.layout())
+        out, fill = result.allocate(x.layout()), View.of(contents(fill).astype(x.dtype))
         befores = contents(pads).ravel().tolist()[: len(x.shape)]
         done = out
         for axis, before in enumerate(befores):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -14,21 +15,26 @@ from oarlock.engines.native.kernels.elementwise import elementwise
 from oarlock.engines.native.kernels.sampling import pool, resize
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.plan.launches import Launches
-from oarlock.engines.native.plan.views import View, channels_last
+from oarlock.engines.native.plan.views import Constant, Table, View, channels_last
 from oarlock.engines.native.planners.base import Planner, Result, as_image, contents, plans
 
 _ONE_ROW = View.of(np.array([0, 1, 1], INT64))
 
 
 @lru_cache(maxsize=512)
-def _window_table(op: Pooling, axis: int, size: int) -> View:
-    return View.of(np.stack(op.windows(axis, size), axis=1).astype(INT64, order="C"))
+def _windows(op: Pooling, axis: int, size: int) -> Constant:
+    return Constant(np.stack(op.windows(axis, size), axis=1).astype(INT64, order="C"))
 
 
-@lru_cache(maxsize=512)
-def _tap_tables(op: Resize, size: int, count: int, scale: float | None) -> tuple[View, View]:
-    indices, weights = op.taps(size, count, scale)
-    return View.of(indices.astype(INT64, order="C")), View.of(weights.astype(FLOAT32, order="C"))
+@lru_cache(maxsize=1024)
+def _taps(op: Resize, part: int, size: int, count: int, scale: float | None) -> Constant:
+    """The indices, which are part 0, or the weights."""
+    return Constant(op.taps(size, count, scale)[part].astype((INT64, FLOAT32)[part], order="C"))
+
+
+def _table(make: Callable[..., Constant], *arguments: Any) -> View:
+    table = Table(make, *arguments)
+    return View(table, table.array.dtype, (), ())
 
 
 class _SamplingPlanner(Planner):
@@ -49,7 +55,7 @@ def _images(p: Launches, result: Result, x: View) -> tuple[View, View, Sink]:
 @plans(Pool, AdaptivePool)
 class PoolPlanner(_SamplingPlanner):
     def plan(self, p: Launches, result: Result, x: View) -> View:
-        tables = [_window_table(self.op, axis, size) for axis, size in enumerate(x.shape[2:])]
+        tables = [_table(_windows, self.op, *axis) for axis in enumerate(x.shape[2:])]
         out, image, sink = _images(p, result, x)
         pool(p, self.op.kind, image, [_ONE_ROW, *tables][-2:], sink)
         return out
@@ -68,6 +74,6 @@ class ResizePlanner(_SamplingPlanner):
         if target.dtype.kind == "f":
             scales = [None, *contents(target).ravel().tolist()][-2:]
         axes = zip(image.shape[1:3], sink.out.shape[1:3], scales)
-        tables = [table for axis in axes for table in _tap_tables(self.op, *axis)]
-        resize(p, tables[0].shape[1], image, tables, sink)
+        tables = [_table(_taps, self.op, part, *axis) for axis in axes for part in (0, 1)]
+        resize(p, {"nearest": 1, "linear": 2, "cubic": 4}[self.op.mode], image, tables, sink)
         return out
