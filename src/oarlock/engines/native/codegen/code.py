@@ -89,6 +89,10 @@ class Code:
             "llvm.prefetch.p0", "void", 0, pointer.address, "i32 0", f"i32 {4 - level}", "i32 1"
         )
 
+    def fence(self) -> None:
+        """Stops LLVM from moving loads up past here, and then spilling them."""
+        self.emit('call void asm sideeffect "", "~{memory}"()')
+
     # Arguments
 
     def word(self, element: str = "i64") -> Pointer:

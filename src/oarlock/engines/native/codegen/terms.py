@@ -134,10 +134,17 @@ class Term:
 
     def at_most(self, limit: Term | float) -> Term:
         """A NaN in `self` stays, as in `at_least`. Each is one instruction on x86."""
-        return (self.like(limit) < self).select(limit, self)
+        return self._bound("min", limit) or (self.like(limit) < self).select(limit, self)
 
     def at_least(self, limit: Term | float) -> Term:
-        return (self.like(limit) > self).select(limit, self)
+        return self._bound("max", limit) or (self.like(limit) > self).select(limit, self)
+
+    def _bound(self, kind: str, limit: Term | float) -> Term | None:
+        """Given a select, LLVM would merge it into the next op as a mask, which is slower."""
+        if not (self.code.target.has_masks and self.type == "<16 x float>"):
+            return None
+        name = f"llvm.x86.avx512.{kind}.ps.512"
+        return self.code.call(name, "float", self.lanes, self.like(limit), self, "i32 4")
 
     def intrinsic(self, name: str, *others: Term | float) -> Term:
         suffix = "f32" if self.element == "float" else self.element

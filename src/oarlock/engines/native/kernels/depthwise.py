@@ -1,15 +1,22 @@
-"""Depthwise 2-D convolution. Vectors run across channels; a tile is a run of pixels in one row."""
+"""Depthwise 2-D convolution, and pooling with a small window, which walks the image alike.
+
+Vectors run across channels; a tile is a run of pixels in one row.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from oarlock.core.ops.conv import Conv
+import numpy as np
+
 from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import Code
+from oarlock.engines.native.codegen.code import Code, Index
 from oarlock.engines.native.codegen.jit import Kernel
+from oarlock.engines.native.codegen.maths import maximum
 from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.codegen.terms import Mask, Pointer, Term
+from oarlock.engines.native.codegen.terms import Mask, Term
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
 from oarlock.engines.native.kernels.windows import Windows, image_arguments
 from oarlock.engines.native.plan.launches import Launches, Work
@@ -17,60 +24,69 @@ from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View
 from oarlock.engines.native.runtime.arena import aligned_zeros
 
-_PIXELS = 8
+_LOWEST = float(np.finfo(np.float32).min)
+_FEW = 4  # pixels in the tile that ends a row
 _ROWS = 4  # done one below the other for each vector, while their inputs are in the first cache
 
 
-class _Spec(NamedTuple):
+class Sliding(NamedTuple):
+    kind: Literal["conv", "max", "avg"]
     window: tuple[int, ...]
     strides: tuple[int, ...]
-    dilations: tuple[int, ...]
-    ragged: bool
-    sink: SinkSpec
+    dilations: tuple[int, ...] = (1, 1)
+
+    def fits(self) -> bool:
+        """A row of taps is unrolled, and a window's addresses lie on the stack."""
+        return (
+            len(self.window) == 2
+            and self.window[1] <= 13
+            and max(self.window[0], *self.strides) < 64
+        )
 
 
-class Depthwise:
-    def __init__(self, target: Target, op: Conv, weight: Array) -> None:
-        channels, self._op, self._window = len(weight), op, weight.shape[2:]
-        vectors = ceil_div(channels, target.lanes)
-        flat = aligned_zeros((vectors * target.lanes, weight[0].size))
-        flat[:channels] = weight.reshape(channels, -1)
-        packed = aligned_zeros((vectors, weight[0].size, target.lanes))
-        packed[...] = flat.reshape(vectors, target.lanes, -1).swapaxes(1, 2)
-        self._weights, self._zeros = View.of(packed), View.of(aligned_zeros((channels,)))
-        self._ragged = channels % target.lanes != 0
-        self._cycles = vectors * (weight[0].size + 6) // 2
+def pack_taps(target: Target, weight: Array) -> View:
+    """[channels, ...taps] as [vector of channels, tap, lane]."""
+    channels, vectors = len(weight), ceil_div(len(weight), target.lanes)
+    flat = np.zeros((vectors * target.lanes, weight[0].size), weight.dtype)
+    flat[:channels] = weight.reshape(channels, -1)
+    packed = aligned_zeros((vectors, weight[0].size, target.lanes))
+    packed[...] = flat.reshape(vectors, target.lanes, -1).swapaxes(1, 2)
+    return View.of(packed)
 
-    def launch(self, p: Launches, x: View, sink: Sink, top: int, left: int) -> None:
-        images, height, width, _ = sink.out.shape
-        op = self._op
-        spec = _Spec(self._window, op.strides, op.dilations, self._ragged, sink.spec(2))
-        arguments = [
-            *image_arguments(x, self._zeros, top, left),
-            *(self._weights, images, height, width, *sink.arguments()),
-        ]
-        work = Work(images * height, width * self._cycles, pixels=width, least=2)
-        p.add("depthwise", _depthwise(p.target, spec), arguments, work, sink.out, sink.views, 3)
+
+def slide(
+    p: Launches, how: Sliding, x: View, tables: Sequence[View], sink: Sink, top: int, left: int
+) -> None:
+    """`tables` are a conv's packed taps, or an average's factors for each y and for each x."""
+    images, height, width, channels = sink.out.shape
+    outside = _LOWEST if how.kind == "max" else 0
+    arguments = [*image_arguments(x, outside, top, left), *tables, images, height, width]
+    cycles = ceil_div(channels, p.target.lanes) * (math.prod(how.window) + 6) // 2
+    work = Work(images * height, width * cycles, pixels=width, least=2)
+    kernel = _slide(p.target, how, channels % p.target.lanes != 0, sink.spec(2))
+    label = "depthwise" if how.kind == "conv" else "pool"
+    p.add(label, kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3)
 
 
 @Kernel
-def _depthwise(k: Code, spec: _Spec) -> None:
-    _Generator(k, spec).generate()
+def _slide(k: Code, how: Sliding, ragged: bool, spec: SinkSpec) -> None:
+    _Generator(k, how, ragged, spec).generate()
 
 
 class _Generator:
-    def __init__(self, k: Code, spec: _Spec) -> None:
-        self.k, self.spec = k, spec
+    def __init__(self, k: Code, how: Sliding, ragged: bool, spec: SinkSpec) -> None:
+        self.k, self.how, self.ragged = k, how, ragged
+        self.pixels = 12 if k.target.registers > 16 else 8
         # With gaps between its rows, a window shares none with the one below it.
-        self.rows = _ROWS if spec.dilations[0] == 1 else 1
-        most = (self.rows - 1) * spec.strides[0] + spec.window[0]
-        self.windows = Windows(k, most, sorted(self._taps(_PIXELS)))
-        self.weights, self.grid, self.width = k.pointer(), k.sizes(2), k.integer()
-        self.sink = Cursor(k, spec.sink)
+        self.rows = _ROWS if how.dilations[0] == 1 else 1
+        most = (self.rows - 1) * how.strides[0] + how.window[0]
+        self.windows = Windows(k, most, sorted(self._taps(self.pixels)))
+        self.tables = [k.pointer() for _ in range({"max": 0, "conv": 1, "avg": 2}[how.kind])]
+        self.grid, self.width, self.sink = k.sizes(2), k.integer(), Cursor(k, spec)
 
     def _taps(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
         """For each input column, the (pixel, tap) pairs that use it."""
-        (_, taps), (_, stride), (_, dilation), *_ = self.spec
+        _, (_, taps), (_, stride), (_, dilation) = self.how
         users: dict[int, list[tuple[int, int]]] = {}
         for pixel in range(pixels):
             for tap in range(taps):
@@ -78,42 +94,59 @@ class _Generator:
         return users
 
     def generate(self) -> None:
-        k, (stride_y, stride_x) = self.k, self.spec.strides
+        k, width = self.k, self.width
         for (image,), low, high in k.spans(self.grid):
             for top in k.range(low, high, self.rows):
                 rows = (high - top).at_most(self.rows)
-                sink = self.sink.at([image, top])
-                for x in k.range(0, self.width, _PIXELS, never_empty=True):
-                    corner = image, top * stride_y, x * stride_x
-                    lines = (rows - 1) * stride_y + self.spec.window[0]
-                    self.windows.aim(*corner, lines, self.spec.dilations[0])
-                    is_short = self.width - x <= _PIXELS // 2
-                    with k.when(is_short):
-                        self._column(_PIXELS // 2, sink, x, rows)
-                    with k.when(is_short ^ 1):
-                        self._column(_PIXELS, sink, x, rows)
+                # A long remainder is one more whole tile, which overlaps the one before it.
+                spare = width % self.pixels
+                whole = ((spare > self.pixels - _FEW) & (width > spare)).select(
+                    width, width - spare
+                )
+                for x in k.range(0, whole, self.pixels):
+                    self._column(
+                        self.pixels, image, top, rows, x.at_most(width - self.pixels), None
+                    )
+                for x in k.range(whole, width, _FEW):
+                    self._column(_FEW, image, top, rows, x, width - 1)
 
-    def _column(self, pixels: int, sink: Cursor, x: Term, rows: Term) -> None:
-        k, (height, width) = self.k, self.spec.window
-        for channel, mask in k.heavy_vectors(self.windows.channels, self.spec.ragged):
-            weights = self.weights + channel * (height * width)
+    def _column(
+        self, pixels: int, image: Term, top: Term, rows: Term, x: Term, last: Term | None
+    ) -> None:
+        k, (kind, (height, width), (stride_y, stride_x), (gap, _)) = self.k, self.how
+        self.windows.aim(image, top * stride_y, x * stride_x, (rows - 1) * stride_y + height, gap)
+        sink = self.sink.at([image, top])
+        for channel, mask in k.heavy_vectors(self.windows.channels, self.ragged):
             for y in k.range(0, rows, never_empty=True):
-                sums = [k.vector(0)] * pixels
+                sums = [k.vector(_LOWEST if kind == "max" else 0)] * pixels
                 lines = range(height) if height * width <= 9 else k.range(0, height, 1, sums, True)
                 for line in lines:
-                    row = y * self.spec.strides[0] + line
-                    self._add_line(sums, row, weights + line * (width * k.lanes), channel, mask)
-                out = sink.at([y], 1)
-                # Pixels past the edge land on the last one, which is then written over.
-                for pixel in reversed(range(pixels)):
-                    place = out.at_pixel(2, (x + pixel).at_most(self.width - 1))
-                    place.store(channel, sums[pixel], mask)
+                    self._add_line(sums, y * stride_y + line, line, channel, mask)
+                    k.fence()
+                if kind == "avg":
+                    sums = self._averages(sums, top + y, x)
+                places = sink.at([y], 1).run_of_pixels(2, x, pixels, last)
+                for place, total in list(zip(places, sums))[:: 1 if last is None else -1]:
+                    place.store(channel, total, mask)
 
     def _add_line(
-        self, sums: list[Term], row: Term, weights: Pointer, channel: Term, mask: Mask | None
+        self, sums: list[Term], row: Term, line: Index, channel: Term, mask: Mask | None
     ) -> None:
-        taps = [(weights + tap * self.k.lanes).load() for tap in range(self.spec.window[1])]
+        kind, (height, width), *_ = self.how
+        if kind == "conv":
+            weights = self.tables[0] + channel * (height * width) + line * (width * self.k.lanes)
+            taps = [(weights + tap * self.k.lanes).load() for tap in range(width)]
         for column, users in sorted(self._taps(len(sums)).items()):
             seen = (self.windows.place(row, column) + channel).load(mask)
             for pixel, tap in users:
-                sums[pixel] = seen.fma(taps[tap], sums[pixel])
+                if kind == "conv":
+                    sums[pixel] = seen.fma(taps[tap], sums[pixel])
+                else:
+                    sums[pixel] = (
+                        maximum(seen, sums[pixel]) if kind == "max" else sums[pixel] + seen
+                    )
+
+    def _averages(self, sums: list[Term], y: Term, x: Term) -> list[Term]:
+        down = (self.tables[0] + y).get().splat()
+        across = (self.tables[1] + (x + i).at_most(self.width - 1) for i in range(len(sums)))
+        return [total * down * factor.get().splat() for total, factor in zip(sums, across)]

@@ -30,25 +30,34 @@ _PANEL_BYTES = 512 << 10
 class Tile(NamedTuple):
     rows: int
     vectors: int
-    masked: int  # how many vectors, from the last, may be partial or empty
+    masked: int  # how many result vectors, from the last, may be partial or empty
+    fold: int = 1  # lanes that share a column, each taking its own terms of the sum
 
 
-def choose_tile(target: Target, columns: int | None, depth: int | None) -> Tile:
-    """The tile that wastes least on this many columns. None is a size that can vary."""
-    needed = ceil_div(columns, target.lanes) if columns else 4
+def choose_tile(target: Target, columns: int | None, depth: int | None, run: int = 1) -> Tile:
+    """The tile that wastes least. None is a size that can vary; terms lie in `run`s in memory."""
+    lanes, terms = target.lanes, depth or 64
 
-    def rows(vectors: int) -> int:
-        return min(target.registers * 3 // 4 // vectors, _MOST_ROWS)
+    def tile(vectors: int, fold: int) -> Tile:
+        width = ceil_div(vectors, fold) * lanes
+        masked = ceil_div(-columns % width if columns else width, lanes)
+        return Tile(min(target.registers * 3 // 4 // vectors, _MOST_ROWS), vectors, masked, fold)
 
-    def cost(vectors: int) -> float:
-        loads = 1 / vectors + 2 / rows(vectors)  # for each multiply; weights come from further off
-        spills = vectors > 2 and 4 * (depth or 0) * vectors * target.lanes > _PANEL_BYTES
-        return round_up(needed, vectors) * (1 + 0.1 * loads + 0.1 * spills)
+    def needed(fold: int) -> int:
+        return ceil_div(columns * fold, lanes) if columns else 4
 
-    fitting = [n for n in range(min(needed, 7), 0, -1) if (rows(n) + 1) * n < target.registers]
-    vectors = min(fitting, key=cost)
-    spare = -columns % (vectors * target.lanes) if columns else vectors * target.lanes
-    return Tile(rows(vectors), vectors, ceil_div(spare, target.lanes))
+    def cost(tile: Tile) -> float:
+        rows, vectors, _, fold = tile
+        loads = 1 / vectors + 2 / rows  # for each multiply; weights come from further off
+        spills = vectors > 2 and 4 * terms * vectors * lanes > _PANEL_BYTES
+        multiplies = round_up(needed(fold), vectors) * terms / fold
+        return multiplies * (1 + 0.1 * (loads + spills)) + 2 * vectors * math.log2(fold)
+
+    options = [tile(vectors, 1) for vectors in range(min(needed(1), 7), 0, -1)]
+    # Too few columns to fill whole vectors can share them among neighbouring terms.
+    folds = (fold for fold in (2, 4, 8, 16) if fold <= lanes and run % fold == 0)
+    options += [tile(needed(fold), fold) for fold in folds if needed(fold) <= 5]
+    return min((t for t in options if (t.rows + 1) * t.vectors < target.registers), key=cost)
 
 
 class Panels(NamedTuple):
@@ -59,10 +68,17 @@ class Panels(NamedTuple):
     is_weight: bool
 
 
-def pack(target: Target, matrices: Array) -> Panels:
-    """From [groups, depth, columns]. Each group's panels follow those of the one before."""
+def pack(target: Target, matrices: Array, run: int | None = None) -> Panels:
+    """From [groups, depth, columns]. Each group's panels follow those of the one before.
+
+    `run` is the depth of one tap, if there are several.
+    """
     groups, depth, columns = matrices.shape
-    tile = choose_tile(target, columns, depth)
+    tile = choose_tile(target, columns, depth, run or depth)
+    if tile.fold > 1:
+        depth, columns = depth // tile.fold, columns * tile.fold
+        matrices = matrices.reshape(groups, depth, tile.fold, -1).swapaxes(2, 3)
+        matrices = matrices.reshape(groups, depth, columns)
     width = tile.vectors * target.lanes
     panels = aligned_zeros((groups, ceil_div(columns, width), depth, width))
     for index, start in enumerate(range(0, columns, width)):
@@ -76,7 +92,7 @@ class _Spec(NamedTuple):
     batch_axes: int
     group_axes: int
     tap_axes: int
-    unroll: int
+    unroll: int  # the depth, if it is short enough to write out
     wraps: bool
     is_weight: bool
     prefetches: bool
@@ -116,7 +132,7 @@ def gemm(
         work = Work(shares * rows, cycles // shares * ceil_div(8, rows), 0, rows, rows)
     else:
         work = Work(rows, cycles, 1, tile.rows, 2 * least if is_large and least > 24 else least)
-    unroll = int(depth) if b.is_weight and depth < 8 else 1
+    unroll = int(depth) if b.is_weight and depth < 8 * tile.fold else 0
     spec = _Spec(
         *(tile, row_axes - 1, len(groups), len(taps), unroll, bool(wrap), b.is_weight, is_large),
         sink.spec(row_axes - 1),
@@ -181,43 +197,57 @@ class _Generator:
                 a = self.a + dot(batch, self.a_strides) + dot(group, self.group_strides)
                 b = self.b + dot(batch, self.b_strides) + panel * self.panel_stride
                 sink = self.sink.at(batch).at(group, spec.batch_axes + 1)
-                rest = [low]
-                for row in k.range(low, high - short, tall, rest):
-                    self._tile(tall, a, b, sink, row, high - 1, column)
-                    rest[0] = row + tall
-                with k.when(rest[0] < high):
-                    self._tile(short, a, b, sink, rest[0], high - 1, column)
+                rest = high - (high - low) % tall
+                for row in k.range(low, rest, tall):
+                    self._tile(tall, a, b, sink, row, None, column)
+                for row in k.range(rest, high, short):
+                    self._tile(short, a, b, sink, row, high - 1, column)
 
-    def _row_pointers(self, a: Pointer, row: Term, last: Term, count: int) -> list[Pointer]:
+    def _row_pointers(self, a: Pointer, row: Term, last: Term | None, count: int) -> list[Pointer]:
         stride = self.a_strides[-1]
-        if not self.wrap:
-            return [a + (row + i).at_most(last) * stride for i in range(count)]
-        width, jump = self.wrap
-        x, offset = row % width, row * stride + row // width * jump
-        pointers = [a + offset]
+        pointers = [a + row * stride]
+        if self.wrap:
+            width, jump = self.wrap
+            x, pointers[0] = row % width, pointers[0] + row // width * jump
         for i in range(1, count):
-            ends = (x + 1).equals(width)
-            x = ends.select(0, x + 1)
-            offset += (row + i > last).select(0, ends.select(stride + jump, stride))
-            pointers.append(a + offset)
+            step = stride
+            if self.wrap:
+                ends = (x + 1).equals(width)
+                x, step = ends.select(0, x + 1), ends.select(stride + jump, stride)
+            pointers.append(
+                pointers[-1] + (step if last is None else (row + i > last).select(0, step))
+            )
         return pointers
 
     def _depths(self, carry: list[Term], axis: int = 0, start: Index = 0) -> Iterator[Index]:
         """The loops of the sum. Yields the offset in each row of `a`."""
-        k, unroll = self.k, self.spec.unroll
+        k, unroll, fold = self.k, self.spec.unroll, self.spec.tile.fold
         if axis < len(self.taps):
             for tap in k.range(0, self.taps[axis], 1, carry, never_empty=True):
                 yield from self._depths(carry, axis + 1, start + tap * self.tap_strides[axis])
-        elif unroll > 1:
-            yield from (start + step for step in range(unroll))
+        elif unroll:
+            for step in range(0, unroll, fold):
+                yield start + step
+                k.fence()
         else:
-            yield from k.range(start, start + self.depth, 1, carry, never_empty=True)
+            yield from k.range(start, start + self.depth, fold, carry, never_empty=True)
 
     def _tile(
-        self, height: int, a: Pointer, b: Pointer, sink: Cursor, row: Term, last: Term, column: Term
+        self,
+        height: int,
+        a: Pointer,
+        b: Pointer,
+        sink: Cursor,
+        row: Term,
+        last: Term | None,
+        column: Term,
     ) -> None:
         k, tile = self.k, self.spec.tile
         pointers = self._row_pointers(a, row, last, height)
+        if last is None:
+            for place in sink.run_of_pixels(self.spec.batch_axes, row, height, None):
+                for j in range(0, ceil_div(tile.vectors, tile.fold) * k.lanes, 16):
+                    place.prefetch(column + j)
         # While one panel is worked through, each tile fetches its part of the next.
         part = row // tile.rows % tile.vectors * (self.panel_stride // tile.vectors)
         ahead = (b + self.panel_stride + part).address
@@ -226,20 +256,32 @@ class _Generator:
             weights, ahead_line = Pointer(carry[0], "float"), Pointer(carry[1], "float")
             right = [(weights + j * k.lanes).load() for j in range(tile.vectors)]
             for i, pointer in enumerate(pointers):
-                left = (pointer + offset).get().splat()
+                terms = (pointer + offset).get(tile.fold)
+                left = terms.shuffle(terms, [lane % tile.fold for lane in range(k.lanes)])
                 for j, vector in enumerate(right, 2 + i * tile.vectors):
                     carry[j] = left.fma(vector, carry[j])
             if self.spec.prefetches:
                 k.prefetch(ahead_line, level=2)
             carry[:2] = (weights + self.depth_stride).address, (ahead_line + k.lanes).address
-        self._store(carry[2:], sink, [(row + i).at_most(last) for i in range(height)], column)
+        self._store(carry[2:], sink.run_of_pixels(self.spec.batch_axes, row, height, last), column)
 
-    def _store(self, sums: Sequence[Term], sink: Cursor, rows: list[Term], column: Term) -> None:
+    def _store(self, sums: Sequence[Term], rows: list[Cursor], column: Term) -> None:
         k, tile = self.k, self.spec.tile
-        lanes = [column + j * k.lanes for j in range(tile.vectors)]
-        whole = tile.vectors - tile.masked
+        results = ceil_div(tile.vectors, tile.fold)
+        lanes = [column + j * k.lanes for j in range(results)]
+        whole = results - tile.masked
         masks = [None] * whole + [k.mask(self.columns - lane) for lane in lanes[whole:]]
-        for i, row in enumerate(rows):
-            place = sink.at_pixel(self.spec.batch_axes, row)
-            for j, (lane, mask) in enumerate(zip(lanes, masks)):
-                place.store(lane, sums[i * tile.vectors + j], mask)
+        for i, place in enumerate(rows):
+            row = _unfold(sums[i * tile.vectors : (i + 1) * tile.vectors], tile.fold)
+            for lane, total, mask in zip(lanes, row, masks):
+                place.store(lane, total, mask)
+
+
+def _unfold(vectors: Sequence[Term], fold: int) -> Sequence[Term]:
+    """Add up each run of `fold` lanes."""
+    if fold == 1:
+        return vectors
+    lanes = range(2 * vectors[0].lanes)
+    pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+    evens, odds = list(lanes[::2]), list(lanes[1::2])
+    return _unfold([a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in pairs], fold // 2)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from oarlock.core.types import DType
 from oarlock.engines.native.codegen import maths
 from oarlock.engines.native.codegen.code import Code, dot
 from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.terms import Pointer, Term, element_type
+from oarlock.engines.native.codegen.terms import Mask, Pointer, Term, element_type
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
+from oarlock.engines.native.kernels.transpose import transposed
 from oarlock.engines.native.plan.launches import Launches, Work
 from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View, collapse
@@ -50,12 +52,17 @@ def layer_norm(p: Launches, x: View, sink: Sink, epsilon: float) -> None:
     _launch(p, "layer norm", lambda spec: _layer_norm(p.target, epsilon, spec), x, sink, 8)
 
 
-def arg_reduce(p: Launches, kind: str, x: View, out: View) -> None:
-    _launch(p, f"arg {kind}", lambda spec: _arg_reduce(p.target, kind, spec), x, Sink.into(out), 5)
+def reduce_last(p: Launches, kind: str, x: View, out: View, fixed_length: int | None) -> None:
+    """`kind` is one of `REDUCTIONS`, "arg max" or "arg min"."""
 
+    def kernel(spec: SinkSpec) -> int:
+        if not kind.startswith("arg "):
+            return _reduce_last(p.target, kind, spec)
+        if fixed_length and fixed_length <= 2 * p.target.lanes:
+            return _arg_reduce_short(p.target, kind[4:], fixed_length, spec)
+        return _arg_reduce(p.target, kind[4:], spec)
 
-def reduce_last(p: Launches, kind: str, x: View, out: View) -> None:
-    _launch(p, kind, lambda spec: _reduce_last(p.target, kind, spec), x, Sink.into(out), 2)
+    _launch(p, kind, kernel, x, Sink.into(out), 3)
 
 
 def reduce_across(p: Launches, kind: str, x: View, out: View) -> None:
@@ -181,6 +188,33 @@ def _arg_reduce(k: Code, kind: str, spec: SinkSpec) -> None:
 
 
 @Kernel
+def _arg_reduce_short(k: Code, kind: str, length: int, spec: SinkSpec) -> None:
+    """Each lane takes a row. The output is packed."""
+    x, strides, grid, _ = k.pointer(), k.sizes(spec.rank), k.sizes(spec.rank), k.integer()
+    sink = Cursor(k, spec)
+    for outer, low, high in k.spans(grid):
+        for first in k.range(low, high, k.lanes):
+            start = x + dot(outer, strides)
+            rows = [start + (first + i).at_most(high - 1) * strides[-1] for i in range(k.lanes)]
+            columns = []
+            for lane in range(0, length, k.lanes):
+                mask = k.mask(k.number(length - lane))
+                columns += transposed([(row + lane).load(mask) for row in rows])
+            leader = [columns[0], k.vector(0, "i32")]
+            for place, column in enumerate(columns[1:length], 1):
+                _challenge(kind, leader, column, place)
+            out = sink.at([*outer, first]).pointer
+            out.store(leader[1].convert("zext", "i64"), k.mask(high - first))
+
+
+def _challenge(kind: str, leader: list[Term], value: Term, index: Term | int) -> None:
+    """`leader` is the best value so far and its index. A NaN wins, unless one has already."""
+    best = leader[0]
+    wins = value.compare("", "ugt" if kind == "max" else "ult", best) & best.equals(best)
+    leader[:] = wins.select(value, best), wins.select(index, leader[1])
+
+
+@Kernel
 def _reduce_last(k: Code, kind: str, spec: SinkSpec) -> None:
     dtype = spec.formula.result
     for row, length, out in _rows(k, spec, element_type(dtype)):
@@ -193,19 +227,43 @@ def _reduce_last(k: Code, kind: str, spec: SinkSpec) -> None:
 
 @Kernel
 def _reduce_across(k: Code, kind: str, spec: SinkSpec) -> None:
-    dtype, combine = spec.formula.result, _COMBINERS[kind]
-    x, strides = k.pointer(element_type(dtype)), k.sizes(spec.rank + 1)
+    is_arg, dtype = kind.startswith("arg "), spec.formula.result
+    x, strides = k.pointer("float" if is_arg else element_type(dtype)), k.sizes(spec.rank + 1)
     grid, (count, length), sink = k.sizes(spec.rank), k.sizes(2), Cursor(k, spec)
-    neutral = _neutral(k, kind, dtype)
     for outer, low, high in k.spans(grid):
         for last in k.range(low, high):
-            indices: Sequence[Term] = [*outer, last]
-            start, out = x + dot(indices, strides), sink.at(indices)
+            start, out = x + dot([*outer, last], strides), sink.at([*outer, last])
             for lane, mask in k.vectors(length):
-                total = [neutral]
-                for first in k.range(0, count, _BLOCK_VECTORS, total, never_empty=True):
-                    part, end = [neutral], (first + _BLOCK_VECTORS).at_most(count)
-                    for index in k.range(first, end, 1, part, never_empty=True):
-                        part[0] = combine(part[0], (start + index * strides[-1] + lane).load(mask))
-                    total[0] = combine(total[0], part[0])
-                out.store(lane, total[0] / _as_float(count) if kind == "mean" else total[0], mask)
+                column = _Column(start + lane, strides[-1], count, mask)
+                out.store(
+                    lane, column.leader(kind[4:]) if is_arg else column.total(kind, dtype), mask
+                )
+
+
+class _Column(NamedTuple):
+    """Vectors, one below the other."""
+
+    start: Pointer
+    stride: Term
+    height: Term
+    mask: Mask | None
+
+    def _load(self, index: Term) -> Term:
+        return (self.start + index * self.stride).load(self.mask)
+
+    def total(self, kind: str, dtype: DType) -> Term:
+        k, combine = self.start.code, _COMBINERS[kind]
+        total = [neutral := _neutral(k, kind, dtype)]
+        for first in k.range(0, self.height, _BLOCK_VECTORS, total, never_empty=True):
+            part, end = [neutral], (first + _BLOCK_VECTORS).at_most(self.height)
+            for index in k.range(first, end, 1, part, never_empty=True):
+                part[0] = combine(part[0], self._load(index))
+            total[0] = combine(total[0], part[0])
+        return total[0] / _as_float(self.height) if kind == "mean" else total[0]
+
+    def leader(self, kind: str) -> Term:
+        k = self.start.code
+        leader = [self.start.load(self.mask), k.vector(0, "i32")]
+        for index in k.range(1, self.height, carry=leader):
+            _challenge(kind, leader, self._load(index), index.convert("trunc", "i32").splat())
+        return leader[1].convert("zext", "i64")

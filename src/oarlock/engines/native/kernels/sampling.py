@@ -16,24 +16,33 @@ from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View
 
 
-def _launch(
-    p: Launches, label: str, kernel: int, x: View, tables: Sequence[View], sink: Sink, taps: int
-) -> None:
+def _work(p: Launches, sink: Sink, cycles: int) -> Work:
     images, height, width, channels = sink.out.shape
-    arguments = [x, *x.strides[:3], *tables, images, height, width, channels, *sink.arguments()]
-    work = Work(images * height, width * ceil_div(channels, p.target.lanes) * (2 + taps), width)
-    p.add(label, kernel, arguments, work, sink.out, sink.views, 3)
+    return Work(images * height, width * ceil_div(channels, p.target.lanes) * cycles, width)
 
 
 def pool(p: Launches, kind: str, x: View, tables: Sequence[View], sink: Sink) -> None:
-    """`tables` are for y, then x: int64 rows of (start, end, divisor)."""
-    taps = 4 + x.size // sink.out.size
-    _launch(p, "pool", _pool(p.target, kind == "max", sink.spec(2)), x, tables, sink, taps)
+    """For any windows. `tables` are for y, then x: int64 rows of (start, end, divisor)."""
+    arguments = [x, *x.strides[:3], *tables, *sink.out.shape, *sink.arguments()]
+    kernel, work = (
+        _pool(p.target, kind == "max", sink.spec(2)),
+        _work(p, sink, 6 + x.size // sink.out.size),
+    )
+    p.add("pool", kernel, arguments, work, sink.out, sink.views, 3)
 
 
-def resize(p: Launches, taps: int, x: View, tables: Sequence[View], sink: Sink) -> None:
-    """`tables` are for y, then x: [place, tap] int64 indices, and float32 weights."""
-    _launch(p, "resize", _resize(p.target, taps, sink.spec(2)), x, tables, sink, taps * taps)
+def resize(
+    p: Launches, taps: int, x: View, down: Sequence[View], across: Sequence[View], sink: Sink
+) -> None:
+    """Each axis has [place, tap] int64 indices and float32 weights, or nothing if it stays."""
+    images, height, width, channels = sink.out.shape
+    views = x, *sink.views
+    if not across and all(view.strides[2] == channels * view.strides[3] for view in views):
+        width, channels = 1, width * channels  # One run, whatever the number of channels.
+    arguments = [x, *x.strides[:3], *down, *across, images, height, width, channels]
+    kernel = _resize(p.target, taps * bool(down), taps * bool(across), sink.spec(2))
+    work = _work(p, sink, 2 + taps)
+    p.add("resize", kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3)
 
 
 @Kernel
@@ -62,29 +71,43 @@ def _pool(k: Code, is_max: bool, spec: SinkSpec) -> None:
                     line.at_pixel(2, x).store(channel, result, mask)
 
 
+class _Axis:
+    def __init__(self, k: Code, taps: int, stride: Term) -> None:
+        self._taps, self._stride = taps, stride
+        self._tables = [k.pointer("i64"), k.pointer()] if taps else []
+
+    def at(self, place: Term) -> tuple[list[Term], list[Term]]:
+        """The offsets that this output place draws on, and their shares."""
+        if not self._taps:
+            return [place * self._stride], []
+        indices, weights = (
+            [(table + place * self._taps + tap).get() for tap in range(self._taps)]
+            for table in self._tables
+        )
+        return [index * self._stride for index in indices], [share.splat() for share in weights]
+
+
 @Kernel
-def _resize(k: Code, taps: int, spec: SinkSpec) -> None:
+def _resize(k: Code, y_taps: int, x_taps: int, spec: SinkSpec) -> None:
     source, (image_stride, row_stride, pixel_stride) = k.pointer(), k.sizes(3)
-    y_indices, y_weights, x_indices, x_weights = map(k.pointer, ("i64", "float") * 2)
+    down, across = _Axis(k, y_taps, row_stride), _Axis(k, x_taps, pixel_stride)
     grid, (width, channels), sink = k.sizes(2), k.sizes(2), Cursor(k, spec)
     for (image,), low, high in k.spans(grid):
         for y in k.range(low, high):
-            line, start = sink.at([image, y]), source + image * image_stride
-            rows = [start + (y_indices + y * taps + i).get() * row_stride for i in range(taps)]
-            y_shares = [(y_weights + y * taps + i).get().splat() for i in range(taps)]
+            line, (rows, y_shares) = sink.at([image, y]), down.at(y)
             for x in k.range(0, width):
-                columns = [(x_indices + x * taps + j).get() * pixel_stride for j in range(taps)]
-                x_shares = [(x_weights + x * taps + j).get().splat() for j in range(taps)]
-                place = line.at_pixel(2, x)
+                place, (columns, x_shares) = line.at_pixel(2, x), across.at(x)
+                start = source + image * image_stride
+                pixels = [[start + row + column for column in columns] for row in rows]
                 for channel, mask in k.vectors(channels):
-                    seen = [[(row + at + channel).load(mask) for at in columns] for row in rows]
-                    result = seen[0][0]
-                    if taps > 1:
-                        result = _blend([_blend(row, x_shares) for row in seen], y_shares)
-                    place.store(channel, result, mask)
+                    seen = [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
+                    blended = _blend([_blend(row, x_shares) for row in seen], y_shares)
+                    place.store(channel, blended, mask)
 
 
 def _blend(values: Sequence[Term], shares: Sequence[Term]) -> Term:
+    if len(values) == 1:
+        return values[0]
     total = values[0] * shares[0]
     for value, share in zip(values[1:], shares[1:]):
         total = value.fma(share, total)

@@ -137,6 +137,21 @@ class Cursor:
         """As `at`, on the axis that the spec was made for."""
         return self._moved(axis, index, self._spec.uniform)
 
+    def run_of_pixels(self, axis: int, first: Term, count: int, last: Term | None) -> list[Cursor]:
+        """Pixels past `last` land on it. Store in reverse order, so that it is written last."""
+        if last is not None:
+            return [self.at_pixel(axis, (first + i).at_most(last)) for i in range(count)]
+        run = [self.at_pixel(axis, first)]
+        while len(run) < count:
+            run.append(run[-1].at_pixel(axis, 1))
+        return run
+
+    def prefetch(self, lane: Index) -> None:
+        """The output's line, and those of operands that change from pixel to pixel."""
+        for pointer, layout, uniform in zip(self._pointers, self._spec.layouts, self._spec.uniform):
+            if layout == _ADJACENT and not uniform:
+                self._k.prefetch(pointer + lane)
+
     def _moved(self, axis: int, index: Index, stays: Sequence[bool]) -> Cursor:
         moved = copy.copy(self)
         moved._pointers = [

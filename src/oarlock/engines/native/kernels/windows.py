@@ -1,20 +1,30 @@
 """Reads windows of a channels-last image through a table of addresses.
 
-A place in the padding gets the address of a row of zeros, so borders need no code of their own.
+A place in the padding gets the address of a constant pixel, so borders need no code of their own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from oarlock.engines.native.codegen.code import Code, Index
 from oarlock.engines.native.codegen.terms import Pointer, Term
 from oarlock.engines.native.plan.sizes import round_up
 from oarlock.engines.native.plan.views import View
+from oarlock.engines.native.runtime.arena import aligned_zeros
 
 
-def image_arguments(x: View, zeros: View, top: int, left: int) -> list[int | View]:
-    return [x, *x.strides[:3], *x.shape[1:], zeros, top, left]
+@lru_cache(maxsize=32)
+def _padding(value: float, channels: int) -> View:
+    pixel = aligned_zeros((channels,))
+    pixel[:] = value
+    return View.of(pixel)
+
+
+def image_arguments(x: View, outside: float, top: int, left: int) -> list[int | View]:
+    padding = _padding(outside, 1 << max(int(x.shape[3]), 1024).bit_length())
+    return [x, *x.strides[:3], *x.shape[1:], padding, top, left]
 
 
 class Windows:
@@ -24,7 +34,7 @@ class Windows:
         self._k, self._columns = k, list(columns)
         self._image, self._strides = k.pointer(), k.sizes(3)
         self._height, self._width, self.channels = k.sizes(3)
-        self._zeros, (self._top, self._left) = k.pointer(), k.sizes(2)
+        self._outside, (self._top, self._left) = k.pointer(), k.sizes(2)
         self._lanes = k.lanes // 2  # addresses in a vector
         self._pitch = round_up(len(columns), self._lanes)
         self._table = k.stack("i64", rows * self._pitch)
@@ -34,7 +44,7 @@ class Windows:
         k, lanes = self._k, self._lanes
         image_stride, row_stride, pixel_stride = self._strides
         base = (self._image + image * image_stride).address.convert("ptrtoint", "i64")
-        zeros = self._zeros.address.convert("ptrtoint", "i64").splat(lanes)
+        outside = self._outside.address.convert("ptrtoint", "i64").splat(lanes)
         parts = []
         for start in range(0, self._pitch, lanes):
             offsets = k.integers((self._columns[start:] + [0] * lanes)[:lanes])
@@ -46,7 +56,7 @@ class Windows:
             present = line.within(self._height)
             origin = (corner + line * row_stride * 4).splat(lanes)
             for start, offsets, inside in parts:
-                addresses = present.select(inside.select(origin + offsets, zeros), zeros)
+                addresses = present.select(inside.select(origin + offsets, outside), outside)
                 (self._table + row * self._pitch + start).set(addresses)
 
     def place(self, row: Index, column: int) -> Pointer:

@@ -21,7 +21,6 @@ from oarlock.engines.native.kernels.windows import Windows, image_arguments
 from oarlock.engines.native.plan.launches import Launches, Work
 from oarlock.engines.native.plan.sizes import ceil_div, round_up
 from oarlock.engines.native.plan.views import View
-from oarlock.engines.native.runtime.arena import aligned_zeros
 
 # Larger tiles multiply less but quadruple the weights, and wide layers work on small images.
 # The choice ignores the image's size, so that a new size packs and compiles nothing.
@@ -72,7 +71,6 @@ class Winograd:
         # einsum, because a BLAS call would leave its threads spinning beside ours.
         matrices = np.einsum("pt,tw->pw", spread, taps)
         self._panels = pack(target, matrices.reshape(-1, channels, filters))
-        self._zeros = View.of(aligned_zeros((channels,)))
 
     def launch(self, p: Launches, x: View, sink: Sink, top: int, left: int) -> None:
         images, height, width, filters = sink.out.shape
@@ -82,7 +80,7 @@ class Winograd:
         spread, products = (_tile_buffer(p, tiles, places, n) for n in (channels, filters))
 
         arguments = [
-            *image_arguments(x, self._zeros, top, left),
+            *image_arguments(x, 0, top, left),
             *grid,
             spread,
             *spread.strides[:2],

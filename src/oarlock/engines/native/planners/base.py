@@ -30,6 +30,7 @@ class Result:
     ) -> None:
         self._p, self._allocator, self.shape = p, allocator, shape
         self._formula, self._tensors, self._scalars = formula, tensors, scalars
+        self.is_plain = not formula.steps
 
     def allocate(self, order: Sequence[int] = ()) -> View:
         """Its last axis in `order` has no gaps. It may be a slice of a concat."""

@@ -12,6 +12,7 @@ from oarlock.engines.native.plan.launches import Launches, Work
 from oarlock.engines.native.plan.views import View
 from oarlock.engines.native.planners.base import Planner, Result, plans
 from oarlock.engines.native.planners.movement import reshaped
+from oarlock.passes.upsampling import ExpectSize
 
 
 @plans(Require)
@@ -28,6 +29,12 @@ class RequirePlanner(Planner):
             fault = p.fault(self.op.message.replace("{", "{{").replace("}", "}}"))
             arguments = flat, flat.strides[0], flat.size, fault
             p.add("check", _require(p.target), arguments, Work(1, flat.size), p.allocate((0,)))
+        return x
+
+
+@plans(ExpectSize)
+class ExpectSizePlanner(Planner):
+    def plan(self, p: Launches, result: Result, x: View, other: View) -> View:
         return x
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.core.ops.conv import Conv, ConvTranspose, Pads
 from oarlock.core.types import FLOAT32, Array, TensorType
 from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.kernels.depthwise import Depthwise
+from oarlock.engines.native.kernels.depthwise import Sliding, pack_taps, slide
 from oarlock.engines.native.kernels.elementwise import copy, elementwise
 from oarlock.engines.native.kernels.gemm import Panels, gemm, pack
 from oarlock.engines.native.kernels.padding import padded
@@ -25,7 +25,6 @@ from oarlock.engines.native.planners.base import Planner, Result, as_image, plan
 
 _PLANAR_CHANNELS = 4  # a first layer with this few reads its input channels-first
 _WINOGRAD_CHANNELS = 16  # with fewer, the transforms cost more than they save
-_WIDEST_DEPTHWISE = 13  # a row of taps is unrolled
 
 
 class _ConvPlanner(Planner):
@@ -84,13 +83,10 @@ class ConvPlanner(_ConvPlanner):
         filters, depth, *self._window = weight.shape
         self._is_pointwise = math.prod(self._window) == 1
         self._is_planar = False
-        self._method: Depthwise | Winograd | Panels
-        if (
-            depth == 1 < filters == op.groups
-            and weight.ndim == 4
-            and (weight.shape[3] <= _WIDEST_DEPTHWISE and max(*op.strides, weight.shape[2]) < 64)
-        ):
-            self._method = Depthwise(target, op, weight)
+        self._method: View | Winograd | Panels
+        self._sliding = Sliding("conv", tuple(self._window), op.strides, op.dilations)
+        if depth == 1 < filters == op.groups and self._sliding.fits():
+            self._method = pack_taps(target, weight)
         elif (self._window, op.strides, op.dilations, op.groups) == (
             [3, 3],
             (1, 1),
@@ -103,7 +99,7 @@ class ConvPlanner(_ConvPlanner):
             self._is_planar = is_first and op.dilations[-1] == 1 < self._window[-1]
             ordered = weight if self._is_planar else np.moveaxis(weight, 1, -1)
             matrices = ordered.reshape(op.groups, filters // op.groups, -1).swapaxes(1, 2)
-            self._method = pack(target, matrices)
+            self._method = pack(target, matrices, ordered.shape[-1])
 
     def plan(self, p: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(len(x.shape)))
@@ -114,6 +110,8 @@ class ConvPlanner(_ConvPlanner):
             label = "pointwise" if self._is_pointwise else "conv"
             left = self._left_operand(p, x, sink, pads)
             gemm(p, label, left, self._method, _grouped(sink, self.op.groups), len(x.shape) - 1)
+        elif isinstance(self._method, View):
+            slide(p, self._sliding, as_image(p, x), [self._method], sink, pads[0][0], pads[1][0])
         else:
             self._method.launch(p, as_image(p, x), sink, pads[0][0], pads[1][0])
         return out
@@ -180,7 +178,9 @@ class ConvTransposePlanner(_ConvPlanner):
             for axis, phase in enumerate(phases, 3):
                 part = part.take(phase.taps, axis)
             ordered = np.moveaxis(part, (1, 2), (-2, -1))
-            self._panels.append(pack(target, ordered.reshape(op.groups, -1, filters)))
+            self._panels.append(
+                pack(target, ordered.reshape(op.groups, -1, filters), ordered.shape[-2])
+            )
 
     def plan(self, p: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(len(x.shape)))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from oarlock.core.ops.reduction import ArgReduce, LayerNorm, Reduce, Softmax
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, TensorType
+from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.kernels import rows
 from oarlock.engines.native.kernels.elementwise import adjacent, elementwise, packed
 from oarlock.engines.native.kernels.sink import Sink
@@ -49,12 +50,12 @@ class LayerNormPlanner(Planner):
 
 @plans(ArgReduce)
 class ArgReducePlanner(Planner):
+    def __init__(self, op: ArgReduce, operands: Sequence[TensorType], target: Target) -> None:
+        super().__init__(op, operands, target)
+        self._length = operands[0].shape[op.axis]
+
     def plan(self, p: Launches, result: Result, x: View) -> View:
-        order = _ending_with(x, self.op.axis)
-        along = adjacent(p, x.transposed(order))
-        out = p.allocate((*along.shape[:-1], 1), (), INT64)
-        rows.arg_reduce(p, self.op.kind, along, out)
-        return _shaped(out.transposed(inverse(order)), result)
+        return _shaped(_reduce(p, f"arg {self.op.kind}", x, self.op.axis, self._length), result)
 
 
 @plans(Reduce)
@@ -69,22 +70,25 @@ class ReducePlanner(Planner):
         reduced = [axis % len(x.shape) for axis in self.op.axes]
         for axis in reversed(x.order()):
             if axis in reduced and x.shape[axis] != 1:
-                x = self._reduce(p, x, axis)
+                x = _reduce(p, self.op.kind, x, axis)
         return _shaped(x, result)
 
-    def _reduce(self, p: Launches, x: View, axis: int) -> View:
-        *outer, _ = order = _ending_with(x, axis)
-        inner = next((a for a in outer if x.strides[a] == 1 and x.shape[a] != 1), None)
-        if inner is None:
-            along = adjacent(p, x.transposed(order))
-            out = p.allocate((*along.shape[:-1], 1), (), x.dtype)
-            rows.reduce_last(p, self.op.kind, along, out)
-            return out.transposed(inverse(order))
-        order = [*(other for other in outer if other != inner), axis, inner]
-        across = x.transposed(order)
-        out = p.allocate((*across.shape[:-2], across.shape[-1]), (), x.dtype)
-        rows.reduce_across(p, self.op.kind, across, out)
-        return out.unsqueezed(len(order) - 2).transposed(inverse(order))
+
+def _reduce(p: Launches, kind: str, x: View, axis: int, fixed_length: int | None = None) -> View:
+    """Vectors run along whichever axis is adjacent in memory. The reduced axis stays, at size 1."""
+    *outer, axis = order = _ending_with(x, axis)
+    dtype = INT64 if kind.startswith("arg ") else x.dtype
+    inner = next((a for a in outer if x.strides[a] == 1 and x.shape[a] != 1), None)
+    if inner is None:
+        along = adjacent(p, x.transposed(order))
+        out = p.allocate((*along.shape[:-1], 1), (), dtype)
+        rows.reduce_last(p, kind, along, out, fixed_length)
+        return out.transposed(inverse(order))
+    order = [*(other for other in outer if other != inner), axis, inner]
+    across = x.transposed(order)
+    out = p.allocate((*across.shape[:-2], across.shape[-1]), (), dtype)
+    rows.reduce_across(p, kind, across, out)
+    return out.unsqueezed(len(order) - 2).transposed(inverse(order))
 
 
 def _shaped(view: View, result: Result) -> View:

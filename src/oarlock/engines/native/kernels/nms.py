@@ -1,0 +1,137 @@
+"""The greedy sweep of non-maximum suppression, with the core op's meaning.
+
+Its results have a size that depends on the data, so it is called from Python, not from a plan.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oarlock.core.ops.nms import Nms
+from oarlock.core.types import FLOAT32, INT64, Array
+from oarlock.engines.native.codegen.code import Code
+from oarlock.engines.native.codegen.jit import EntryPoint, Kernel
+from oarlock.engines.native.codegen.maths import maximum, minimum
+from oarlock.engines.native.codegen.target import Target, current_target
+from oarlock.engines.native.codegen.terms import Pointer, Term
+from oarlock.engines.native.plan.views import address_of
+
+_PLACES = 0xFFFFFFFF  # a key's low half is its place, inverted, so that ties go to the first
+
+
+@dataclass(frozen=True)
+class NativeNms(Nms):
+    target: Target = field(default_factory=current_target)
+
+    @property
+    def name(self) -> str:
+        return "nms"
+
+    def _survivors(self, boxes: Array, scores: Array) -> Array:
+        classes, count = scores.shape
+        if scores.dtype != FLOAT32 or self.threshold is None or not 0 < scores.size < _PLACES:
+            return super()._survivors(boxes, scores)
+        by_box = scores.T.flags.c_contiguous
+        stored = scores.T if by_box else np.ascontiguousarray(scores)
+        limits = np.array([self.score_threshold, self.eta, *[self.threshold] * classes], FLOAT32)
+        heap, kept, earlier = np.empty((3, scores.size), INT64)
+        rooms = np.full(classes, count if self.candidates is None else self.candidates, INT64)
+        newest = np.full(classes, -1, INT64)
+        wanted = scores.size if self.survivors is None else self.survivors
+        arrays = stored, boxes, limits, heap, kept, earlier, rooms, newest
+        sizes = (*(s // 4 for s in boxes.strides), by_box, classes, count, self.background, wanted)
+        words = np.array([0, 0, *map(address_of, arrays), *sizes], INT64)
+        EntryPoint(_sweep(self.target, self.pixel_offset))(address_of(words), None, None, 0)
+        return kept[: words[0]]
+
+
+@Kernel
+def _sweep(k: Code, pixel_offset: bool) -> None:
+    scores, boxes, limits, heap, kept, earlier, rooms, newest = (
+        Pointer(k.integer().convert("inttoptr", "ptr"), element)
+        for element in ("float",) * 3 + ("i64",) * 5
+    )
+    strides, (by_box, classes, count, background, wanted) = k.sizes(3), k.sizes(5)
+
+    def corners(place: Term) -> list[Term]:
+        box = boxes + place // count * strides[0] + place % count * strides[1]
+        return [(box + strides[2] * i).get() for i in range(4)]
+
+    size = [k.number(0)]
+    for lane, mask in k.vectors(classes * count, carry=size):
+        above = (scores + lane).load(mask) > limits.get().splat()
+        above = above & mask.bits if mask else above
+        bits = k.new(f"i{k.lanes}", 0, f"bitcast {above} to i{k.lanes}").convert("zext", "i64")
+        state = [bits, size[0]]
+        with k.repeat(state, bits.differs(0)) as again:
+            stored = lane + k.call("llvm.cttz.i64", "i64", 0, state[0], "i1 true")
+            place = by_box.equals(0).select(stored, stored % classes * count + stored // classes)
+            (heap + state[1]).set(_key((scores + stored).get(), place))
+            counts = (place // count).differs(background).convert("zext", "i64")
+            state[:] = state[0] & (state[0] - 1), state[1] + counts
+            again.append(state[0].differs(0))
+        size[0] = state[1]
+    for done in k.range(0, size[0] >> 1):
+        _sink(k, heap, (size[0] >> 1) - 1 - done, size[0])
+
+    state = [size[0], k.number(0)]
+    with k.repeat(state, (size[0] > 0) & (wanted > 0)) as again:
+        left, found = state[0] - 1, state[1]
+        place = (heap.get() & _PLACES) ^ _PLACES
+        heap.set((heap + left).get())
+        _sink(k, heap, k.number(0), left)
+        label, box = place // count, corners(place)
+        room, tolerated = (rooms + label).get(), (limits + 2 + label).get()
+        (rooms + label).set(room - 1)
+        # The survivors of each class form a list, newest first.
+        walk = [(newest + label).get(), room > 0]
+        with k.repeat(walk, (walk[0] >= 0) & walk[1]) as onward:
+            overlap = _overlap(corners((kept + walk[0]).get()), box, pixel_offset)
+            walk[:] = (earlier + walk[0]).get(), overlap <= tolerated
+            onward.append((walk[0] >= 0) & walk[1])
+        with k.when(walk[1]):
+            (kept + found).set(place)
+            (earlier + found).set((newest + label).get())
+            (newest + label).set(found)
+            eta = (limits + 1).get()
+            (limits + 2 + label).set(
+                ((eta < 1) & (tolerated > 0.5)).select(tolerated * eta, tolerated)
+            )
+        state[:] = left, found + walk[1].convert("zext", "i64")
+        again.append((left > 0) & (state[1] < wanted))
+    k.words.set(state[1])
+
+
+def _key(score: Term, place: Term) -> Term:
+    """An integer that orders as the score does."""
+    bits = score.equals(0).select(0, score).convert("bitcast", "i32")
+    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return (ordered.convert("sext", "i64") << 32) | (place ^ _PLACES)
+
+
+def _sink(k: Code, heap: Pointer, start: Term, size: Term) -> None:
+    key, at = (heap + start).get(), [start]
+    with k.repeat(at, start * 2 + 1 < size) as again:
+        first = at[0] * 2 + 1
+        second = (first + 1).at_most(size - 1)
+        child = ((heap + second).get() > (heap + first).get()).select(second, first)
+        rises = (heap + child).get() > key
+        (heap + at[0]).set((heap + child).get())
+        at[0] = rises.select(child, at[0])
+        again.append(rises & (child * 2 + 1 < size))
+    (heap + at[0]).set(key)
+
+
+def _overlap(a: list[Term], b: list[Term], extra: bool) -> Term:
+    def product(x: Term, y: Term) -> Term:  # rounded alone, so that ties fall as they do in Paddle
+        return x.binary("", "fmul", y)
+
+    def area(box: list[Term]) -> Term:
+        width, height = box[2] - box[0], box[3] - box[1]
+        return ((width < 0) | (height < 0)).select(0, product(width + extra, height + extra))
+
+    apart = (b[0] > a[2]) | (b[2] < a[0]) | (b[1] > a[3]) | (b[3] < a[1])
+    shared = product(*(minimum(a[i + 2], b[i + 2]) - maximum(a[i], b[i]) + extra for i in (0, 1)))
+    return apart.select(0, shared / (area(a) + area(b) - shared))
