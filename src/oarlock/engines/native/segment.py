@@ -79,7 +79,7 @@ class Segment:
                 self._constants[value] = held_array(np.require(value.constant, requirements="O"))
 
     def template(self, arrays: Sequence[Array], sizes: Sequence[int], describe: bool) -> Template:
-        """`sizes` are the shape and byte strides of each array that is not known. They may be traced."""
+        """`sizes`, perhaps traced, are the shape and strides of each array that is not known."""
         p = Launches(self._target, self._threads)
         held, given = dict(self._constants), iter(sizes)
         for slot, (value, array) in enumerate(zip(self.inputs, arrays), FIRST_EXTERNAL):

@@ -175,8 +175,10 @@ def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
     return False
 
 
-def emit(op: Op, operands: Sequence[Term]) -> Term:
-    """A bool is an i1 here, and a byte in memory."""
+def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
+    """A bool is an i1 here, and a byte in memory. Unless `exact`, a product may join a sum."""
+    if exact and op == Elementwise("mul"):
+        return operands[0].rounded_product(operands[1])
     if isinstance(op, Elementwise):
         return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
     if isinstance(op, Cast):

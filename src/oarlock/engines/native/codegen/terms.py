@@ -71,6 +71,10 @@ class Term:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def rounded_product(self, other: Term) -> Term:
+        """Never fused with a following sum, so it rounds as NumPy and Paddle do."""
+        return self.binary("mul", "fmul", other)
+
     def __truediv__(self, other: Term | float) -> Term:
         return self.binary("", "fdiv", other)
 

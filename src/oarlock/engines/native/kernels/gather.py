@@ -12,10 +12,8 @@ from oarlock.engines.native.plan.views import View
 def gather(p: Launches, x: View, indices: View, out: View, wraps: bool) -> None:
     """`x` is [outer, choice, inner], `indices` [count] and `out` [outer, count, inner]."""
     (outer, choices, inner), count = x.shape, indices.shape[0]
-    arguments: Arguments = [
-        *(x, *x.strides[:2], indices, indices.strides[0], out, *out.strides[:2]),
-        *(outer, count, choices, inner, p.fault("index {} is out of range for {}")),
-    ]
+    arguments: Arguments = [x, *x.strides[:2], indices, indices.strides[0], out, *out.strides[:2]]
+    arguments += outer, count, choices, inner, p.fault("index {} is out of range for {}")
     kernel = _gather(p.target, element_type(x.dtype), element_type(indices.dtype), wraps)
     work = Work(outer * count, 8 + 3 * inner // p.target.lanes, pixels=1)
     p.add("gather", kernel, arguments, work, out, [out], 2)

@@ -137,12 +137,10 @@ def gemm(
         *(tile, row_axes - 1, len(groups), len(taps), unroll, bool(wrap), b.is_weight, is_large),
         sink.spec(row_axes - 1),
     )
-    arguments: Arguments = [
-        *(a, *a.strides[:row_axes], *group_strides, *taps, *tap_strides, *wrap),
-        *(right, *(() if b.is_weight else right.strides[: row_axes - 1]), *right.strides[-3:-1]),
-        *(shares, *grid, *groups, panels, all_panels, columns, depth),
-        *sink.arguments(),
-    ]
+    arguments: Arguments = [a, *a.strides[:row_axes], *group_strides, *taps, *tap_strides, *wrap]
+    batch_strides = () if b.is_weight else right.strides[: row_axes - 1]
+    arguments += [right, *batch_strides, *right.strides[-3:-1]]
+    arguments += [shares, *grid, *groups, panels, all_panels, columns, depth, *sink.arguments()]
     tiled = sink.views if taps else [a, *sink.views]
     p.add(label, _gemm(p.target, spec), arguments, work, sink.out, tiled, row_axes)
 

@@ -125,8 +125,7 @@ def _sink(k: Code, heap: Pointer, start: Term, size: Term) -> None:
 
 
 def _overlap(a: list[Term], b: list[Term], extra: bool) -> Term:
-    def product(x: Term, y: Term) -> Term:  # rounded alone, so that ties fall as they do in Paddle
-        return x.binary("", "fmul", y)
+    product = Term.rounded_product  # so that ties fall as they do in Paddle
 
     def area(box: list[Term]) -> Term:
         width, height = box[2] - box[0], box[3] - box[1]

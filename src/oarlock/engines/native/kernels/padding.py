@@ -1,4 +1,4 @@
-"""Copies a tensor into the middle of a larger one that is otherwise filled with one value."""
+"""Copies a tensor into the middle of a larger one that is otherwise zero."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.views import View
 
 
-def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]], fill: int = 0) -> View:
-    """A packed copy of `x`, of 4-byte elements, with `fill`'s bits around it on every axis."""
+def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]]) -> View:
+    """A packed copy of `x`, of 4-byte elements, with zeros around it on every axis."""
     out = p.allocate(tuple(n + a + b for n, (a, b) in zip(x.shape, pads)), (), x.dtype)
     # Trailing axes with no padding, and the last one that has some, are copied as one run.
     rank = max([1, *(axis for axis, (a, b) in enumerate(pads) if a or b)])
@@ -20,11 +20,10 @@ def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]], fill: int = 0)
         x = packed(p, x)
     run, inner = out.strides[rank - 1], out.strides[rank]
     start = pads[rank][0] * inner
-    arguments: Arguments = [
-        *(x, *x.strides[:rank], *x.shape[:rank], *(before for before, _ in pads[:rank])),
-        *(out, *out.strides[:rank], *out.shape[:rank]),
-        *(start, start + x.shape[rank] * inner, fill),
-    ]
+    befores = [before for before, _ in pads[:rank]]
+    arguments: Arguments = [x, *x.strides[:rank], *x.shape[:rank], *befores]
+    arguments += [out, *out.strides[:rank], *out.shape[:rank]]
+    arguments += start, start + x.shape[rank] * inner
     work = Work(out.size // run, 8 + run * 3 // p.target.lanes)
     p.add("pad", _pad(p.target, rank), arguments, work, out)
     return out
@@ -34,7 +33,7 @@ def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]], fill: int = 0)
 def _pad(k: Code, rank: int) -> None:
     x, x_strides, sizes, befores = k.pointer(), k.sizes(rank), k.sizes(rank), k.sizes(rank)
     out, out_strides, grid = k.pointer(), k.sizes(rank), k.sizes(rank)
-    (start, end), fill = k.sizes(2), k.word("float").get().splat()
+    (start, end), fill = k.sizes(2), k.vector(0)
     run = out_strides[-1]
     for outer, low, high in k.spans(grid):
         for last in k.range(low, high):

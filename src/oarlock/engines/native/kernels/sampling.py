@@ -11,7 +11,7 @@ from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work
 from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View
 
@@ -39,7 +39,7 @@ def resize(
     views = x, *sink.views
     if not across and all(view.strides[2] == channels * view.strides[3] for view in views):
         width, channels = 1, width * channels  # One run, whatever the number of channels.
-    arguments = [x, *x.strides[:3], *down, *across, images, height, width, channels]
+    arguments: Arguments = [x, *x.strides[:3], *down, *across, images, height, width, channels]
     kernel = _resize(p.target, taps * bool(down), taps * bool(across), sink.spec(2))
     work = _work(p, sink, 2 + taps)
     p.add("resize", kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3)

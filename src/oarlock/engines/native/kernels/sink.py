@@ -178,6 +178,7 @@ class Cursor:
         for leaf, dtype in zip(leaves, formula.tensors + formula.scalars):
             known.append(leaf.differs(0) if dtype == BOOL else leaf)
         for op, operands in formula.steps:
-            known.append(maths.emit(op, [known[place] for place in operands]))
+            # Plain arithmetic may feed a floor or a comparison, where the last bit shows.
+            known.append(maths.emit(op, [known[n] for n in operands], exact=not formula.anchored))
         result = known[-1]
         places[0].store(result.convert("zext", "i8") if result.element == "i1" else result, mask)
