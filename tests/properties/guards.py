@@ -53,7 +53,7 @@ def guard_native_engine(monkeypatch, at_end, separate):
         sizes = place_buffers(steps)
         for buffer in {buffer for step in steps for buffer in step.pitches}:
             if buffer.slot == ARENA:
-                kept.append(guarded_bytes(buffer.nbytes, at_end))
+                kept.append(guarded_bytes(int(buffer.nbytes), at_end))
                 buffer.slot, buffer.start = ABSOLUTE, kept[-1].ctypes.data
         return sizes
 
