@@ -66,6 +66,7 @@ def check(name: str, folder: Path, seeds: str) -> bool:
         python = ["qemu-aarch64", "-cpu", cpu, "-L", folder, folder / "usr/bin/python3"]
         paths.append(folder / "wheels")
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PROPERTY_SEEDS": seeds}
+    env.pop("OPENBLAS_CORETYPE", None)  # It would name the real processor.
     tests = ["-m", "pytest", "-q", "tests/properties/test_random_graphs.py", "-k", "not onnx"]
     return all(
         subprocess.run([*python, *arguments], cwd=ROOT, env=env).returncode == 0

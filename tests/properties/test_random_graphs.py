@@ -18,7 +18,7 @@ from properties import layers
 from properties.draft import CHANNELS, SIZES, Draft
 from properties.guards import guard_native_engine, guarded_copy
 
-SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:20").split(":")))
+SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:30").split(":")))
 TOLERANCE = 1e-4  # of the largest magnitude, or of 1
 HAS_GUARDS = os.name == "posix"
 
