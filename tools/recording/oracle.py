@@ -32,7 +32,8 @@ PLACE = fluid.CPUPlace()
 def record(name: str, case: Case, folder: Path) -> Recording:
     random = np.random.RandomState(zlib.crc32(name.encode()))
     np.random.seed(0)
-    (_export_traced if case.to_static else _export_static)(case, folder / "model", random)
+    export = _export_translated if case.options.get("translated") else _export_static
+    (_export_traced if case.to_static else export)(case, folder / "model", random)
     program_file = folder / ("model.json" if IS_PIR else "model.pdmodel")
     weights_file = folder / "model.pdiparams"
     program = with_forged_ops(_without_callstacks(program_file.read_bytes()))
@@ -89,6 +90,16 @@ def _export_static(case, prefix, random):
         )
     else:
         static.save_inference_model(str(prefix), feeds, outputs, executor, program=main)
+
+
+def _export_translated(case, prefix, random):
+    paddle.enable_static()
+    legacy_file = prefix.with_suffix(".pdmodel")
+    with paddle.pir_utils.OldIrGuard():
+        _export_static(case, prefix, random)
+        legacy = static.Program.parse_from_string(legacy_file.read_bytes())
+    legacy_file.unlink()
+    fluid.core.serialize_pir_program(paddle.pir.translate_to_pir(legacy.desc), f"{prefix}.json")
 
 
 def _export_traced(case, prefix, _random):

@@ -13,6 +13,7 @@ must reach for release-specific names only inside its functions.
 Options of a case:
     on          the releases that record it; default "2.6 3.3", and "2.6" for a raw op
     to_static   export through paddle.jit.save
+    translated  in Paddle 3, save a legacy program and translate it to PIR
     random      outputs are compared by shape and distribution
     onnx        False if the export must refuse the case
     stand_in    for an op that has no CPU kernel, a function that spells it out in other ops

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from oarlock.core.graph import Value
-from oarlock.core.ops.control import Require
 from oarlock.core.ops.indexing import NonZero
 from oarlock.export.builder import OnnxBuilder
 
@@ -34,14 +33,11 @@ def _common_length(g: OnnxBuilder, offsets: Value) -> Value | None:
 class Padding:
     """The layout [steps, sequences, …] of the rows that `offsets` describes."""
 
-    def __init__(self, g: OnnxBuilder, offsets: Value, rows: Value) -> None:
-        self._g, self._rows = g, g.dim(rows, 0)
+    def __init__(self, g: OnnxBuilder, offsets: Value) -> None:
+        self._g, self._rows = g, g.gather(offsets, g.ints([-1]))
         self.count = g.sub(g.dim(offsets, 0), 1)
         common = _common_length(g, offsets)
         self.is_dense = common is not None
-        if common is None:
-            covers = g.apply("equal", g.gather(offsets, g.ints([-1])), self._rows)
-            offsets = g.emit(Require("offsets end at the last row"), offsets, covers)
         self._starts = g.narrow(offsets, 0, 0, -1)
         self.lengths = g.sub(g.narrow(offsets, 0, 1), self._starts)
         self.steps = common or g.reduce("max", g.ints([1, self.lengths]), keepdims=True)
@@ -54,6 +50,7 @@ class Padding:
         g, row_shape = self._g, self._g.narrow(self._g.shape(x), 0, 1)
         if self.is_dense:
             return g.move_axis(g.reshape(x, [self.count, self.steps, row_shape], False), 0, 1)
+        x = g.reshape(x, [self._rows, row_shape], False)  # It fails unless the offsets cover x.
         step = g.unsqueeze(g.arange(self.steps), [1])
         indices = g.where(
             g.apply("less", step, self.lengths), g.add(self._starts, step), self._rows

@@ -75,6 +75,15 @@ case("switch_case", switch_case, X, given([0], [3], [1], dtype="int32"), on=ALL)
 case("case", first_true, X, TURNS, on=ALL)
 case("switch", switch, X, TURNS, on="1.8")
 case("cond_guards", guarded_index, f32((2, 3), 4), given([1], [99], dtype="int64"), on=ALL)
+case(
+    "select_translated",
+    lambda x, y, mask: op("select_input", {"X": [x, y], "Mask": mask}),
+    X,
+    f32(5, 4),
+    given([0], [1], dtype="int32"),
+    on="3.3",
+    translated=True,
+)
 case("select", select, X, f32(5, 4), given([0], [1], dtype="int32"), on="1.8 2.6")
 
 

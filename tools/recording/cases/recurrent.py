@@ -188,3 +188,11 @@ case(
     small(5),
     on="3.3",
 )
+raw(
+    "fusion_lstm_translated",
+    "fusion_lstm",
+    {**FUSED_LSTM, **STATES, "Bias": small(1, 7 * D)},
+    FUSED_LSTM_OUTPUTS,
+    on="3.3",
+    options={"translated": True},
+)

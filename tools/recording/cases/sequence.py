@@ -175,3 +175,10 @@ def in_pir(x, y, scores, weights, bias):
 
 WEIGHTS = weight(f32(4, 3)), weight(f32(1, 3))
 case("in_pir", in_pir, X, Y, f32(ROWS, 1, lod=LENGTHS), *WEIGHTS, on="3.3")
+raw(
+    "row_conv_translated",
+    "row_conv",
+    {"X": X, "Filter": weight(f32(3, 2))},
+    on="3.3",
+    options={"translated": True},
+)

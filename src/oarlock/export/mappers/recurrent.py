@@ -123,7 +123,7 @@ def _layer(
 def simple_rnn(
     op: SimpleRnn, g: OnnxBuilder, gates: Value, offsets: Value, weights: Value, h0: Value
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets, gates), [op.activation]
+    layout, functions = Padding(g, offsets), [op.activation]
     if _suits_onnx(gates, functions, weights):
         return _layer(g, "RNN", layout, gates, weights, [h0], np.asarray, functions, op.reverse)
 
@@ -143,7 +143,7 @@ def gru(
     h0: Value,
     bias: Value | None = None,
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets, gates), [op.gate, op.activation]
+    layout, functions = Padding(g, offsets), [op.gate, op.activation]
     if op.gate == "sigmoid" and _suits_onnx(gates, functions, weights, bias):
         # ONNX's update gate always keeps, and 1 - sigmoid(x) is sigmoid(-x).
         signs = np.array([1 if op.update_keeps else -1, 1, 1], FLOAT32).reshape(3, 1, 1)
@@ -188,7 +188,7 @@ def lstm(
     c0: Value,
     peepholes: Value | None = None,
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets, gates), [op.gate, op.candidate, op.activation]
+    layout, functions = Padding(g, offsets), [op.gate, op.candidate, op.activation]
 
     def gate(x: Value, c: Value, row: int) -> Value:
         seen = x if peepholes is None else g.add(x, g.mul(c, g.gather(peepholes, g.constant(row))))

@@ -31,7 +31,7 @@ def segment_ids(op: SegmentIds, g: OnnxBuilder, offsets: Value) -> Value:
 
 @maps(SegmentReduce, since=11)
 def segment_reduce(op: SegmentReduce, g: OnnxBuilder, x: Value, offsets: Value) -> Value:
-    layout = Padding(g, offsets, x)
+    layout = Padding(g, offsets)
     if op.kind == "sum":
         return g.reduce("sum", layout.pad(x), [0])
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
@@ -49,7 +49,7 @@ def viterbi(
     start: Value,
     stop: Value,
 ) -> tuple[Value, Value]:
-    layout = Padding(g, offsets, emissions)
+    layout = Padding(g, offsets)
     padded, same_tag = layout.pad(emissions), g.arange(g.dim(transitions, 0))
 
     def advance(step: Value, best: Value) -> Sequence[Value]:

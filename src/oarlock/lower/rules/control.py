@@ -87,9 +87,9 @@ def _mask_tests(op: PaddleOp, g: Builder, count: int) -> list[Value]:
     return [g.apply("equal", mask, index) for index in range(count)]
 
 
-@lowers("select_input", any_rank=True)
+@lowers("select_input", pir="select_input(mask, false, true)", any_rank=True)
 def select_input(op: PaddleOp, g: Builder) -> None:
-    names = op.names("x")
+    names = op.names("x") or op.names("false") + op.names("true")
     if not names:
         raise ModelError("input X is missing")
     chosen = op.scope.variable(names[0])
@@ -150,7 +150,7 @@ def while_region(op: PaddleOp, g: Builder) -> None:
     op.scope.update({name: final[name] for name in final if name not in first} | results)
 
 
-@lowers("assert", pir="assert(cond, data)", ignores=["data"], any_rank=True)
+@lowers("assert", pir="assert(cond, data)", ignores=["data", "summarize"], any_rank=True)
 def assertion(op: PaddleOp, g: Builder) -> None:
     holds = after_assertions(g, op.scope, Tensor(as_condition(g, op.input("cond")))).value
     op.scope.write(ASSERTED, Tensor(require(g, holds, holds, "the model's assertion failed")))

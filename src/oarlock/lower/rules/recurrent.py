@@ -73,7 +73,7 @@ def gru(op: PaddleOp, g: Builder) -> dict[str | int, Tensor]:
 @lowers(
     "lstm",
     "fusion_lstm",
-    pir="lstm(input, h0, c0, weight, bias)",
+    pir=["lstm(input, h0, c0, weight, bias)", "fusion_lstm(x, weight_x, weight_h, bias, h0, c0)"],
     outputs=["Hidden", "Cell"],
 )
 def lstm(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:

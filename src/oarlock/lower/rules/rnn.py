@@ -20,7 +20,7 @@ _BLOCKS = {"LSTM": (2, 0, 1, 3), "GRU": (1, 0, 2), "RNN_TANH": (0,), "RNN_RELU":
     "rnn",
     pir="rnn(input, pre_state, weight_list, sequence_length, dropout_state)",
     outputs=["Out", "DropoutState", "State"],
-    ignores=["dropout_state"],
+    ignores=["dropout_state", "seed", "input_size", "hidden_size", "is_test", "dropout_prob"],
 )
 def rnn(op: PaddleOp, g: Builder) -> tuple[Value, None, list[Value]]:
     mode = op.choice("mode", {mode: mode for mode in _BLOCKS})

@@ -101,7 +101,7 @@ def convolve(op: PaddleOp, g: Builder) -> Tensor:
     return x._replace(value=y)
 
 
-@lowers("row_conv")
+@lowers("row_conv", pir="row_conv(x, filter)")
 def look_ahead(op: PaddleOp, g: Builder) -> Value:
     x, weights = op.tensor("x"), op.input("filter")
     given = x.value

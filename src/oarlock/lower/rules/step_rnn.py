@@ -37,7 +37,7 @@ def _written(g: Builder, scope: Scope, name: str) -> Tensor:
     return readable(g, name, tensor)
 
 
-@lowers("recurrent", outputs=["outputs"], ignores=["parameters"])
+@lowers("recurrent", outputs=["outputs"], ignores=["parameters", "has_states", "is_train"])
 def static_rnn(op: PaddleOp, g: Builder) -> list[Value]:
     (block,) = blocks(op, 1)
     inputs = dict(zip(op.names("inputs"), op.inputs("inputs")))
