@@ -93,7 +93,7 @@ def step(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor, Value]:
     return Tensor(chosen_ids, lod), Tensor(chosen_scores, lod), parents
 
 
-@lowers("beam_search_decode", outputs=["SentenceIds", "SentenceScores"])
+@lowers("beam_search_decode", outputs=["SentenceIds", "SentenceScores"], ignores=["beam_size"])
 def decode(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:
     """Each source's sentences, best first, traced back from the last step in which it had any."""
     steps = ragged.needs_lod(op, array_input(op, g, "ids"), "Ids", 2)

@@ -18,6 +18,8 @@ from oarlock.lower.regions.loop import repeat
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Scope, State, Tensor
 
+MEMORY_HINT = "skip_eager_deletion_vars"
+
 
 def blocks(op: PaddleOp, count: int) -> tuple[Block, ...]:
     if len(op.operation.blocks) != count:
@@ -48,7 +50,12 @@ def _result_names(op: PaddleOp) -> list[str]:
     return [name for names in op.operation.outputs.values() for name in names]
 
 
-@lowers("conditional_block", "conditional_block_infer", ignores=["cond", "input"], any_rank=True)
+@lowers(
+    "conditional_block",
+    "conditional_block_infer",
+    ignores=["cond", "input", MEMORY_HINT],
+    any_rank=True,
+)
 def conditional_block(op: PaddleOp, g: Builder) -> None:
     (block,) = blocks(op, 1)
     is_scalar = op.attr("is_scalar_condition", False)
@@ -109,7 +116,7 @@ def select_output(op: PaddleOp, g: Builder) -> None:
         op.scope.write(name, choose(g, test, lambda: x, partial(op.scope.variable, name)))
 
 
-@lowers("while", ignores=["x"], any_rank=True)
+@lowers("while", ignores=["x", "is_test", MEMORY_HINT], any_rank=True)
 def while_block(op: PaddleOp, g: Builder) -> None:
     (block,) = blocks(op, 1)
     condition, (name,) = op.input("condition"), op.names("condition")

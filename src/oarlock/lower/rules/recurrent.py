@@ -15,6 +15,8 @@ from oarlock.lower.scope import Tensor
 
 _BY_NAME: dict[Any, Any] = {name: name for name in ACTIVATIONS} | {"": "identity"}
 _BY_NUMBER: dict[Any, Any] = dict(enumerate(["identity", "sigmoid", "tanh", "relu"]))
+# The scales only serve int8 inputs, which these rules refuse by their dtype.
+_INERT = ["is_test", "use_seq", "scale_data", "shift_data", "scale_weights", "force_fp32_output"]
 
 
 def _weights(op: PaddleOp) -> tuple[Value, int]:
@@ -52,6 +54,7 @@ def _initial(op: PaddleOp, g: Builder, slot: str, x: Tensor, size: int) -> Value
     "gru",
     "fusion_gru",
     pir=["gru(input, h0, weight, bias)", "fusion_gru(x, h0, weight_x, weight_h, bias)"],
+    ignores=_INERT,
 )
 def gru(op: PaddleOp, g: Builder) -> dict[str | int, Tensor]:
     x = _projected(op, g)
@@ -75,6 +78,7 @@ def gru(op: PaddleOp, g: Builder) -> dict[str | int, Tensor]:
     "fusion_lstm",
     pir=["lstm(input, h0, c0, weight, bias)", "fusion_lstm(x, weight_x, weight_h, bias, h0, c0)"],
     outputs=["Hidden", "Cell"],
+    ignores=_INERT,
 )
 def lstm(op: PaddleOp, g: Builder) -> tuple[Tensor, Tensor]:
     x, (weights, size) = _projected(op, g), _weights(op)

@@ -38,7 +38,7 @@ def _pool(g: Builder, x: Tensor, kind: str, empty: float) -> Value:
     return g.where(ragged.per_row(g, filled, rows), pooled, empty) if empty else pooled
 
 
-@lowers("sequence_pool", pir="sequence_pool(x)")
+@lowers("sequence_pool", pir="sequence_pool(x)", ignores=["is_test"])
 def pool(op: PaddleOp, g: Builder) -> Tensor:
     x, kind = ragged.ragged_input(op, "x"), op.choice("pooltype", _POOLS, "AVERAGE")
     return Tensor(_pool(g, x, kind, op.attr("pad_value", 0.0)), x.lod[:-1])
@@ -56,7 +56,7 @@ def pool_and_concat(op: PaddleOp, g: Builder) -> Tensor:
     return Tensor(joined, (ragged.count_up(g, g.add(g.dim(joined, 0), 1)),))
 
 
-@lowers("sequence_softmax", pir="sequence_softmax(x)")
+@lowers("sequence_softmax", pir="sequence_softmax(x)", ignores=["data_format"])
 def softmax(op: PaddleOp, g: Builder) -> Tensor:
     x = ragged.ragged_input(op, "x")
     scores, offsets = g.flatten(x.value), x.lod[-1]

@@ -18,7 +18,7 @@ from oarlock.lower.op import PaddleOp
 from oarlock.lower.regions.lists import build_array, map_array, with_member
 from oarlock.lower.regions.loop import repeat
 from oarlock.lower.registry import lowers
-from oarlock.lower.rules.control import blocks
+from oarlock.lower.rules.control import MEMORY_HINT, blocks
 from oarlock.lower.rules.tensor_arrays import array_input
 from oarlock.lower.scope import Scope, State, Tensor
 
@@ -37,7 +37,9 @@ def _written(g: Builder, scope: Scope, name: str) -> Tensor:
     return readable(g, name, tensor)
 
 
-@lowers("recurrent", outputs=["outputs"], ignores=["parameters", "has_states", "is_train"])
+@lowers(
+    "recurrent", outputs=["outputs"], ignores=["parameters", "has_states", "is_train", MEMORY_HINT]
+)
 def static_rnn(op: PaddleOp, g: Builder) -> list[Value]:
     (block,) = blocks(op, 1)
     inputs = dict(zip(op.names("inputs"), op.inputs("inputs")))

@@ -31,7 +31,7 @@ def array_input(op: PaddleOp, g: Builder, *slots: str) -> Tensor:
     return Tensor(empty_list(g, TensorType(dtype, None)))
 
 
-@lowers(pir="create_array()")
+@lowers(pir="create_array()", ignores=["dtype"])
 def create_array(op: PaddleOp, g: Builder) -> None:
     op.scope.update(dict.fromkeys(op.output_names()))
 
