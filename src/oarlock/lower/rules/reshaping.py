@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.shape import Squeeze
+from oarlock.core.ops.shape import ExpectRank, Squeeze
 from oarlock.core.types import INT32, check_axis, product
 from oarlock.errors import ModelError, OperandError
 from oarlock.lower.axes import as_matrix, drop_axes, element, insert_axis, length, sizes
@@ -53,16 +53,18 @@ def flatten(op: PaddleOp, g: Builder) -> Value:
     return g.reshape(x, [*[0] * first, product(x.shape[first : last + 1]) or -1, *rest])
 
 
-@lowers("squeeze", "squeeze2", pir="squeeze(x, axes)", ignores=["inplace"])
+@lowers("squeeze", "squeeze2", pir="squeeze(x, axes)", ignores=["inplace"], any_rank=True)
 def squeeze(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     axes = op.ints("axes", default=[])
     if x.type.dims == ():
         return x
+    if axes.constant is not None and not axes.constant.size:
+        return op.as_written(_squeeze_all(op, g, x))
+    if x.type.dims is None and (declared := op.declared_dims("x")) is not None:
+        x = g.emit(ExpectRank(len(declared)), x)
     if axes.constant is None:
         return drop_axes(g, x, axes)
-    if not axes.constant.size:
-        return op.as_written(_squeeze_all(op, g, x))
     dropped = []
     for axis in sorted({check_axis(axis, x.rank) for axis in axes.constant.tolist()}):
         # Paddle passes over an axis whose size is not 1, so the rank rests on the file's word.
