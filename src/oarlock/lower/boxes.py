@@ -72,7 +72,11 @@ def row_images(g: Builder, rows: Tensor, counts: Value | None) -> tuple[Value, V
     """Each row's image, and the number of images: by `counts` if given, or else by the LoD."""
     if counts is None and not rows.lod:
         raise ModelError("the boxes come with neither a LoD nor a count for each image")
-    offsets = rows.lod[-1] if counts is None else offsets_from(g, counts)
+    if counts is None:
+        offsets = rows.lod[-1]
+    else:
+        counts = require(g, counts, g.apply("greater_equal", counts, 0), "a count is negative")
+        offsets = offsets_from(g, counts)
     total = g.dim(rows.value, 0)
     adds_up = g.apply("equal", g.narrow(offsets, 0, -1), total)
     offsets = require(g, offsets, adds_up, "the counts for each image do not add up to the boxes")

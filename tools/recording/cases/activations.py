@@ -78,7 +78,7 @@ case(
 )
 case(
     "softmax_of_unknown_rank",
-    lambda x: [F.softmax(x.squeeze()), F.softmax(x.squeeze(), 0)],
+    lambda x: [F.softmax(x.squeeze()), F.softmax(x.squeeze(), 0).squeeze()],
     f32((2, 1), 1, 3, 4),
     on="2.6",
 )

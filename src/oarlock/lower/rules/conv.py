@@ -6,6 +6,8 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Conv, ConvTranspose, same_padding
 from oarlock.errors import ModelError
+from oarlock.lower.axes import within
+from oarlock.lower.checks import require
 from oarlock.lower.layout import channels_first, own_layout, spatial_sizes, window_pads
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
@@ -71,6 +73,8 @@ def conv_transpose(op: PaddleOp, g: Builder) -> Value:
         before = g.div(total, 2)
         y = g.slice(y, space, before, g.sub(spatial_sizes(g, y), g.sub(total, before)))
     if sized:
+        excess = g.sub(spatial_sizes(g, y), wanted)
+        reachable = within(g, excess, 0, g.ints(strides))
+        wanted = require(g, wanted, reachable, "output_size is out of the strides' reach")
         y = g.slice(y, space, [0] * axes, wanted)
-        y = g.reshape(y, [0, 0, wanted])  # stops the run if the size asked for is out of reach
     return own_layout(op, g, y)

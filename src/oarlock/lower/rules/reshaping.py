@@ -57,6 +57,8 @@ def flatten(op: PaddleOp, g: Builder) -> Value:
 def squeeze(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     axes = op.ints("axes", default=[])
+    if x.type.dims is None and axes.shape != (0,) and (dims := op.declared_dims("x")) is not None:
+        x = g.emit(ExpectRank(len(dims)), x)
     if x.type.dims == ():
         return x
     if axes.constant is not None and not axes.constant.size:
