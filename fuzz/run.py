@@ -30,6 +30,7 @@ os.environ["OARLOCK_CACHE_DIR"] = str(WORK / "kernels")
 sys.path += [str(ROOT / "tools"), str(ROOT / "tests")]
 # Lower than the defaults, so that whatever they admit fits under the memory cap.
 os.environ |= {"OARLOCK_MAX_TENSOR_BYTES": str(1 << 26), "OARLOCK_MAX_ARCHIVE_BYTES": str(1 << 26)}
+os.environ["OARLOCK_MAX_MEMORY_BYTES"] = str(1 << 30)
 
 with atheris.instrument_imports(include=["oarlock"]):
     from targets import TARGETS

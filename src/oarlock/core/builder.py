@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from oarlock.core.attributes import check_attributes
 from oarlock.core.graph import Graph, Node, Value, constant
 from oarlock.core.interpreter import compute, infer
 from oarlock.core.op import Op, RegionOp
@@ -37,6 +38,7 @@ class Builder:
         return result
 
     def emit_all(self, op: Op, *operands: Value) -> list[Value]:
+        check_attributes(op)
         given = [operand.type for operand in operands]
         types = _fold(op, given, infer(op, given))
         if all(result.constant is not None for result in types):

@@ -33,11 +33,15 @@ def infer(op: Op, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
     return types if isinstance(types, tuple) else (types,)
 
 
-def compute(op: Op, operands: Sequence[Any], types: Sequence[TensorType]) -> list[Any]:
-    """The op's results, held to the `types` that its shape rule promised."""
+def check_sizes(op: Op, types: Sequence[TensorType]) -> None:
     for promised in types:
         if (size := promised.size) and size > _UNCHECKED_SIZE:
             limits.check_tensor(size * promised.dtype.itemsize, f"the result of {op.name}")
+
+
+def compute(op: Op, operands: Sequence[Any], types: Sequence[TensorType]) -> list[Any]:
+    """The op's results, held to the `types` that its shape rule promised."""
+    check_sizes(op, types)
     computed = op.compute(*operands)
     results = list(computed) if len(types) > 1 else [computed]
     for index, promised in enumerate(types):

@@ -114,6 +114,8 @@ def check_axis(axis: int, rank: int) -> int:
 
 
 def check_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    if rank > MAX_RANK:
+        raise OperandError(f"a tensor may have {MAX_RANK} axes at most, not {rank}")
     counted = tuple(check_axis(axis, rank) for axis in axes)
     if len(set(counted)) != len(counted):
         raise OperandError(f"axes {list(axes)} name an axis twice")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.graph import Node
-from oarlock.core.interpreter import infer
+from oarlock.core.interpreter import check_sizes, infer
 from oarlock.core.op import Op
 from oarlock.core.ops.fused import Fused, Step
 from oarlock.core.types import Array, TensorType
@@ -87,6 +87,7 @@ class NodePlanner:
         if not isinstance(self.op, Fused) or self._formula is None:
             return self._plan_anchor(p, allocator, infer(self.op, types), types, views)
         known: list[Any] = self.op.types(types)
+        check_sizes(self.op, known[len(types) :])
         shape: Sizes = known[-1].dims
         if 0 in shape:
             return [p.allocate(shape, (), known[-1].dtype)]
@@ -115,6 +116,7 @@ class NodePlanner:
         views: Sequence[Any],
     ) -> Sequence[View]:
         assert self._anchor is not None
+        check_sizes(self._first.op, results)
         if not self._anchor.gives_empty and all(0 in result.dims for result in results):
             return [p.allocate(result.dims, (), result.dtype) for result in results]
         given = [views[place] for place in self._given]
