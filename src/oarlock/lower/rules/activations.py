@@ -180,7 +180,9 @@ def thresholded_relu(op: PaddleOp, g: Builder, x: Value) -> Value:
     return g.where(g.apply("greater", x, op.attr("threshold", 1)), x, op.attr("value", 0))
 
 
-@_activation("softmax", "log_softmax", pir="softmax log_softmax")
+@_activation(
+    "softmax", "log_softmax", pir="softmax log_softmax", ignores=["data_format", "is_test"]
+)
 def softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
     axis, log = op.attr("axis", -1), op.type == "log_softmax"
     if x.type.dims:

@@ -29,6 +29,7 @@ def _bias(op: PaddleOp, g: Builder) -> list[Value]:
     "conv3d",
     pir=[f"{name}(input, filter)" for name in ("conv2d", "depthwise_conv2d", "conv3d")]
     + [f"depthwise_conv{n}d_bias(input, filter, bias)" for n in (2, 3)],
+    ignores=["is_test"],
 )
 def conv(op: PaddleOp, g: Builder) -> Value:
     x, strides = channels_first(op, g, op.input("input")), tuple(op.attr("strides"))
@@ -46,6 +47,7 @@ def conv(op: PaddleOp, g: Builder) -> Value:
         "depthwise_conv2d_transpose(input, filter, output_size)",
         "conv3d_transpose(input, filter)",
     ],
+    ignores=["is_test"],
 )
 def conv_transpose(op: PaddleOp, g: Builder) -> Value:
     x, weight = channels_first(op, g, op.input("input")), op.input("filter")

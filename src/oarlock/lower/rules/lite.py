@@ -46,7 +46,7 @@ def convert_precision(op: PaddleOp, g: Builder) -> Tensor:
     return Tensor(g.emit(Dequantize(axis, 1), x, step), tensor.lod)
 
 
-@lowers("subgraph", ignores=["inputs"])
+@lowers("subgraph", ignores=["inputs", "input_data_names", "output_data_names"])
 def accelerator_block(op: PaddleOp, g: Builder) -> dict[str, list[Tensor]]:
     """Ordinary ops, set aside for an accelerator."""
     if len(op.operation.blocks) != 1:
@@ -78,7 +78,7 @@ def scale_channels_and_add(op: PaddleOp, g: Builder) -> Value:
     return g.add(g.mul(x, scale), op.input("bias"))
 
 
-@lowers("search_fc", "search_seq_fc")
+@lowers("search_fc", "search_seq_fc", ignores=["has_bias", "out_size"])
 def rows_through_dense(op: PaddleOp, g: Builder) -> Tensor:
     x = op.tensor("x")
     y, bias = g.matmul(x.value, g.transpose(op.input("w"), [1, 0])), op.optional("b")
@@ -86,7 +86,7 @@ def rows_through_dense(op: PaddleOp, g: Builder) -> Tensor:
     return Tensor(y if bias is None else g.add(y, g.flatten(bias)), lod)
 
 
-@lowers("search_seq_softmax")
+@lowers("search_seq_softmax", ignores=["alg"])
 def softmax_of_rows(op: PaddleOp, g: Builder) -> Tensor:
     x = op.tensor("x")
     return Tensor(g.emit(Softmax(check_axis(-1, x.value.rank), False), x.value), x.lod)

@@ -112,7 +112,7 @@ def quantize_by_largest(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
         "fake_quantize_dequantize_moving_average_abs_max(x, in_scale, in_accum, in_state)",
     ],
     outputs=_WITH_SCALE,
-    ignores=_TRAINING_STATE,
+    ignores=[*_TRAINING_STATE, "moving_rate", "window_size"],
 )
 def quantize_by_trained_scale(op: PaddleOp, g: Builder) -> tuple[Value, Value | None]:
     _refuse_training(op)
@@ -125,7 +125,7 @@ def quantize_by_trained_scale(op: PaddleOp, g: Builder) -> tuple[Value, Value | 
 @lowers(
     "moving_average_abs_max_scale",
     pir="moving_average_abs_max_scale(x, in_accum, in_state)",
-    ignores=_TRAINING_STATE,
+    ignores=[*_TRAINING_STATE, "is_test", "moving_rate"],
     any_rank=True,
 )
 def observer(op: PaddleOp, g: Builder) -> Value:
@@ -165,16 +165,18 @@ def dequantize_channels(op: PaddleOp, g: Builder) -> Value:
         f"{name}(x, scale, zero_point, in_accum, in_state)"
         for name in ("quantize_linear", "dequantize_linear")
     ],
-    ignores=_TRAINING_STATE,
+    # Paddle derives the lower bound from qmax, and only quantising rounds.
+    ignores=[*_TRAINING_STATE, "is_test", "qmin", "round_type"],
 )
 def linear(op: PaddleOp, g: Builder) -> Value:
     x, scale, zero = op.input("x"), op.input("scale"), op.optional("zero_point")
+    most = op.attr("qmax", None)
     if op.attr("only_observer", False):
         return x
     if zero is not None:  # Paddle's kernels never read it, so no meaning can be checked.
         message = "a zero point other than 0 is not supported"
         scale = require(g, scale, g.apply("equal", zero, 0), message)
-    levels = op.attr("qmax", None) or _levels(op, op.attr("bit_length", 8))
+    levels = most or _levels(op, op.attr("bit_length", 8))
     if not 0 < levels < 1 << 15 or levels & (levels + 1):  # the float8 formats
         raise op.unsupported("qmax", levels)
     given = op.attr("quant_axis", 0)
