@@ -16,7 +16,8 @@ from oarlock.lower.op import PaddleOp, spelling
 from oarlock.lower.registry import find_rule, rules
 
 # No installed Paddle or Lite can both write and run these. The legacy ones are tested against
-# their definitions in tests/lower and tests/flow; PIR's partial ops share their legacy forms' rule.
+# their definitions in tests/lower and tests/flow, and builtin.slice in test_respelled.py.
+# PIR's partial ops share their legacy forms' rule.
 UNRECORDED = {
     "legacy": """assert calib_inplace calib_once io_copy_once layout_once sequence_pool_concat
         sequence_reverse_embedding write_back""",
