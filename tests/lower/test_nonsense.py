@@ -11,8 +11,8 @@ X = np.ones((1, 1, 2, 2), "float32")
 DECLARED, PARAMS = writer.weights({"w": X})
 
 
-def conv(**attrs):
-    return op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"}, **attrs)
+def conv(bias="", **attrs):
+    return op("conv2d", {"Input": "x", "Filter": "w", "Bias": bias}, {"Output": "y"}, **attrs)
 
 
 def longs(*numbers):
@@ -26,6 +26,7 @@ def longs(*numbers):
         ([conv(strides=1)], r"conv2d \(y\): its attributes or operands make no sense"),
         ([conv(strides=[1.5, 1.0])], "strides must be whole numbers"),
         ([conv(strides=longs(1 << 62, 1))], "strides must be whole numbers that fit 32 bits"),
+        ([conv("w w", strides=[1, 1])], "expected one bias, got 2"),
         ([op("elu", {"X": "x"}, {"Out": "y"}, alpha=[1, 2])], "has a list where"),
         (
             [op("tile", {"X": "x"}, {"Out": "y"}, repeat_times=longs(1 << 62, 1))],
@@ -39,7 +40,7 @@ def longs(*numbers):
             "32 axes at most",
         ),
     ],
-    ids=["type", "fraction", "overflow", "list", "size", "rank"],
+    ids=["type", "fraction", "overflow", "count", "list", "size", "rank"],
 )
 def test_is_refused_by_name(ops, message, engine):
     model = writer.program({"x": X}, ops, ["y"], DECLARED)

@@ -38,4 +38,4 @@ def _whole_number_fields(op_class: type) -> tuple[str, ...]:
 def _is_whole(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_whole, value))
-    return value is None or (isinstance(value, int | np.integer) and abs(value) <= _LARGEST)
+    return value is None or (isinstance(value, int | np.integer) and abs(int(value)) <= _LARGEST)

@@ -42,6 +42,8 @@ def _check_channels(x: TensorType, expected: Dim) -> None:
 
 
 def _check_bias(bias: Sequence[TensorType], channels: Dim) -> None:
+    if len(bias) > 1:
+        raise OperandError(f"expected one bias, got {len(bias)}")
     if bias and (bias[0].rank != 1 or differ(bias[0].shape[0], channels)):
         raise OperandError(f"expected a bias of shape {show([channels])}, got {bias[0]}")
 
