@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto
 
@@ -153,6 +154,21 @@ def test_loops_and_branches(limit):
         defined.update(name for node in graph.node for name in node.output)
         defined.update(item.name for item in (*graph.input, *graph.initializer))
     assert max(defined.values()) == 1
+
+
+def test_a_branch_that_reads_a_slice_and_its_source_loads_quietly(capfd):
+    def build(g, offsets, flag):
+        offsets = g.emit(CumSum(0), offsets)
+        ends, branches = g.narrow(offsets, 0, 1), []
+        for function in ("add", "sub"):
+            with g.region() as branch:
+                branch.outputs = [g.apply(function, ends, g.reduce("sum", offsets))]
+            branches.append(branch)
+        return g.emit_regions(If(), [flag], branches, [ends.type])
+
+    exported = agree(build, np.int64([0, 2, 5]), np.array([True]))
+    onnxruntime.InferenceSession(exported.model.SerializeToString())
+    assert "Implicit input" not in capfd.readouterr().err
 
 
 def test_float16_reaches_into_loops_and_spares_the_ports():

@@ -18,7 +18,7 @@ from oarlock.export.proto import to_proto
 from oarlock.export.registry import LOWEST_OPSET
 from oarlock.export.rewrites import prepare
 from oarlock.export.signatures import NEWEST_OPSET
-from oarlock.export.tidy import tidy
+from oarlock.export.tidy import remove_dead_nodes, sink_slices, tidy
 from oarlock.passes import simplify
 
 DEFAULT_OPSET = 17
@@ -67,6 +67,8 @@ def export_graph(
     if fp16:
         to_half(g.graph, g.opset)
     tidy(g.graph)
+    sink_slices(g.graph)
+    remove_dead_nodes(g.graph)
     model = to_proto(g.graph, g.opset, output_names, dims)
     return Exported(model, g.opset, raised, tuple(g.notices))
 

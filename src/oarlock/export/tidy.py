@@ -23,6 +23,27 @@ def tidy(graph: Graph) -> None:
     _own_outputs(graph)
 
 
+def sink_slices(graph: Graph) -> None:
+    """Repeats a slice inside each region that also reads what it is cut from.
+
+    ONNX Runtime would log a warning for every such pair, each time that it loads the model.
+    """
+    for node in graph.nodes:
+        for region in node.regions:
+            captured = dict.fromkeys(region.captures())
+            copies = {}
+            for x in captured:
+                cut = x.producer
+                if cut and cut.op.name == "Slice" and cut.inputs[0] in captured:
+                    copy = Node(cut.op, list(cut.inputs), [])
+                    copy.outputs.append(Value(x.type, x.name, copy))
+                    copies[x] = copy
+            for inner in region.walk():
+                inner.inputs = [copies[x].output if x in copies else x for x in inner.inputs]
+            region.nodes[:0] = copies.values()
+            sink_slices(region)
+
+
 def remove_dead_nodes(graph: Graph) -> None:
     live, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
