@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
-from oarlock.core.ops.control import Loop
+from oarlock.core.ops.control import If, Loop
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.runtime.runner import Call, SegmentRunner
 from oarlock.engines.native.segment import Segment
@@ -33,7 +33,7 @@ class Compiler:
         self.target, self.threads = target, threads
         self.planned = shape_arithmetic(graph)
         self.varying: set[Value] = set()
-        self.row_major = set(graph.outputs)
+        self.final = set(graph.outputs)  # results that the caller may get, so they are row-major
         self.constants: Held = {}
 
     def keep_constants(self, values: Sequence[Value]) -> None:
@@ -78,7 +78,7 @@ class Executor:
 def _native(nodes: list[Node], needed: set[Value], compiler: Compiler) -> tuple[Any, ...]:
     outputs = [value for node in nodes for value in node.outputs if value in needed]
     segment = Segment(
-        nodes, compiler.planned, outputs, compiler.row_major, compiler.target, compiler.threads
+        nodes, compiler.planned, outputs, compiler.final, compiler.target, compiler.threads
     )
     runner = SegmentRunner(segment, compiler.target)
     return lambda operands, held, call: runner.run(operands, call), segment.inputs, outputs
@@ -89,6 +89,10 @@ def _in_python(node: Node, compiler: Compiler) -> Callable[[list[Any], Held, Cal
     op = node.op
     if isinstance(op, Loop):
         compiler.varying.update(node.regions[0].inputs)
+    for region in node.regions if isinstance(op, If) else ():
+        compiler.final.update(
+            a for a, b in zip(region.outputs, node.outputs) if b in compiler.final
+        )
     regions = [Executor(region, compiler) for region in node.regions]
 
     def run(operands: list[Any], held: Held, call: Call) -> Sequence[Any]:

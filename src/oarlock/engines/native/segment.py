@@ -43,12 +43,12 @@ class Segment:
         nodes: list[Node],
         planned: set[Node],
         outputs: list[Value],
-        row_major: set[Value],
+        final: set[Value],
         target: Target,
         threads: int,
     ) -> None:
         self.nodes, self.outputs = nodes, outputs
-        self._row_major, self._target, self._threads = row_major, target, threads
+        self._final, self._target, self._threads = final, target, threads
         self._planners: list[NodePlanner | None] = []
         self._constants: dict[Value, Held] = {}
         self.known: set[Value] = set()
@@ -146,14 +146,16 @@ class Segment:
                 results.append(np.broadcast_to(known.constant, view.shape))  # a read-only view
                 continue
             rows = list(range(len(view.shape)))
-            order = rows if value in self._row_major or view.is_packed(rows) else view.layout()
+            order = rows if value in self._final or view.is_packed(rows) else view.layout()
             fills = view.offset == 0 and view.size * view.dtype.itemsize == view.buffer.nbytes
             if not (view.buffer.slot == ARENA and fills and view.is_packed(order)):
                 view = repacked(p, view, order)
             view.buffer.slot = slot
             slot += 1
             axes = None if order == rows else inverse(order)
-            results.append(Fresh(view.transposed(order).shape, view.dtype, axes))
+            results.append(
+                Fresh(view.transposed(order).shape, view.dtype, axes, value in self._final)
+            )
         return results
 
 

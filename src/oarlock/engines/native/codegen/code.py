@@ -1,9 +1,9 @@
 """Writes one LLVM function as text. Python's `for` and `with` stand for loops and branches.
 
-Every kernel is `void kernel(i64* words, i64* bases, i8* scratch, i64 task)`. The words are its
-arguments: the units of work in a task, the units in all, then whatever the generator reads, in
-the order that it reads them. A pointer takes three: a slot in `bases`, a byte offset, and the bytes
-by which each task shifts it.
+Every kernel is `void kernel(i64* words, i64* bases, i8* scratch, i64 task, i64 begin, i64 end)`,
+and does the units of work from `begin` up to `end`. The words are its arguments, in the order that
+the generator reads them. A pointer takes three: a slot in `bases`, a byte offset, and the bytes by
+which each task shifts it.
 """
 
 from __future__ import annotations
@@ -28,17 +28,19 @@ class Code:
         self.bases = Pointer(Term(self, "ptr", 0, "%bases"), "i64")
         self.scratch = Term(self, "ptr", 0, "%scratch")
         self.task = Term(self, "i64", 0, "%task")
+        self.share = Term(self, "i64", 0, "%begin"), Term(self, "i64", 0, "%end")
         self._lines: list[str] = []
         self._allocations: list[str] = []
         self._declarations: dict[str, str] = {}
         self._block = "entry"
         self._count = 0
-        self._next_word = 2
+        self._next_word = 0
 
     def module(self, name: str) -> str:
         width = 32 * self.lanes
         hints = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        head = f"define void @{name}(ptr %words, ptr %bases, ptr %scratch, i64 %task)"
+        parameters = "ptr %words, ptr %bases, ptr %scratch, i64 %task, i64 %begin, i64 %end"
+        head = f"define void @{name}({parameters})"
         body = "\n".join((*self._allocations, *self._lines))
         declarations = "\n".join(self._declarations.values())
         return f"{declarations}\n{head} nounwind {hints} {{\nentry:\n{body}\nret void\n}}"
@@ -111,6 +113,12 @@ class Code:
         own = self.scratch.convert("ptrtoint", "i64")
         base = slot.equals(SCRATCH).select(own, (self.bases + slot).get())
         return Pointer((base + offset + shift * self.task).convert("inttoptr", "ptr"), element)
+
+    def report(self, failed: Term, fault: Term, value: Index = 0, limit: Index = 0) -> None:
+        """Record a fault, unless an earlier one is waiting. The kernel must still run safely."""
+        with self.when(failed), self.when((self.bases + FAULT).get().equals(0)):
+            for slot, word in ((FAULT_VALUE, value), (FAULT_LIMIT, limit), (FAULT, fault)):
+                (self.bases + slot).set(self.number(word))
 
     # Control flow
 
@@ -200,15 +208,9 @@ class Code:
         else:
             yield from self.vectors(count, ragged)
 
-    def share(self) -> tuple[Term, Term]:
-        """The first unit of this task, and the one after its last."""
-        chunk = self.words.get()
-        begin = self.task * chunk
-        return begin, (begin + chunk).at_most((self.words + 1).get())
-
     def spans(self, sizes: Sequence[Term]) -> Iterator[tuple[list[Term], Term, Term]]:
         """This task's part of a grid of units: outer indices, and a range on the last axis."""
-        begin, end = self.share()
+        begin, end = self.share
         *outer, length = sizes
         for row in self.range(begin // length, (end + length - 1) // length):
             start = row * length

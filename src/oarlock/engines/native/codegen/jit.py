@@ -20,7 +20,7 @@ from oarlock.engines.native.codegen.target import Target
 
 Spec = ParamSpec("Spec")
 
-# Calling through this releases the GIL.
+# Releases the GIL. It serves the kernels that Python calls, which ignore `begin` and `end`.
 EntryPoint = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
 
 _lock = threading.Lock()

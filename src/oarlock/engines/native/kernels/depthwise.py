@@ -19,7 +19,7 @@ from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.codegen.terms import Mask, Term
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
 from oarlock.engines.native.kernels.windows import Windows, image_arguments
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Launches, Work, reaching
 from oarlock.engines.native.plan.sizes import ceil_div
 from oarlock.engines.native.plan.views import View
 from oarlock.engines.native.runtime.arena import aligned_zeros
@@ -65,7 +65,9 @@ def slide(
     work = Work(images * height, width * cycles, pixels=width, least=2)
     kernel = _slide(p.target, how, channels % p.target.lanes != 0, sink.spec(2))
     label = "depthwise" if how.kind == "conv" else "pool"
-    p.add(label, kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3)
+    extent = (how.window[0] - 1) * how.dilations[0] + 1
+    reaches = reaching(x, height, width, how.strides[0], extent, top)
+    p.add(label, kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3, reaches)
 
 
 @Kernel

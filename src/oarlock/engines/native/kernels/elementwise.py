@@ -81,8 +81,12 @@ def _elementwise(k: Code, spec: SinkSpec) -> None:
     grid, (length, total) = k.sizes(spec.rank), k.sizes(2)
     sink = Cursor(k, spec)
     for outer, low, high in k.spans(grid):
-        rows = sink.at(outer)
-        for x in k.range(low, high, never_empty=True):
+        rows, is_short = sink.at(outer), length < k.lanes
+        with k.when(is_short):
+            part = k.mask(length)
+            for x in k.range(low, high):
+                rows.at([x], spec.rank - 1).store(0, None, part)
+        for x in k.range(low, is_short.select(low, high)):
             row = rows.at([x], spec.rank - 1)
             for lane, mask in k.vectors((total - x * length).at_most(length)):
                 row.store(lane, None, mask)

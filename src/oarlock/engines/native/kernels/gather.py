@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock.engines.native.codegen.code import FAULT, FAULT_LIMIT, FAULT_VALUE, Code
+from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.terms import element_type
 from oarlock.engines.native.plan.launches import Arguments, Launches, Work
@@ -31,10 +31,7 @@ def _gather(k: Code, element: str, index_element: str, wraps: bool) -> None:
             given = given if given.element == "i64" else given.convert("sext", "i64")
             index = (given < 0).select(given + choices, given) if wraps else given
             valid = index.within(choices)
-            with k.when(valid ^ 1), k.when((k.bases + FAULT).get().equals(0)):
-                (k.bases + FAULT_VALUE).set(given)
-                (k.bases + FAULT_LIMIT).set(choices)
-                (k.bases + FAULT).set(fault)
+            k.report(valid ^ 1, fault, given, choices)
             source = x + outer * x_strides[0] + valid.select(index, 0) * x_strides[1]
             target = out + outer * out_strides[0] + place * out_strides[1]
             for lane, mask in k.vectors(inner):

@@ -17,12 +17,15 @@ from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.codegen.terms import Pointer, Term
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Reach, Work
 from oarlock.engines.native.plan.sizes import ceil_div, round_up, smaller
-from oarlock.engines.native.plan.views import View, collapse
+from oarlock.engines.native.plan.views import Buffer, View, collapse
 from oarlock.engines.native.runtime.arena import aligned_zeros
 
 _MOST_ROWS = 10  # each takes a general register
+
+_LINE = 16  # floats in a cache line
+_PREFETCHES = 2  # for each term of the sum
 _CACHED_BYTES = 256 << 10  # weights up to this size stay in cache from one strip to the next
 _PANEL_BYTES = 512 << 10
 
@@ -100,7 +103,14 @@ class _Spec(NamedTuple):
 
 
 def gemm(
-    p: Launches, label: str, a: View, b: Panels, sink: Sink, row_axes: int, least: int = 48
+    p: Launches,
+    label: str,
+    a: View,
+    b: Panels,
+    sink: Sink,
+    row_axes: int,
+    least: int = 48,
+    reaches: dict[Buffer, Reach] | None = None,
 ) -> None:
     """`a` is [*rows, *groups, *taps, depth] and the sink [*rows, *groups, columns].
 
@@ -142,7 +152,7 @@ def gemm(
     arguments += [right, *batch_strides, *right.strides[-3:-1]]
     arguments += [shares, *grid, *groups, panels, all_panels, columns, depth, *sink.arguments()]
     tiled = sink.views if taps else [a, *sink.views]
-    p.add(label, _gemm(p.target, spec), arguments, work, sink.out, tiled, row_axes)
+    p.add(label, _gemm(p.target, spec), arguments, work, sink.out, tiled, row_axes, reaches)
 
 
 def _plain_rows(a: View, b: Panels, sink: Sink, row_axes: int) -> tuple[View, Sink, View]:
@@ -196,10 +206,14 @@ class _Generator:
                 b = self.b + dot(batch, self.b_strides) + panel * self.panel_stride
                 sink = self.sink.at(batch).at(group, spec.batch_axes + 1)
                 rest = high - (high - low) % tall
-                for row in k.range(low, rest, tall):
-                    self._tile(tall, a, b, sink, row, None, column)
-                for row in k.range(rest, high, short):
-                    self._tile(short, a, b, sink, row, high - 1, column)
+                # While this panel is worked through, the next is fetched at an even pace.
+                tiles = (high - low) // tall + (high - rest + short - 1) // short
+                pace = (spec.tile.vectors * k.lanes // _PREFETCHES + tiles - 1) // tiles
+                self.pace, ahead = pace.at_most(_LINE), [(b + self.panel_stride).address]
+                for row in k.range(low, rest, tall, ahead):
+                    self._tile(tall, a, b, ahead, sink, row, None, column)
+                for row in k.range(rest, high, short, ahead):
+                    self._tile(short, a, b, ahead, sink, row, high - 1, column)
 
     def _row_pointers(self, a: Pointer, row: Term, last: Term | None, count: int) -> list[Pointer]:
         stride = self.a_strides[-1]
@@ -235,6 +249,7 @@ class _Generator:
         height: int,
         a: Pointer,
         b: Pointer,
+        ahead: list[Term],
         sink: Cursor,
         row: Term,
         last: Term | None,
@@ -242,14 +257,7 @@ class _Generator:
     ) -> None:
         k, tile = self.k, self.spec.tile
         pointers = self._row_pointers(a, row, last, height)
-        if last is None:
-            for place in sink.run_of_pixels(self.spec.batch_axes, row, height, None):
-                for j in range(0, ceil_div(tile.vectors, tile.fold) * k.lanes, 16):
-                    place.prefetch(column + j)
-        # While one panel is worked through, each tile fetches its part of the next.
-        part = row // tile.rows % tile.vectors * (self.panel_stride // tile.vectors)
-        ahead = (b + self.panel_stride + part).address
-        carry = [b.address, ahead, *[k.vector(0)] * (height * tile.vectors)]
+        carry = [b.address, *ahead, *[k.vector(0)] * (height * tile.vectors)]
         for offset in self._depths(carry):
             weights, ahead_line = Pointer(carry[0], "float"), Pointer(carry[1], "float")
             right = [(weights + j * k.lanes).load() for j in range(tile.vectors)]
@@ -258,9 +266,11 @@ class _Generator:
                 left = terms.shuffle(terms, [lane % tile.fold for lane in range(k.lanes)])
                 for j, vector in enumerate(right, 2 + i * tile.vectors):
                     carry[j] = left.fma(vector, carry[j])
-            if self.spec.prefetches:
+            for _ in range(_PREFETCHES if self.spec.prefetches else 0):
                 k.prefetch(ahead_line, level=2)
-            carry[:2] = (weights + self.depth_stride).address, (ahead_line + k.lanes).address
+                ahead_line += self.pace
+            carry[:2] = (weights + self.depth_stride).address, ahead_line.address
+        ahead[0] = carry[1]
         self._store(carry[2:], sink.run_of_pixels(self.spec.batch_axes, row, height, last), column)
 
     def _store(self, sums: Sequence[Term], rows: list[Cursor], column: Term) -> None:

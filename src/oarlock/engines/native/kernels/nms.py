@@ -42,7 +42,7 @@ class NativeNms(Nms):
         wanted = scores.size if self.survivors is None else self.survivors
         arrays = stored, boxes, limits, heap, kept, earlier, rooms, newest
         sizes = (*(s // 4 for s in boxes.strides), by_box, classes, count, self.background, wanted)
-        words = np.array([0, 0, *map(address_of, arrays), *sizes], INT64)
+        words = np.array([*map(address_of, arrays), *sizes], INT64)
         EntryPoint(_sweep(self.target, self.pixel_offset))(address_of(words), None, None, 0)
         return kept[: words[0]]
 

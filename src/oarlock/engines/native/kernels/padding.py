@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from oarlock.engines.native.codegen.code import Code, dot
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.kernels.elementwise import packed
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
+from oarlock.engines.native.plan.launches import Arguments, Launches, Work, reaching
 from oarlock.engines.native.plan.views import View
 
 
@@ -24,8 +25,12 @@ def padded(p: Launches, x: View, pads: Sequence[tuple[int, int]]) -> View:
     arguments: Arguments = [x, *x.strides[:rank], *x.shape[:rank], *befores]
     arguments += [out, *out.strides[:rank], *out.shape[:rank]]
     arguments += start, start + x.shape[rank] * inner
-    work = Work(out.size // run, 8 + run * 3 // p.target.lanes)
-    p.add("pad", _pad(p.target, rank), arguments, work, out)
+    work = Work(out.size // run, 8 + run * 3 // p.target.lanes, pixels=1)
+    reaches = {}
+    if rank > 1 and pads[0] == (0, 0):
+        lines, line = out.shape[1], math.prod(out.shape[2:rank])
+        reaches = reaching(x, lines, line, top=pads[1][0]) | reaching(out, lines, line)
+    p.add("pad", _pad(p.target, rank), arguments, work, out, reaches=reaches)
     return out
 
 

@@ -102,7 +102,7 @@ class _Generator:
 
     def generate(self) -> None:
         k, rooms, table = self.k, self.room, self.table
-        for unit in k.range(*k.share()):
+        for unit in k.range(*k.share):
             self.room, self.table = rooms + unit * _ROWS * self.pitch, table + unit * (3 * _ROWS)
             members = (self.count - unit * _ROWS).at_most(_ROWS)
             self._move_states(members, self.firsts, inward=True)

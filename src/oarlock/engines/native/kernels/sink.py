@@ -146,12 +146,6 @@ class Cursor:
             run.append(run[-1].at_pixel(axis, 1))
         return run
 
-    def prefetch(self, lane: Index) -> None:
-        """The output's line, and those of operands that change from pixel to pixel."""
-        for pointer, layout, uniform in zip(self._pointers, self._spec.layouts, self._spec.uniform):
-            if layout == _ADJACENT and not uniform:
-                self._k.prefetch(pointer + lane)
-
     def _moved(self, axis: int, index: Index, stays: Sequence[bool]) -> Cursor:
         moved = copy.copy(self)
         moved._pointers = [

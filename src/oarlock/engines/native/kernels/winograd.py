@@ -18,7 +18,7 @@ from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.gemm import gemm, pack
 from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
 from oarlock.engines.native.kernels.windows import Windows, image_arguments
-from oarlock.engines.native.plan.launches import Launches, Work
+from oarlock.engines.native.plan.launches import Launches, Work, reaching
 from oarlock.engines.native.plan.sizes import ceil_div, round_up
 from oarlock.engines.native.plan.views import View
 
@@ -87,14 +87,17 @@ class Winograd:
         ]
         kernel = _spread(p.target, step, channels % lanes != 0)
         work = Work(tiles, 3 * places * ceil_div(channels, lanes), pixels=1)
-        p.add("winograd in", kernel, arguments, work, spread, [spread], 1)
+        reaches = reaching(x, *grid[1:], step, step + 2, top)
+        p.add("winograd in", kernel, arguments, work, spread, [spread], 1, reaches)
 
         gemm(p, "winograd", spread, self._panels, Sink.into(products), 1, least=24)
 
         arguments = [products, *products.strides[:2], *grid, height, width, filters]
         kernel = _collect(p.target, step, filters % lanes != 0, sink.spec(2))
         work = Work(tiles, 3 * places * ceil_div(filters, lanes), pixels=1)
-        p.add("winograd out", kernel, arguments + sink.arguments(), work, sink.out, [products], 1)
+        arguments += sink.arguments()
+        reaches = reaching(sink.out, *grid[1:], step, step)
+        p.add("winograd out", kernel, arguments, work, sink.out, [products], 1, reaches)
 
 
 def _tile_buffer(p: Launches, tiles: int, places: int, channels: int) -> View:

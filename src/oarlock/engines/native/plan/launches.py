@@ -22,6 +22,31 @@ class Work(NamedTuple):
     least: int = 1  # and no fewer than this, for the sake of the cache
 
 
+class Reach(NamedTuple):
+    """Line y of a launch, of `line` pixels, touches only these bytes of a buffer:
+
+    from y * advance - before up to (y + 1) * advance + after.
+    """
+
+    line: int
+    advance: int
+    before: int
+    after: int
+
+    def bytes_of(self, pixels: int) -> int:
+        return pixels // self.line * self.advance
+
+
+def reaching(
+    image: View, lines: int, line: int, stride: int = 1, extent: int = 1, top: int = 0
+) -> dict[Buffer, Reach]:
+    """For a launch with `lines` lines for each of the images in [image, y, ...]."""
+    row = _pitch(image.narrowed(0, 0, 1), 2)
+    if not row or (image.shape[0] != 1 and image.strides[0] != lines * stride * image.strides[1]):
+        return {}
+    return {image.buffer: Reach(line, stride * row, top * row, (extent - stride - top) * row)}
+
+
 class Launch(NamedTuple):
     kernel: int
     arguments: Sequence[int | View]
@@ -29,6 +54,7 @@ class Launch(NamedTuple):
     written: Buffer
     # For each buffer, the bytes from one pixel to the next if a pixel only touches its own; else 0.
     pitches: dict[Buffer, int]
+    reaches: dict[Buffer, Reach]
     label: str
     node: int
 
@@ -56,15 +82,20 @@ class Launches:
         out: View,
         tiled: Sequence[View] = (),
         pixel_axes: int = 0,
+        reaches: dict[Buffer, Reach] | None = None,
     ) -> None:
         """The first `pixel_axes` of each `tiled` view count pixels in the order of the units."""
         pitches: dict[Buffer, int] = {}
+        reaches = dict(reaches or {})
         for view in arguments:
             if isinstance(view, View) and not isinstance(view.buffer, Constant):
                 pitch = _pitch(view, pixel_axes) if view in tiled else 0
+                if view.buffer in pitches:  # A reach speaks for one view only.
+                    reaches.pop(view.buffer, None)
                 if pitches.setdefault(view.buffer, pitch) != pitch:
                     pitches[view.buffer] = 0
-        self.items.append(Launch(kernel, arguments, work, out.buffer, pitches, label, self.node))
+        launch = Launch(kernel, arguments, work, out.buffer, pitches, reaches, label, self.node)
+        self.items.append(launch)
 
     def fault(self, message: str) -> int:
         """The number by which a kernel reports this fault."""

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from oarlock.engines.native.codegen.code import ARENA, SCRATCH
+from oarlock.engines.native.plan.chains import Chain
+from oarlock.engines.native.plan.launches import Reach
 from oarlock.engines.native.plan.sizes import larger, peek, round_up
 from oarlock.engines.native.plan.steps import Step
 from oarlock.engines.native.plan.views import Buffer
@@ -18,20 +20,29 @@ def place_buffers(steps: Sequence[Step]) -> tuple[int, int]:
     last_step = {buffer: step for step in steps for buffer in step.pitches}
     arena, placed, scratch = _Packer(), set[Buffer](), 0
     for step in steps:
-        used = 0
-        for buffer, pitch in step.pitches.items():
-            if buffer.slot != ARENA or buffer in placed:
-                continue
-            placed.add(buffer)
-            if pitch and last_step[buffer] is step:
-                # Made and used up within a strip, so only one strip of it ever exists.
-                buffer.slot, buffer.start, buffer.shift = SCRATCH, used, -step.strip * pitch
-                used += round_up(step.strip * pitch, ALIGNMENT)
-            else:
-                arena.add(buffer)
-        scratch = larger(scratch, used)
+        kept = 0  # what passes between chains lasts from one task to the next
+        for (buffer, written, _), chain in zip(step.links, step.chains):
+            kept = _in_scratch(buffer, chain, written, kept)
+        for chain in step.chains:
+            used = kept
+            for buffer, pitch in chain.pitches.items():
+                if buffer.slot != ARENA or buffer in placed:
+                    continue
+                placed.add(buffer)
+                if pitch and last_step[buffer] is step:
+                    used = _in_scratch(buffer, chain, Reach(1, pitch, 0, 0), used)
+                else:
+                    arena.add(buffer)
+            scratch = larger(scratch, used)
         arena.live = [buffer for buffer in arena.live if last_step[buffer] is not step]
     return arena.finish(), scratch
+
+
+def _in_scratch(buffer: Buffer, writer: Chain, reach: Reach, start: int) -> int:
+    """Hold only the part that one task writes, from `start`. Returns where that ends."""
+    strip, lead, lag = (reach.bytes_of(n) for n in (writer.strip, writer.lead, writer.lag))
+    buffer.slot, buffer.start, buffer.shift = SCRATCH, start - lead, -strip
+    return start + round_up(strip + lag - lead, ALIGNMENT)
 
 
 class _Packer:

@@ -10,11 +10,13 @@ import numpy as np
 
 from oarlock import limits
 from oarlock.core.types import INT64, Array, DType
+from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.memory import place_buffers
 from oarlock.engines.native.plan.sizes import Size, peek
 from oarlock.engines.native.plan.steps import Step, make_steps
 from oarlock.engines.native.plan.views import Constant, Sizes, Table, View, address_of
+from oarlock.engines.native.runtime import dispatch
 
 
 class Fresh(NamedTuple):
@@ -23,6 +25,7 @@ class Fresh(NamedTuple):
     shape: Sizes
     dtype: DType
     axes: Sequence[int] | None
+    is_final: bool  # whether the caller may get it
 
     @property
     def nbytes(self) -> int:
@@ -68,9 +71,10 @@ class Template:
         words: list[Any] = []
         for step in steps:
             start = len(words)
-            self._encode(step, words)
-            nodes, labels = zip(*((launch.node, launch.label) for launch in step.launches))
-            multiplying = tuple(x.node for x in step.launches if costliest[x.node] is x)
+            self._encode_step(step, launches.target, words)
+            members = [launch for chain in step.chains for launch in chain.launches]
+            nodes, labels = zip(*((launch.node, launch.label) for launch in members))
+            multiplying = tuple(x.node for x in members if costliest[x.node] is x)
             self.steps.append(StepInfo(start, words[start], nodes, labels, multiplying))
         traced = [place for place, word in enumerate(words) if type(word) is Size]
         self._places = np.array(traced, np.intp)
@@ -78,24 +82,38 @@ class Template:
         limits.memory().check(peek(self._bytes[0]), "the run")
         self._words = np.array(list(map(peek, words)), INT64)
 
-    def _encode(self, step: Step, words: list[int]) -> None:
+    def _encode_step(self, step: Step, target: Target, words: list[int]) -> None:
         start = len(words)
         words += 0, step.tasks
-        for launch in step.launches:
-            first, work = len(words), launch.work
-            words += 0, launch.kernel, step.strip // (work.pixels or 1), work.units
-            for argument in launch.arguments:
-                if not isinstance(argument, View):
-                    words.append(argument)
-                    continue
-                buffer = argument.buffer
-                offset = buffer.start + argument.offset * argument.dtype.itemsize
-                words += buffer.slot, offset, buffer.shift
-                if isinstance(buffer, Table):
-                    self._tables.append((len(words) - 2, buffer))
-                elif isinstance(buffer, Constant):
-                    self._constants.add(buffer)
-            words[first] = len(words) - first
+        for (buffer, written, read), writer, reader in zip(
+            step.links, step.chains, step.chains[1:]
+        ):
+            # The lines that the task before made, and this one still reads, move to their new place.
+            first = read.bytes_of(reader.lag) - read.before
+            move = buffer.start + first, -buffer.shift, written.bytes_of(writer.lag) - first
+            self._encode(dispatch.carry(target), dispatch.when_following(step.tasks), move, words)
+        for chain in step.chains:
+            for kernel, arguments, work, *_ in chain.launches:
+                share = [n // (work.pixels or 1) for n in (chain.strip, chain.lead, chain.lag)]
+                self._encode(kernel, [*share, work.units], arguments, words)
+        words[start] = len(words) - start
+
+    def _encode(
+        self, kernel: int, share: Sequence[int], arguments: Sequence[int | View], words: list[int]
+    ) -> None:
+        start = len(words)
+        words += 0, kernel, *share
+        for argument in arguments:
+            if not isinstance(argument, View):
+                words.append(argument)
+                continue
+            buffer = argument.buffer
+            offset = buffer.start + argument.offset * argument.dtype.itemsize
+            words += buffer.slot, offset, buffer.shift
+            if isinstance(buffer, Table):
+                self._tables.append((len(words) - 2, buffer))
+            elif isinstance(buffer, Constant):
+                self._constants.add(buffer)
         words[start] = len(words) - start
 
     def plan(self, registers: Array | Sequence[int] = ()) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -136,7 +137,8 @@ class View:
 
 
 def address_of(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    """NumPy's C interface puts it first in the object. Asking in Python takes six times as long."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 def packed_strides(shape: Sizes, order: Sequence[int]) -> Sizes:

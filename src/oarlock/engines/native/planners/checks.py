@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oarlock.core.ops.control import Require
 from oarlock.core.types import TensorType
-from oarlock.engines.native.codegen.code import FAULT, Code
+from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.plan.launches import Launches, Work
 from oarlock.engines.native.plan.views import View
@@ -42,5 +42,4 @@ class ExpectSizePlanner(Planner):
 def _require(k: Code) -> None:
     holds, (stride, count, fault) = k.pointer("i8"), k.sizes(3)
     for index in k.range(0, count):
-        with k.when((holds + index * stride).get().equals(0) & (k.bases + FAULT).get().equals(0)):
-            (k.bases + FAULT).set(fault)
+        k.report((holds + index * stride).get().equals(0), fault)

@@ -18,7 +18,7 @@ from oarlock.engines.native.kernels.gemm import Panels, gemm, pack
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.kernels.winograd import Winograd
-from oarlock.engines.native.plan.launches import Launches
+from oarlock.engines.native.plan.launches import Launches, reaching
 from oarlock.engines.native.plan.sizes import ceil_div, larger
 from oarlock.engines.native.plan.views import View, channels_last
 from oarlock.engines.native.planners.base import Planner, Result, as_image, plans
@@ -107,19 +107,20 @@ class ConvPlanner(_ConvPlanner):
             x, sink = x.unsqueezed(2), sink.each(lambda view: view.unsqueezed(1))
         pads = self.op.padding(x.shape[2:], self._window)
         if isinstance(self._method, Panels):
-            label = "pointwise" if self._is_pointwise else "conv"
-            left = self._left_operand(p, x, sink, pads)
-            gemm(p, label, left, self._method, _grouped(sink, self.op.groups), len(x.shape) - 1)
+            self._multiply(p, x, self._method, sink, pads)
         elif isinstance(self._method, View):
             slide(p, self._sliding, as_image(p, x), [self._method], sink, pads[0][0], pads[1][0])
         else:
             self._method.launch(p, as_image(p, x), sink, pads[0][0], pads[1][0])
         return out
 
-    def _left_operand(self, p: Launches, x: View, sink: Sink, pads: Pads) -> View:
+    def _multiply(self, p: Launches, x: View, panels: Panels, sink: Sink, pads: Pads) -> None:
         op, rank = self.op, len(x.shape)
         if self._is_planar:
-            image = padded(p, x, [(0, 0), (0, 0), *pads]).transposed(channels_last(rank))
+            # Each line holds the channels one after another, so that lines can be made as needed.
+            lines = x.transposed((0, *range(2, rank - 1), 1, rank - 1))
+            image = padded(p, lines, [(0, 0), *pads[:-1], (0, 0), pads[-1]])
+            image = image.transposed((*range(rank - 2), rank - 1, rank - 2))
         else:
             image = _padded_image(p, x, pads)
         is_plain = self._is_pointwise and max(op.strides) == 1
@@ -127,8 +128,13 @@ class ConvPlanner(_ConvPlanner):
         left = _windows(image, sink, op.strides, taps, gaps, op.groups)
         if self._is_planar:  # The channel becomes the first tap, and x the depth.
             last = len(left.shape) - 1
-            return left.transposed((*range(rank), last, *range(rank, last)))
-        return left
+            left = left.transposed((*range(rank), last, *range(rank, last)))
+        reaches = None
+        if taps and rank == 4:
+            extent = (taps[0] - 1) * gaps[0] + 1
+            reaches = reaching(image, *sink.out.shape[1:3], op.strides[0], extent)
+        label = "pointwise" if self._is_pointwise else "conv"
+        gemm(p, label, left, panels, _grouped(sink, op.groups), rank - 1, reaches=reaches)
 
 
 class _Phase(NamedTuple):
@@ -215,7 +221,9 @@ class ConvTransposePlanner(_ConvPlanner):
             return
         shape = (*image.shape[:-1], *window, image.shape[-1])
         left = image.restrided(shape, (*image.strides[:-1], *(0,) * axes, 1))
-        gemm(p, "transposed conv", left, self._panels[0], sink, 1 + axes)
+        line = math.prod(image.shape[2:-1])
+        reaches = reaching(whole.out, image.shape[1], line, window[0], window[0])
+        gemm(p, "transposed conv", left, self._panels[0], sink, 1 + axes, reaches=reaches)
 
     def _plan_phases(self, p: Launches, x: View, sink: Sink) -> None:
         op, pads = self.op, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from oarlock.core.ops.indexing import Gather
@@ -18,7 +19,8 @@ from oarlock.core.ops.shape import (
 )
 from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice
 from oarlock.core.types import INT32, INT64, TensorType
-from oarlock.engines.native.kernels.elementwise import copy, repacked
+from oarlock.engines.native.kernels.assign import assign
+from oarlock.engines.native.kernels.elementwise import copy, packed, repacked
 from oarlock.engines.native.kernels.gather import gather
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.views import Sizes, View, matching_axes
@@ -94,6 +96,32 @@ class SetSlicePlanner(_MovementPlanner):
         out = result.allocate(x.layout())
         copy(p, x, out)
         copy(p, update, _sliced(out, self.op.axes, bounds))
+        return out
+
+
+@dataclass(frozen=True)
+class SetRange(SetSlice):
+    """A SetSlice on one axis with step 1, whose bounds a plan need not know."""
+
+    @staticmethod
+    def suits(op: SetSlice, operands: Sequence[TensorType]) -> bool:
+        x, _, start, end, step = operands
+        moves = start.constant is None or end.constant is None
+        plain = x.dtype.itemsize <= 8 and start.dtype == end.dtype == INT64
+        return moves and plain and len(op.axes) == 1 and step.ints() == (1,)
+
+
+@plans(SetRange)
+class SetRangePlanner(_MovementPlanner):
+    known = slice(0)
+    takes_empty = True
+
+    def plan(self, p: Launches, result: Result, x: View, update: View, *bounds: View) -> View:
+        out, axis = repacked(p, x), self.op.axes[0] % len(x.shape)
+        rows = ((1,) * len(x.shape) + update.shape)[axis - len(x.shape)]
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        update = packed(p, update.broadcast((*before, rows, *after)))
+        assign(p, out, update, axis, bounds[0], bounds[1])
         return out
 
 

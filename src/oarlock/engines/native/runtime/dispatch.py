@@ -1,6 +1,9 @@
 """The generated code that walks a plan's steps and shares their tasks among threads.
 
-A step is the words [length, tasks], then for each launch [length, kernel, *its arguments].
+A step is the words [length, tasks], then for each launch [length, kernel, chunk, lead, lag, units,
+*arguments]. Task t runs the units from t * chunk + lead up to (t + 1) * chunk + lag. If it follows
+task t - 1 on one thread, it starts where that one ended.
+
 Each thread has a queue of tasks, packed in one word as (end << 32 | next). It takes from the front
 of its own, which keeps a tensor's part in one core's cache, and then from the back of the others'.
 """
@@ -38,17 +41,37 @@ def _relax(k: Code) -> None:
         k.call("llvm.aarch64.isb", "void", 0, "i32 15")
 
 
-def _run_task(k: Code, step: Pointer, bases: Pointer, offset: Term | int, task: Term) -> None:
+def _run_task(
+    k: Code, step: Pointer, bases: Pointer, offset: Term | int, task: Term, follows: Term
+) -> None:
     scratch = _as_pointer((bases + SCRATCH).get() + offset).address
     state = [k.number(2)]
     with k.repeat(state) as again:
         launch = step + state[0]
-        kernel = _as_pointer((launch + 1).get()).address
-        k.emit(
-            f"call void {kernel.text}({(launch + 2).address}, {bases.address}, {scratch}, {task})"
-        )
-        state[0] += launch.get()
+        length, kernel, chunk, lead, lag, units = ((launch + i).get() for i in range(6))
+        begin = (task * chunk + follows.select(lag, lead)).at_least(0)
+        end = ((task + 1) * chunk + lag).at_most(units)
+        with k.when(begin < end):
+            arguments = (launch + 6).address, bases.address, scratch, task, begin, end
+            k.emit(
+                f"call void {_as_pointer(kernel).address.text}({', '.join(map(str, arguments))})"
+            )
+        state[0] += length
         again.append(state[0] < step.get())
+
+
+def when_following(tasks: int) -> tuple[int, ...]:
+    """The chunk, lead, lag and units of a launch that runs only when a task follows another."""
+    return 1, 1, 0, tasks
+
+
+@Kernel
+def carry(k: Code) -> None:
+    """Moves bytes of the scratch space toward its start."""
+    start, distance, count = k.sizes(3)
+    target = Pointer((Pointer(k.scratch, "i8") + start).address, "float")
+    for lane, mask in k.vectors(count.at_least(0) >> 2):
+        (target + lane).store((target + (distance >> 2) + lane).load(mask), mask)
 
 
 def _has_tasks(queue: Term) -> Term:
@@ -61,17 +84,19 @@ def _drain(k: Code, team: Pointer, member: Term) -> None:
     finished = [k.number(0)]
     for distance in k.range(0, members, carry=finished):
         queue = team + QUEUES + (member + distance) % members * LINE
-        state = [_read(queue), finished[0]]
+        state = [_read(queue), finished[0], k.number(-1)]
         with k.repeat(state, _has_tasks(state[0])) as again:
             seen, own = state[0], distance.equals(0)
             rest = own.select(seen + 1, seen - (1 << 32))
             swap = k.new("{i64, i1}", 0, f"cmpxchg {queue.address}, {seen}, {rest} acq_rel acquire")
             won = k.new("i1", 0, f"extractvalue {swap}, 1")
+            task = own.select(seen & 0xFFFFFFFF, (seen >> 32) - 1)
             with k.when(won):
                 step, bases = (_as_pointer((team + word).get()) for word in (STEP, BASES))
-                task = own.select(seen & 0xFFFFFFFF, (seen >> 32) - 1)
-                _run_task(k, step, bases, member * (team + SCRATCH_BYTES).get(), task)
-            state[:] = _read(queue), state[1] + won.convert("zext", "i64")
+                offset = member * (team + SCRATCH_BYTES).get()
+                _run_task(k, step, bases, offset, task, task.equals(state[2]))
+            count, following = state[1] + won.convert("zext", "i64"), won.select(task + 1, state[2])
+            state[:] = _read(queue), count, following
             again.append(_has_tasks(state[0]))
         finished[0] = state[1]
     with k.when(finished[0] > 0):
@@ -89,7 +114,7 @@ def lead(k: Code) -> None:
         tasks = (step + 1).get()
         shared = has_team & (tasks > 1)
         for task in k.range(0, shared.select(0, tasks)):
-            _run_task(k, step, k.bases, 0, task)
+            _run_task(k, step, k.bases, 0, task, task > 0)
         with k.when(shared):
             (team + STEP).set(step.address)
             (team + BASES).set(k.bases.address)

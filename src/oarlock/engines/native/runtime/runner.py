@@ -96,7 +96,9 @@ class SegmentRunner:
         results = []
         for result in plan.results:
             if isinstance(result, Fresh):
-                array = np.empty(result.shape, result.dtype)
+                array = (np.empty if result.is_final else call.arena.lend)(
+                    result.shape, result.dtype
+                )
                 addresses.append(address_of(array))
                 result = array if result.axes is None else array.transpose(result.axes)
             results.append(result)

@@ -62,6 +62,7 @@ class Team:
 
 @cache
 def leader(target: Target) -> Any:
+    dispatch.carry(target)  # now, so that a larger image compiles nothing
     return EntryPoint(dispatch.lead(target))
 
 
