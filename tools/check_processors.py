@@ -1,6 +1,6 @@
 """Run the property tests of the native engine under emulation, as other processors.
 
-    python tools/check_processors.py [nehalem] [haswell] [aarch64] [--seeds 0:20]
+    python tools/check_processors.py [nehalem] [aarch64] [--seeds 0:20]
 
 It needs Debian or Ubuntu on x86-64, with the package qemu-user. For AArch64 it unpacks the
 distribution's arm64 Python and the matching wheels under --folder; nothing is installed.
@@ -15,9 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # The emulator's name for each processor, and the vector shape that Oarlock should pick on it.
+# AVX2 is left to OARLOCK_VECTORS: QEMU 7.2 faults on the lanes that a masked load leaves out.
 PROCESSORS = {
     "nehalem": ("Nehalem", "sse"),
-    "haswell": ("Haswell-v4", "avx2"),
     "aarch64": ("cortex-a72", "neon"),
 }
 WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "pytest"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,12 +78,12 @@ def _tap(name: str, graph: Graph, options: Options) -> Probe:
 
     def probe(inputs: Sequence[Array]) -> list[Reading]:
         results = engine.run(inputs)
-        profile = getattr(engine, "profile", None)
-        kernels = {step.name: step.kernel for step in profile(inputs)} if profile else {}
+        kernels = defaultdict(list)
+        for step in engine.profile(inputs) if hasattr(engine, "profile") else ():
+            kernels[step.name].append(step.kernel)
         readings = []
         for (value, nodes), result in zip(layers.items(), results):
-            keys = dict.fromkeys(key for n in nodes for key in (n.origin, n.outputs[0].name))
-            used = dict.fromkeys(kernels[key] for key in keys if key in kernels)
+            used = dict.fromkeys(kernel for node in nodes for kernel in kernels[node.describe()])
             place = f"{name} {', '.join(used)}" if used else name
             readings.append(Reading(value, nodes, result, place))
         return readings
