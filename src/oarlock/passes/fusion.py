@@ -75,6 +75,7 @@ def _merge(members: list[Node]) -> Node:
     inputs = list(dict.fromkeys(inputs))
     places = {value: place for place, value in enumerate(inputs + results)}
     steps = tuple(Step(node.op, tuple(places[v] for v in node.inputs)) for node in members)
-    fused = Node(Fused(steps), inputs, results[-1:], origin=members[0].origin)
+    origins = tuple(node.describe() for node in members)
+    fused = Node(Fused(steps, origins), inputs, results[-1:], origin=origins[0])
     fused.output.producer = fused
     return fused

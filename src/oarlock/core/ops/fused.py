@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType
+from oarlock.errors import OperandError
 
 
 class Step(NamedTuple):
@@ -24,6 +25,7 @@ class Fused(Op):
     """Gives its last step's result. Every step but the first is elementwise."""
 
     steps: tuple[Step, ...]
+    origins: tuple[str, ...]  # the Paddle op behind each step
 
     @property
     def name(self) -> str:
@@ -32,8 +34,13 @@ class Fused(Op):
     def types(self, operands: Sequence[TensorType]) -> list[TensorType]:
         """The types of the inputs, then of each step's result."""
         known: list[Any] = list(operands)
-        for op, places in self.steps:
-            known.append(op.infer(*[known[place] for place in places]))
+        for index, (op, places) in enumerate(self.steps):
+            try:
+                known.append(op.infer(*[known[place] for place in places]))
+            except OperandError as error:
+                if self.origins[index] == self.origins[0]:
+                    raise
+                raise OperandError(f"{self.origins[index]}, which follows it: {error}") from None
         return known
 
     def infer(self, *operands: TensorType) -> TensorType:

@@ -30,7 +30,7 @@ class Profiler:
 
     def saw_step(self, segment: Segment, plan: Template, step: StepInfo, seconds: float) -> None:
         nodes = list(dict.fromkeys(step.nodes))
-        shape = plan.facts.get(nodes[-1], ((), 0))[0]
+        shape = plan.facts[nodes[-1]][0]
         described = StepTime(segment.nodes[nodes[0]].describe(), " > ".join(step.labels), shape)
         entry = self.steps.setdefault((segment, step.nodes, step.labels), described)
         entry.seconds += seconds

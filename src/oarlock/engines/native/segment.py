@@ -62,7 +62,7 @@ class Segment:
                 self.known.update(node.inputs)
             self._planners.append(None if node in planned else NodePlanner(node, target))
             self._keep_constants(node, self._planners[-1])
-        own = {value for node in nodes for value in node.outputs}
+        self._makers = own = {v: index for index, node in enumerate(nodes) for v in node.outputs}
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
         self.inputs = [value for value in used if value not in own and value not in self._constants]
         self.known.intersection_update(self.inputs)
@@ -145,6 +145,7 @@ class Segment:
             if known.constant is not None:
                 results.append(np.broadcast_to(known.constant, view.shape))  # a read-only view
                 continue
+            p.node = self._makers[value]
             rows = list(range(len(view.shape)))
             order = rows if value in self._final or view.is_packed(rows) else view.layout()
             fills = view.offset == 0 and view.size * view.dtype.itemsize == view.buffer.nbytes

@@ -88,7 +88,7 @@ class Template:
         for (buffer, written, read), writer, reader in zip(
             step.links, step.chains, step.chains[1:]
         ):
-            # The lines that the task before made, and this one still reads, move to their new place.
+            # Lines that the task before made, and this one still reads, move to their new place.
             first = read.bytes_of(reader.lag) - read.before
             move = buffer.start + first, -buffer.shift, written.bytes_of(writer.lag) - first
             self._encode(dispatch.carry(target), dispatch.when_following(step.tasks), move, words)

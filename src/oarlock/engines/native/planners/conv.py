@@ -131,8 +131,9 @@ class ConvPlanner(_ConvPlanner):
             left = left.transposed((*range(rank), last, *range(rank, last)))
         reaches = None
         if taps and rank == 4:
-            extent = (taps[0] - 1) * gaps[0] + 1
-            reaches = reaching(image, *sink.out.shape[1:3], op.strides[0], extent)
+            _, height, width, _ = sink.out.shape
+            extent = (self._window[0] - 1) * op.dilations[0] + 1
+            reaches = reaching(image, height, width, op.strides[0], extent)
         label = "pointwise" if self._is_pointwise else "conv"
         gemm(p, label, left, panels, _grouped(sink, op.groups), rank - 1, reaches=reaches)
 

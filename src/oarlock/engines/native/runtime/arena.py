@@ -46,7 +46,7 @@ _slab = _Slab()
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """For weights. They follow each other in huge pages, so a prefetch runs on to the next layer."""
+    """For weights. They follow each other in huge pages, so a prefetch runs into the next."""
     nbytes = math.prod(shape) * FLOAT32.itemsize
     taken = round_up(nbytes, ALIGNMENT)
     if taken > len(_slab.rest):
