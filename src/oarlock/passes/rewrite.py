@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Graph, Node, Value
-from oarlock.passes.dead_code import remove_dead_code
+from oarlock.core.liveness import prune
 
 
 def count_uses(graph: Graph) -> Counter[Value]:
@@ -71,4 +71,4 @@ Rule = Callable[[Node, Rewriter], Value | Sequence[Value] | None]
 
 def rewrite(graph: Graph, rule: Rule) -> None:
     Rewriter(graph, rule).visit(graph)
-    remove_dead_code(graph)
+    prune(graph)

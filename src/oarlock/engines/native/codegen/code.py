@@ -84,7 +84,7 @@ class Code:
     def mask(self, count: Term) -> Mask:
         """The first `count` lanes. The count may be negative, or more than there are."""
         bounded = count.at_most(self.lanes).convert("trunc", "i32").splat()
-        return Mask(self.integers(range(self.lanes), "i32") < bounded)
+        return Mask(self.integers(range(self.lanes), "i32") < bounded, count)
 
     def prefetch(self, pointer: Pointer, level: int = 1) -> None:
         self.call(
@@ -136,13 +136,23 @@ class Code:
         self.emit(f"br {condition}, label %{then}, label %{otherwise}")
 
     @contextmanager
-    def when(self, condition: Term) -> Iterator[None]:
-        then, after = self.label(), self.label()
+    def when(self, condition: Term, carry: list[Term] | None = None) -> Iterator[None]:
+        """Values that the body replaces, and that are needed afterwards, go in `carry`."""
+        carry = [] if carry is None else carry
+        then, after, before, initial = self.label(), self.label(), self._block, list(carry)
         self.branch(condition, then, after)
         self.start(then)
         yield
         self.jump(after)
+        phis = self._phis(initial, before, carry)
         self.start(after)
+        carry[:] = [self.new(old.element, old.lanes, phi) for old, phi in zip(initial, phis)]
+
+    def _phis(self, initial: Sequence[Term], before: str, current: Sequence[Term]) -> list[str]:
+        return [
+            f"phi {old.type} [{old.text}, %{before}], [{new.text}, %{self._block}]"
+            for old, new in zip(initial, current)
+        ]
 
     @contextmanager
     def repeat(self, carry: list[Term], enter: Term | None = None) -> Iterator[list[Term]]:
@@ -161,10 +171,7 @@ class Code:
         again: list[Term] = []
         yield again
         self.branch(again[0], body, after)
-        phis = [
-            f"phi {old.type} [{old.text}, %{before}], [{new.text}, %{self._block}]"
-            for old, new in zip(initial, carry)
-        ]
+        phis = self._phis(initial, before, carry)
         for index, phi in enumerate(phis, first):
             self._lines[index] += phi
         self.start(after)

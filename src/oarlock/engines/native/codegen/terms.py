@@ -173,9 +173,10 @@ class Term:
 
 
 class Mask(NamedTuple):
-    """The lanes of a vector that take part in a load or a store."""
+    """The lanes of a vector that take part in a load or a store: the first `first` ones."""
 
     bits: Term
+    first: Term  # may be negative, or more than there are
 
 
 class Pointer:
@@ -212,11 +213,33 @@ class Pointer:
 
     def store(self, value: Term, mask: Mask | None = None) -> None:
         code = self.code
-        if mask is None and not self.address.lanes:
+        if self.address.lanes or (mask and code.target.has_masks):
+            name, bits = self._masked("scatter" if self.address.lanes else "store", mask)
+            code.call(name, "void", 0, value, self.address, "i32 1", bits)
+        elif mask:
+            self._store_first(value, mask.first)
+        else:
             self.set(value)
-            return
-        name, bits = self._masked("scatter" if self.address.lanes else "store", mask)
-        code.call(name, "void", 0, value, self.address, "i32 1", bits)
+
+    def _store_first(self, value: Term, count: Term) -> None:
+        """By halves. AVX2's masked store takes a dozen cycles on AMD, and NEON has none."""
+        code = self.code
+        whole, part, done = code.label(), code.label(), code.label()
+        code.branch(count >= value.lanes, whole, part)
+        code.start(whole)
+        self.set(value)
+        code.jump(done)
+        code.start(part)
+        count, state = count.at_least(0), [self.address, value]
+        while size := value.lanes // 2:
+            state[1] = value.shuffle(value, list(range(size)))
+            with code.when((count & size).differs(0), state):
+                place = Pointer(state[0], self.element)
+                place.set(state[1])
+                state[:] = (place + size).address, value.shuffle(value, list(range(size, 2 * size)))
+            value = state[1]
+        code.jump(done)
+        code.start(done)
 
     def _masked(self, action: str, mask: Mask | None) -> tuple[str, Term]:
         lanes = self.code.lanes

@@ -6,7 +6,7 @@ Vectors run across channels; a tile is a run of pixels in one row.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -115,14 +115,13 @@ class _Generator:
     def _column(
         self, pixels: int, image: Term, top: Term, rows: Term, x: Term, last: Term | None
     ) -> None:
-        k, (kind, (height, width), (stride_y, stride_x), (gap, _)) = self.k, self.how
+        k, (kind, (height, _), (stride_y, stride_x), (gap, _)) = self.k, self.how
         self.windows.aim(image, top * stride_y, x * stride_x, (rows - 1) * stride_y + height, gap)
         sink = self.sink.at([image, top])
         for channel, mask in k.heavy_vectors(self.windows.channels, self.ragged):
             for y in k.range(0, rows, never_empty=True):
                 sums = [k.vector(_LOWEST if kind == "max" else 0)] * pixels
-                lines = range(height) if height * width <= 9 else k.range(0, height, 1, sums, True)
-                for line in lines:
+                for line in self._lines((top + y) * stride_y, sums):
                     self._add_line(sums, y * stride_y + line, line, channel, mask)
                     k.fence()
                 if kind == "avg":
@@ -130,6 +129,15 @@ class _Generator:
                 places = sink.at([y], 1).run_of_pixels(2, x, pixels, last)
                 for place, total in list(zip(places, sums))[:: 1 if last is None else -1]:
                     place.store(channel, total, mask)
+
+    def _lines(self, y: Term, sums: list[Term]) -> Iterable[Index]:
+        """A small window is written out. A large one skips the padding, which adds nothing."""
+        height, width = self.how.window
+        if height * width <= 9:
+            return range(height)
+        if self.how.dilations[0] > 1:
+            return self.k.range(0, height, 1, sums, never_empty=True)
+        return self.k.range(*self.windows.inside(y, height), 1, sums)
 
     def _add_line(
         self, sums: list[Term], row: Term, line: Index, channel: Term, mask: Mask | None

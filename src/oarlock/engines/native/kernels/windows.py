@@ -59,6 +59,11 @@ class Windows:
                 addresses = present.select(inside.select(origin + offsets, outside), outside)
                 (self._table + row * self._pitch + start).set(addresses)
 
+    def inside(self, y: Term, rows: int) -> tuple[Term, Term]:
+        """The range of a window's adjacent rows, from `y` on, that are not padding."""
+        first = self._top - y
+        return first.at_least(0), (first + self._height).at_most(rows)
+
     def place(self, row: Index, column: int) -> Pointer:
         """The first channel of a pixel. `column` is one of `columns`."""
         entry = self._table + row * self._pitch + self._columns.index(column)
