@@ -195,6 +195,12 @@ class Pointer:
         text = f"getelementptr {self.element}, {self.address}, {index}"
         return Pointer(self.code.new("ptr", index.lanes, text), self.element)
 
+    def opaque(self) -> Pointer:
+        """The same address. LLVM cannot see how it was made, so it will not make it anew in a loop."""
+        return Pointer(
+            self.code.new("ptr", 0, f'call ptr asm "", "=r,0"({self.address})'), self.element
+        )
+
     def get(self, lanes: int = 0) -> Term:
         loaded = Term(self.code, self.element, lanes, "").type
         return self.code.new(self.element, lanes, f"load {loaded}, {self.address}, align 1")

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from oarlock.core.types import Array
 from oarlock.engines.native.codegen.code import Code, Index, dot
@@ -25,7 +25,8 @@ from oarlock.engines.native.runtime.arena import aligned_zeros
 _MOST_ROWS = 10  # each takes a general register
 
 _LINE = 16  # floats in a cache line
-_PREFETCHES = 2  # for each term of the sum
+_FEWEST_TILES = 3  # that can fetch the whole of the next panel between them
+_TURN = 48  # multiplies in a turn of the innermost loop, which make its own upkeep negligible
 _CACHED_BYTES = 256 << 10  # weights up to this size stay in cache from one strip to the next
 _PANEL_BYTES = 512 << 10
 
@@ -69,6 +70,7 @@ class Panels(NamedTuple):
     view: View
     tile: Tile
     is_weight: bool
+    run: int | None  # how many terms lie side by side on the left, if that never varies
 
 
 def pack(target: Target, matrices: Array, run: int | None = None) -> Panels:
@@ -77,7 +79,8 @@ def pack(target: Target, matrices: Array, run: int | None = None) -> Panels:
     `run` is the depth of one tap, if there are several.
     """
     groups, depth, columns = matrices.shape
-    tile = choose_tile(target, columns, depth, run or depth)
+    run = run or depth
+    tile = choose_tile(target, columns, depth, run)
     if tile.fold > 1:
         depth, columns = depth // tile.fold, columns * tile.fold
         matrices = matrices.reshape(groups, depth, tile.fold, -1).swapaxes(2, 3)
@@ -87,7 +90,14 @@ def pack(target: Target, matrices: Array, run: int | None = None) -> Panels:
     for index, start in enumerate(range(0, columns, width)):
         part = matrices[:, :, start : start + width]
         panels[:, index, :, : part.shape[2]] = part
-    return Panels(View.of(panels.reshape(-1, depth, width)), tile, is_weight=True)
+    return Panels(View.of(panels.reshape(-1, depth, width)), tile, True, run)
+
+
+class _Loops(NamedTuple):
+    """How the sum over the depth is written out."""
+
+    steps: int  # in one turn
+    turns: Literal["one", "whole", "ragged"]
 
 
 class _Spec(NamedTuple):
@@ -95,7 +105,7 @@ class _Spec(NamedTuple):
     batch_axes: int
     group_axes: int
     tap_axes: int
-    unroll: int  # the depth, if it is short enough to write out
+    loops: _Loops
     wraps: bool
     is_weight: bool
     prefetches: bool
@@ -142,10 +152,9 @@ def gemm(
         work = Work(shares * rows, cycles // shares * ceil_div(8, rows), 0, rows, rows)
     else:
         work = Work(rows, cycles, 1, tile.rows, 2 * least if is_large and least > 24 else least)
-    unroll = int(depth) if b.is_weight and depth < 8 * tile.fold else 0
     spec = _Spec(
-        *(tile, row_axes - 1, len(groups), len(taps), unroll, bool(wrap), b.is_weight, is_large),
-        sink.spec(row_axes - 1),
+        *(tile, row_axes - 1, len(groups), len(taps), _loops(tile, b.run)),
+        *(bool(wrap), b.is_weight, is_large, sink.spec(row_axes - 1)),
     )
     arguments: Arguments = [a, *a.strides[:row_axes], *group_strides, *taps, *tap_strides, *wrap]
     batch_strides = () if b.is_weight else right.strides[: row_axes - 1]
@@ -153,6 +162,13 @@ def gemm(
     arguments += [shares, *grid, *groups, panels, all_panels, columns, depth, *sink.arguments()]
     tiled = sink.views if taps else [a, *sink.views]
     p.add(label, _gemm(p.target, spec), arguments, work, sink.out, tiled, row_axes, reaches)
+
+
+def _loops(tile: Tile, run: int | None) -> _Loops:
+    if run and run < 8 * tile.fold:
+        return _Loops(run // tile.fold, "one")
+    steps = 4 if 4 * tile.rows * tile.vectors <= _TURN else 2
+    return _Loops(steps, "whole" if run and run % (steps * tile.fold) == 0 else "ragged")
 
 
 def _plain_rows(a: View, b: Panels, sink: Sink, row_axes: int) -> tuple[View, Sink, View]:
@@ -193,6 +209,8 @@ class _Generator:
         self.grid, self.groups = k.sizes(spec.batch_axes + 2), k.sizes(spec.group_axes)
         self.panels, self.all_panels, self.columns, self.depth = k.sizes(4)
         self.sink = Cursor(k, spec.sink)
+        self.turn_floats = spec.loops.steps * spec.tile.vectors * k.lanes
+        self.prefetches = ceil_div(self.turn_floats, _LINE * _FEWEST_TILES)
 
     def generate(self) -> None:
         k, spec = self.k, self.spec
@@ -208,7 +226,7 @@ class _Generator:
                 rest = high - (high - low) % tall
                 # While this panel is worked through, the next is fetched at an even pace.
                 tiles = (high - low) // tall + (high - rest + short - 1) // short
-                pace = (spec.tile.vectors * k.lanes // _PREFETCHES + tiles - 1) // tiles
+                pace = (self.turn_floats // self.prefetches + tiles - 1) // tiles
                 self.pace, ahead = pace.at_most(_LINE), [(b + self.panel_stride).address]
                 for row in k.range(low, rest, tall, ahead):
                     self._tile(tall, a, b, ahead, sink, row, None, column)
@@ -229,20 +247,25 @@ class _Generator:
             pointers.append(
                 pointers[-1] + (step if last is None else (row + i > last).select(0, step))
             )
-        return pointers
+        return [pointer.opaque() for pointer in pointers]
 
-    def _depths(self, carry: list[Term], axis: int = 0, start: Index = 0) -> Iterator[Index]:
-        """The loops of the sum. Yields the offset in each row of `a`."""
-        k, unroll, fold = self.k, self.spec.unroll, self.spec.tile.fold
+    def _turns(
+        self, carry: list[Term], axis: int = 0, start: Index = 0
+    ) -> Iterator[tuple[Index, int]]:
+        """The loops of the sum. Yields the offset in each row of `a`, and the steps to take."""
+        k, (steps, turns), fold = self.k, self.spec.loops, self.spec.tile.fold
         if axis < len(self.taps):
             for tap in k.range(0, self.taps[axis], 1, carry, never_empty=True):
-                yield from self._depths(carry, axis + 1, start + tap * self.tap_strides[axis])
-        elif unroll:
-            for step in range(0, unroll, fold):
-                yield start + step
-                k.fence()
+                yield from self._turns(carry, axis + 1, start + tap * self.tap_strides[axis])
+        elif turns == "one":
+            yield start, steps
         else:
-            yield from k.range(start, start + self.depth, fold, carry, never_empty=True)
+            end = start + (self.depth & -(steps * fold))
+            for offset in k.range(start, end, steps * fold, carry, never_empty=turns == "whole"):
+                yield offset, steps
+            if turns == "ragged":
+                for offset in k.range(end, start + self.depth, fold, carry):
+                    yield offset, 1
 
     def _tile(
         self,
@@ -258,18 +281,22 @@ class _Generator:
         k, tile = self.k, self.spec.tile
         pointers = self._row_pointers(a, row, last, height)
         carry = [b.address, *ahead, *[k.vector(0)] * (height * tile.vectors)]
-        for offset in self._depths(carry):
+        for offset, steps in self._turns(carry):
             weights, ahead_line = Pointer(carry[0], "float"), Pointer(carry[1], "float")
-            right = [(weights + j * k.lanes).load() for j in range(tile.vectors)]
-            for i, pointer in enumerate(pointers):
-                terms = (pointer + offset).get(tile.fold)
-                left = terms.shuffle(terms, [lane % tile.fold for lane in range(k.lanes)])
-                for j, vector in enumerate(right, 2 + i * tile.vectors):
-                    carry[j] = left.fma(vector, carry[j])
-            for _ in range(_PREFETCHES if self.spec.prefetches else 0):
+            starts = [pointer + offset for pointer in pointers]
+            for step in range(steps):
+                right = [(weights + j * k.lanes).load() for j in range(tile.vectors)]
+                for i, start in enumerate(starts):
+                    terms = (start + step * tile.fold).get(tile.fold)
+                    left = terms.shuffle(terms, [lane % tile.fold for lane in range(k.lanes)])
+                    for j, vector in enumerate(right, 2 + i * tile.vectors):
+                        carry[j] = left.fma(vector, carry[j])
+                weights += self.depth_stride
+                k.fence()
+            for _ in range(self.prefetches if self.spec.prefetches else 0):
                 k.prefetch(ahead_line, level=2)
                 ahead_line += self.pace
-            carry[:2] = (weights + self.depth_stride).address, ahead_line.address
+            carry[:2] = weights.address, ahead_line.address
         ahead[0] = carry[1]
         self._store(carry[2:], sink.run_of_pixels(self.spec.batch_axes, row, height, last), column)
 

@@ -22,7 +22,7 @@ class MatMulPlanner(Planner):
     def __init__(self, op: MatMul, operands: Sequence[TensorType], target: Target) -> None:
         super().__init__(op, operands, target)
         right = operands[1]
-        self._weight = None
+        self._weight, self._depth = None, right.shape[-2]
         self._tile = choose_tile(target, right.shape[-1], right.shape[-2])
         if right.constant is not None and right.rank == 2 and right.size:
             self._weight, self.packed = pack(target, right.constant[None]), (1,)
@@ -46,4 +46,4 @@ class MatMulPlanner(Planner):
         view = b.restrided(
             (*batch, 1, panels, depth, width), (*b.strides[:-2], 0, width, b.strides[-2], 1)
         )
-        return Panels(view.broadcast((*rows, panels, depth, width)), self._tile, is_weight=False)
+        return Panels(view.broadcast((*rows, panels, depth, width)), self._tile, False, self._depth)
