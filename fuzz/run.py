@@ -51,7 +51,7 @@ class Hang(BaseException):
 class Campaign:
     def __init__(self, name, seconds):
         self.name, self.seconds = name, seconds
-        self.start = time.monotonic()
+        self.start = time.process_time()
         self.outcomes = Counter()
         self.faults, self.kinds = 0, set()
 
@@ -67,7 +67,7 @@ class Campaign:
         except (Exception, Hang) as error:
             self._keep(data, error)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        if time.monotonic() - self.start > self.seconds:
+        if time.process_time() - self.start > self.seconds:
             print(f"{self.name}: {dict(self.outcomes)}, {self.faults} faults", flush=True)
             os._exit(bool(self.kinds))  # libFuzzer never returns
 
@@ -91,7 +91,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("target", choices=TARGETS)
-    parser.add_argument("seconds", help="how long to fuzz, or the path of one input to run")
+    parser.add_argument("seconds", help="processor time to spend, or the path of one input to run")
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
     signal.signal(signal.SIGVTALRM, stop)
