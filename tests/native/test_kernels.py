@@ -9,6 +9,7 @@ from oarlock.core.ops.nms import Nms
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
 from oarlock.core.ops.reduction import ArgReduce
 from oarlock.core.ops.resize import Resize
+from oarlock.core.ops.sampling import GridSample
 from oarlock.errors import OperandError
 
 pytestmark = pytest.mark.usefixtures("every_vector_shape", "guard_pages")
@@ -110,3 +111,15 @@ def test_a_bad_index_is_reported_and_not_followed():
     with pytest.raises(OperandError, match=f"index {2**40} is out of range for 5"):
         engine.run(arrays)
     np.testing.assert_array_equal(engine.run([arrays[0], np.array([-1])])[0], arrays[0][4:])
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_grid_sampling_inside_and_far_outside(padding, align_corners):
+    def build(g, x, grid):
+        return g.apply("relu", g.emit(GridSample("linear", padding, align_corners), x, grid))
+
+    wild = noise(2, 5, 3, 2)
+    wild.flat[:8] = [np.nan, 0, np.inf, 0.5, -1e30, 1, -1, 3e38]
+    samples = [noise(2, 19, 6, 7), wild], [noise(1, 19, 1, 1), noise(1, 1, 9, 2)]
+    assert "grid sample" in " ".join(kernels(agree(build, *samples), samples[0]))

@@ -192,8 +192,7 @@ def _cast(x: Term, element: str) -> Term:
     if element == "i1":
         return x.differs(0)
     if x.element == "float":
-        # LLVM leaves a float that does not fit undefined; `freeze` makes it some number.
-        return x.code.new(element, x.lanes, f"freeze {x.convert('fptosi', element)}")
+        return x.truncated(element)
     if x.element == "i1":
         return x.convert("uitofp" if element == "float" else "zext", element)
     return x.convert({"float": "sitofp", "i64": "sext", "i32": "trunc"}[element], element)

@@ -57,6 +57,10 @@ class Term:
         result = Term(self.code, element, self.lanes, "").type
         return self.code.new(element, self.lanes, f"{opcode} {self} to {result}")
 
+    def truncated(self, element: str) -> Term:
+        """A float as an integer. One that does not fit becomes some number, never undefined."""
+        return self.code.new(element, self.lanes, f"freeze {self.convert('fptosi', element)}")
+
     def __add__(self, other: Term | float) -> Term:
         return self if other == 0 else self.binary("add", "fadd contract", other)
 

@@ -101,11 +101,11 @@ def _resize(k: Code, y_taps: int, x_taps: int, spec: SinkSpec) -> None:
                 pixels = [[start + row + column for column in columns] for row in rows]
                 for channel, mask in k.vectors(channels):
                     seen = [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
-                    blended = _blend([_blend(row, x_shares) for row in seen], y_shares)
+                    blended = blend([blend(row, x_shares) for row in seen], y_shares)
                     place.store(channel, blended, mask)
 
 
-def _blend(values: Sequence[Term], shares: Sequence[Term]) -> Term:
+def blend(values: Sequence[Term], shares: Sequence[Term]) -> Term:
     if len(values) == 1:
         return values[0]
     total = values[0] * shares[0]

@@ -22,9 +22,12 @@ def _padding(value: float, channels: int) -> View:
     return View.of(pixel)
 
 
+def outside_pixel(x: View, value: float) -> View:
+    return _padding(value, 1 << max(int(x.shape[3]), 1024).bit_length())
+
+
 def image_arguments(x: View, outside: float, top: int, left: int) -> list[int | View]:
-    padding = _padding(outside, 1 << max(int(x.shape[3]), 1024).bit_length())
-    return [x, *x.strides[:3], *x.shape[1:], padding, top, left]
+    return [x, *x.strides[:3], *x.shape[1:], outside_pixel(x, outside), top, left]
 
 
 class Windows:

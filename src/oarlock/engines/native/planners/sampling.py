@@ -1,4 +1,4 @@
-"""Pooling and resizing in one or two dimensions. The core ops supply the geometry."""
+"""Pooling, resizing and sampling in one or two dimensions. The core ops supply the geometry."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
 from oarlock.core.ops.resize import Resize
+from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import elementwise, repacked
+from oarlock.engines.native.kernels.grid_sample import grid_sample
 from oarlock.engines.native.kernels.sampling import pool, resize
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.plan.launches import Launches
@@ -109,4 +111,19 @@ class ResizePlanner(_SamplingPlanner):
         if is_planar:
             wide, sink = _planes(repacked(p, wide, (0, 3, 1, 2))), sink.each(_planes)
         resize(p, taps, wide, down, [], sink)
+        return out
+
+
+@plans(GridSample)
+class GridSamplePlanner(Planner):
+    fuses = True
+
+    @classmethod
+    def accepts(cls, op: GridSample, operands: Sequence[TensorType]) -> bool:
+        is_plain = op.mode == "linear" and op.padding != "reflection"
+        return is_plain and operands[0].rank == 4 and super().accepts(op, operands)
+
+    def plan(self, p: Launches, result: Result, x: View, grid: View) -> View:
+        out, image, sink = _images(p, result, x)
+        grid_sample(p, self.op, image, grid, sink)
         return out
