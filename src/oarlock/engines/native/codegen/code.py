@@ -17,6 +17,8 @@ from oarlock.engines.native.codegen.terms import Mask, Pointer, Term
 # Slots in `bases`. The fault words are written by a kernel that meets a bad index.
 ABSOLUTE, ARENA, SCRATCH, FAULT, FAULT_VALUE, FAULT_LIMIT, FIRST_EXTERNAL = range(7)
 
+CACHE_LINE = 16  # floats
+
 Index = Term | int
 
 
@@ -86,10 +88,11 @@ class Code:
         bounded = count.at_most(self.lanes).convert("trunc", "i32").splat()
         return Mask(self.integers(range(self.lanes), "i32") < bounded, count)
 
-    def prefetch(self, pointer: Pointer, level: int = 1) -> None:
-        self.call(
-            "llvm.prefetch.p0", "void", 0, pointer.address, "i32 0", f"i32 {4 - level}", "i32 1"
-        )
+    def prefetch(self, pointer: Pointer, floats: int = 1, level: int = 1) -> None:
+        """Any address is safe."""
+        for start in range(0, floats, CACHE_LINE):
+            hints = "i32 0", f"i32 {4 - level}", "i32 1"
+            self.call("llvm.prefetch.p0", "void", 0, (pointer + start).address, *hints)
 
     def fence(self) -> None:
         """Stops LLVM from moving loads up past here, and then spilling them."""

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import Code, Index, dot
+from oarlock.engines.native.codegen.code import CACHE_LINE, Code, Index, dot
 from oarlock.engines.native.codegen.jit import Kernel
 from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.codegen.terms import Pointer, Term
@@ -24,7 +24,6 @@ from oarlock.engines.native.runtime.arena import aligned_zeros
 
 _MOST_ROWS = 10  # each takes a general register
 
-_LINE = 16  # floats in a cache line
 _FEWEST_TILES = 3  # that can fetch the whole of the next panel between them
 _TURN = 48  # multiplies in a turn of the innermost loop, which make its own upkeep negligible
 _CACHED_BYTES = 256 << 10  # weights up to this size stay in cache from one strip to the next
@@ -210,7 +209,7 @@ class _Generator:
         self.panels, self.all_panels, self.columns, self.depth = k.sizes(4)
         self.sink = Cursor(k, spec.sink)
         self.turn_floats = spec.loops.steps * spec.tile.vectors * k.lanes
-        self.prefetches = ceil_div(self.turn_floats, _LINE * _FEWEST_TILES)
+        self.prefetches = ceil_div(self.turn_floats, CACHE_LINE * _FEWEST_TILES)
 
     def generate(self) -> None:
         k, spec = self.k, self.spec
@@ -227,7 +226,7 @@ class _Generator:
                 # While this panel is worked through, the next is fetched at an even pace.
                 tiles = (high - low) // tall + (high - rest + short - 1) // short
                 pace = (self.turn_floats // self.prefetches + tiles - 1) // tiles
-                self.pace, ahead = pace.at_most(_LINE), [(b + self.panel_stride).address]
+                self.pace, ahead = pace.at_most(CACHE_LINE), [(b + self.panel_stride).address]
                 for row in k.range(low, rest, tall, ahead):
                     self._tile(tall, a, b, ahead, sink, row, None, column)
                 for row in k.range(rest, high, short, ahead):

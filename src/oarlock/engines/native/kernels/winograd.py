@@ -122,6 +122,11 @@ def _spread(k: Code, step: int, ragged: bool) -> None:
                 def load(row: int, column: int) -> Term:
                     return (windows.place(row, column) + channel).load(mask)  # noqa: B023
 
+                # The next tile is fetched in address order, which the processor could not guess.
+                k.prefetch(tile + tile_stride + channel * side**2, side**2 * k.lanes)
+                for line in range(side - step, side):
+                    ahead = windows.place(line, side - 1) + windows.channels
+                    k.prefetch(ahead + channel * step, step * k.lanes)
                 place = tile + channel
                 for row in _on_columns(_forward, side, load):
                     for value in _forward(row):
