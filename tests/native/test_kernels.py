@@ -123,3 +123,13 @@ def test_grid_sampling_inside_and_far_outside(padding, align_corners):
     wild.flat[:8] = [np.nan, 0, np.inf, 0.5, -1e30, 1, -1, 3e38]
     samples = [noise(2, 19, 6, 7), wild], [noise(1, 19, 1, 1), noise(1, 1, 9, 2)]
     assert "grid sample" in " ".join(kernels(agree(build, *samples), samples[0]))
+
+
+def test_flushing_ends_with_the_kernel():
+    def build(g, x):
+        return [conv(g, x, 8, 8), conv(g, x, 8, 8, 3, groups=8), g.mul(x, 0.5)]
+
+    x = [np.full((1, 8, 5, 5), 2.0**-130, np.float32)]
+    halved = agree(build, x).run(x)[2]
+    assert (halved.view(np.int32) == 1 << 18).all()  # 2^-131 is 2^18 times the least number
+    assert ((x[0] / 2).view(np.int32) == 1 << 18).all()

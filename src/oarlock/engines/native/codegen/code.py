@@ -18,6 +18,7 @@ from oarlock.engines.native.codegen.terms import Mask, Pointer, Term
 ABSOLUTE, ARENA, SCRATCH, FAULT, FAULT_VALUE, FAULT_LIMIT, FIRST_EXTERNAL = range(7)
 
 CACHE_LINE = 16  # floats
+_FLUSH_RESULTS_AND_OPERANDS = 0x8040  # bits of MXCSR
 
 Index = Term | int
 
@@ -97,6 +98,19 @@ class Code:
     def fence(self) -> None:
         """Stops LLVM from moving loads up past here, and then spilling them."""
         self.emit('call void asm sideeffect "", "~{memory}"()')
+
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        """Subnormal numbers count as zero. Intel's cores take a hundred cycles to multiply one."""
+        if not self.target.is_x86:
+            yield
+            return
+        saved, changed = self.stack("i32", 1), self.stack("i32", 1)
+        self.call("llvm.x86.sse.stmxcsr", "void", 0, saved.address)
+        changed.set(saved.get() | _FLUSH_RESULTS_AND_OPERANDS)
+        self.call("llvm.x86.sse.ldmxcsr", "void", 0, changed.address)
+        yield
+        self.call("llvm.x86.sse.ldmxcsr", "void", 0, saved.address)
 
     # Arguments
 

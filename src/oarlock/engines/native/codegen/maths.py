@@ -27,12 +27,17 @@ def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     return total
 
 
-def exp(x: Term) -> Term:
-    x = x.at_least(-104).at_most(89)
+def exp(x: Term, is_decay: bool = False) -> Term:
+    """A decay has x <= 0, and may give 0 in place of a subnormal number. It takes fewer steps."""
+    x = x.at_least(-88) if is_decay else x.at_least(-104).at_most(89)
     shifted = x.fma(1 / math.log(2), _ROUNDER)
     n = shifted - _ROUNDER
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
     mantissa = _polynomial(r, (*_EXP, 1, 1))
+    if is_decay:
+        return mantissa * ((shifted.convert("bitcast", "i32") + 127) << 23).convert(
+            "bitcast", "float"
+        )
     if x.code.target.has_masks:
         name = "llvm.x86.avx512.mask.scalef.ps.512"
         return x.code.call(name, "float", x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
@@ -69,7 +74,7 @@ def tanh(x: Term) -> Term:
 
 def _erfc(size: Term, scale: float = 1) -> Term:
     t = 1 / size.fma(_ERFC_RATE, 1)
-    return t * _polynomial(t, [scale * c for c in _ERFC]) * exp(-size * size)
+    return t * _polynomial(t, [scale * c for c in _ERFC]) * exp(-size * size, is_decay=True)
 
 
 def _erf(x: Term) -> Term:

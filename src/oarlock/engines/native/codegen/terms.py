@@ -200,10 +200,9 @@ class Pointer:
         return Pointer(self.code.new("ptr", index.lanes, text), self.element)
 
     def opaque(self) -> Pointer:
-        """The same address. LLVM cannot see how it was made, so it will not make it anew in a loop."""
-        return Pointer(
-            self.code.new("ptr", 0, f'call ptr asm "", "=r,0"({self.address})'), self.element
-        )
+        """The same address, which LLVM will now keep in a register and not work out again."""
+        hidden = self.code.new("ptr", 0, f'call ptr asm "", "=r,0"({self.address})')
+        return Pointer(hidden, self.element)
 
     def get(self, lanes: int = 0) -> Term:
         loaded = Term(self.code, self.element, lanes, "").type

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,7 +73,8 @@ def slide(
 
 @Kernel
 def _slide(k: Code, how: Sliding, ragged: bool, spec: SinkSpec) -> None:
-    _Generator(k, how, ragged, spec).generate()
+    with k.flushing() if how.kind == "conv" else nullcontext():
+        _Generator(k, how, ragged, spec).generate()
 
 
 class _Generator:

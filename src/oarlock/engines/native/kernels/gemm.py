@@ -192,7 +192,8 @@ def _window_rows(a: View, sink: Sink, row_axes: int) -> tuple[View, Sink, list[i
 
 @Kernel
 def _gemm(k: Code, spec: _Spec) -> None:
-    _Generator(k, spec).generate()
+    with k.flushing():
+        _Generator(k, spec).generate()
 
 
 class _Generator:

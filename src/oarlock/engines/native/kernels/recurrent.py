@@ -72,7 +72,8 @@ def recur(
 
 @Kernel
 def _recur(k: Code, op: Layer, blocks: int, states: int, has_extra: bool) -> None:
-    _Generator(k, op, blocks, states, has_extra).generate()
+    with k.flushing():
+        _Generator(k, op, blocks, states, has_extra).generate()
 
 
 def _activation(name: str) -> Callable[[Term], Term]:

@@ -147,7 +147,7 @@ def _softmax(k: Code, log: bool, spec: SinkSpec) -> None:
         largest = _fold(row, length, Term.at_least, k.vector(-math.inf))
         total = [k.vector(0)]
         for lane, mask in k.vectors(length, carry=total):
-            power = maths.exp((row + lane).load(mask) - largest)
+            power = maths.exp((row + lane).load(mask) - largest, is_decay=True)
             total[0] += mask.bits.select(power, 0) if mask else power
             if not log:
                 out.store(lane, power, mask)
