@@ -26,6 +26,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Callable
 
 from recording.inputs import Input
@@ -43,6 +44,8 @@ class Case:
 _filling: dict[str, Case] = {}
 
 
+# A module runs only once, and an empty table would delete the archive.
+@lru_cache(maxsize=None)
 def load_table(family: str) -> dict[str, Case]:
     _filling.clear()
     __import__(f"recording.cases.{family}")
