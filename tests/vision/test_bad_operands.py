@@ -6,6 +6,7 @@ import pytest
 import oarlock
 from differential.replay import feed, model_folder, recordings
 
+BOW_TIE = np.float32([0, 0, 2, 2, 2, 0, 0, 3])
 CASES = [
     ("conv", "plain", {"x0": np.zeros((1, 4, 2, 2), "f")}, "smaller than the window"),
     ("conv", "transposed_to_tensor_size", {"x2": np.int32([9, 8])}, "size"),
@@ -21,6 +22,9 @@ CASES = [
     ("detection", "roi_align", {"x1": np.float32([[0, 0, 1e9, 1e9]] * 5)}, "past the limit"),
     ("nms", "multiclass", {"x0": np.zeros((3, 29, 4), "f")}, "do not fit the scores"),
     ("nms", "multiclass", {"x0": np.zeros((3, 30, 8), "f")}, "4 coordinates"),
+    ("nms", "multiclass_quadrilaterals", {"x0": np.zeros((3, 30, 4), "f")}, "index"),
+    ("nms", "multiclass_quadrilaterals", {"x0": np.zeros((3, 30, 16), "f")}, "8 coordinates"),
+    ("nms", "multiclass_quadrilaterals", {"x0": np.tile(BOW_TIE, (3, 30, 1))}, "sides cross"),
     ("losses", "likelihood", {"x1": np.int64([0, 0, 0, 0, 0, -1])}, "label is negative"),
     ("losses", "likelihood", {"x1": np.int64([0, 0, 0, 0, 0, 3])}, "index 3 is out of range"),
 ]

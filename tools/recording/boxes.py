@@ -21,6 +21,23 @@ def boxes(*dims, extent=20.0, largest=12.0, lod=None) -> Input:
     return replace(fractions, draw=draw)
 
 
+def polygons(*dims, corners: int, extent=8.0) -> Input:
+    """[*dims, 2 * corners]: some are concave, half wind backwards, and no sides cross."""
+    fractions = f32(*dims, corners + 1, 2, low=0, high=1)
+
+    def draw(random, index):
+        drawn = fractions.draw(random, index)
+        centre, turn, reach = drawn[..., :1, :], drawn[..., 1:, :1], drawn[..., 1:, 1:]
+        angle = (np.arange(corners)[:, None] + 0.9 * turn) * 2 * np.pi / corners
+        angle = angle * np.sign(centre[..., :1] - 0.5)
+        points = centre * extent + (1 + 5 * reach) * np.concatenate(
+            [np.cos(angle), np.sin(angle)], -1
+        )
+        return points.reshape(*points.shape[:-2], -1)
+
+    return replace(f32(*dims, 2 * corners), draw=draw)
+
+
 def distinct(*dims, lod=None) -> Input:
     """Scores between 0 and 1, no two of them equal."""
     shaped = f32(*dims, lod=lod)

@@ -41,6 +41,29 @@ def clipped(g: Builder, boxes: Value, image_shape: Value, pixel_offset: bool) ->
     return g.apply("max", g.apply("min", boxes, limit), 0)
 
 
+def sides_cross(g: Builder, polygons: Value, corners: int) -> Value:
+    """For each polygon, given as (x, y) for each corner on the last axis."""
+    pairs = [(i, j) for j in range(corners) for i in range(j - 1) if j - i < corners - 1]
+    a, b, c, d = (
+        [
+            g.gather(polygons, g.ints([(p[side] + end) % corners * 2 + xy for p in pairs]), -1)
+            for xy in (0, 1)
+        ]
+        for side in (0, 1)
+        for end in (0, 1)
+    )
+
+    def separates(start: list[Value], end: list[Value], *points: list[Value]) -> Value:
+        run, rise = map(g.sub, end, start)
+        turns = (
+            g.sub(g.mul(run, g.sub(y, start[1])), g.mul(rise, g.sub(x, start[0])))
+            for x, y in points
+        )
+        return g.apply("less", g.mul(*turns), 0)
+
+    return g.reduce("any", g.apply("and", separates(a, b, c, d), separates(c, d, a, b)), [-1])
+
+
 def rounded(g: Builder, x: Value) -> Value:
     """Halves go away from zero."""
     return g.mul(g.apply("sign", x), g.apply("floor", g.add(g.apply("abs", x), 0.5)))

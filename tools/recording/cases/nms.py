@@ -1,9 +1,11 @@
 """Non-maximum suppression."""
 
+from dataclasses import replace
+
 import numpy as np
 import paddle
 
-from recording.boxes import boxes, changed, distinct
+from recording.boxes import boxes, changed, distinct, polygons
 from recording.inputs import ROWS, f32, given
 from recording.table import case, op, raw
 
@@ -66,6 +68,21 @@ case(
     boxes((24, 5), 3, extent=8),
     changed(f32((24, 5), 3, low=0, high=1), lambda s: np.round(s * 8) / 8),
     given([14, 0, 10], [5], dtype="int32"),
+)
+
+
+def upright(corners):
+    """Whole coordinates make upright sides that coincide, and rectangles with no area."""
+    return np.round(corners)[..., [0, 1, 2, 1, 2, 3, 0, 3]]
+
+
+case("multiclass_quadrilaterals", variants, polygons((3, 1), (30, 12), corners=4), TIED)
+case("multiclass_octagons", variants, polygons(1, 20, corners=8), distinct(1, 2, 20))
+case(
+    "multiclass_upright_polygons",
+    lambda corners, scores: [nms3(corners, scores, nms_threshold=t) for t in (0.0, 0.21, 0.45)],
+    replace(f32(2, 30, 8), draw=changed(boxes(2, 30, extent=4, largest=3), upright).draw),
+    distinct(2, 2, 30),
 )
 
 

@@ -16,7 +16,7 @@ from oarlock.errors import OperandError
 _BLOCK = 128  # candidates that are compared with each other at once
 
 
-def _check_candidates(boxes: TensorType, scores: TensorType) -> None:
+def _check_candidates(boxes: TensorType, scores: TensorType, coordinates: int = 4) -> None:
     check_dtypes(boxes, scores, kinds="f")
     if (
         (boxes.rank, scores.rank) != (4, 3)
@@ -24,8 +24,8 @@ def _check_candidates(boxes: TensorType, scores: TensorType) -> None:
         or differ(boxes.shape[2], scores.shape[2])
     ):
         raise OperandError(f"the boxes {boxes} do not fit the scores {scores}")
-    if differ(boxes.shape[3], 4):
-        raise OperandError(f"only boxes of 4 coordinates are supported, got {boxes}")
+    if differ(boxes.shape[3], coordinates):
+        raise OperandError(f"expected boxes of {coordinates} coordinates, got {boxes}")
 
 
 def _touching(a: Array, b: Array) -> Array:
@@ -79,15 +79,19 @@ class Nms(Op):
     survivors: int | None = None  # for each image
     order: Literal["score", "class_then_score", "class_then_box"] = "score"
 
+    @property
+    def coordinates(self) -> int:
+        return 4
+
     def infer(self, boxes: TensorType, scores: TensorType) -> tuple[TensorType, ...]:
-        _check_candidates(boxes, scores)
+        _check_candidates(boxes, scores, self.coordinates)
         if not ((self.threshold or 0) >= 0 and self.eta >= 0):
             raise OperandError(f"threshold {self.threshold} and eta {self.eta} cannot be negative")
-        rows, picks = TensorType(boxes.dtype, (None, 6)), TensorType(INT64, (None, 3))
-        return rows, picks, TensorType(INT64, scores.shape[:1])
+        rows = TensorType(boxes.dtype, (None, 2 + self.coordinates))
+        return rows, TensorType(INT64, (None, 3)), TensorType(INT64, scores.shape[:1])
 
     def compute(self, boxes: Array, scores: Array) -> tuple[Array, Array, Array]:
-        boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+        boxes = np.broadcast_to(boxes, (*scores.shape, self.coordinates))
         chosen = [self._choose(*image) for image in zip(boxes, scores)]
         counts = np.array([len(places) for places in chosen], INT64)
         places = np.concatenate([np.empty(0, INT64), *chosen])
@@ -121,7 +125,7 @@ class Nms(Op):
         number = scores.dtype.type
         tolerated = [number(self.threshold or 0)] * classes
         room = [count if self.candidates is None else self.candidates] * classes
-        kept, kept_boxes = np.empty(0, INT64), np.empty((4, 0), boxes.dtype)
+        kept, kept_boxes = np.empty(0, INT64), np.empty((self.coordinates, 0), boxes.dtype)
         for block in _best_first(scores, places, max(4 * wanted, _BLOCK)):
             labels, members = divmod(block, count)
             corners = np.ascontiguousarray(boxes[labels, members].T)
@@ -151,9 +155,16 @@ class Nms(Op):
         """The pairs of one class that touch: positions in `a`, in `b`, and overlaps."""
         if self.threshold is None or not len(a_labels):
             return np.empty(0, INT64), np.empty(0, INT64), np.empty(0, a.dtype)
-        pairs = np.flatnonzero(_touching(a, b) & (a_labels[:, None] == b_labels))
+        near = _touching(self._bounds(a), self._bounds(b))
+        pairs = np.flatnonzero(near & (a_labels[:, None] == b_labels))
         first, second = divmod(pairs, len(b_labels))
-        return first, second, _overlap(a.take(first, 1), b.take(second, 1), self.pixel_offset)
+        return first, second, self._overlaps(a.take(first, 1), b.take(second, 1))
+
+    def _bounds(self, boxes: Array) -> Array:
+        return boxes
+
+    def _overlaps(self, a: Array, b: Array) -> Array:
+        return _overlap(a, b, self.pixel_offset)
 
 
 @dataclass(frozen=True)

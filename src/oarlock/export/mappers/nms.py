@@ -9,10 +9,12 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.control import Loop
 from oarlock.core.ops.indexing import GatherElements, GatherNd, NonZero, ScatterElements
 from oarlock.core.ops.nms import MatrixDecay, Nms
+from oarlock.core.ops.polygons import PolygonNms
 from oarlock.core.ops.reduction import ArgReduce, TopK
 from oarlock.core.ops.slicing import Pad
 from oarlock.core.types import FLOAT32, INT64, TensorType
 from oarlock.export.builder import OnnxBuilder
+from oarlock.export.polygons import polygon_overlap
 from oarlock.export.registry import maps
 
 _OUT = -math.inf  # the score of what is no candidate
@@ -54,7 +56,8 @@ def _ranked(op: Nms | MatrixDecay, g: OnnxBuilder, boxes: Value, scores: Value) 
     held = g.narrow(g.shape(boxes), 0, 0, 2)
     firsts = g.reshape(g.mul(g.arange(g.reduce("prod", held)), count), held)
     firsts = g.reshape(g.expand(firsts, g.narrow(g.shape(scores), 0, 0, 2)), [-1, 1])
-    return _Ranked(values, members, g.gather(g.reshape(boxes, [-1, 4]), g.add(firsts, members)))
+    boxes = g.reshape(boxes, [-1, op.coordinates if isinstance(op, Nms) else 4])
+    return _Ranked(values, members, g.gather(boxes, g.add(firsts, members)))
 
 
 def _ends(g: OnnxBuilder, boxes: Value) -> tuple[Value, Value]:
@@ -109,8 +112,12 @@ def _by_looping(
         passes, waiting, kept, worst, tolerated = carried
         first = g.emit(ArgReduce("max", 1, keepdims=True), g.cast(waiting, FLOAT32))
         chosen = g.apply("and", waiting, g.apply("equal", ranks, first))
-        box = g.emit(GatherElements(1), ranked.boxes, g.expand(g.unsqueeze(first, [2]), [4]))
-        overlap = _overlap(g, box, ranked.boxes, op.pixel_offset)
+        place = g.expand(g.unsqueeze(first, [2]), [op.coordinates])
+        box = g.emit(GatherElements(1), ranked.boxes, place)
+        if isinstance(op, PolygonNms):
+            overlap = polygon_overlap(g, box, ranked.boxes, op.corners)
+        else:
+            overlap = _overlap(g, box, ranked.boxes, op.pixel_offset)
         worst = g.apply("max", worst, g.where(g.apply("is_nan", overlap), math.inf, overlap))
         if op.eta < 1:
             shrunk = g.mul(tolerated, op.eta)
@@ -129,7 +136,7 @@ def _suppressed(op: Nms, g: OnnxBuilder, ranked: _Ranked) -> Value:
     if threshold is None:
         return ranked.scores
     pending = g.apply("greater", ranked.scores, _OUT)
-    if op.eta < 1 and threshold > 0.5:
+    if isinstance(op, PolygonNms) or (op.eta < 1 and threshold > 0.5):
         return _by_looping(op, threshold, g, ranked, pending)
     # The two differ on empty and inverted boxes, and on thin ones less than a pixel apart.
     # Where there are none of those, the loop makes no pass.
@@ -141,7 +148,7 @@ def _suppressed(op: Nms, g: OnnxBuilder, ranked: _Ranked) -> Value:
     return g.where(odd, looped, _by_onnx(op, threshold, g, ranked))
 
 
-@maps(Nms, since=11)
+@maps(Nms, PolygonNms, since=11)
 def nms(op: Nms, g: OnnxBuilder, boxes: Value, scores: Value) -> list[Value]:
     ranked, (images, classes, count) = (
         _ranked(op, g, boxes, scores),
@@ -163,7 +170,7 @@ def nms(op: Nms, g: OnnxBuilder, boxes: Value, scores: Value) -> list[Value]:
     label, overall = g.div(place, width), g.add(g.mul(image, g.mul(classes, width)), place)
     member = g.gather(g.flatten(ranked.members), overall)
     leading = [g.cast(label, scores.dtype), g.gather(g.flatten(ranked.scores), overall)]
-    box = g.gather(g.reshape(ranked.boxes, [-1, 4]), overall)
+    box = g.gather(g.reshape(ranked.boxes, [-1, op.coordinates]), overall)
     rows = g.concat([*(g.unsqueeze(column, [1]) for column in leading), box], 1)
     return [rows, g.concat([g.unsqueeze(x, [1]) for x in (image, label, member)], 1), counts]
 

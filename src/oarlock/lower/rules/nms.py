@@ -9,14 +9,18 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.ops.nms import MatrixDecay, Nms
+from oarlock.core.ops.polygons import PolygonNms
 from oarlock.core.types import INT32, INT64
 from oarlock.errors import ModelError
 from oarlock.lower import boxes as geometry
 from oarlock.lower.axes import positions
+from oarlock.lower.checks import require
 from oarlock.lower.layout import of_rank, padded
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 from oarlock.lower.scope import Tensor
+
+_POLYGON_COORDINATES = (8, 16, 24, 32)
 
 
 def _limit(op: PaddleOp, name: str) -> int | None:
@@ -34,6 +38,14 @@ def _counts_or_lod(
 
 def _box_index(g: Builder, picks: Value, *weights: int | Value) -> Value:
     return g.reduce("sum", g.mul(picks, g.ints(weights)), [1], keepdims=True)
+
+
+def _uncrossed(g: Builder, suppress: PolygonNms, polygons: Value, scores: Value) -> Value:
+    """Where a polygon's sides cross, Paddle's overlap is no ratio of areas."""
+    competes = g.apply("greater", scores, suppress.score_threshold)
+    crossed = g.apply("and", geometry.sides_cross(g, polygons, suppress.corners), competes)
+    message = "NMS over a polygon whose sides cross is not supported"
+    return require(g, polygons, g.apply("not", crossed), message)
 
 
 @lowers(
@@ -57,7 +69,11 @@ def multiclass_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
         "class_then_score",
     )
     if scores.rank == 3:
-        rows, picks, counts = g.emit_all(suppress, g.unsqueeze(boxes.value, [1]), scores)
+        shared, declared = g.unsqueeze(boxes.value, [1]), op.declared_dims("bboxes")
+        if declared and declared[-1] in _POLYGON_COORDINATES:
+            suppress = PolygonNms(**vars(suppress), corners=declared[-1] // 2)
+            shared = _uncrossed(g, suppress, shared, scores)
+        rows, picks, counts = g.emit_all(suppress, shared, scores)
         index = _box_index(g, picks, g.dim(scores, 2), 0, 1)
     else:  # The images' rows are packed, and each row has a box for each class.
         owns = g.unsqueeze(geometry.membership(g, *geometry.row_images(g, boxes, rois_num)), [1])
@@ -74,7 +90,7 @@ def multiclass_nms(op: PaddleOp, g: Builder) -> tuple[Tensor | Value, ...]:
     found = g.sub(1, empty)
     marked = padded(g, g.flatten(rows), {0: (0, empty)}, fill=-1)
     counts = g.add(g.narrow(counts, 0, 0, g.add(g.mul(g.shape(counts), found), empty)), empty)
-    rows = g.reshape(marked, [-1, g.add(g.mul(found, 6), empty)])
+    rows = g.reshape(marked, [-1, g.add(g.mul(found, 2 + suppress.coordinates), empty)])
     return (Tensor(rows, (geometry.offsets_from(g, counts),)),)
 
 
