@@ -5,11 +5,12 @@ import pytest
 
 from native.agreement import agree, conv, kernels, native, noise
 from oarlock.core.ops.elementwise import Elementwise
-from oarlock.core.ops.nms import Nms
+from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
 from oarlock.core.ops.reduction import ArgReduce
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
+from oarlock.core.ops.slicing import Pad
 from oarlock.errors import OperandError
 
 pytestmark = pytest.mark.usefixtures("every_vector_shape", "guard_pages")
@@ -19,7 +20,17 @@ SPECIAL = [0, -0.0, 1e-42, 1e-30, 88.5, 89, -87, -103, -200, 3e38, np.inf, -np.i
 
 @pytest.mark.parametrize(
     ("function", "floor"),
-    [("exp", 2e-45), ("log", 1e-7), ("tanh", 0), ("erf", 0), ("sigmoid", 1e-38), ("gelu", 4e-7)],
+    [
+        ("exp", 2e-45),
+        ("log", 1e-7),
+        ("tanh", 0),
+        ("erf", 0),
+        ("sigmoid", 1e-38),
+        ("gelu", 4e-7),
+        ("expm1", 0),
+        ("log1p", 0),
+        ("softplus", 2e-45),
+    ],
 )
 def test_maths_is_accurate_over_the_whole_range(function, floor):
     sizes = np.geomspace(1e-6, 80, 3000)
@@ -69,6 +80,8 @@ def test_recurrent_layers(op, blocks, extra):
         Nms(0.3, score_threshold=0.2, survivors=17, background=1),
         Nms(0.9, eta=0.8, pixel_offset=True, candidates=20, order="class_then_score"),
         Nms(0.0, survivors=0),
+        MatrixDecay(None, False, 0.1, None),
+        MatrixDecay(2.0, True, 0.0, 40),
     ],
 )
 def test_nms_with_ties_and_empty_boxes(op):
@@ -79,8 +92,9 @@ def test_nms_with_ties_and_empty_boxes(op):
         scores = (draw.integers(-2, 9, (images, count, 3)) / 8).astype(np.float32).swapaxes(1, 2)
         return [boxes.astype(np.float32), scores if by_box else scores.copy()]
 
+    tolerance = 1e-6 if getattr(op, "sigma", None) else 0  # only the Gaussian takes an exp
     samples = sample(2, 67, False), sample(1, 150, True), sample(2, 0, False)
-    agree(lambda g, *operands: g.emit_all(op, *operands), *samples, tolerance=0)
+    agree(lambda g, *operands: g.emit_all(op, *operands), *samples, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("classes", [3, 19, 70])
@@ -133,3 +147,14 @@ def test_flushing_ends_with_the_kernel():
     halved = agree(build, x).run(x)[2]
     assert (halved.view(np.int32) == 1 << 18).all()  # 2^-131 is 2^18 times the least number
     assert ((x[0] / 2).view(np.int32) == 1 << 18).all()
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge"])
+def test_padding_by_amounts_that_follow_the_size(mode):
+    def build(g, x):
+        before, after = g.sub(g.dim(x, 2), 7), g.sub(8, g.dim(x, 2))
+        amounts = g.ints([0, 0, before, 0, 1, after])
+        return g.apply("elu", g.emit(Pad(mode), x, amounts, g.constant(3, "f")), parameters=[0.5])
+
+    samples = [[noise(2, 3, length)] for length in (7, 8, 5, 12, 6, 11, 9)]
+    assert "NumPy" not in " ".join(kernels(agree(build, *samples), samples[0]))

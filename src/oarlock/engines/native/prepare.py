@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
-from oarlock.core.ops.nms import Nms
+from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.slicing import SetSlice
-from oarlock.engines.native.kernels.nms import NativeNms
+from oarlock.engines.native.kernels.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.planners.movement import SetRange
 from oarlock.engines.native.planners.node import is_elementwise, planner_of
 from oarlock.engines.native.stages import shape_arithmetic
@@ -37,6 +37,8 @@ def prepare(graph: Graph) -> None:
 def _native_form(node: Node, g: Rewriter) -> Value | None:
     if type(node.op) is Nms:
         node.op = NativeNms(**vars(node.op))
+    elif type(node.op) is MatrixDecay:
+        node.op = NativeMatrixDecay(**vars(node.op))
     elif type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
         node.op = SetRange(node.op.axes)
     if not isinstance(node.op, Conv | ConvTranspose) or len(node.inputs) < 3:

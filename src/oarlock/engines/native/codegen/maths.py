@@ -62,6 +62,17 @@ def log(x: Term) -> Term:
     return ((x > 0) & (x < math.inf)).select(result, special)
 
 
+def _expm1(x: Term) -> Term:
+    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(8, 0, -1)])
+    return (x.intrinsic("fabs") < 0.5).select(series, exp(x) - 1)
+
+
+def _log1p(x: Term) -> Term:
+    """The quotient makes up for what rounding the sum lost."""
+    whole = x + 1
+    return (whole.equals(1) | x.equals(math.inf)).select(x, log(whole) * (x / (whole - 1)))
+
+
 def sigmoid(x: Term) -> Term:
     return 1 / (exp(-x) + 1)
 
@@ -125,7 +136,11 @@ _ON_FLOATS: dict[str, Emitter] = {
     "round": lambda x: x.intrinsic("rint"),
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "exp": exp,
+    "expm1": _expm1,
     "log": log,
+    "log1p": _log1p,
+    "softplus": lambda x: x.at_least(0) + _log1p(exp(-x.intrinsic("fabs"))),
+    "elu": lambda x, alpha: (x < 0).select(_expm1(x) * alpha, x),
     "tanh": tanh,
     "erf": _erf,
     "sigmoid": sigmoid,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -171,6 +172,14 @@ class Term:
             self.element, 1, f"insertelement <1 x {self.element}> poison, {self}, i32 0"
         )
         return one.shuffle(one, [0] * (lanes or self.code.lanes))
+
+    def across_lanes(self, combine: Callable[[Term, Term], Term]) -> Term:
+        """All the lanes combined, in every lane."""
+        vector, distance = self, self.lanes
+        while distance := distance // 2:
+            partners = [lane ^ distance for lane in range(self.lanes)]
+            vector = combine(vector, vector.shuffle(vector, partners))
+        return vector
 
     def lane(self, index: int) -> Term:
         return self.code.new(self.element, 0, f"extractelement {self}, i32 {index}")

@@ -1,6 +1,6 @@
-"""The greedy sweep of non-maximum suppression, with the core op's meaning.
+"""The inner loops of greedy and of matrix non-maximum suppression, with the core ops' meaning.
 
-Its results have a size that depends on the data, so it is called from Python, not from a plan.
+Their sizes depend on the data, so they are called from Python, not from a plan.
 """
 
 from __future__ import annotations
@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oarlock.core.ops.nms import Nms
+from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import EntryPoint, Kernel
-from oarlock.engines.native.codegen.maths import maximum, minimum
+from oarlock.engines.native.codegen.maths import exp, maximum, minimum
 from oarlock.engines.native.codegen.target import Target, current_target
 from oarlock.engines.native.codegen.terms import Pointer, Term
 from oarlock.engines.native.plan.views import address_of
@@ -47,12 +47,53 @@ class NativeNms(Nms):
         return kept[: words[0]]
 
 
+@dataclass(frozen=True)
+class NativeMatrixDecay(MatrixDecay):
+    target: Target = field(default_factory=current_target)
+
+    @property
+    def name(self) -> str:
+        return "matrix_decay"
+
+    def _decay(self, corners: Array) -> Array:
+        if corners.dtype != FLOAT32:
+            return super()._decay(corners)
+        worst, decay = np.empty((2, corners.shape[1]), FLOAT32)
+        words = np.array([*map(address_of, (corners, worst, decay)), len(decay)], INT64)
+        kernel = _decay(self.target, self.sigma, self.pixel_offset)
+        EntryPoint(kernel)(address_of(words), None, None, 0)
+        return np.asarray(decay)
+
+
+def _array(k: Code, element: str = "float") -> Pointer:
+    return Pointer(k.integer().convert("inttoptr", "ptr"), element)
+
+
+@Kernel
+def _decay(k: Code, sigma: float | None, pixel_offset: bool) -> None:
+    corners, worst, decay, count = _array(k), _array(k), _array(k), k.integer()
+    sides = [corners + count * side for side in range(4)]
+    for place in k.range(0, count):
+        box = [(side + place).get().splat() for side in sides]
+        state = [k.vector(0), k.vector(1)]
+        # Masked lanes hold a box too, but are given no overlap, and so a factor of 1.
+        for lane, mask in k.vectors(place, carry=state):
+            overlap = _overlap([(side + lane).load(mask) for side in sides], box, pixel_offset)
+            overlap = mask.bits.select(overlap, 0) if mask else overlap
+            theirs = (worst + lane).load(mask)
+            if sigma is None:
+                factor = (1 - overlap) / (1 - theirs)
+            else:
+                factor = exp((theirs * theirs - overlap * overlap) * sigma)
+            state[:] = state[0].at_least(overlap), state[1].at_most(factor)
+        (worst + place).set(state[0].across_lanes(Term.at_least).lane(0))
+        (decay + place).set(state[1].across_lanes(Term.at_most).lane(0))
+
+
 @Kernel
 def _sweep(k: Code, pixel_offset: bool) -> None:
-    scores, boxes, limits, heap, kept, earlier, rooms, newest = (
-        Pointer(k.integer().convert("inttoptr", "ptr"), element)
-        for element in ("float",) * 3 + ("i64",) * 5
-    )
+    scores, boxes, limits = (_array(k) for _ in range(3))
+    heap, kept, earlier, rooms, newest = (_array(k, "i64") for _ in range(5))
     strides, (by_box, classes, count, background, wanted) = k.sizes(3), k.sizes(5)
 
     def corners(place: Term) -> list[Term]:

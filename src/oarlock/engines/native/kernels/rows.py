@@ -93,17 +93,6 @@ def _rows(
             yield start + row * strides[-1], length, rows.at([row], spec.rank - 1)
 
 
-def _across_lanes(vector: Term, combine: Combine) -> Term:
-    """All the lanes combined, in every lane."""
-    distance = vector.lanes // 2
-    while distance:
-        vector = combine(
-            vector, vector.shuffle(vector, [i ^ distance for i in range(vector.lanes)])
-        )
-        distance //= 2
-    return vector
-
-
 def _fold(
     row: Pointer,
     length: Term,
@@ -115,7 +104,7 @@ def _fold(
     for lane, mask in k.vectors(length, carry=total):
         value = prepare((row + lane).load(mask), lane)
         total[0] = combine(total[0], mask.bits.select(value, neutral) if mask else value)
-    return _across_lanes(total[0], combine)
+    return total[0].across_lanes(combine)
 
 
 def _sum(row: Pointer, length: Term, prepare: Callable[[Term], Term] = lambda value: value) -> Term:
@@ -151,7 +140,7 @@ def _softmax(k: Code, log: bool, spec: SinkSpec) -> None:
             total[0] += mask.bits.select(power, 0) if mask else power
             if not log:
                 out.store(lane, power, mask)
-        summed = _across_lanes(total[0], Term.__add__)
+        summed = total[0].across_lanes(Term.__add__)
         factor = maths.log(summed) if log else 1 / summed
         for lane, mask in k.vectors(length):
             if log:

@@ -23,6 +23,7 @@ from oarlock.engines.native.kernels.assign import assign
 from oarlock.engines.native.kernels.elementwise import copy, packed, repacked
 from oarlock.engines.native.kernels.gather import gather
 from oarlock.engines.native.plan.launches import Launches
+from oarlock.engines.native.plan.sizes import larger
 from oarlock.engines.native.plan.views import Sizes, View, matching_axes
 from oarlock.engines.native.planners.base import Planner, Result, contents, plans
 
@@ -145,14 +146,21 @@ class ConcatPlanner(_MovementPlanner):
 class PadPlanner(_MovementPlanner):
     @classmethod
     def accepts(cls, op: Pad, operands: Sequence[TensorType]) -> bool:
-        amounts = operands[1].constant
-        only_grows = amounts is not None and bool((amounts >= 0).all())
-        return only_grows and op.mode != "wrap" and super().accepts(op, operands)
+        return op.mode != "wrap" and super().accepts(op, operands)
 
     def plan(self, p: Launches, result: Result, x: View, pads: View, fill: View) -> View:
-        out, fill = result.allocate(x.layout()), View.of(contents(fill).astype(x.dtype))
-        befores = contents(pads).ravel().tolist()[: len(x.shape)]
-        done = out
+        amounts, rank = contents(pads).ravel().tolist(), len(x.shape)
+        if all(amount >= 0 for amount in amounts):
+            return self._grow(p, x, amounts[:rank], fill, result.allocate(x.layout()))
+        added = [larger(amount, 0) for amount in amounts]
+        shape = tuple(map(sum, zip(x.shape, added, added[rank:])))
+        out = self._grow(p, x, added[:rank], fill, p.allocate(shape, x.layout(), x.dtype))
+        for axis, size in enumerate(result.shape):
+            out = out.narrowed(axis, added[axis] - amounts[axis], size)
+        return out
+
+    def _grow(self, p: Launches, x: View, befores: Sequence[int], fill: View, out: View) -> View:
+        done, fill = out, View.of(contents(fill).astype(x.dtype))
         for axis, before in enumerate(befores):
             done = done.narrowed(axis, before, x.shape[axis])
         copy(p, x, done)
