@@ -14,6 +14,7 @@ from oarlock.engines.native.codegen.target import current_target
 from oarlock.engines.native.plan import steps
 from oarlock.engines.native.plan.replay import Replay
 from oarlock.engines.native.plan.sizes import Trace, larger, smaller
+from oarlock.engines.native.planners import matmul
 from oarlock.errors import LimitError, OperandError
 
 LAYERS = {
@@ -133,3 +134,17 @@ def test_a_replay_that_would_overflow_fails():
     trace = Trace([3])
     assert (trace.inputs[0] * trace.inputs[0]).value == 9
     assert Replay(trace, current_target())([2**40]) is None
+
+
+def test_a_shared_weight_is_packed_once(monkeypatch):
+    packed, pack = [], matmul.pack
+    monkeypatch.setattr(matmul, "pack", lambda *given: packed.append(1) or pack(*given))
+
+    def build(g, x):
+        shared, other = (g.constant(noise(9, 9, seed=seed)) for seed in (1, 2))
+        for weight in (shared, shared, other, shared):
+            x = g.apply("tanh", g.matmul(x, weight))
+        return x
+
+    agree(build, [noise(5, 9)])
+    assert len(packed) == 2

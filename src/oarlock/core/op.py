@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from oarlock.core.frozen import Frozen
 from oarlock.core.types import TensorType
 
 # Runs a region on its inputs and returns its outputs.
 RegionRunner = Callable[[Sequence[Any]], Sequence[Any]]
 
 
-class Op:
-    """A core op with its attributes. Subclasses are frozen dataclasses, so equal ops are equal.
+class Op(Frozen):
+    """A core op with its attributes. Subclasses are marked `@frozen`, so equal ops are equal.
 
     Optional operands come last. Both methods return a tuple when there are several outputs.
     """

@@ -11,6 +11,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Graph, Value
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError, UnsupportedError
@@ -35,7 +36,8 @@ def load(path: Source, params: Source | None = None) -> Model:
     `params` is the weights' file, folder or bytes, where they are not beside the program.
     """
     try:
-        return Model(read_model(path, params))
+        with collector_paused():
+            return Model(read_model(path, params))
     except MemoryError as error:
         raise out_of_memory("the model", error) from None
 
@@ -81,7 +83,7 @@ class Model:
             if engine != "onnxruntime":
                 raise InputError(f"providers are for the onnxruntime engine, not for {engine!r}")
             providers = [providers] if isinstance(providers, str) else list(providers)
-        with self._reading_weights("the compiled model"):
+        with self._reading_weights("the compiled model"), collector_paused():
             lowered = self._own_lowering()
             compiled = create_engine(engine, lowered.graph, Options(threads, providers))
         settings = {"engine": engine, "threads": threads, "providers": providers}

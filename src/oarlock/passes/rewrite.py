@@ -27,6 +27,7 @@ class Rewriter(Builder):
         self._rule = rule
         self._uses = count_uses(graph)
         self._replaced: dict[Value, Value] = {}
+        self.has_changed = False
 
     def sole_producer(self, value: Value) -> Node | None:
         """The node behind `value`, if nothing else uses that value."""
@@ -42,6 +43,7 @@ class Rewriter(Builder):
             result = self._rule(node, self)
             for added in graph.nodes[before:]:
                 self._uses.update(added.reads())
+            self.has_changed |= result is not None or len(graph.nodes) > before
             if result is None:
                 graph.nodes.append(node)
             else:
@@ -70,5 +72,7 @@ Rule = Callable[[Node, Rewriter], Value | Sequence[Value] | None]
 
 
 def rewrite(graph: Graph, rule: Rule) -> None:
-    Rewriter(graph, rule).visit(graph)
-    prune(graph)
+    rewriter = Rewriter(graph, rule)
+    rewriter.visit(graph)
+    if rewriter.has_changed:
+        prune(graph)

@@ -6,11 +6,11 @@ pyramids convolve a concat of enlarged and full-size parts: each part gets its s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.graph import Graph, Node, Value, constant
 from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
@@ -24,7 +24,7 @@ _POINTWISE = Conv((1, 1), ((0, 0), (0, 0)), (1, 1))
 _CHANNELS_FOR_A_PART = 16  # enlarged channels that pay for one more pass over the result
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpectSize(Op):
     """(x, other) → x. It keeps a concat's check on sizes, where a sum would broadcast."""
 

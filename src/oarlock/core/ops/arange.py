@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from oarlock import limits
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType, check_dtypes
 from oarlock.errors import OperandError
@@ -25,7 +25,7 @@ def _count(start: Array, end: Array, step: Array) -> int:
     return max(0, math.ceil(steps))
 
 
-@dataclass(frozen=True)
+@frozen
 class Range(Op):
     """(start, end, step), all 0-D. Floats accumulate by repeated addition."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op, RegionOp, RegionRunner
 from oarlock.core.types import Array, TensorType, check_dtypes, show
 from oarlock.errors import OperandError
@@ -17,7 +17,7 @@ def truth(condition: Array) -> bool:
     return bool(condition.item())
 
 
-@dataclass(frozen=True)
+@frozen
 class If(RegionOp):
     """(condition) with the regions then and else, which take no inputs."""
 
@@ -25,7 +25,7 @@ class If(RegionOp):
         return regions[0 if truth(operands[0]) else 1](())
 
 
-@dataclass(frozen=True)
+@frozen
 class Loop(RegionOp):
     """(condition, *carried) → final carried. The body maps carried to (condition, *carried)."""
 
@@ -35,7 +35,7 @@ class Loop(RegionOp):
         return operands[1:]
 
 
-@dataclass(frozen=True)
+@frozen
 class Require(Op):
     """(x, holds) → x, or an error with `message` unless every element of `holds` is true."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, Dim, TensorType, check_dtypes, differ, product, show
 from oarlock.errors import OperandError
@@ -61,7 +61,7 @@ def _add_bias(y: Array, bias: Sequence[Array]) -> Array:
     return y + bias[0].reshape(-1, *(1,) * (y.ndim - 2)) if bias else y
 
 
-@dataclass(frozen=True)
+@frozen
 class Conv(Op):
     """(x, weight [out, in / groups, *window], bias [out]?). `pads` of None is SAME padding."""
 
@@ -112,7 +112,7 @@ class Conv(Op):
         return 2 * (result.size or 0) * (product(operands[1].shape[1:]) or 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvTranspose(Op):
     """(x, weight [in, out / groups, *window], bias [out]?).
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import BOOL, Array, DType, Shape, TensorType, broadcast, check_dtypes
 from oarlock.errors import OperandError
@@ -132,7 +132,7 @@ def _broadcast_dims(operands: tuple[TensorType, ...]) -> Shape | None:
     return broadcast(*shapes) if len(shapes) == len(operands) else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Elementwise(Op):
     """One of `FUNCTIONS`, on operands of one dtype."""
 
@@ -157,7 +157,7 @@ class Elementwise(Op):
         return result if function.gives_bool else np.asarray(result, dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Where(Op):
     def infer(self, condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
         check_dtypes(condition, kinds="b")
@@ -167,7 +167,7 @@ class Where(Op):
         return np.where(condition, x, y)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cast(Op):
     """Floats truncate toward zero; complex numbers give their real part."""
 

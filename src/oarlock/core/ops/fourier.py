@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import FLOAT32, FLOAT64, Array, DType, TensorType, check_axis, differ
 from oarlock.errors import OperandError
@@ -14,7 +13,7 @@ _COMPLEX: dict[DType, DType] = {FLOAT32: np.dtype("complex64"), FLOAT64: np.dtyp
 _REAL = {whole: part for part, whole in _COMPLEX.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class AsComplex(Op):
     def infer(self, pairs: TensorType) -> TensorType:
         if pairs.dtype not in _COMPLEX or not pairs.rank or differ(pairs.shape[-1], 2):
@@ -25,7 +24,7 @@ class AsComplex(Op):
         return np.array(pairs, order="C").view(_COMPLEX[pairs.dtype])[..., 0]
 
 
-@dataclass(frozen=True)
+@frozen
 class AsReal(Op):
     def infer(self, z: TensorType) -> TensorType:
         if z.dtype not in _REAL:
@@ -36,7 +35,7 @@ class AsReal(Op):
         return np.stack([z.real, z.imag], -1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Dft(Op):
     """(pairs) → their transform along `axis`, counted from the front. Neither direction scales."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType
 from oarlock.errors import OperandError
@@ -20,7 +20,7 @@ class Step(NamedTuple):
     operands: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Fused(Op):
     """Gives its last step's result. Every step but the first is elementwise."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
     INT64,
@@ -69,7 +69,7 @@ def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     return tuple(index)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gather(Op):
     """(x, indices), as `numpy.take`. Without `wraps`, a negative index is an error."""
 
@@ -86,7 +86,7 @@ class Gather(Op):
         return x.take(check_indices(indices, x.shape[self.axis], self.wraps), self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherNd(Op):
     """(x, indices). The last axis of `indices`, of known size, holds x's leading coordinates."""
 
@@ -97,7 +97,7 @@ class GatherNd(Op):
         return x[_tuple_index(x, indices)]
 
 
-@dataclass(frozen=True)
+@frozen
 class ScatterNd(Op):
     """(x, indices, updates), the reverse of GatherNd. In "set", the last write to a place wins."""
 
@@ -113,7 +113,7 @@ class ScatterNd(Op):
         return _scatter(x, _tuple_index(x, indices), updates, self.combine)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherElements(Op):
     """(x, indices) of one rank → for each index, x's element there along `axis`."""
 
@@ -127,7 +127,7 @@ class GatherElements(Op):
         return x[_element_index(x, indices, self.axis)]
 
 
-@dataclass(frozen=True)
+@frozen
 class ScatterElements(Op):
     """(x, indices, updates), the reverse of GatherElements."""
 
@@ -144,7 +144,7 @@ class ScatterElements(Op):
         return _scatter(x, _element_index(x, indices, self.axis), updates, self.combine)
 
 
-@dataclass(frozen=True)
+@frozen
 class NonZero(Op):
     """(x) → [count, rank]: the coordinates of its non-zero elements, in row-major order."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import FLOAT32, FLOAT64, Array, Dim, TensorType, differ
 from oarlock.errors import OperandError
@@ -32,7 +32,7 @@ def _lapack(function: Callable[..., Any], *arguments: Any) -> Any:
         raise OperandError(str(error).lower()) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class Inverse(Op):
     def infer(self, x: TensorType) -> TensorType:
         return _each(x, *_sides(x, square=True)[:2])
@@ -41,7 +41,7 @@ class Inverse(Op):
         return _lapack(np.linalg.inv, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class LogDeterminant(Op):
     """(x) → the determinant's sign, and the logarithm of its magnitude."""
 
@@ -53,7 +53,7 @@ class LogDeterminant(Op):
         return _lapack(np.linalg.slogdet, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cholesky(Op):
     """(x) → the lower factor of the matrix that has x's lower triangle."""
 
@@ -64,7 +64,7 @@ class Cholesky(Op):
         return _lapack(np.linalg.cholesky, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Eigh(Op):
     """(x) → ascending eigenvalues and eigenvectors of the matrix that has x's lower triangle."""
 
@@ -76,7 +76,7 @@ class Eigh(Op):
         return _lapack(np.linalg.eigh, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Svd(Op):
     complete: bool
 
@@ -89,7 +89,7 @@ class Svd(Op):
         return _lapack(np.linalg.svd, x, self.complete)
 
 
-@dataclass(frozen=True)
+@frozen
 class Qr(Op):
     complete: bool
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from oarlock import limits
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
     INT64,
@@ -42,7 +41,7 @@ def _written(items: TensorList, index: int) -> Array:
     return item
 
 
-@dataclass(frozen=True)
+@frozen
 class EmptyList(Op):
     """() → a list with no members yet, for tensors of this dtype and these dims."""
 
@@ -56,7 +55,7 @@ class EmptyList(Op):
         return ()
 
 
-@dataclass(frozen=True)
+@frozen
 class ListLength(Op):
     """(list) → its length, as a 0-D int64."""
 
@@ -68,7 +67,7 @@ class ListLength(Op):
         return np.array(len(items), INT64)
 
 
-@dataclass(frozen=True)
+@frozen
 class ListGet(Op):
     """(list, 0-D index) → that member."""
 
@@ -80,7 +79,7 @@ class ListGet(Op):
         return _written(items, int(index))
 
 
-@dataclass(frozen=True)
+@frozen
 class ListSet(Op):
     """(list, x[, 0-D index]) → the list with x there, grown as far as needed; or x at its end."""
 
@@ -101,7 +100,7 @@ class ListSet(Op):
         return (*items[:place], *[None] * (place - len(items)), x, *items[place + 1 :])
 
 
-@dataclass(frozen=True)
+@frozen
 class ListJoin(Op):
     """(list) → its members joined along `axis`, which with `stack` is a new one."""
 

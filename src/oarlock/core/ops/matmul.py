@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType, broadcast, check_dtypes, differ
 from oarlock.errors import OperandError
 
 
-@dataclass(frozen=True)
+@frozen
 class MatMul(Op):
     """(a, b), both of rank 2 or more; leading axes broadcast."""
 

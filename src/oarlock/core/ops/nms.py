@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from oarlock import limits
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import INT64, Array, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
@@ -59,7 +59,7 @@ def _best_first(scores: Array, places: Array, wanted: int) -> Iterator[Array]:
         places, wanted = places[values < cut], wanted * 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Nms(Op):
     """(boxes [images or 1, classes or 1, n, 4], scores [images, classes, n]) → three results.
 
@@ -167,7 +167,7 @@ class Nms(Op):
         return _overlap(a, b, self.pixel_offset)
 
 
-@dataclass(frozen=True)
+@frozen
 class MatrixDecay(Op):
     """(boxes, scores), as for `Nms` → the scores, lowered by overlap with better boxes.
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.ops.nms import Nms
 from oarlock.core.types import Array
 
 NEGLIGIBLE = 1e-9  # an overlap that is only rounding error
 
 
-@dataclass(frozen=True)
+@frozen
 class PolygonNms(Nms):
     """`Nms` where a box is (x, y) for each corner in turn. `pixel_offset` has no effect.
 

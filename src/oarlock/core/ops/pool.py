@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.ops.conv import Pads, same_padding
 from oarlock.core.types import Array, TensorType, check_dtypes
@@ -21,7 +21,7 @@ class Windows(NamedTuple):
     divisors: Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Pooling(Op):
     """Engines take their windows from `windows`, so that the geometry is stated once."""
 
@@ -49,7 +49,7 @@ class Pooling(Op):
         return x
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool(Pooling):
     """`pads` of None is SAME padding. With `exclusive`, averages leave the padding uncounted."""
 
@@ -94,7 +94,7 @@ class Pool(Pooling):
         return TensorType(check_dtypes(x, kinds="f"), (*x.shape[:2], *space))
 
 
-@dataclass(frozen=True)
+@frozen
 class AdaptivePool(Pooling):
     """Pools to `sizes`, whatever the input's size."""
 

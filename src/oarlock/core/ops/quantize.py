@@ -6,11 +6,11 @@ two are kept apart so that the arithmetic, and with it each rounding, is the sam
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, DType, TensorType, check_axis, check_dtypes, differ
 from oarlock.errors import OperandError
@@ -34,7 +34,7 @@ def aligned(bound: Array, rank: int, axis: int | None) -> Array:
     return bound if axis is None else bound.reshape(-1, *[1] * (rank - 1 - axis))
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantize(Op):
     """round(x * (levels * (1 / bound))), held within `low` and `high`. NaN gives 0."""
 
@@ -72,7 +72,7 @@ class Quantize(Op):
         return np.asarray(np.nextafter(dtype.type(0.5), dtype.type(0)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Dequantize(Op):
     """q * bound / levels, in the bound's dtype."""
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.ops.shape import Expand
 from oarlock.core.types import Array, DType, TensorType
 
 
-@dataclass(frozen=True)
+@frozen
 class Random(Op):
     """(shape) → float32 or float64 draws, uniform in [0, 1) or standard normal.
 

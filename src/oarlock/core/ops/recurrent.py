@@ -8,11 +8,11 @@ sequence is walked from its end, and every result stays in the row that it belon
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.ops.segments import count_sequences, schedule
 from oarlock.core.types import Array, Shape, TensorType, check_dtypes, differ, show
@@ -68,7 +68,7 @@ class _Layer(Op):
         return 2 * (operands[0].shape[0] or 0) * (operands[2].size or 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class SimpleRnn(_Layer):
     """(gates, offsets, weights, h0) → (hidden, last hidden), by h = activation(gates + h·W)."""
 
@@ -85,7 +85,7 @@ class SimpleRnn(_Layer):
         return _unroll(lambda x, h: [activate(x + h @ weights)], gates, offsets, self.reverse, h0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gru(_Layer):
     """(gates, offsets, weights, h0[, bias]) → (hidden, last hidden).
 
@@ -130,7 +130,7 @@ class Gru(_Layer):
         return _unroll(cell, gates, offsets, self.reverse, h0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lstm(_Layer):
     """(gates, offsets, weights, h0, c0[, peepholes]) → (hidden, cell, last hidden, last cell).
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
     INT64,
@@ -36,7 +36,7 @@ def _check_filled(x: TensorType, axes: tuple[int, ...]) -> None:
         raise OperandError(f"{x} has no elements to choose from on axes {list(axes)}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduce(Op):
     """No `axes` means that nothing is reduced."""
 
@@ -66,7 +66,7 @@ class Reduce(Op):
         return np.asarray(total).astype(x.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgReduce(Op):
     """The int64 index of the first largest or smallest element."""
 
@@ -89,7 +89,7 @@ class ArgReduce(Op):
         return np.asarray(find(x, self.axis, keepdims=self.keepdims), INT64)
 
 
-@dataclass(frozen=True)
+@frozen
 class TopK(Op):
     """(x, k) → (values, int64 indices), best first. Ties keep their order; NaN is largest."""
 
@@ -116,7 +116,7 @@ class TopK(Op):
         return np.take_along_axis(x, indices, self.axis), indices
 
 
-@dataclass(frozen=True)
+@frozen
 class CumSum(Op):
     axis: int
 
@@ -128,7 +128,7 @@ class CumSum(Op):
         return np.cumsum(x, self.axis, x.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Softmax(Op):
     axis: int
     log: bool = False
@@ -144,7 +144,7 @@ class Softmax(Op):
         return shifted - np.log(total) if self.log else powers / total
 
 
-@dataclass(frozen=True)
+@frozen
 class LayerNorm(Op):
     """(x) → zero mean and unit variance over `axis` and all later axes. Scale and bias follow."""
 

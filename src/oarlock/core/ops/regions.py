@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from oarlock import limits
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.ops.indexing import check_indices
 from oarlock.core.types import INT64, Array, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
 
 
-@dataclass(frozen=True)
+@frozen
 class RoiPooling(Op):
     """(x [images, channels, h, w], boxes [n, 4], each box's image [n]) → [n, channels, *sizes]."""
 
@@ -40,7 +39,7 @@ class RoiPooling(Op):
         return np.asarray(scaled)
 
 
-@dataclass(frozen=True)
+@frozen
 class RoiAlign(RoiPooling):
     """Each bin is the mean of `samples`² bilinear samples; with 0, of about one for each pixel.
 
@@ -87,7 +86,7 @@ class RoiAlign(RoiPooling):
         return weights, used.argmax(1), size - used[:, ::-1].argmax(1)
 
 
-@dataclass(frozen=True)
+@frozen
 class RoiMaxPool(RoiPooling):
     """Boxes are rounded to whole pixels, ends included. A bin outside the map gives 0."""
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import FLOAT32, Array, Dim, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
@@ -21,7 +21,7 @@ def _scaled(size: int, scale: np.floating[Any]) -> int:
     return int(scale.dtype.type(int(size)) * scale)
 
 
-@dataclass(frozen=True)
+@frozen
 class Resize(Op):
     """(x, target), where `target` holds integer sizes or scales, one per spatial axis.
 

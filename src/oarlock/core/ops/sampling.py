@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
 
 
-@dataclass(frozen=True)
+@frozen
 class GridSample(Op):
     """(x [n, channels, *space], grid [n, *places, axes]) → [n, channels, *places].
 

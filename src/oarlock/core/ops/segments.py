@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from oarlock import limits
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import INT64, Array, Dim, TensorType, check_dtypes
 from oarlock.errors import OperandError
@@ -47,7 +47,7 @@ def schedule(offsets: Array, reverse: bool = False) -> Schedule:
     return Schedule(order, rows, list(map(slice, (ends - going).tolist(), ends.tolist())))
 
 
-@dataclass(frozen=True)
+@frozen
 class SegmentIds(Op):
     """(offsets) → for each row, the number of its sequence."""
 
@@ -63,7 +63,7 @@ class SegmentIds(Op):
         return np.repeat(np.arange(len(offsets) - 1, dtype=INT64), np.diff(offsets))
 
 
-@dataclass(frozen=True)
+@frozen
 class SegmentReduce(Op):
     """(x, offsets) → one row for each sequence. An empty sequence gives zeros."""
 

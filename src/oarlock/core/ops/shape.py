@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
     INT64,
@@ -31,7 +30,7 @@ def _sizes(operand: TensorType, least: int = 0) -> Shape | None:
     return sizes
 
 
-@dataclass(frozen=True)
+@frozen
 class ShapeOf(Op):
     """(x) → its dims, as int64."""
 
@@ -47,7 +46,7 @@ class ShapeOf(Op):
         return np.array(x.shape, INT64)
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpectRank(Op):
     """(x) → x, which has this rank or stops the run."""
 
@@ -64,7 +63,7 @@ class ExpectRank(Op):
         return x
 
 
-@dataclass(frozen=True)
+@frozen
 class Reshape(Op):
     """(x, shape). One size may be -1. With `zero_copies`, 0 stands for x's size on that axis."""
 
@@ -107,7 +106,7 @@ class Reshape(Op):
         return tuple(sizes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Squeeze(Op):
     """Drops `axes`, which must have size 1; with None, every axis that has size 1 in this run."""
 
@@ -128,7 +127,7 @@ class Squeeze(Op):
         return x.squeeze(self.axes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unsqueeze(Op):
     """Adds axes of size 1; `axes` count in the result."""
 
@@ -149,7 +148,7 @@ class Unsqueeze(Op):
         return np.expand_dims(x, self.axes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Transpose(Op):
     perm: tuple[int, ...]
 
@@ -162,7 +161,7 @@ class Transpose(Op):
         return x.transpose(self.perm)
 
 
-@dataclass(frozen=True)
+@frozen
 class Expand(Op):
     """(x, shape) → x broadcast against a tensor of that shape."""
 
@@ -176,7 +175,7 @@ class Expand(Op):
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.ravel().tolist())))
 
 
-@dataclass(frozen=True)
+@frozen
 class Tile(Op):
     """(x, repeats), with one count for each axis."""
 

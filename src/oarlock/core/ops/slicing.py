@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
     Array,
@@ -53,7 +53,7 @@ def slice_index(rank: int, axes: tuple[int, ...], *bounds: Array) -> tuple[Any, 
     return (*index, ...)
 
 
-@dataclass(frozen=True)
+@frozen
 class Slice(Op):
     """(x, starts, ends, steps), one of each for each of `axes`. Bounds clamp as Python's do."""
 
@@ -67,7 +67,7 @@ class Slice(Op):
         return np.asarray(x[slice_index(x.ndim, self.axes, *bounds)])
 
 
-@dataclass(frozen=True)
+@frozen
 class SetSlice(Op):
     """(x, update, starts, ends, steps) → x with `update` broadcast into that slice."""
 
@@ -85,7 +85,7 @@ class SetSlice(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class Concat(Op):
     axis: int
     moves_data = True
@@ -110,7 +110,7 @@ class Concat(Op):
         return np.concatenate(parts, self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pad(Op):
     """(x, pads, fill). `pads` holds every axis's amount before, then every axis's amount after.
 

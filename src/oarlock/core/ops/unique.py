@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import INT64, Array, TensorType, check_axis, check_dtypes
 
 
-@dataclass(frozen=True)
+@frozen
 class Unique(Op):
     """(x) → where each distinct row first occurs, which of them each row is, and their counts.
 

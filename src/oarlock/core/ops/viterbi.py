@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.ops.segments import count_sequences, schedule
 from oarlock.core.types import INT64, Array, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
 
 
-@dataclass(frozen=True)
+@frozen
 class Viterbi(Op):
     """(emissions [rows, K], offsets, transitions [from K, to K], start [K], stop [K]).
 

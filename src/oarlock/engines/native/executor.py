@@ -12,6 +12,7 @@ from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
 from oarlock.core.ops.control import If, Loop
 from oarlock.engines.native.codegen.target import Target
+from oarlock.engines.native.planners.node import Anchors
 from oarlock.engines.native.runtime.runner import Call, SegmentRunner
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.native.stages import shape_arithmetic, split
@@ -31,6 +32,7 @@ class Compiler:
 
     def __init__(self, graph: Graph, target: Target, threads: int) -> None:
         self.target, self.threads = target, threads
+        self.anchors = Anchors(graph, target)
         self.planned = shape_arithmetic(graph)
         self.varying: set[Value] = set()
         self.final = set(graph.outputs)  # results that the caller may get, so they are row-major
@@ -78,7 +80,7 @@ class Executor:
 def _native(nodes: list[Node], needed: set[Value], compiler: Compiler) -> tuple[Any, ...]:
     outputs = [value for node in nodes for value in node.outputs if value in needed]
     segment = Segment(
-        nodes, compiler.planned, outputs, compiler.final, compiler.target, compiler.threads
+        nodes, compiler.planned, outputs, compiler.final, compiler.anchors, compiler.threads
     )
     runner = SegmentRunner(segment, compiler.target)
     return lambda operands, held, call: runner.run(operands, call), segment.inputs, outputs

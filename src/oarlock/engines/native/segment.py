@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import Array, DType, TensorType
 from oarlock.engines.native.codegen.code import ARENA, FIRST_EXTERNAL
-from oarlock.engines.native.codegen.target import Target
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.plan.held import Held, held_array, held_view, pinned, work_out
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.plan import Fresh, Template
 from oarlock.engines.native.plan.views import Buffer, Sizes, View, inverse
-from oarlock.engines.native.planners.node import NodePlanner
+from oarlock.engines.native.planners.node import Anchors, NodePlanner
 from oarlock.engines.native.stages import known_operands
 from oarlock.errors import NAMED_ERRORS, error_at
 
@@ -44,11 +44,11 @@ class Segment:
         planned: set[Node],
         outputs: list[Value],
         final: set[Value],
-        target: Target,
+        anchors: Anchors,
         threads: int,
     ) -> None:
         self.nodes, self.outputs = nodes, outputs
-        self._final, self._target, self._threads = final, target, threads
+        self._final, self._target, self._threads = final, anchors.target, threads
         self._planners: list[NodePlanner | None] = []
         self._constants: dict[Value, Held] = {}
         self.known: set[Value] = set()
@@ -60,7 +60,7 @@ class Segment:
                 self._for_planners[node] = {v for v, n in read.items() if node.inputs.count(v) == n}
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
-            self._planners.append(None if node in planned else NodePlanner(node, target))
+            self._planners.append(None if node in planned else NodePlanner(node, anchors))
             self._keep_constants(node, self._planners[-1])
         self._makers = own = {v: index for index, node in enumerate(nodes) for v in node.outputs}
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
@@ -78,6 +78,7 @@ class Segment:
             elif value not in self._constants:
                 self._constants[value] = held_array(np.require(value.constant, requirements="O"))
 
+    @collector_paused()
     def template(self, arrays: Sequence[Array], sizes: Sequence[int], describe: bool) -> Template:
         """`sizes`, perhaps traced, are the shape and strides of each array that is not known."""
         p = Launches(self._target, self._threads)

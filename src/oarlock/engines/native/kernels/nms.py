@@ -5,8 +5,6 @@ Their sizes depend on the data, so they are called from Python, not from a plan.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from oarlock.core.ops.nms import MatrixDecay, Nms
@@ -14,17 +12,14 @@ from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.jit import EntryPoint, Kernel
 from oarlock.engines.native.codegen.maths import exp, maximum, minimum
-from oarlock.engines.native.codegen.target import Target, current_target
+from oarlock.engines.native.codegen.target import current_target
 from oarlock.engines.native.codegen.terms import Pointer, Term
 from oarlock.engines.native.plan.views import address_of
 
 _PLACES = 0xFFFFFFFF  # a key's low half is its place, inverted, so that ties go to the first
 
 
-@dataclass(frozen=True)
 class NativeNms(Nms):
-    target: Target = field(default_factory=current_target)
-
     @property
     def name(self) -> str:
         return "nms"
@@ -43,14 +38,11 @@ class NativeNms(Nms):
         arrays = stored, boxes, limits, heap, kept, earlier, rooms, newest
         sizes = (*(s // 4 for s in boxes.strides), by_box, classes, count, self.background, wanted)
         words = np.array([*map(address_of, arrays), *sizes], INT64)
-        EntryPoint(_sweep(self.target, self.pixel_offset))(address_of(words), None, None, 0)
+        EntryPoint(_sweep(current_target(), self.pixel_offset))(address_of(words), None, None, 0)
         return kept[: words[0]]
 
 
-@dataclass(frozen=True)
 class NativeMatrixDecay(MatrixDecay):
-    target: Target = field(default_factory=current_target)
-
     @property
     def name(self) -> str:
         return "matrix_decay"
@@ -60,7 +52,7 @@ class NativeMatrixDecay(MatrixDecay):
             return super()._decay(corners)
         worst, decay = np.empty((2, corners.shape[1]), FLOAT32)
         words = np.array([*map(address_of, (corners, worst, decay)), len(decay)], INT64)
-        kernel = _decay(self.target, self.sigma, self.pixel_offset)
+        kernel = _decay(current_target(), self.sigma, self.pixel_offset)
         EntryPoint(kernel)(address_of(words), None, None, 0)
         return np.asarray(decay)
 

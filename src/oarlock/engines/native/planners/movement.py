@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from oarlock.core.frozen import frozen
 from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.shape import (
     Expand,
@@ -100,7 +100,7 @@ class SetSlicePlanner(_MovementPlanner):
         return out
 
 
-@dataclass(frozen=True)
+@frozen
 class SetRange(SetSlice):
     """A SetSlice on one axis with step 1, whose bounds a plan need not know."""
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oarlock.core.graph import Node
+from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.interpreter import check_sizes, infer
 from oarlock.core.op import Op
 from oarlock.core.ops.fused import Fused, Step
@@ -19,6 +19,7 @@ from oarlock.engines.native.kernels.sink import Formula, Sink, plain
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.views import Sizes, View
 from oarlock.engines.native.planners.base import Allocator, Planner, Result, find_planner
+from oarlock.passes.rewrite import count_uses
 
 
 def is_elementwise(node: Node) -> bool:
@@ -35,11 +36,31 @@ def _word(scalar: Array) -> int:
     return int.from_bytes(scalar.tobytes().ljust(8, b"\0"), "little", signed=True)
 
 
+class Anchors:
+    """Makes the planners of ops with kernels. Layers that share a weight share its packed form."""
+
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.target = target
+        uses = count_uses(graph)
+        self._shared = {value for value, n in uses.items() if n > 1 and value.constant is not None}
+        self._made: dict[Hashable, Planner] = {}
+
+    def planner(self, op: Op, operands: Sequence[Value]) -> Planner | None:
+        types = [value.type for value in operands]
+        if (kind := find_planner(op, types)) is None:
+            return None
+        key = op, *(v if v.constant is not None else (v.dtype, v.type.dims) for v in operands)
+        planner = self._made.get(key) or kind(op, types, self.target)
+        # A key keeps its weights alive, so only those that will be wanted again get one.
+        if planner.packed and all(operands[place] in self._shared for place in planner.packed):
+            self._made[key] = planner
+        return planner
+
+
 class NodePlanner:
-    def __init__(self, node: Node, target: Target) -> None:
+    def __init__(self, node: Node, anchors: Anchors) -> None:
         types = [value.type for value in node.inputs]
         self.op, self.origin = node.op, node.describe()
-        self._anchor: Planner | None = None
         self._tensors: list[int] = []
         self._scalars: list[int] = []
         self._formula: Formula | None = None
@@ -49,10 +70,9 @@ class NodePlanner:
             else (Step(node.op, tuple(range(len(types)))),)
         )
         self._first = first = steps[0]
-        anchor_types = [types[place] for place in first.operands]
+        self._anchor = anchors.planner(first.op, [node.inputs[place] for place in first.operands])
         self._given: list[int] = []
-        if planner := find_planner(first.op, anchor_types):
-            self._anchor = planner(first.op, anchor_types, target)
+        if self._anchor:
             self._given = [n for i, n in enumerate(first.operands) if i not in self._anchor.packed]
         if isinstance(node.op, Fused):
             self._take_formula(node, types, steps)
