@@ -11,7 +11,8 @@ from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines import Options
 from oarlock.engines.native.codegen.target import current_target
-from oarlock.engines.native.executor import Compiler, Executor
+from oarlock.engines.native.context import Context
+from oarlock.engines.native.executor import Executor
 from oarlock.engines.native.prepare import prepare
 from oarlock.engines.native.profile import Profiler, StepTime
 from oarlock.engines.native.runtime.arena import Arena
@@ -25,9 +26,9 @@ class NativeEngine:
     def __init__(self, graph: Graph, options: Options) -> None:
         prepare(graph)
         self.threads = options.threads or default_threads()
-        compiler = Compiler(graph, current_target(), self.threads)
-        self._executor = Executor(graph, compiler)
-        self._constants = compiler.constants
+        context = Context(graph, current_target(), self.threads)
+        self._executor = Executor(graph, context)
+        self._constants = context.constants
         self._idle_arenas: list[Arena] = []
 
     def run(self, inputs: Sequence[Array], deadline: float | None = None) -> list[Any]:

@@ -11,11 +11,10 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
 from oarlock.core.ops.control import If, Loop
-from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.planners.node import Anchors
+from oarlock.engines.native.context import Context
 from oarlock.engines.native.runtime.runner import Call, SegmentRunner
 from oarlock.engines.native.segment import Segment
-from oarlock.engines.native.stages import shape_arithmetic, split
+from oarlock.engines.native.stages import split
 
 Held = dict[Value, Any]
 
@@ -27,41 +26,22 @@ class _Action(NamedTuple):
     expiring: list[Value]
 
 
-class Compiler:
-    """What all the regions of one graph share while they are being set up."""
-
-    def __init__(self, graph: Graph, target: Target, threads: int) -> None:
-        self.target, self.threads = target, threads
-        self.anchors = Anchors(graph, target)
-        self.planned = shape_arithmetic(graph)
-        self.varying: set[Value] = set()
-        self.final = set(graph.outputs)  # results that the caller may get, so they are row-major
-        self.constants: Held = {}
-
-    def keep_constants(self, values: Sequence[Value]) -> None:
-        for value in values:
-            if value.constant is not None:
-                value.own()
-                # Always a view, so that a caller who is handed it makes a copy.
-                self.constants[value] = value.constant[...]
-
-
 class Executor:
-    def __init__(self, graph: Graph, compiler: Compiler) -> None:
+    def __init__(self, graph: Graph, context: Context) -> None:
         self._inputs, self._outputs = graph.inputs, graph.outputs
         self._actions: list[_Action] = []
-        compiler.keep_constants(graph.outputs)
+        context.keep_constants(graph.outputs)
         own = {value for node in graph.nodes for value in node.outputs}
         needed = set(graph.outputs)
-        for nodes, is_native in reversed(split(graph, compiler.planned, compiler.varying)):
+        for nodes, is_native in reversed(split(graph, context.planned, context.varying)):
             for group in [nodes] if is_native else [[node] for node in reversed(nodes)]:
                 if is_native:
-                    run, inputs, outputs = _native(group, needed, compiler)
+                    run, inputs, outputs = _native(group, needed, context)
                     reads = inputs
                 else:
                     (node,) = group
                     reads, inputs, outputs = node.reads(), node.inputs, node.outputs
-                    run = _in_python(node, compiler)
+                    run = _in_python(node, context)
                 expiring = [v for v in {*reads, *outputs} if v in own and v not in needed]
                 self._actions.append(_Action(run, inputs, outputs, expiring))
                 needed.update(reads)
@@ -77,25 +57,21 @@ class Executor:
         return [held[value] for value in self._outputs]
 
 
-def _native(nodes: list[Node], needed: set[Value], compiler: Compiler) -> tuple[Any, ...]:
+def _native(nodes: list[Node], needed: set[Value], context: Context) -> tuple[Any, ...]:
     outputs = [value for node in nodes for value in node.outputs if value in needed]
-    segment = Segment(
-        nodes, compiler.planned, outputs, compiler.final, compiler.anchors, compiler.threads
-    )
-    runner = SegmentRunner(segment, compiler.target)
+    segment = Segment(nodes, outputs, context)
+    runner = SegmentRunner(segment, context.target)
     return lambda operands, held, call: runner.run(operands, call), segment.inputs, outputs
 
 
-def _in_python(node: Node, compiler: Compiler) -> Callable[[list[Any], Held, Call], Sequence[Any]]:
-    compiler.keep_constants(node.inputs)
+def _in_python(node: Node, context: Context) -> Callable[[list[Any], Held, Call], Sequence[Any]]:
+    context.keep_constants(node.inputs)
     op = node.op
     if isinstance(op, Loop):
-        compiler.varying.update(node.regions[0].inputs)
+        context.varying.update(node.regions[0].inputs)
     for region in node.regions if isinstance(op, If) else ():
-        compiler.final.update(
-            a for a, b in zip(region.outputs, node.outputs) if b in compiler.final
-        )
-    regions = [Executor(region, compiler) for region in node.regions]
+        context.final.update(a for a, b in zip(region.outputs, node.outputs) if b in context.final)
+    regions = [Executor(region, context) for region in node.regions]
 
     def run(operands: list[Any], held: Held, call: Call) -> Sequence[Any]:
         if isinstance(op, RegionOp):

@@ -16,12 +16,13 @@ from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import Array, DType, TensorType
 from oarlock.engines.native.codegen.code import ARENA, FIRST_EXTERNAL
+from oarlock.engines.native.context import Context
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.plan.held import Held, held_array, held_view, pinned, work_out
 from oarlock.engines.native.plan.launches import Launches
 from oarlock.engines.native.plan.plan import Fresh, Template
 from oarlock.engines.native.plan.views import Buffer, Sizes, View, inverse
-from oarlock.engines.native.planners.node import Anchors, NodePlanner
+from oarlock.engines.native.planners.node import NodePlanner
 from oarlock.engines.native.stages import known_operands
 from oarlock.errors import NAMED_ERRORS, error_at
 
@@ -38,17 +39,10 @@ class _Place(NamedTuple):
 class Segment:
     """`inputs` are read from earlier stages. The plan depends on the contents of `known` ones."""
 
-    def __init__(
-        self,
-        nodes: list[Node],
-        planned: set[Node],
-        outputs: list[Value],
-        final: set[Value],
-        anchors: Anchors,
-        threads: int,
-    ) -> None:
+    def __init__(self, nodes: list[Node], outputs: list[Value], context: Context) -> None:
         self.nodes, self.outputs = nodes, outputs
-        self._final, self._target, self._threads = final, anchors.target, threads
+        self._final, self._gathered, planned = context.final, context.gathered, context.planned
+        self._target, self._threads = context.target, context.threads
         self._planners: list[NodePlanner | None] = []
         self._constants: dict[Value, Held] = {}
         self.known: set[Value] = set()
@@ -60,7 +54,7 @@ class Segment:
                 self._for_planners[node] = {v for v, n in read.items() if node.inputs.count(v) == n}
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
-            self._planners.append(None if node in planned else NodePlanner(node, anchors))
+            self._planners.append(None if node in planned else NodePlanner(node, context.anchors))
             self._keep_constants(node, self._planners[-1])
         self._makers = own = {v: index for index, node in enumerate(nodes) for v in node.outputs}
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
@@ -134,7 +128,7 @@ class Segment:
             part = wholes[place.whole].narrowed(place.axis, place.start, shape[place.axis])
             if suits(part):
                 return part
-        return p.allocate(shape, order, dtype)
+        return p.allocate(shape, () if value in self._gathered else order, dtype)
 
     def _deliver(self, p: Launches, held: dict[Value, Held]) -> list[Fresh | Array]:
         """Have each output written to an array of its own, outside the arena."""
