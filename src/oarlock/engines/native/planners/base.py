@@ -50,7 +50,10 @@ class Result:
 
 
 class Planner:
-    """Made once for each node, at compile time, which is when weights are packed."""
+    """Made at compile time, which is when weights are packed.
+
+    One that packs may serve several nodes, so it depends only on its op and its constant operands.
+    """
 
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`

@@ -49,7 +49,7 @@ class Anchors:
         types = [value.type for value in operands]
         if (kind := find_planner(op, types)) is None:
             return None
-        key = op, *(v if v.constant is not None else (v.dtype, v.type.dims) for v in operands)
+        key = op, *(None if value.constant is None else value for value in operands)
         planner = self._made.get(key) or kind(op, types, self.target)
         # A key keeps its weights alive, so only those that will be wanted again get one.
         if planner.packed and all(operands[place] in self._shared for place in planner.packed):
