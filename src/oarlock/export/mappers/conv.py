@@ -105,4 +105,9 @@ def conv_transpose(
 
 @maps(MatMul)
 def matmul(op: MatMul, g: OnnxBuilder, a: Value, b: Value) -> Value:
-    return g.onnx("MatMul", a, b)
+    return g.onnx("MatMul", _unfusable(g, a), _unfusable(g, b))
+
+
+def _unfusable(g: OnnxBuilder, x: Value) -> Value:
+    """ONNX Runtime 1.23 merges a transpose into a float64 product, then has no kernel for it."""
+    return g.apply("neg", g.apply("neg", x)) if x.dtype == "float64" and x.producer else x

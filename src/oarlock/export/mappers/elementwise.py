@@ -18,7 +18,7 @@ from oarlock.export.proto import element_type
 from oarlock.export.registry import maps
 
 _SAME_NAME = (
-    "add sub mul div pow equal less greater neg abs sign floor ceil round sqrt exp log sin cos tan "
+    "add sub mul div pow equal less greater neg abs floor ceil round sqrt exp log sin cos tan "
     "asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid softplus"
 )
 # A function's ONNX op, then the names of the attributes that hold its parameters.
@@ -74,9 +74,20 @@ def _not(g: OnnxBuilder, x: Value) -> Value:
 def _extreme(op_type: str, g: OnnxBuilder, x: Value, y: Value) -> Value:
     if x.type.size is None or x.type.dims != y.type.dims or x.dtype != np.float32:
         g.require(8)
-    if x.dtype == np.int64 and g.opset < 12:
+    if x.dtype == np.int64:  # ONNX Runtime 1.23's own kernel is wrong from 2³¹ up, as is its Sign.
         return g.where(g.apply("greater" if op_type == "Max" else "less", x, y), x, y)
     return g.onnx(op_type, x, y)
+
+
+def _sign(g: OnnxBuilder, x: Value) -> Value:
+    if x.dtype != np.int64:
+        return g.onnx("Sign", x)
+    return g.sub(*(g.cast(g.apply(test, x, 0), x.dtype) for test in ("greater", "less")))
+
+
+def _cos_by_sin(g: OnnxBuilder, x: Value) -> Value:
+    half = g.apply("sin", g.mul(x, 0.5))
+    return g.sub(1, g.mul(g.mul(half, half), 2))
 
 
 def _or_equal(strict: str, g: OnnxBuilder, x: Value, y: Value) -> Value:
@@ -201,6 +212,7 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "not": _not,
     "max": partial(_extreme, "Max"),
     "min": partial(_extreme, "Min"),
+    "sign": _sign,
     "not_equal": lambda g, x, y: g.apply("not", g.apply("equal", x, y)),
     "less_equal": partial(_or_equal, "less"),
     "greater_equal": partial(_or_equal, "greater"),
@@ -224,5 +236,6 @@ _IN_FLOAT64: dict[str, Callable[..., Value]] = {
     "leaky_relu": _leak,
     "prelu": _leak,
     "hard_sigmoid": lambda g, x, slope, offset: _bound(g, g.add(g.mul(x, slope), offset), 0, 1),
+    "cos": _cos_by_sin,
     "tan": lambda g, x: g.div(g.apply("sin", x), g.apply("cos", x)),
 }
