@@ -151,6 +151,11 @@ class Model:
         return f"<Model ({self._program.format}) from {inputs} to {outputs}>"
 
 
+def program_of(model: Model) -> Program:
+    """For the rest of the package. It is no method, which would make it public."""
+    return model._program
+
+
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:
     dims = port.variable.dims
     if dims is None and value.type.dims is not None:
