@@ -5,12 +5,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import control_flow, conversion, latency, ocr_page, scaling, startup
+from . import control_flow, conversion, latency, ocr_page, revision, scaling, startup
 from .chart import bar_chart
+from .checkouts import RELEASED
 from .contest import Contest
 from .engines import DEFAULT_ENGINES, TITLES, Engines
 from .environments import ROOT, Environments, Failure
-from .report import Report, describe_machine
+from .machine import describe_machine, heading
+from .report import Report
 
 BUILD = ROOT / "build" / "benchmarks"
 Benchmark = Callable[[argparse.Namespace, Contest], Report]
@@ -27,11 +29,13 @@ def main() -> None:
     except Failure as failure:
         sys.exit(str(failure))
     settings = {k: v for k, v in vars(args).items() if isinstance(v, str | int | float | list)}
-    report.save(args.out / args.command, {**describe_machine(environments), "settings": settings})
+    machine = describe_machine(environments)
+    report.heading = heading(machine)
+    report.save(args.out / args.command, {**machine, "settings": settings})
     if args.command == "suite":
         (args.out / "suite.svg").write_text(bar_chart(report.rows), "utf-8")
     print(report.markdown())
-    sys.exit(1 if report.faults("Oarlock") else 0)
+    sys.exit(1 if report.alarms or report.faults("Oarlock") else 0)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,7 +52,13 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("folder", type=Path)
     model.add_argument("--input", type=Path, help="an .npz file of inputs (default: random)")
     model.add_argument("--shape", type=_shape, action="append", default=[], help="x=1,3,224,224")
-    suite.add_argument("rows", nargs="*", help="parts of model names (default: all)")
+    earlier = command("revision", revision.revision, 20)
+    earlier.add_argument(
+        "--against", default=RELEASED, help=f"a git revision or a checkout's folder ({RELEASED})"
+    )
+    earlier.set_defaults(seconds=0.04)
+    for sub in (suite, earlier):
+        sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
     for sub in (model, suite, command("startup", startup.startup, 3)):

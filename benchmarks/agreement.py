@@ -1,4 +1,4 @@
-"""Whether an engine's outputs are Paddle's."""
+"""Whether an engine's outputs are the expected ones."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,15 @@ TOLERANCE = 1e-3
 DETECTION_COLUMNS = 6
 
 
-def disagreement(got: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> str | None:
-    """Say how `got` differs from `expected`, or return None if they agree."""
+def disagreement(
+    got: Sequence[np.ndarray], expected: Sequence[np.ndarray], l2_limit: float | None = None
+) -> str | None:
+    """Say how `got` differs from `expected`, or return None if they agree.
+
+    Arithmetic below float32 moves single values far, so it is held to an `l2_limit`: on the
+    relative L2 error of floats, and on the share of integers that differ.
+    """
+    float_error, limit = (_l2_error, l2_limit) if l2_limit else (_relative_error, TOLERANCE)
     if len(got) != len(expected):
         return f"{len(got)} outputs, expected {len(expected)}"
     for index, (a, b) in enumerate(zip(got, expected)):
@@ -17,10 +24,14 @@ def disagreement(got: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> s
             continue
         if a.shape != b.shape:
             return f"output {index} has shape {a.shape}, expected {b.shape}"
-        error = _relative_error(a, b) if b.dtype.kind == "f" else float(np.mean(a != b))
-        if not error <= TOLERANCE:
-            return f"output {index} is off by {error:.2g}"
+        error = float_error(a, b) if b.dtype.kind == "f" else float(np.mean(a != b))
+        if not error <= limit:
+            return f"output {index} is off by {error:.2g}, allowed {limit:g}"
     return None
+
+
+def _l2_error(got: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.linalg.norm(got - expected) / max(np.linalg.norm(expected), TOLERANCE))
 
 
 def _relative_error(got: np.ndarray, expected: np.ndarray) -> float:

@@ -3,10 +3,10 @@
 import os
 import statistics
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,9 @@ from .process import Worker
 class Outcome:
     ms: float | None = None
     fault: str | None = None
-    """Why the engine did not run or, if it has a time, how its outputs differ from Paddle's."""
+    """Why the engine did not run or, if it has a time, how its outputs are wrong."""
+    turns_ms: list[float] = field(default_factory=list)
+    """Its time in each round."""
 
     @property
     def valid_ms(self) -> float | None:
@@ -41,6 +43,11 @@ class Entrant:
     worker: Worker | None
     setup: Setup | None
     fault: str | None
+    outputs: Sequence[np.ndarray] = ()
+
+    def checked(self, expected: Sequence[np.ndarray]) -> "Entrant":
+        assert self.setup
+        return replace(self, fault=disagreement(self.outputs, expected, self.setup.l2_limit))
 
 
 @dataclass(frozen=True)
@@ -76,32 +83,48 @@ class Contest:
                 list(pool.map(load, lanes.values()))
             return self.time(entrants)
 
-    def enter(self, setups: Iterable[Setup], threads: int, stack: ExitStack) -> Entrant:
-        """Load the first setup that agrees with Paddle, or else the first that runs at all."""
+    def enter(
+        self,
+        setups: Iterable[Setup],
+        threads: int,
+        stack: ExitStack,
+        expected: Sequence[np.ndarray] | None = None,
+    ) -> Entrant:
+        """Load the first setup that gives `expected` (by default, Paddle's outputs).
+
+        If none does, load the first that runs at all.
+        """
         wrong, reason = None, None
         try:
             for setup in setups:
                 try:
-                    worker = stack.enter_context(setup.spawn(self.engines.environments, threads))
-                    setup.load(worker, threads)
-                    fault = disagreement(_outputs(worker), self.expected(setup.job))
+                    entrant = self.enter_unchecked(setup, threads, stack)
                 except Failure as failure:
                     reason = reason or str(failure)
                     continue
-                worker.freeze()
-                if fault is None:
-                    return Entrant(worker, setup, None)
-                wrong = wrong or Entrant(worker, setup, fault)
+                entrant = entrant.checked(expected or self.expected(setup.job))
+                if entrant.fault is None:
+                    return entrant
+                wrong = wrong or entrant
         except Failure as failure:
             reason = reason or str(failure)
         return wrong or Entrant(None, None, reason)
 
+    def enter_unchecked(self, setup: Setup, threads: int, stack: ExitStack) -> Entrant:
+        """Load a setup whose outputs others will be held to. Raises Failure if it does not run."""
+        worker = stack.enter_context(setup.spawn(self.engines.environments, threads))
+        setup.load(worker, threads)
+        entrant = Entrant(worker, setup, None, outputs_of(worker))
+        worker.freeze()
+        return entrant
+
     def time(self, entrants: Mapping[str, Entrant], warm_up: bool = True) -> dict[str, Outcome]:
         outcomes = {name: Outcome(fault=entrant.fault) for name, entrant in entrants.items()}
         workers = {name: entrant.worker for name, entrant in entrants.items() if entrant.worker}
-        rounds: dict[str, list[float]] = {name: [] for name in workers}
-        for _ in range(self.rounds):
-            for name, worker in list(workers.items()):
+        for number in range(self.rounds):
+            turns = list(workers.items())
+            # Going back and forth cancels a steady drift, and any gain from going first.
+            for name, worker in reversed(turns) if number % 2 else turns:
                 try:
                     times = worker.call("time_runs", seconds=self.round_seconds, warm_up=warm_up)
                 except Failure as failure:
@@ -109,9 +132,9 @@ class Contest:
                     del workers[name]
                     continue
                 worker.freeze()
-                rounds[name].append(self.typical(times))
+                outcomes[name].turns_ms.append(1000 * self.typical(times))
         for name in workers:
-            outcomes[name].ms = 1000 * self.typical(rounds[name])
+            outcomes[name].ms = self.typical(outcomes[name].turns_ms)
         return outcomes
 
     def typical(self, times: Iterable[float]) -> float:
@@ -143,13 +166,20 @@ def ratio(numerator: float | None, denominator: float | None) -> float | None:
     return numerator / denominator if numerator and denominator else None
 
 
+def paired_ratio(numerator: Outcome, denominator: Outcome) -> float | None:
+    """The median of each round's ratio, which drift between the rounds does not reach."""
+    if not (numerator.valid_ms and denominator.valid_ms):
+        return None
+    return statistics.median(a / b for a, b in zip(numerator.turns_ms, denominator.turns_ms))
+
+
 def fastest(outcomes: Mapping[str, Outcome], besides: str) -> tuple[str | None, float | None]:
     """The name and time of the fastest of the others that gave the right answer."""
     times = {name: o.valid_ms for name, o in outcomes.items() if o.valid_ms and name != besides}
     return min(times.items(), key=lambda item: item[1], default=(None, None))
 
 
-def _outputs(worker: Worker) -> list[np.ndarray]:
+def outputs_of(worker: Worker) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         worker.call("save_outputs", path=Path(folder, "outputs.npz"))
         return _read(Path(folder, "outputs.npz"))

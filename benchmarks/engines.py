@@ -31,6 +31,8 @@ class Setup:
     runner: str
     options: dict[str, object]
     variables: dict[str, str] = field(default_factory=dict)
+    l2_limit: float | None = None
+    """The error allowed, where the arithmetic is coarser than float32."""
 
     def spawn(self, environments: Environments, threads: int) -> Worker:
         return Worker([environments.python(self.environment)], variables(threads) | self.variables)

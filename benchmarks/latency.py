@@ -1,7 +1,6 @@
 """Steady latency beside the peers: the suite, or any one model."""
 
 import json
-import statistics
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
@@ -9,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from .contest import Contest, Outcome, fastest, ratio
 from .engines import OARLOCK, TITLES
 from .environments import Failure
-from .models import Job, Shapes, corpus_job, random_job
+from .models import Job, Shapes, chosen, corpus_job, random_job
 from .process import run_command
 from .report import Report, Row
 
@@ -27,10 +26,7 @@ SUITE: dict[str, Shapes] = {
 
 def suite(args: Namespace, contest: Contest) -> Report:
     """Time eight models of the corpus beside every peer."""
-    names = [name for name in SUITE if not args.rows or any(part in name for part in args.rows)]
-    if not names:
-        raise SystemExit(f"no row matches; the suite has {', '.join(SUITE)}")
-    return _time_jobs(args, contest, [suite_job(args, name) for name in names])
+    return _time_jobs(args, contest, [suite_job(args, name) for name in chosen(SUITE, args.rows)])
 
 
 def model(args: Namespace, contest: Contest) -> Report:
@@ -62,20 +58,12 @@ def _time_jobs(args: Namespace, contest: Contest, jobs: Iterable[Job]) -> Report
         flops = _flops(job) if peak else None
         for threads in args.threads:
             outcomes = contest.hold_on(job, args.engines, threads, not args.dynamic_shapes)
-            shape = max(job.shapes.values(), key=len)
-            row: Row = {"Model": job.folder.name.removesuffix("-pdmodel")}
-            row |= {"Input": "\u00d7".join(map(str, shape)), "Threads": threads}
-            row |= against_fastest(outcomes)
+            row: Row = {**job.heading, "Threads": threads, **against_fastest(outcomes)}
             if peak:
                 gflops = ratio(flops and flops / 1e6, outcomes[OARLOCK].valid_ms)
                 row["% of FMA peak"] = ratio(gflops, threads * peak / 100)
-            report.rows.append(row)
-            times = ", ".join(f"{name} {outcome}" for name, outcome in outcomes.items())
-            print(f"{row['Model']} on {threads}: {times}", file=sys.stderr)
-    speed_ups = [row["Speed-up"] for row in report.rows]
-    if all(speed_ups):  # A mean that left out the rows that failed would flatter.
-        report.summary["Geometric mean of the speed-ups"] = statistics.geometric_mean(speed_ups)
-        report.summary["Lowest speed-up"] = min(speed_ups)
+            report.add(row)
+    report.summarise("Speed-up", report.rows)
     if peak:
         report.summary["FMA peak of one core, GFLOP/s"] = peak
     return report

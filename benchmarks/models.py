@@ -2,9 +2,10 @@
 
 import hashlib
 import importlib
+import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,13 @@ from .environments import Environments
 from .process import SCRIPTS, run_command
 
 Shapes = Mapping[str, Sequence[int]]
+
+QUANTISED: dict[str, Shapes] = {
+    "mobilenetv1_025_quant": {"inputs": (1, 3, 224, 224)},
+    "ppocrv3_det_slim": {"x": (1, 3, 640, 640)},
+    "nb_ppocr_det_slim": {"x": (1, 3, 640, 640)},
+    "nb_ppocr_rec_slim": {"x": (1, 3, 32, 320)},
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,12 @@ class Job:
         with np.load(self.feed) as arrays:
             return {name: arrays[name].shape for name in arrays}
 
+    @property
+    def heading(self) -> dict[str, str]:
+        """The first cells of a table's row."""
+        shape = "\u00d7".join(map(str, max(self.shapes.values(), key=len)))
+        return {"Model": self.folder.name.removesuffix("-pdmodel"), "Input": shape}
+
     @cached_property
     def model_digest(self) -> str:
         digest = hashlib.sha256()
@@ -60,8 +74,20 @@ def corpus_job(corpus: Path, name: str, shapes: Shapes, work: Path) -> Job:
     sample = next(corpus_case(corpus, name).samples())
     feed = {key: _tile(array, shapes.get(key, array.shape)) for key, array in sample.inputs.items()}
     folder = lay_out(corpus, name, work)
-    np.savez(folder / "input.npz", **feed)
-    return Job(folder, folder / "input.npz")
+    # Other runs may be reading this folder, with these shapes or others.
+    sizes = "-".join("x".join(map(str, array.shape)) for array in feed.values())
+    scratch = folder / f"input.{os.getpid()}.npz"
+    np.savez(scratch, **feed)
+    return Job(folder, scratch.replace(folder / f"input-{sizes}.npz"))
+
+
+def chosen(names: Iterable[str], parts: Sequence[str]) -> list[str]:
+    """The names that hold one of `parts`, or all if there are no parts."""
+    names = list(names)
+    for part in parts:
+        if not any(part in name for name in names):
+            raise SystemExit(f"{part} is in none of {', '.join(names)}")
+    return [name for name in names if not parts or any(part in name for part in parts)]
 
 
 def corpus_case(corpus: Path, name: str) -> Any:
@@ -75,10 +101,16 @@ def corpus_case(corpus: Path, name: str) -> Any:
     raise SystemExit(f"the corpus has no model named {name}")
 
 
+def l2_limit_of(corpus: Path, name: str) -> float | None:
+    """The error that the corpus allows a quantised model."""
+    limit: float | None = corpus_case(corpus, name).meta.get("l2_tolerance")
+    return limit
+
+
 def lay_out(corpus: Path, name: str, work: Path) -> Path:
     folder = work / name
     if not folder.exists():
-        corpus_case(corpus, name).lay_out(_scratch_for(folder)).rename(folder)
+        corpus_case(corpus, name).lay_out(scratch_for(folder)).rename(folder)
     return folder
 
 
@@ -86,7 +118,7 @@ def built_job(environments: Environments, work: Path, *recipe: str) -> Job:
     """A synthetic model from worker/build_models.py."""
     folder = work / "-".join(recipe)
     if not folder.exists():
-        scratch = _scratch_for(folder)
+        scratch = scratch_for(folder)
         run_command(environments.python("paddle18"), SCRIPTS / "build_models.py", scratch, *recipe)
         scratch.rename(folder)
     return Job(folder, folder / "input.npz")
@@ -120,7 +152,7 @@ def _tile(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))]
 
 
-def _scratch_for(folder: Path) -> Path:
+def scratch_for(folder: Path) -> Path:
     scratch = folder.with_name(folder.name + ".partial")
     shutil.rmtree(scratch, ignore_errors=True)
     return scratch
