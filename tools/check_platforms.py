@@ -1,0 +1,154 @@
+"""Run the tests under emulation, as other processors and as Windows.
+
+    python tools/check_platforms.py [nehalem] [aarch64] [windows] [--pytest ARGUMENT...]
+
+It needs Debian or Ubuntu on x86-64. The processors run the native engine's property tests, with the
+package qemu-user. Windows runs the whole suite, with the packages wine and wine64, and micromamba.
+Their Pythons and wheels are unpacked under --folder; nothing is installed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# The emulator's name for each processor, and the vector shape that Oarlock should pick on it.
+# AVX2 is left to OARLOCK_VECTORS: QEMU 7.2 faults on the lanes that a masked load leaves out.
+PROCESSORS = {
+    "nehalem": ("Nehalem", "sse"),
+    "aarch64": ("cortex-a72", "neon"),
+}
+WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "pytest"]
+CHECK_TARGET = """
+import sys
+from oarlock.engines.native.codegen.target import VECTOR_SHAPES, current_target
+target = current_target()
+print(f"{target.triple}, {target.cpu}: {target.registers} registers of {target.lanes} floats")
+sys.exit((target.lanes, target.registers) != VECTOR_SHAPES[sys.argv[1]])
+"""
+# Wine 8 cannot load pydantic's core, which later releases of Typer import.
+WINE_PINS = ["typer==0.19.2"]
+
+
+def unpack_arm_python(root: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("lists", "archives"):
+            Path(scratch, folder, "partial").mkdir(parents=True)
+        Path(scratch, "status").touch()
+        settings = {
+            "APT::Architecture": "arm64",
+            "APT::Architectures": "arm64",
+            "Dir::State::Lists": f"{scratch}/lists",
+            "Dir::State::status": f"{scratch}/status",
+            "Dir::Cache": scratch,
+        }
+        apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
+        subprocess.run([*apt, "update"], check=True)
+        download = [*apt, "install", "--download-only", "--no-install-recommends"]
+        subprocess.run([*download, "python3", "libstdc++6"], check=True)
+        root.mkdir(parents=True, exist_ok=True)
+        for package in Path(scratch, "archives").glob("*.deb"):
+            subprocess.run(["dpkg", "--extract", package, root], check=True)
+    version = (root / "usr/bin/python3").resolve().name.removeprefix("python")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:"]
+    pip += [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 27, 28)]
+    target = root / "wheels"
+    subprocess.run([*pip, "--python-version", version, "--target", target, *WHEELS], check=True)
+
+
+def check_processor(name: str, folder: Path, seeds: str) -> bool:
+    cpu, shape = PROCESSORS[name]
+    python: list[str | Path] = ["qemu-x86_64", "-cpu", cpu, sys.executable]
+    paths = [ROOT / "src"]
+    if name == "aarch64":
+        if not (folder / "wheels").exists():
+            unpack_arm_python(folder)
+        python = ["qemu-aarch64", "-cpu", cpu, "-L", folder, folder / "usr/bin/python3"]
+        paths.append(folder / "wheels")
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PROPERTY_SEEDS": seeds}
+    env.pop("OPENBLAS_CORETYPE", None)  # It would name the real processor.
+    tests = ["-m", "pytest", "-q", "tests/properties/test_random_graphs.py", "-k", "not onnx"]
+    return all(
+        subprocess.run([*python, *arguments], cwd=ROOT, env=env).returncode == 0
+        for arguments in (["-c", CHECK_TARGET, shape], tests)
+    )
+
+
+def set_up_windows(folder: Path) -> dict[str, str]:
+    """Makes what `folder` still lacks, and gives the environment to start Wine in."""
+    if missing := [tool for tool in ("wine", "winecfg", "micromamba") if not shutil.which(tool)]:
+        sys.exit(f"the Windows check needs {' and '.join(missing)} on the PATH")
+    python = folder / "python"
+    env = os.environ | {
+        "WINEPREFIX": str(folder / "wine"),
+        "WINEDEBUG": "-all",
+        # No prompts to fetch Mono and Gecko. Wine's own C runtime lacks maths that NumPy calls.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",
+        "WINEPATH": windows_path(python / "Library/bin"),
+        "PYTHONPATH": windows_path(ROOT / "src"),
+        "LC_ALL": "C.UTF-8",  # Wine spells file names in the host's locale.
+    }
+    if not (python / "python.exe").exists():
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel=conda-forge"]
+        subprocess.run([*create, "--platform=win-64", "-p", python, "python=3.12"], check=True)
+    # It crashes under Wine, and the platform module does without it.
+    (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+    # Unlike pip, uv also reads the dependencies' markers as Windows would.
+    if not (folder / "uv").exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
+        subprocess.run([*pip, "--target", folder / "uv", "uv"], check=True)
+    install = [folder / "uv/bin/uv", "pip", "install", "--quiet", "--python", sys.executable]
+    install += ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.12"]
+    install += ["--only-binary=:all:", "--target", python / "Lib/site-packages"]
+    wanted = ["--requirements=pyproject.toml", "--extra=test", *WINE_PINS]
+    subprocess.run([*install, *wanted], cwd=ROOT, check=True)
+    if not (folder / "wine").exists():
+        subprocess.run(["winecfg", "-v", "win10"], env=env, check=True)
+    return env
+
+
+def windows_path(path: Path) -> str:
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def check_windows(folder: Path, arguments: list[str]) -> bool:
+    env = set_up_windows(folder)
+    tests = ["wine", folder / "python/python.exe", "-m", "pytest", "-q", "-rfEs", *arguments]
+    # Under Wine, Python starts only if its standard streams are pipes or a terminal.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(tests, cwd=ROOT, env=env, **pipes) as wine:
+        while output := wine.stdout.read1():
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+    return wine.returncode == 0
+
+
+def main() -> None:
+    platforms = [*PROCESSORS, "windows"]
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("platforms", nargs="*", help=f"of {', '.join(platforms)} (default: all)")
+    parser.add_argument("--seeds", default="0:20", help="of the processors' property tests")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build")
+    parser.add_argument(
+        "--pytest", nargs=argparse.REMAINDER, default=[], help="arguments for pytest on Windows"
+    )
+    args = parser.parse_args()
+    if unknown := set(args.platforms) - set(platforms):
+        parser.error(f"unknown platform {min(unknown)}")
+
+    def passes(name: str) -> bool:
+        folder = args.folder.resolve() / name
+        if name == "windows":
+            return check_windows(folder, args.pytest)
+        return check_processor(name, folder, args.seeds)
+
+    if failed := [name for name in args.platforms or platforms if not passes(name)]:
+        sys.exit(f"failed as {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
