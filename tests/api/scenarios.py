@@ -1,7 +1,6 @@
 """Uses of a predictor that need a process of their own: `python -m api.scenarios NAME`."""
 
 import multiprocessing
-import os
 import signal
 import sys
 import threading
@@ -89,7 +88,7 @@ def interrupt():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without.
     predictor = oarlock.load(*handmade.count_to_ten()).compile()
     assert predictor.run({"x": [0], "step": [4]})[0] == 12
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     try:
         predictor.run({"x": [0], "step": [0]})
     except KeyboardInterrupt:

@@ -59,13 +59,15 @@ def test_a_timeout_stops_an_endless_loop_and_leaves_the_predictor_usable(engine)
     assert predictor.run({"x": [0], "step": [3]}, timeout=60)[0] == 12
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+
+
 @pytest.mark.parametrize(
     "scenario",
     [
         "spawn",
-        "fork",
-        "fork_during_runs",
+        pytest.param("fork", marks=needs_fork),
+        pytest.param("fork_during_runs", marks=needs_fork),
         "exit_with_idle_workers",
         "exit_during_a_run",
         "idle",

@@ -1,6 +1,8 @@
 """Loading and compiling, and models whose files change afterwards."""
 
 import os
+import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -106,15 +108,25 @@ def test_a_predictor_outlives_its_files(weights_file, engine):
 
 
 @pytest.mark.parametrize("damage", [overwrite, truncate])
-def test_a_model_refuses_weights_that_changed_under_it(weights_file, damage):
+def test_a_model_never_uses_weights_that_changed_under_it(weights_file, damage):
     model = oarlock.load(weights_file)
     damage(weights_file)
+    if os.name == "nt":  # There the model has read the file, not mapped it.
+        assert_right(model)
+        assert_right(pickle.loads(pickle.dumps(model)))
+        return
     for use in (model.compile, model.to_onnx, model.__getstate__):
         with pytest.raises(OarlockError, match=r"model\.pdiparams has changed.*Load it again"):
             use()
 
 
-@pytest.mark.parametrize("remove", [replace, os.unlink])
+def save_anew(path):
+    shutil.rmtree(path.parent)
+    path.parent.mkdir()
+    path.write_bytes(b"other weights")
+
+
+@pytest.mark.parametrize("remove", [replace, os.unlink, save_anew])
 def test_a_model_outlives_a_file_that_is_replaced_or_deleted(weights_file, remove):
     model = oarlock.load(weights_file)
     remove(weights_file)

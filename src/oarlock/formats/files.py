@@ -14,6 +14,8 @@ from oarlock.errors import ModelError
 HEAD_BYTES = 512
 # Each mapping holds a file descriptor, and a model may have thousands of small weight files.
 _MAP_FROM_BYTES = 4 << 20
+# Windows lets nobody delete, replace or shorten a file while it is mapped.
+_MAPPING_LOCKS = os.name == "nt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +141,7 @@ def open_file(path: Path) -> File:
         with path.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             limits.FILE_BYTES.check(size, str(path))
-            if size < _MAP_FROM_BYTES:
+            if size < _MAP_FROM_BYTES or _MAPPING_LOCKS:
                 return File(str(path), memoryview(stream.read(size)))
             mapping = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
             mapping.path, mapping.status = os.path.realpath(path), os.fstat(stream.fileno())
