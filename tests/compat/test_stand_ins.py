@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import importlib.util
-import os
 import runpy
 import sys
 import threading
@@ -20,16 +19,7 @@ from oarlock.compat import importer
 
 X = handmade.whole_numbers(1, 1, 3, 8, 8)
 
-
-@pytest.fixture(autouse=True)
-def installed(monkeypatch):
-    for name in ("path", "meta_path"):
-        monkeypatch.setattr(sys, name, list(getattr(sys, name)))
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    oarlock.compat.install()
-    yield
-    for name in [name for name in sys.modules if name.split(".")[0] in importer.PACKAGES]:
-        del sys.modules[name]
+pytestmark = pytest.mark.usefixtures("installed")
 
 
 @pytest.fixture
@@ -100,12 +90,12 @@ def test_threads_that_share_handles_get_their_own_answers(inference, files):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_right, range(4)))
-    with pytest.raises(OarlockError, match="'x' holds no data in this thread"):
-        predictor.run()
 
 
 def test_a_failed_run_leaves_no_stale_output(inference, files):
     predictor = inference.create_predictor(inference.Config(*files))
+    with pytest.raises(OarlockError, match="'x' holds no data"):
+        predictor.run()
     predictor.get_input_handle("x").copy_from_cpu(X)
     predictor.run()
     predictor.get_input_handle("x").copy_from_cpu(X[:, :1])

@@ -1,73 +1,97 @@
-"""What the stand-in predictors share: a compiled model, and tensors kept for each thread."""
+"""What the stand-in predictors share: a compiled model, its tensors, and handles to them."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from oarlock.compat.sharing import Aspect, Entry, Part, SharedTensors
 from oarlock.core.types import Array, DType
 from oarlock.errors import InputError
 from oarlock.model import LoDTensor, Predictor, TensorInfo
 from oarlock.model.tensors import as_array, as_offsets
 
+_FED_ASPECTS: tuple[Aspect, ...] = ("data", "shape", "lod")
+
 
 @dataclass
 class Slot:
-    """One thread's value of one input or output."""
+    """An input or output, as one thread sees it."""
 
     info: TensorInfo
-    array: Array | None = None
+    data: Array | None = None
     shape: tuple[int, ...] = ()
     lod: list[list[int]] = field(default_factory=list)
 
     @property
     def dtype(self) -> DType:
-        return self.info.dtype if self.array is None else self.array.dtype
+        return self.info.dtype if self.data is None else self.data.dtype
 
     def read(self) -> Array:
-        if self.array is None:
+        # Data from before a resize to another size no longer counts.
+        if self.data is None or self.data.size != prod(self.shape):
             raise InputError(
-                f"{self.info.name!r} holds no data in this thread. Handles keep their data for "
-                "each thread: set the inputs, run and read the outputs in the same one."
+                f"{self.info.name!r} holds no data: set the inputs, then run, then read the outputs"
             )
-        return self.array
-
-    def write(self, data: Any, copy: bool = True) -> None:
-        array = as_array(data, repr(self.info.name))
-        self.array = np.array(array, order="C") if copy else array
-        self.shape = array.shape
-
-    def resize(self, shape: Iterable[int]) -> None:
-        self.shape = tuple(map(int, shape))
-        if self.array is not None:
-            try:
-                self.array = self.array.reshape(self.shape)
-            except ValueError:  # The caller is about to write data of the new size.
-                self.array = None
-
-    def set_lod(self, lod: Iterable[Any]) -> None:
-        self.lod = [level.tolist() for level in as_offsets(lod, repr(self.info.name))]
+        return self.data.reshape(self.shape)
 
 
-class Session(threading.local):
-    """Each thread sees slots of its own, so threads that share handles get their own answers."""
+class Session:
+    """A compiled model with the tensors of one stand-in predictor."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self.inputs = [Slot(info) for info in predictor.inputs]
-        self.outputs = [Slot(info) for info in predictor.outputs]
+        self._tensors = SharedTensors(partial(_blank_slots, predictor.outputs))
+
+    def input(self, position: int) -> Slot:
+        parts = [Part(position, aspect) for aspect in _FED_ASPECTS]
+        fed = {part: entry for part in parts if (entry := self._tensors.input(part))}
+        return self._input_from(fed, position)
+
+    def shape_to_fill(self, position: int) -> tuple[int, ...]:
+        entry = self._tensors.input(Part(position, "shape"), about_to_feed=True)
+        return tuple(entry.value) if entry else ()
+
+    def feed(self, part: Part, value: Any) -> None:
+        self._tensors.feed(part, value)
+
+    def output(self, part: Part) -> Slot:
+        return self._tensors.outputs(part)[part.position]
 
     def run(self) -> None:
-        for slot in self.outputs:  # A failed run must not leave the last one's results.
-            slot.array, slot.shape, slot.lod = None, (), []
-        feed = {slot.info.name: with_lod(slot.read(), slot.lod) for slot in self.inputs}
-        for slot, result in zip(self.outputs, self.predictor.run(feed)):
-            slot.write(result, copy=False)
-            slot.lod = getattr(result, "lod", [])
+        positions = range(len(self.predictor.inputs))
+        parts = [Part(position, aspect) for position in positions for aspect in _FED_ASPECTS]
+        self._tensors.run(parts, self._compute)
+
+    def _compute(self, fed: Mapping[Part, Entry]) -> list[Slot]:
+        inputs = [self._input_from(fed, position) for position in range(len(self.predictor.inputs))]
+        feed = {slot.info.name: with_lod(slot.read(), slot.lod) for slot in inputs}
+        outputs = _blank_slots(self.predictor.outputs)
+        for slot, result in zip(outputs, self.predictor.run(feed)):
+            slot.data = as_array(result, repr(slot.info.name))
+            slot.shape, slot.lod = slot.data.shape, getattr(result, "lod", [])
+        return outputs
+
+    def _input_from(self, fed: Mapping[Part, Entry], position: int) -> Slot:
+        data, shape, lod = (fed.get(Part(position, aspect)) for aspect in _FED_ASPECTS)
+        slot = Slot(self.predictor.inputs[position])
+        if data:
+            slot.data, slot.shape = data.value, data.value.shape
+        if shape and not (data and data.made > shape.made):
+            slot.shape = shape.value
+        if lod:
+            slot.lod = lod.value
+        return slot
+
+
+def _blank_slots(infos: Sequence[TensorInfo]) -> list[Slot]:
+    return [Slot(info) for info in infos]
 
 
 class Handle:
@@ -75,27 +99,58 @@ class Handle:
 
     def __init__(self, session: Session, is_input: bool, key: str | int) -> None:
         self._session, self._is_input = session, is_input
-        names = [slot.info.name for slot in self._slots()]
+        infos = session.predictor.inputs if is_input else session.predictor.outputs
+        names = [info.name for info in infos]
         if key not in (names if isinstance(key, str) else range(len(names))):
             side = "input" if is_input else "output"
             raise InputError(f"there is no {side} {key!r}; the model's {side}s are {names}")
-        self._index = names.index(key) if isinstance(key, str) else key
+        self._position = names.index(key) if isinstance(key, str) else key
+        self._label = repr(names[self._position])
 
     def shape(self) -> list[int]:
-        return list(self._slot.shape)
+        return list(self._slot("shape").shape)
 
     def lod(self) -> list[list[int]]:
-        return [list(level) for level in self._slot.lod]
+        return [list(level) for level in self._slot("lod").lod]
 
     def set_lod(self, lod: Iterable[Any]) -> None:
-        self._slot.set_lod(lod)
+        self._set("lod", [level.tolist() for level in as_offsets(lod, self._label)])
 
-    @property
-    def _slot(self) -> Slot:
-        return self._slots()[self._index]
+    def _resize(self, shape: Iterable[int]) -> None:
+        sizes = tuple(map(int, shape))
+        if -1 in sizes and (data := self._slot("shape").data) is not None:
+            with suppress(ValueError):  # The caller is about to write data of another size.
+                sizes = data.reshape(sizes).shape
+        self._set("shape", sizes)
 
-    def _slots(self) -> list[Slot]:
-        return self._session.inputs if self._is_input else self._session.outputs
+    def _write(self, data: Any, copy: bool = True) -> None:
+        array = as_array(data, self._label)
+        self._set("data", np.array(array, order="C") if copy else array)
+        self._set("shape", array.shape)
+
+    def _write_flat(self, array: Array) -> None:
+        if self._is_input:
+            shape = self._session.shape_to_fill(self._position)
+        else:
+            shape = self._slot("shape").shape
+        if array.size != prod(shape):
+            raise InputError(
+                f"{self._label} has shape {list(shape)}, but got {array.size} values: "
+                "call resize first"
+            )
+        self._write(array.reshape(shape), copy=False)
+
+    def _slot(self, aspect: Aspect) -> Slot:
+        """The tensor as this thread sees it, in order to read `aspect`."""
+        if self._is_input:
+            return self._session.input(self._position)
+        return self._session.output(Part(self._position, aspect))
+
+    def _set(self, aspect: Aspect, value: Any) -> None:
+        if self._is_input:
+            self._session.feed(Part(self._position, aspect), value)
+        else:
+            setattr(self._slot("shape"), aspect, value)
 
 
 class SessionHolder:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +24,7 @@ __version__ = "2.14.0"  # the release whose API is offered
 
 def _flat_reader(dtype: str) -> Callable[[Tensor], list[Any]]:
     def read(tensor: Tensor) -> list[Any]:
-        slot = tensor._slot
+        slot = tensor._slot("data")
         if slot.dtype != dtype:
             raise InputError(f"{slot.info.name!r} holds {slot.dtype}, not {dtype}: call numpy()")
         values: list[Any] = slot.read().ravel().tolist()
@@ -36,32 +35,26 @@ def _flat_reader(dtype: str) -> Callable[[Tensor], list[Any]]:
 
 def _flat_writer(dtype: str) -> Callable[..., None]:
     def write(tensor: Tensor, data: Sequence[Any], type: TargetType = TargetType.Host) -> None:
-        slot, array = tensor._slot, np.array(data, dtype)
-        if array.size != prod(slot.shape):
-            raise InputError(
-                f"{slot.info.name!r} has shape {list(slot.shape)}, but got {array.size} values: "
-                "call resize first"
-            )
-        slot.write(array.reshape(slot.shape), copy=False)
+        tensor._write_flat(np.array(data, dtype))
 
     return write
 
 
 class Tensor(Handle):
     def resize(self, shape: Iterable[int]) -> None:
-        self._slot.resize(shape)
+        self._resize(shape)
 
     def from_numpy(self, array: Array, place: TargetType = TargetType.Host) -> None:
-        self._slot.write(array)
+        self._write(array)
 
     def numpy(self) -> Array:
-        return self._slot.read().copy()
+        return self._slot("data").read().copy()
 
     def target(self) -> TargetType:
         return TargetType.Host
 
     def precision(self) -> PrecisionType:
-        name = self._slot.dtype.name.upper().replace("FLOAT", "FP")
+        name = self._slot("dtype").dtype.name.upper().replace("FLOAT", "FP")
         return PrecisionType.__members__.get(name, PrecisionType.Unk)
 
     float_data, set_float_data = _flat_reader("float32"), _flat_writer("float32")

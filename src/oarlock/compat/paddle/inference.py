@@ -44,19 +44,19 @@ class PlaceType(IntEnum):
 
 class Tensor(Handle):
     def reshape(self, shape: Iterable[int]) -> None:
-        self._slot.resize(shape)
+        self._resize(shape)
 
     def copy_from_cpu(self, data: Array) -> None:
-        self._slot.write(data)
+        self._write(data)
 
     def share_external_data(self, data: tensor.Tensor | Array) -> None:
-        self._slot.write(data._array if isinstance(data, tensor.Tensor) else data, copy=False)
+        self._write(data._array if isinstance(data, tensor.Tensor) else data, copy=False)
 
     def copy_to_cpu(self) -> Array:
-        return self._slot.read().copy()
+        return self._slot("data").read().copy()
 
     def type(self) -> DataType:
-        return data_type(self._slot.dtype)
+        return data_type(self._slot("dtype").dtype)
 
 
 class Predictor(SessionHolder):
