@@ -1,17 +1,21 @@
 """How a picture becomes a model's input."""
 
+import struct
+import tracemalloc
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from cli import toys
-from oarlock.pipeline import resample
+from oarlock.pipeline import resample, steps
+from oarlock.pipeline.recipe import Recipe
 
 LEVELS = ["--std", "1,1,1"]  # leaves levels from 0 to 1
 
 
-def paddlex(*steps):
-    return "PreProcess:\n  transform_ops:\n" + "".join(f"  - {step}\n" for step in steps)
+def paddlex(*entries):
+    return "PreProcess:\n  transform_ops:\n" + "".join(f"  - {entry}\n" for entry in entries)
 
 
 @pytest.fixture
@@ -53,6 +57,51 @@ def test_exif_rotation_is_applied(arrays, echo):
     assert arrays(echo, "a.png", *LEVELS)["y"][0, 0].tolist() == [[0], [1]]
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize(
+    ("orientation", "upright"),
+    [
+        (1, [[1, 2, 3], [4, 5, 6]]),
+        (2, [[3, 2, 1], [6, 5, 4]]),
+        (3, [[6, 5, 4], [3, 2, 1]]),
+        (4, [[4, 5, 6], [1, 2, 3]]),
+        (5, [[1, 4], [2, 5], [3, 6]]),
+        (6, [[4, 1], [5, 2], [6, 3]]),
+        (7, [[6, 3], [5, 2], [4, 1]]),
+        (8, [[3, 6], [2, 5], [1, 4]]),
+    ],
+)
+def test_each_orientation_is_applied_once(arrays, echo, name, orientation, upright):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.array([[1, 2, 3], [4, 5, 6]], np.uint8)).save(name, exif=exif)
+    assert (arrays(echo, name, *LEVELS)["y"][0, 0] * 255).round().tolist() == upright
+
+
+def _exif_with_resolution(kind, value):
+    """Orientation 6, an XResolution of this TIFF type, and a unit of inches."""
+    tags = [(0x0112, 3, 1, b"\6"), (0x011A, kind, len(value), value), (0x0128, 3, 1, b"\2")]
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+@pytest.mark.parametrize(("kind", "value"), [(2, b"72\0"), (2, b"0\0"), (2, b"\0"), (7, b"H")])
+def test_a_tag_of_an_odd_type_does_not_matter(arrays, echo, name, kind, value):
+    image = Image.new("L", (32, 16), 255)
+    image.paste(0, (0, 0, 16, 16))
+    image.save(name, exif=_exif_with_resolution(kind, value))
+    got = arrays(echo, name, *LEVELS)["y"][0, 0]
+    assert got.round().tolist() == [[0] * 16] * 16 + [[1] * 16] * 16
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0not a TIFF header", b"Exif\0\0II*\0"])
+def test_unreadable_exif_data_leaves_a_picture_as_it_is(arrays, echo, name, exif):
+    Image.new("L", (4, 2)).save(name, exif=exif)
+    assert arrays(echo, name, *LEVELS)["y"].shape == (1, 3, 2, 4)
+
+
 def test_pictures_that_would_lose_data_are_refused(oarlock, echo):
     page = Image.new("L", (2, 2))
     page.save("pages.tif", save_all=True, append_images=[page])
@@ -78,7 +127,7 @@ def test_resizing_without_opencv_matches_it(monkeypatch, method, dtype, size):
 
 
 @pytest.mark.parametrize(
-    ("steps", "source", "prepared"),
+    ("entries", "source", "prepared"),
     [
         (["ResizeImage: {size: [160, 80]}"], (50, 50), (80, 160)),
         (["ResizeImage: {size: 9, backend: pil, interpolation: bicubic}"], (50, 20), (9, 9)),
@@ -96,8 +145,8 @@ def test_resizing_without_opencv_matches_it(monkeypatch, method, dtype, size):
         (["ResizeTableImage: {max_len: 40}", "PaddingTableImage: {size: 40}"], (80, 9), (40, 40)),
     ],
 )
-def test_sizes_follow_inference_yml(arrays, tmp_path, steps, source, prepared):
-    model = toys.echo(tmp_path / "m", paddlex(*steps, "ToCHWImage: null"))
+def test_sizes_follow_inference_yml(arrays, tmp_path, entries, source, prepared):
+    model = toys.echo(tmp_path / "m", paddlex(*entries, "ToCHWImage: null"))
     assert arrays(model, toys.picture("a.png", source))["y"].shape == (1, 3, *prepared)
 
 
@@ -105,6 +154,64 @@ def test_the_crop_is_central(arrays, tmp_path):
     model = toys.echo(tmp_path / "m", paddlex("CropImage: {size: [2, 1]}", "ToCHWImage:"))
     Image.fromarray(np.arange(15, dtype=np.uint8).reshape(3, 5)).save("a.png")
     assert arrays(model, "a.png")["y"][0, 0].tolist() == [[6, 7]]
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("between", [(), (steps.Normalize((0.0,), (1.0,)),)])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)])
+def test_a_thin_picture_costs_no_more_than_its_crop(axes, between):
+    line = np.zeros((1, 1920, 3), np.uint8)
+    line[:, 960:] = 255
+    recipe = Recipe((steps.ResizeToFit(short=256), *between, steps.CropCentre((224, 224))))
+    frame, peak = peak_bytes(lambda: recipe.prepare(line.transpose(axes)))
+    assert peak < 20 * 224 * 224 * 3 * 4
+    # The ramp between the two middle pixels is 256 wide, and the crop leaves 16 on each side.
+    ramp = np.round((np.arange(16, 240) + 0.5) / 256 * 255)
+    np.testing.assert_array_equal(frame.pixels.transpose(axes)[..., 0], np.tile(ramp, (224, 1)))
+
+
+@pytest.mark.parametrize("method", [*resample.OPENCV_METHODS, *resample.PILLOW_METHODS])
+# No pixel of these falls midway between two, where rounding picks Pillow's nearest.
+@pytest.mark.parametrize("size", [(3, 41), (51, 7), (1, 9)])
+def test_a_crop_made_alone_matches_the_crop_of_the_whole(monkeypatch, method, size):
+    cv2 = pytest.importorskip("cv2")
+    monkeypatch.setattr(steps, "_MOST_BEFORE_A_CROP", 0)
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    height, width = (round(n * 64 / min(size)) for n in size)
+    if method in resample.PILLOW_METHODS:
+        resized = Image.fromarray(pixels).resize((width, height), resample.PILLOW_METHODS[method])
+    else:
+        flag = getattr(cv2, f"INTER_{method.upper()}")
+        resized = cv2.resize(pixels, (width, height), interpolation=flag)
+    wanted = np.asarray(resized)[(height - 56) // 2 :, (width - 48) // 2 :][:56, :48]
+    recipe = Recipe((steps.ResizeToFit(short=64, method=method), steps.CropCentre((56, 48))))
+    # One level, as the libraries work in fixed point.
+    np.testing.assert_allclose(recipe.prepare(pixels).pixels.astype(int), wanted, rtol=0, atol=1)
+
+
+@pytest.mark.parametrize("method", ["nearest", "linear"])
+@pytest.mark.parametrize(("source", "size"), [((1, 50_000), (64, 64)), ((64, 64), (50_000, 1))])
+def test_resizing_makes_nothing_far_larger_than_both_ends(monkeypatch, method, source, size):
+    monkeypatch.setattr(resample, "find_opencv", lambda: None)
+    pixels = np.full((*source, 3), 7, np.float32)
+    resized, peak = peak_bytes(lambda: resample.resize(pixels, size, method))
+    assert peak < 20 * max(pixels.nbytes, resized.nbytes)
+    np.testing.assert_allclose(resized, np.full((*size, 3), 7), rtol=1e-6)
+
+
+def test_a_thin_picture_that_no_crop_tames_is_refused(oarlock, tmp_path):
+    model = toys.echo(tmp_path / "m", paddlex("ResizeImage: {resize_short: 256}", "ToCHWImage:"))
+    pictures = toys.picture("thin.png", (1920, 1)), toys.picture("square.png", (4, 4))
+    outcome = oarlock("run", model, *pictures, "--engine", "reference", status=1)
+    assert "thin.png: a picture of 1 by 1920 would grow to 256 by 491520" in outcome.err
+    assert "float32[1, 3, 256, 256]" in outcome.out
 
 
 def test_a_line_is_padded_after_it_is_normalised(arrays, tmp_path):

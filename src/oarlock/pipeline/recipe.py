@@ -13,7 +13,7 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.resample import Size
-from oarlock.pipeline.steps import Frame, Normalize, PadLine, ResizeLine, Step
+from oarlock.pipeline.steps import Frame, Normalize, PadLine, ResizeLine, Step, with_crops_joined
 
 Colour = Literal["RGB", "BGR", "GRAY"]
 
@@ -39,7 +39,7 @@ class Recipe:
             pixels = np.stack([rgb[..., 2], rgb[..., 1], rgb[..., 0]], axis=-1)
         size = rgb.shape[0], rgb.shape[1]
         frame = Frame(pixels, size, size)
-        for step in self.steps:
+        for step in with_crops_joined(self.steps):
             frame = step(frame)
         return frame
 

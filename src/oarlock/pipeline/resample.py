@@ -13,6 +13,7 @@ from oarlock.core.types import Array
 from oarlock.pipeline.opencv import find_opencv, require_opencv
 
 Size = tuple[int, int]  # height, width
+Window = tuple[range, range]  # rows, columns
 
 # In the order of OpenCV's own numbers for them.
 OPENCV_METHODS = ("nearest", "linear", "cubic", "area", "lanczos4")
@@ -24,6 +25,7 @@ PILLOW_METHODS = {
     "pillow lanczos4": Image.Resampling.LANCZOS,
 }
 _CUBIC_SLOPE = -0.75
+_REACH = {"linear": 1, "area": 1, "cubic": 2, "lanczos4": 4}  # pixels read on each side
 
 
 def resize(pixels: Array, size: Size, method: str = "linear") -> Array:
@@ -32,15 +34,27 @@ def resize(pixels: Array, size: Size, method: str = "linear") -> Array:
         return pixels
     check_size(size)
     if method in PILLOW_METHODS:
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        return np.asarray(picture.resize(size[::-1], PILLOW_METHODS[method])).reshape(*size, -1)
+        return _resize_with_pillow(pixels, size, _whole(size), method)
     if method == "nearest":
         return resize_nearest(pixels, size)
     if find_opencv() is None and method in ("linear", "cubic"):
-        return _interpolate(pixels, size, cubic=method == "cubic")
+        return _interpolate(pixels, size, _whole(size), method)
     cv2 = require_opencv(f"{method} interpolation")
     resized = cv2.resize(pixels, size[::-1], interpolation=OPENCV_METHODS.index(method))
     return np.asarray(resized).reshape(*size, -1)
+
+
+def enlarge_window(pixels: Array, size: Size, window: Window, method: str) -> Array:
+    """A part of what `resize` gives for a larger `size`, without making the rest.
+
+    It may differ by one level, or take the other of two pixels that are equally near.
+    """
+    check_size((len(window[0]), len(window[1])))
+    if method in PILLOW_METHODS:
+        return _resize_with_pillow(pixels, size, window, method)
+    if method == "nearest":
+        return _pick_nearest(pixels, size, window)
+    return _interpolate(pixels, size, window, method)
 
 
 def check_size(size: Size) -> None:
@@ -48,28 +62,75 @@ def check_size(size: Size) -> None:
 
 
 def resize_nearest(pixels: Array, size: Size) -> Array:
-    for axis, new in enumerate(size):
-        old = pixels.shape[axis]
-        sources = (np.arange(new) * (1 / (new / old))).astype(np.intp)
+    return _pick_nearest(pixels, size, _whole(size))
+
+
+def _whole(size: Size) -> Window:
+    return range(size[0]), range(size[1])
+
+
+def _axes_in_order(pixels: Array, window: Window) -> tuple[int, int]:
+    """Rows first, unless that would make an array larger than both the source and the result."""
+    rows, columns = map(len, window)
+    return (1, 0) if rows > pixels.shape[0] and columns < pixels.shape[1] else (0, 1)
+
+
+def _pick_nearest(pixels: Array, size: Size, window: Window) -> Array:
+    for axis in _axes_in_order(pixels, window):
+        places = np.arange(window[axis].start, window[axis].stop)
+        sources = (places * (1 / (size[axis] / pixels.shape[axis]))).astype(np.intp)
         pixels = pixels.take(sources, axis, mode="clip")
     return pixels
 
 
-def _interpolate(pixels: Array, size: Size, cubic: bool) -> Array:
+def _resize_with_pillow(pixels: Array, size: Size, window: Window, method: str) -> Array:
+    rows, columns = window
+    top, bottom = (edge * pixels.shape[0] / size[0] for edge in (rows.start, rows.stop))
+    left, right = (edge * pixels.shape[1] / size[1] for edge in (columns.start, columns.stop))
+    # Pillow holds the box in float32, which is too coarse far along a thin picture.
+    above, before = (max(int(edge) - max(_REACH.values()), 0) for edge in (top, left))
+    box = left - before, top - above, right - before, bottom - above
+    pixels = pixels[above:, before:]
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    resized = picture.resize((len(columns), len(rows)), PILLOW_METHODS[method], box)
+    return np.asarray(resized).reshape(len(rows), len(columns), -1)
+
+
+def _interpolate(pixels: Array, size: Size, window: Window, method: str) -> Array:
     result = pixels
-    for axis, new in enumerate(size):
-        centres = (np.arange(new) + 0.5) * (pixels.shape[axis] / new) - 0.5
-        before = np.floor(centres).astype(np.intp)
+    offsets = np.arange(1 - _REACH[method], 1 + _REACH[method])
+    for axis in _axes_in_order(pixels, window):
+        centres = _centres(window[axis], pixels.shape[axis], size[axis], method)
+        sources = np.floor(centres).astype(np.intp) + offsets[:, None]
+        weights = _weights(np.abs(centres - sources), method).astype(np.float32)
         total = np.zeros((), np.float32)
-        for offset in (-1, 0, 1, 2) if cubic else (0, 1):
-            distance = np.abs(centres - (before + offset))
-            weights = (_cubic(distance) if cubic else 1 - distance).astype(np.float32)
-            taps = result.take(before + offset, axis, mode="clip")
-            total = total + taps * weights.reshape(-1, *[1] * (2 - axis))
+        for source, weight in zip(sources, weights):
+            taps = result.take(source, axis, mode="clip")
+            total = total + taps * weight.reshape(-1, *[1] * (2 - axis))
         result = total
     if pixels.dtype == np.uint8:
         result = np.floor(result + 0.5).clip(0, 255).astype(np.uint8)
     return result
+
+
+def _centres(wanted: range, old: int, new: int, method: str) -> Array:
+    """Where each wanted pixel lies among the source's."""
+    places = np.arange(wanted.start, wanted.stop)
+    if method != "area":
+        return (places + 0.5) * (old / new) - 0.5
+    # An enlarged pixel lies within one source pixel, or takes its share of two.
+    first = places * old // new
+    return np.asarray(first + np.maximum(places + 1 - (first + 1) * new / old, 0))
+
+
+def _weights(distances: Array, method: str) -> Array:
+    """`distances` has a row for each source pixel that is read."""
+    if method == "cubic":
+        return _cubic(distances)
+    if method == "lanczos4":
+        weights = np.sinc(distances) * np.sinc(distances / 4)
+        return np.asarray(weights / weights.sum(axis=0))
+    return 1 - distances
 
 
 def _cubic(distance: Array) -> Array:

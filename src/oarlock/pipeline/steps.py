@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError, ModelError
-from oarlock.pipeline.resample import Size, check_size, resize
+from oarlock.pipeline.resample import Size, check_size, enlarge_window, resize
+
+# Scaling by the short side makes a thin picture huge. Past the first of these counts of pixels,
+# only the part that is cropped is made. Past the second, a picture with no crop is refused.
+_MOST_BEFORE_A_CROP = 1 << 22
+_MOST_WHEN_ENLARGED = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,10 @@ class Frame:
 
     def resized(self, height: int, width: int, method: str = "linear") -> Frame:
         size = max(height, 1), max(width, 1)
-        extent = self.extent[0] * size[0] / self.size[0], self.extent[1] * size[1] / self.size[1]
-        return Frame(resize(self.pixels, size, method), self.source, extent)
+        return Frame(resize(self.pixels, size, method), self.source, self.extent_at(size))
+
+    def extent_at(self, size: Size) -> tuple[float, float]:
+        return self.extent[0] * size[0] / self.size[0], self.extent[1] * size[1] / self.size[1]
 
     def padded(self, size: Size, fill: tuple[float, ...] = (0,)) -> Frame:
         """Padded at the bottom and the right."""
@@ -77,10 +84,19 @@ class ResizeToFit:
     method: str = "linear"
     multiple: int = 1
 
+    def size_for(self, size: Size) -> Size:
+        scale = min(self.short / min(size), self.long / max(size))
+        height, width = (_round_up(max(round(n * scale), 1), self.multiple) for n in size)
+        return height, width
+
     def __call__(self, frame: Frame) -> Frame:
-        scale = min(self.short / min(frame.size), self.long / max(frame.size))
-        height, width = (_round_up(max(round(n * scale), 1), self.multiple) for n in frame.size)
-        return frame.resized(height, width, self.method)
+        size = self.size_for(frame.size)
+        if math.prod(size) > max(math.prod(frame.size), _MOST_WHEN_ENLARGED):
+            raise InputError(
+                f"a picture of {frame.size[0]} by {frame.size[1]} would grow to {size[0]} by "
+                f"{size[1]} for this model; crop it, or give --size"
+            )
+        return frame.resized(*size, self.method)
 
 
 @dataclass(frozen=True)
@@ -144,12 +160,33 @@ class PadLine:
 class CropCentre:
     size: Size
 
-    def __call__(self, frame: Frame) -> Frame:
-        top, left = ((have - want) // 2 for have, want in zip(frame.size, self.size))
+    def corner_in(self, size: Size) -> tuple[int, int]:
+        top, left = ((have - want) // 2 for have, want in zip(size, self.size))
         if top < 0 or left < 0:
-            raise InputError(f"cannot crop {list(self.size)} from a picture of {list(frame.size)}")
+            raise InputError(f"cannot crop {list(self.size)} from a picture of {list(size)}")
+        return top, left
+
+    def __call__(self, frame: Frame) -> Frame:
+        top, left = self.corner_in(frame.size)
         cropped = frame.pixels[top : top + self.size[0], left : left + self.size[1]]
         return replace(frame, pixels=cropped)
+
+
+@dataclass(frozen=True)
+class ResizeAndCrop:
+    """Two steps as one, so that the work follows the size of the crop."""
+
+    resize: ResizeToFit
+    crop: CropCentre
+
+    def __call__(self, frame: Frame) -> Frame:
+        size = self.resize.size_for(frame.size)
+        if math.prod(size) <= max(math.prod(frame.size), _MOST_BEFORE_A_CROP):
+            return self.crop(self.resize(frame))
+        top, left = self.crop.corner_in(size)
+        window = range(top, top + self.crop.size[0]), range(left, left + self.crop.size[1])
+        pixels = enlarge_window(frame.pixels, size, window, self.resize.method)
+        return Frame(pixels, frame.source, frame.extent_at(size))
 
 
 @dataclass(frozen=True)
@@ -200,6 +237,21 @@ class Normalize:
         planes -= mean[:, None, None]
         planes /= std[:, None, None]
         return replace(frame, pixels=planes.transpose(1, 2, 0))
+
+
+def with_crops_joined(steps: Sequence[Step]) -> list[Step]:
+    """Join each crop to the resize before it. Normalising between them can as well come after."""
+    joined: list[Step] = []
+    for step in steps:
+        last = len(joined) - 1
+        while last >= 0 and isinstance(joined[last], Normalize):
+            last -= 1
+        before = joined[last] if last >= 0 else None
+        if isinstance(step, CropCentre) and isinstance(before, ResizeToFit):
+            joined[last] = ResizeAndCrop(before, step)
+        else:
+            joined.append(step)
+    return joined
 
 
 # The steps that `--size` takes the place of.
