@@ -136,24 +136,14 @@ def test_offsets_travel_beside_a_ragged_array(arrays, tmp_path):
     assert (got["x.lod"].tolist(), got["x.lod1"].tolist()) == ([0, 2, 5], [0, 2])
 
 
-def test_a_cluster_gives_the_local_results_and_is_left_clean(oarlock):
-    distributed = pytest.importorskip("distributed")
+def test_a_cluster_gives_the_local_results_and_is_left_clean(oarlock, cluster):
     Path(numbered(30)[7]).write_text("broken")
     local = oarlock("run", toys.SHAPES, "in", "gone.png", "--json", status=1)
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health pages, on a free port
-    ) as cluster:
-        options = ["--json", "--scheduler", cluster.scheduler_address]
-        spread = oarlock("run", toys.SHAPES, "in", "gone.png", *options, status=1)
-        workers = list(cluster.workers.values())
-        assert all(worker.state.executed_count for worker in workers)
-        assert not [name for worker in workers for name in worker.plugins if "oarlock" in name]
+    options = ["--json", "--scheduler", cluster.scheduler_address]
+    spread = oarlock("run", toys.SHAPES, "in", "gone.png", *options, status=1)
+    workers = list(cluster.workers.values())
+    assert all(worker.state.executed_count for worker in workers)
+    assert not [name for worker in workers for name in worker.plugins if "oarlock" in name]
     assert len(local.records) == 29
     assert spread.records == local.records
     assert local.err in spread.err

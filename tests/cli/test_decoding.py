@@ -72,6 +72,26 @@ def test_ctc_merges_repeats_and_drops_blanks(labels, path, text):
     assert Text(tuple(labels))([scores], BLANK_FRAME) == {"text": text, "score": 0.75 * bool(text)}
 
 
+BEH, TEH, ALEF, BET = "\u0628", "\u062a", "\u05d0", "\u05d1"
+
+
+@pytest.mark.parametrize(
+    ("from_the_left", "text"),
+    [
+        (f"50% {TEH}{BEH}", f"{BEH}{TEH} 50%"),
+        (f"$5 {BET}{ALEF}", f"{ALEF}{BET} $5"),
+        (f"({TEH}{BEH}) {BEH}", f"{BEH} ({BEH}{TEH})"),
+        (f"{BET} caf\u00e9 {ALEF}", f"{ALEF} caf\u00e9 {BET}"),
+        (f"say {BET}{ALEF} twice", f"say {ALEF}{BET} twice"),
+    ],
+)
+def test_right_to_left_text_follows_unicodes_algorithm(from_the_left, text):
+    labels = tuple(sorted(set(from_the_left)))
+    path = [index for c in from_the_left for index in (labels.index(c) + 1, 0)]
+    scores = np.eye(len(labels) + 1, dtype=np.float32)[path][None]
+    assert Text(labels)([scores], BLANK_FRAME)["text"] == text
+
+
 DETECTION = """
 draw_threshold: 0.4
 Preprocess:
@@ -138,7 +158,7 @@ def test_a_mask_has_the_size_of_its_picture(oarlock, tmp_path, steps):
     (record,) = oarlock("run", model, "in", "--json", "--masks", "out", "--draw", "drawn").records
     wanted = np.ones((8, 20))
     wanted[:4, :10] = 2
-    assert Path(record["mask"]) == Path("out/a.bmp.png")
+    assert Path(record["mask"]) == Path("out/in/a.bmp.png")
     with Image.open(record["mask"]) as mask, Image.open(record["drawing"]) as drawn:
         np.testing.assert_array_equal(mask, wanted)
         assert drawn.size == (20, 8)

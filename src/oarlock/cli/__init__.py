@@ -13,7 +13,8 @@ from typing import Annotated
 import typer
 
 from oarlock._version import __version__
-from oarlock.cli._terminal import complain, tolerate_any_text
+from oarlock.cli._repeats import CommandWithoutRepeats
+from oarlock.cli._terminal import checked_output, complain, tolerate_any_text
 from oarlock.errors import OarlockError
 
 COMMANDS = [
@@ -35,14 +36,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Importing only the command that was asked for keeps the start fast.
     asked = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        _app(asked or COMMANDS)(arguments, prog_name="oarlock")
+        with checked_output():
+            _app(asked or COMMANDS)(arguments, prog_name="oarlock")
     except OarlockError as error:
         complain(str(error))
         sys.exit(1)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        sys.exit(1)
     except OSError as error:
-        if error.filename is None:
-            raise
-        complain(f"{os.fsdecode(error.filename)}: {error.strerror}")
+        place = "" if error.filename is None else f"{os.fsdecode(error.filename)}: "
+        complain(f"{place}{error.strerror or error}")
         sys.exit(1)
 
 
@@ -57,7 +60,8 @@ def _app(names: Sequence[str]) -> typer.Typer:
     app.callback()(_root)
     for name in names:
         module = importlib.import_module(f"oarlock.cli.{name}")
-        app.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
+        settings = getattr(module, "SETTINGS", None)
+        app.command(name, cls=CommandWithoutRepeats, context_settings=settings)(module.command)
     return app
 
 

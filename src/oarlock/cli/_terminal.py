@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any, TextIO, cast
+
+from oarlock.pipeline.paths import as_text, writing
 
 _CONTROL_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
@@ -17,12 +22,51 @@ def tolerate_any_text() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
+class _StandardOutput:
+    """Stands in for the stream, to put its name in its errors."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with writing("standard output"):
+            return self._stream.write(text)
+
+    def flush(self) -> None:
+        with writing("standard output"):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def checked_output() -> Iterator[None]:
+    """Raises an OSError unless all that was printed has been written."""
+    if sys.stdout is None:  # started with it closed
+        yield
+        return
+    output = cast(TextIO, _StandardOutput(sys.stdout))
+    try:
+        with redirect_stdout(output):
+            yield
+    finally:
+        try:
+            output.flush()
+        except OSError:
+            # Python would try again as it exits, and print a report of its own.
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), output.fileno())
+            raise
+
+
 def printable(text: str) -> str:
     """`text` on one line, with control characters spelt out."""
     if text.isprintable():
         return text
     return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in _CONTROL_CATEGORIES else c for c in text
+        ascii(c)[1:-1] if unicodedata.category(c) in _CONTROL_CATEGORIES else c
+        for c in as_text(text)
     )
 
 

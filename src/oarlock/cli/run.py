@@ -28,11 +28,14 @@ from oarlock.cli._results import print_result
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError
 from oarlock.model import load
-from oarlock.pipeline.choices import TASKS, Choices, read_labels
-from oarlock.pipeline.job import Job
+from oarlock.pipeline.choices import TASKS, Choices
+from oarlock.pipeline.folders import PictureFolders
+from oarlock.pipeline.identity import Identity
+from oarlock.pipeline.job import Job, Result, failure
+from oarlock.pipeline.labels import read_labels
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.plan import can_draw, can_mask, plan_stages
-from oarlock.pipeline.saving import PictureFolder, ResultFile, as_json, result_file
+from oarlock.pipeline.saving import ResultFile, as_json, result_file
 from oarlock.pipeline.sources import Samples, find_samples
 
 
@@ -99,17 +102,17 @@ def command(
         complain(f"giving arrays, since {stages[0].recipe.undecodable}", "note")
     if draw and not can_draw(stages[0]):
         raise InputError("--draw paints boxes and masks, but this run gives neither")
-    folders = {"drawing": PictureFolder(draw, pictures)} if draw else {}
-    if can_mask(stages[0]):
-        if draw and draw.resolve() == masks.resolve():
-            raise InputError("--draw and --masks need a folder each")
-        folders["mask"] = PictureFolder(masks, pictures)
+    wanted = {"drawing": draw, "mask": masks if can_mask(stages[0]) else None}
+    folders = PictureFolders({kind: folder for kind, folder in wanted.items() if folder})
     job = Job(stages, engine, threads, draw is not None)
     file = None
     if output is not None:
         one_file = bool(samples.names) or samples.paths == inputs[:1]
-        file = result_file(output, job.fingerprint(), several=not one_file)
-    left = file.resume(samples) if file and resume else samples
+        file = result_file(output, Identity(job, choices), several=not one_file)
+    left = file.resume(samples, folders) if file and resume else samples
+    if file and file.omits_engine and left:
+        complain(f"{output} does not record its engine; taking it to be {engine}", "note")
+    folders.refuse_clashes(left.where(lambda sample: sample.is_picture), samples)
     with _mapper(job, scheduler, output) as mapper:
         failures = _deliver(mapper, left, len(samples), folders, file, json_lines)
     if output is not None:
@@ -132,7 +135,7 @@ def _deliver(
     mapper: Mapper,
     samples: Samples,
     total: int,
-    folders: dict[str, PictureFolder],
+    folders: PictureFolders,
     file: ResultFile | None,
     json_lines: bool,
 ) -> int:
@@ -141,24 +144,36 @@ def _deliver(
     try:
         with _progress(total - len(samples), total, prints=file is None) as advance:
             for result in mapper(samples):
-                # Pictures first: a record in the file promises that they exist.
-                for kind, png in result.pictures.items():
-                    result.decoded[kind] = folders[kind].write(result.sample, png)
+                if result.error is None:
+                    try:
+                        _deliver_one(result, folders, file, json_lines)
+                    except OSError:  # such as a full disk, which would strike every result
+                        raise
+                    except Exception as error:
+                        result = failure(result.sample, error)
                 if result.error is not None:
                     failures += 1
                     complain(f"{result.sample.label}: {result.error}")
-                elif file is not None:
-                    file.write(result)
-                elif json_lines:
-                    print(as_json(result, ascii_only=True), flush=True)
-                else:
-                    print_result(result)
                 advance()
         finished = True
     finally:
         if file is not None:
             file.close(finished)
     return failures
+
+
+def _deliver_one(
+    result: Result, folders: PictureFolders, file: ResultFile | None, json_lines: bool
+) -> None:
+    # Pictures first: a record in the file promises that they exist.
+    for kind, png in result.pictures.items():
+        result.decoded[kind] = folders.write(kind, result.sample, png)
+    if file is not None:
+        file.write(result)
+    elif json_lines:
+        print(as_json(result, ascii_only=True), flush=True)
+    else:
+        print_result(result)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any
 
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.model import Model
+from oarlock.model.model import program_of
 from oarlock.pipeline import steps as s
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.decode.classes import Classes
@@ -15,6 +15,7 @@ from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
+from oarlock.pipeline.labels import refuse_title_in_dictionary, refuse_title_in_names
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -47,14 +48,6 @@ class Choices:
     raw: bool = False
 
 
-def read_labels(path: Path) -> tuple[str, ...]:
-    """One label on each line. Spaces are kept, since a dictionary may list one."""
-    try:
-        return tuple(path.read_text("utf-8-sig").rstrip("\n").split("\n"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: {error}") from None
-
-
 def choose_recipe(model: Model, choices: Choices) -> Recipe:
     if choices.task is not None and choices.task not in TASKS:
         raise InputError(f"unknown task {choices.task!r}; choose one of {', '.join(TASKS)}")
@@ -63,7 +56,7 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
     if declared is not None and len(declared) != 4:
         raise InputError(f"input {name} has dims {list(declared)}, so it does not take pictures")
     dims = declared or (-1, -1, -1, -1)
-    recipe = read_recipe(model._program.side_files) or _default_recipe(dims, choices)
+    recipe = read_recipe(program_of(model).side_files) or _default_recipe(dims, choices)
     channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
     if choices.bgr is not None:
         recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
@@ -142,6 +135,8 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
             raise InputError(f"--{key} does not apply to {_task_of(decoder)}")
     if decoder is None:
         return recipe
+    if choices.labels:
+        settings["labels"] = _fitted_labels(choices.labels, decoder, model)
     decoder = replace(decoder, **settings)
     if isinstance(decoder, Text) and decoder.labels is None:
         raise InputError(
@@ -156,6 +151,18 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     ):
         raise UnsupportedError(f"cannot map {_task_of(decoder)} back onto a cropped picture")
     return replace(recipe, decoder=decoder)
+
+
+def _fitted_labels(labels: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:
+    if isinstance(decoder, Text):
+        dims = model.outputs[0].dims
+        refuse_title_in_dictionary(labels, dims[-1] if dims else None)
+    elif isinstance(decoder, Mask | Objects):
+        labels = (
+            tuple(label for label in labels if label != " ") or labels
+        )  # no class has that name
+        refuse_title_in_names(labels, decoder.labels)
+    return labels
 
 
 def _task_of(decoder: object) -> str:

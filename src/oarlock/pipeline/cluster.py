@@ -13,7 +13,7 @@ from typing import Any
 
 from oarlock._version import __version__
 from oarlock.errors import InputError, OarlockError, UnsupportedError
-from oarlock.pipeline.job import Job, Result, Runner
+from oarlock.pipeline.job import Job, Result, Runner, failure
 from oarlock.pipeline.local import Mapper
 from oarlock.pipeline.sources import Sample
 
@@ -77,8 +77,8 @@ def _batches(samples: Iterable[Sample]) -> Iterator[_Batch]:
             contents = sample.read()
             batch.append((sample, contents))
             size += sum(map(len, contents))
-        except InputError as error:
-            batch.append((sample, Result(sample, error=str(error))))
+        except Exception as error:
+            batch.append((sample, failure(sample, error)))
         if len(batch) == _TASK_SAMPLES or size > _TASK_BYTES:
             yield batch
             batch, size = [], 0
@@ -87,17 +87,29 @@ def _batches(samples: Iterable[Sample]) -> Iterator[_Batch]:
 
 
 def _results(client: Any, plugin: str, samples: Iterable[Sample]) -> Iterator[Result]:
-    pending: deque[Any] = deque()
+    pending: deque[tuple[_Batch, Any]] = deque()
     limit, recount = 0, 0.0
     for batch in _batches(samples):
         if time.monotonic() > recount:  # workers come and go
             limit = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
             recount = time.monotonic() + _RECOUNT_SECONDS
-        pending.append(client.submit(_process, plugin, batch, pure=False))
+        pending.append((batch, client.submit(_process, plugin, batch, pure=False)))
         while len(pending) >= limit:
-            yield from pending.popleft().result()
+            yield from _collect(client, plugin, *pending.popleft())
     while pending:
-        yield from pending.popleft().result()
+        yield from _collect(client, plugin, *pending.popleft())
+
+
+def _collect(client: Any, plugin: str, batch: _Batch, task: Any) -> Iterator[Result]:
+    try:
+        yield from task.result()
+    except distributed.KilledWorker:
+        # Dask blames every task that a dying worker held, so each sample gets a turn alone.
+        for entry in batch:
+            try:
+                yield from client.submit(_process, plugin, [entry], pure=False).result()
+            except distributed.KilledWorker:
+                yield Result(entry[0], error="each worker that ran it died; was it out of memory?")
 
 
 def _connect(address: str) -> Any:
@@ -119,11 +131,7 @@ def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
             raise OarlockError(f"the cluster at {address} cannot take the job: {error}") from None
         try:
             yield lambda samples: _results(client, plugin, samples)
-        except (
-            distributed.KilledWorker,
-            CancelledError,
-            CommClosedError,
-        ) as error:
+        except (CancelledError, CommClosedError) as error:
             raise OarlockError(f"the cluster at {address} failed: {error}") from None
         finally:
             if client.status == "running":

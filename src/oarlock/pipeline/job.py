@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,18 +10,15 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.errors import InputError, LimitError, OperandError
+from oarlock.errors import InputError, OarlockError
 from oarlock.lower.boundary import offsets_name
 from oarlock.model import Model
-from oarlock.pipeline.decode import Decoded
+from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text_boxes import cut_out
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.pictures import decode_picture, encode_png
 from oarlock.pipeline.recipe import Recipe
 from oarlock.pipeline.sources import Sample, read_arrays
-
-# These are one sample's fault. Any other error would strike them all, and ends the job.
-SAMPLE_ERRORS = (InputError, OperandError, LimitError)
 
 
 @dataclass(frozen=True)
@@ -40,17 +36,6 @@ class Job:
     threads: int | None = None
     draw: bool = False
 
-    def fingerprint(self) -> str:
-        """Tells apart jobs whose results must not be mixed."""
-        digest = hashlib.sha256()
-        for stage in self.stages:
-            program = stage.model._program
-            digest.update(ascii(stage.recipe).encode())
-            digest.update(ascii([operation.type for operation in program.block.walk()]).encode())
-            for _, weight in sorted(program.weights.items()):
-                digest.update(weight.tobytes())
-        return digest.hexdigest()[:8]
-
 
 @dataclass
 class Result:
@@ -59,6 +44,13 @@ class Result:
     arrays: dict[str, Array] = field(default_factory=dict)  # if nothing was decoded
     pictures: dict[str, bytes] = field(default_factory=dict)  # PNG files: "mask" and "drawing"
     error: str | None = None
+
+
+def failure(sample: Sample, error: Exception) -> Result:
+    if isinstance(error, OarlockError):
+        return Result(sample, error=str(error))
+    kind = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+    return Result(sample, error=f"{kind}: {error}".removesuffix(": "))
 
 
 class Runner:
@@ -77,8 +69,10 @@ class Runner:
                 return self._process_picture(sample, decode_picture(contents[0]))
             inputs = read_arrays(sample, contents, self._input_names(0))
             return Result(sample, arrays=self._by_name(self._run(0, inputs)))
-        except SAMPLE_ERRORS as error:
-            return Result(sample, error=str(error))
+        except LabelCountError:
+            raise
+        except Exception as error:  # whatever one sample raises, the rest go on
+            return failure(sample, error)
 
     def _process_picture(self, sample: Sample, rgb: Array) -> Result:
         outputs, decoded = self._look(0, rgb)

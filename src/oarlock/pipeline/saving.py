@@ -7,6 +7,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,8 +15,11 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError
+from oarlock.pipeline.folders import PictureFolders
+from oarlock.pipeline.identity import Identity, is_bare_hash
 from oarlock.pipeline.job import Result
-from oarlock.pipeline.sources import Sample, Samples
+from oarlock.pipeline.paths import path_key, writing
+from oarlock.pipeline.sources import Samples
 
 
 def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
@@ -30,43 +34,55 @@ def _as_lists(array: Array) -> Any:
 
 
 class ResultFile:
-    """Each record names its input and its job's fingerprint, and is flushed when it is whole."""
+    """Each record names its input and its job's identity, and is flushed when it is whole."""
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
-        self.path, self._fingerprint = path, fingerprint
+    def __init__(self, path: Path, identity: Identity) -> None:
+        self.path, self._identity = path, identity
+        self.omits_engine = False  # whether all the records that were kept do
         self._kept_bytes = 0
         self._stream: BinaryIO | None = None
 
-    def resume(self, samples: Samples) -> Samples:
+    def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
         """Keep the whole records that the file has, and return the samples that it lacks."""
-        done = set()
+        done, jobs = set(), set()
         try:
             for record in self._saved():
-                if record["job"] != self._fingerprint:
-                    raise InputError(f"{self.path} was written with another model or other options")
-                done.add(os.path.abspath(record["input"]))
-        except (ValueError, KeyError, TypeError, zipfile.BadZipFile):
+                difference = self._identity.difference(record["job"]) or folders.difference(record)
+                if difference:
+                    raise InputError(
+                        f"{self.path} was written with another model or other options: "
+                        f"{difference}. To start afresh, leave out --resume."
+                    )
+                folders.keep(record)
+                done.add(path_key(record["input"]))
+                jobs.add(record["job"])
+        except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile):
             raise InputError(f"{self.path} is damaged, or `oarlock run` did not write it") from None
-        left = samples.where(lambda sample: os.path.abspath(sample.label) not in done)
+        left = samples.where(lambda sample: path_key(sample.label) not in done)
         if done and len(left) == len(samples):
             raise InputError(f"{self.path} holds results, but none for these inputs")
+        self.omits_engine = bool(jobs) and all(map(is_bare_hash, jobs))
         return left
 
     def write(self, result: Result) -> None:
-        stream = self._open()
-        stream.write(self._encode(result))
-        stream.flush()
+        record = self._encode(result)
+        with writing(self._growing):
+            stream = self._open()
+            stream.write(record)
+            stream.flush()
 
     def close(self, finished: bool) -> None:
         if self._stream is not None:
-            self._stream.close()
+            with writing(self._growing):
+                self._stream.close()
 
     def _open(self) -> BinaryIO:
         """Not before the first result, so that a job that cannot start destroys nothing."""
         if self._stream is None:
             self._growing.parent.mkdir(parents=True, exist_ok=True)
             self._stream = self._growing.open("ab")
-            self._stream.truncate(self._kept_bytes)
+            if os.fstat(self._stream.fileno()).st_size > self._kept_bytes:
+                self._stream.truncate(self._kept_bytes)
         return self._stream
 
     @property
@@ -86,12 +102,13 @@ class JsonLines(ResultFile):
             with self.path.open("rb") as stream:
                 for line in stream:
                     if line.endswith(b"\n"):
-                        yield json.loads(line)
+                        if line.strip():
+                            yield json.loads(line)
                         self._kept_bytes += len(line)
 
     def _encode(self, result: Result) -> bytes:
         # A file name that is not valid text becomes JSON's own escapes.
-        return f"{as_json(result, job=self._fingerprint)}\n".encode(errors="backslashreplace")
+        return f"{as_json(result, job=self._identity.text)}\n".encode(errors="backslashreplace")
 
 
 class Npz(ResultFile):
@@ -101,8 +118,8 @@ class Npz(ResultFile):
     member's comment says whose it is.
     """
 
-    def __init__(self, path: Path, fingerprint: str, prefixed: bool) -> None:
-        super().__init__(path, fingerprint)
+    def __init__(self, path: Path, identity: Identity, prefixed: bool) -> None:
+        super().__init__(path, identity)
         self._prefixed = prefixed
         self._extends_zip = False
 
@@ -118,7 +135,7 @@ class Npz(ResultFile):
             files[f"{prefix}{name}.npy"] = buffer.getvalue()
         head = {
             "input": result.sample.label,
-            "job": self._fingerprint,
+            "job": self._identity.text,
             "sizes": {name: len(data) for name, data in files.items()},
             "extends": self._extends_zip,
         }
@@ -152,53 +169,48 @@ class Npz(ResultFile):
         if not finished or (self._stream is None and not self._kept_bytes):
             return
         scratch = self.path.with_name(f".{self.path.name}.new")
-        with zipfile.ZipFile(scratch, "w") as archive:
-            if self._extends_zip:
-                with zipfile.ZipFile(self.path) as earlier:
-                    for member in earlier.infolist():
-                        archive.writestr(member, earlier.read(member))
-            copied = set(archive.namelist())
-            for head, files, _ in self._journal():
-                for name, data in files.items():
-                    member = zipfile.ZipInfo(_zip_name(name))
-                    member.comment = json.dumps({k: head[k] for k in ("input", "job")}).encode()
-                    if member.filename not in copied:  # killed between the next two lines
-                        archive.writestr(member, data)
-        scratch.replace(self.path)
+        try:
+            with writing(self.path), zipfile.ZipFile(scratch, "w") as archive:
+                self._fill(archive)
+            scratch.replace(self.path)
+        finally:
+            with suppress(OSError):  # the journal stays, so a full disk loses nothing
+                scratch.unlink()
         self._growing.unlink()
 
+    def _fill(self, archive: zipfile.ZipFile) -> None:
+        copied = set()
+        for name, owner, data in self._arrays():
+            # A job that began with one file, and has been given more, renames that one's arrays.
+            prefix = _member(f"{owner['input']}/").filename
+            member = _member(name)
+            if self._prefixed and not member.filename.startswith(prefix):
+                member = _member(prefix + name)
+            member.comment = json.dumps({key: owner[key] for key in ("input", "job")}).encode()
+            # A job that was killed as it ended has left its arrays in both places.
+            if member.filename not in copied:
+                copied.add(member.filename)
+                archive.writestr(member, data)
 
-def _zip_name(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+    def _arrays(self) -> Iterator[tuple[str, Any, bytes]]:
+        """Each array's name, the head of its record, and its .npy file."""
+        if self._extends_zip:
+            with zipfile.ZipFile(self.path) as earlier:
+                for member in earlier.infolist():
+                    yield member.filename, json.loads(member.comment), earlier.read(member)
+        for head, files, _ in self._journal():
+            for name, data in files.items():
+                yield name, head, data
 
 
-def result_file(path: Path, fingerprint: str, several: bool) -> ResultFile:
+def _member(name: str) -> zipfile.ZipInfo:
+    return zipfile.ZipInfo(name.encode(errors="backslashreplace").decode())
+
+
+def result_file(path: Path, identity: Identity, several: bool) -> ResultFile:
     """With `several` inputs, an array's key in a .npz file is INPUT/OUTPUT."""
     if path.suffix.lower() == ".npz":
-        return Npz(path, fingerprint, prefixed=several)
+        return Npz(path, identity, prefixed=several)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
-        return JsonLines(path, fingerprint)
+        return JsonLines(path, identity)
     raise InputError(f"results are saved as .jsonl or .npz, not as {path.name}")
-
-
-class PictureFolder:
-    """Holds a PNG file for each sample, laid out as the samples are."""
-
-    def __init__(self, folder: Path, samples: Samples) -> None:
-        sources = list(map(os.path.abspath, samples.paths))
-        self._folder = folder
-        self._root = os.path.commonpath([os.path.dirname(source) for source in sources])
-        targets = {os.path.realpath(self._path(source)) for source in sources}
-        if len(targets) < len(sources) or not targets.isdisjoint(map(os.path.realpath, sources)):
-            raise InputError(f"pictures saved in {folder} would overwrite inputs or each other")
-
-    def _path(self, source: str) -> Path:
-        name = os.path.relpath(source, self._root)
-        # Keeping the old suffix tells a.jpg from a.png.
-        return self._folder / (name if name.endswith(".png") else f"{name}.png")
-
-    def write(self, sample: Sample, png: bytes) -> str:
-        path = self._path(sample.paths[0])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png)
-        return str(path)

@@ -17,9 +17,10 @@ import numpy as np
 from oarlock.errors import InputError
 from oarlock.lower.boundary import offsets_name
 from oarlock.model import LoDTensor
+from oarlock.pipeline.paths import as_text
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
-_PICTURE_SUFFIXES = (
+PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
     *(".heic", ".heif", ".avif", ".pdf"),  # unreadable, but better reported than passed over
@@ -37,8 +38,7 @@ class Sample:
     @property
     def label(self) -> str:
         text = " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
-        # Under a C locale, a name in UTF-8 arrives as escaped bytes.
-        return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+        return as_text(text)
 
     @property
     def is_picture(self) -> bool:
@@ -76,7 +76,8 @@ def find_samples(
 ) -> Samples:
     """Expand files, folders, globs and NAME=FILE pairs, passing over what the run itself writes."""
     pairs = [text.partition("=") for text in arguments]
-    named = [(name, path) for name, _, path in pairs if path and name in input_names]
+    named = [(as_text(name), path) for name, _, path in pairs if path]
+    named = [(name, path) for name, path in named if name in input_names]
     if named and not any(map(os.path.exists, arguments)):
         if len(dict(named)) < len(arguments):
             raise InputError(f"give each of {', '.join(input_names)} once, as NAME=FILE")
@@ -107,7 +108,7 @@ def _expand(argument: str, avoided: set[str]) -> Iterator[str]:
                 continue
             if os.path.isdir(path):
                 yield from _walk(path, avoided)
-            elif path.lower().endswith(_PICTURE_SUFFIXES + _ARRAY_SUFFIXES):
+            elif path.lower().endswith(PICTURE_SUFFIXES + _ARRAY_SUFFIXES):
                 yield path
 
 
@@ -115,19 +116,19 @@ def _walk(root: str, avoided: set[str]) -> Iterator[str]:
     def wanted(folder: str, name: str) -> bool:
         return name[0] != "." and os.path.abspath(os.path.join(folder, name)) not in avoided
 
-    def fail(error: OSError) -> None:
-        raise error
-
+    unlisted: list[OSError] = []
     seen = set()
-    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
+    for folder, folders, files in os.walk(root, onerror=unlisted.append, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:  # a link back to a folder already read
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if wanted(folder, name))
         for name in sorted(files):
-            if name.lower().endswith(_PICTURE_SUFFIXES + _ARRAY_SUFFIXES) and wanted(folder, name):
+            if name.lower().endswith(PICTURE_SUFFIXES + _ARRAY_SUFFIXES) and wanted(folder, name):
                 yield os.path.join(folder, name)
+    # Reading these fails too, so each is reported as an input while the rest go on.
+    yield from (error.filename for error in unlisted)
 
 
 def read_arrays(sample: Sample, contents: Sequence[bytes], names: Sequence[str]) -> dict[str, Any]:

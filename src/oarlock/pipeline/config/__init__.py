@@ -34,6 +34,17 @@ def read_recipe(side_files: Mapping[str, bytes]) -> Recipe | None:
     return None
 
 
+def outline(data: bytes) -> list[str]:
+    """What a file says, whatever its comments, encoding and layout. Aliases are not expanded."""
+    try:
+        return [
+            f"{type(event).__name__} {getattr(event, 'anchor', '')} {getattr(event, 'value', '')}"
+            for event in yaml.parse(data, _LOADER)
+        ]
+    except yaml.YAMLError:  # no recipe came from it
+        return []
+
+
 def _parse(data: bytes) -> Any:
     try:
         # The loader recurses in C, where a deep file would overflow the stack.

@@ -12,6 +12,20 @@ Decoded = dict[str, Any]
 Decoder = Callable[[Sequence[Array], Frame], Decoded]
 
 
+class LabelCountError(ModelError):
+    """The labels do not fit the model, so no input could give a result."""
+
+
+def miscounted(classes: int, labels: Sequence[str]) -> LabelCountError:
+    return LabelCountError(
+        f"the model has {classes} classes, got {len(labels)} labels{title_hint(labels, classes)}"
+    )
+
+
+def title_hint(labels: Sequence[str], most: int) -> str:
+    return f"; if {labels[0]!r} is a title, remove it" if len(labels) > max(most, 0) else ""
+
+
 def misfit(task: str, expected: str, outputs: Sequence[Array]) -> ModelError:
     got = ", ".join(f"{output.dtype}{list(output.shape)}" for output in outputs)
     return ModelError(f"{task} gives {expected}, but this model gave {got}; --raw shows the arrays")

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.errors import ModelError
-from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
+from oarlock.pipeline.decode import Decoded, label_of, miscounted, misfit, rounded
 from oarlock.pipeline.steps import Frame
 
 
@@ -24,7 +23,7 @@ class Classes:
         if outputs[0].dtype.kind != "f" or outputs[0].shape[1:2] != scores.shape:
             raise misfit("a classifier", "scores of shape [1, classes]", outputs)
         if self.labels is not None and len(self.labels) != len(scores):
-            raise ModelError(f"the model has {len(scores)} classes, got {len(self.labels)} labels")
+            raise miscounted(len(scores), self.labels)
         best = np.argsort(-scores, kind="stable")[: self.top].tolist()
         return {
             "classes": [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
+from oarlock.pipeline.decode import Decoded, label_of, miscounted, misfit, rounded
 from oarlock.pipeline.resample import resize_nearest
 from oarlock.pipeline.steps import Frame
 
@@ -22,6 +22,8 @@ class Mask:
         if classes.ndim == 4 and classes.shape[1] == 1:
             classes = classes[:, 0]
         elif classes.ndim == 4 and classes.dtype.kind == "f":
+            if self.labels is not None and len(self.labels) > classes.shape[1]:
+                raise miscounted(classes.shape[1], self.labels)
             classes = classes.argmax(axis=1)
         if classes.dtype.kind not in "iu" or classes.ndim != 3 or len(classes) != 1:
             raise misfit("a segmenter", "classes [1, H, W] or scores [1, classes, H, W]", outputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.errors import ModelError
-from oarlock.pipeline.decode import Decoded, misfit, rounded
+from oarlock.pipeline.decode import Decoded, LabelCountError, misfit, rounded, title_hint
 from oarlock.pipeline.steps import Frame
 
-# Latin words and numbers keep their direction inside right-to-left text.
-_RUN_OR_CHARACTER = re.compile(r"[A-Za-z\d]+(?:[ .,:/+-]+[A-Za-z\d]+)*|.", re.DOTALL)
+_RIGHT_TO_LEFT = ("R", "AL", "AN")  # Unicode's classes for such letters and for Arabic digits
 
 
 @dataclass(frozen=True)
@@ -28,9 +25,10 @@ class Text:
         scores, labels = outputs[0][0], self.labels or ()
         # Class 0 is the blank. Most models have one more class after the dictionary, for a space.
         if scores.shape[1] - len(labels) not in (1, 2):
-            raise ModelError(
+            raise LabelCountError(
                 f"the recogniser has {scores.shape[1]} classes, so its dictionary must have "
                 f"{scores.shape[1] - 2} or {scores.shape[1] - 1} entries; got {len(labels)}"
+                + title_hint(labels, scores.shape[1] - 1)
             )
         best = scores.argmax(axis=1)
         steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
@@ -41,6 +39,9 @@ class Text:
 
 def _in_reading_order(text: str) -> str:
     """A recogniser scans from the left, even where the script runs from the right."""
-    if not any(unicodedata.bidirectional(c) in ("R", "AL") for c in text):
+    if not any(unicodedata.bidirectional(c) in _RIGHT_TO_LEFT for c in text):
         return text
-    return "".join(reversed(_RUN_OR_CHARACTER.findall(text)))
+    # PaddleX uses this one of python-bidi's two implementations. Only it mirrors brackets.
+    from bidi.algorithm import get_display  # type: ignore[import-untyped, unused-ignore]
+
+    return str(get_display(text))

@@ -1,0 +1,117 @@
+"""Tell apart jobs whose results must not share a file.
+
+An identity is made only of what the user gave: the model's files and the options. So it stays the
+same from one release to the next, and users' files rely on that.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+
+from oarlock.model import Model
+from oarlock.model.model import program_of
+from oarlock.pipeline.choices import Choices
+from oarlock.pipeline.config import outline
+from oarlock.pipeline.job import Job, Stage
+
+# What could be set when a job was named by a bare hash. Never add to it.
+_SETTINGS_OF_BARE_HASHES = {
+    *("model", "then", "engine", "size", "mean", "std", "bgr"),
+    *("task", "labels", "threshold", "raw"),
+}
+
+
+def _settings(job: Job, choices: Choices) -> dict[str, object]:
+    """All that changes a result, by the name of its option.
+
+    A new setting must be None at its default, so that files saved without it still resume.
+    """
+    return {
+        "model": _stage_digest(job.stages[0]),
+        "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
+        "engine": job.engine,
+        **asdict(choices),
+        "labels": choices.labels and _digest(choices.labels),
+        "raw": choices.raw or None,
+    }
+
+
+class Identity:
+    """Written in each record as `text`, such as "model=5d41402abc4b engine=native size=32,32"."""
+
+    def __init__(self, job: Job, choices: Choices) -> None:
+        self._stages = job.stages
+        self._settings = {
+            name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            for name, value in _settings(job, choices).items()
+            if value is not None
+        }
+        self.text = " ".join(f"{name}={value}" for name, value in self._settings.items())
+
+    def difference(self, saved: str) -> str | None:
+        """How the job that wrote `saved` differs from this one, if it does."""
+        if saved == self.text:
+            return None
+        if is_bare_hash(saved):
+            same = self._settings.keys() <= _SETTINGS_OF_BARE_HASHES and saved == self._bare_hash
+            return None if same else f"its job is {saved}"
+        before = dict(setting.split("=") for setting in saved.split())
+        changes = [
+            f"{name} was {before.get(name, 'not set')} and is {self._settings.get(name, 'not set')}"
+            for name in before | self._settings
+            if before.get(name) != self._settings.get(name)
+        ]
+        return "; ".join(changes) or None
+
+    @cached_property
+    def _bare_hash(self) -> str:
+        return _bare_hash(self._stages)
+
+
+def is_bare_hash(saved: str) -> bool:
+    """Oarlock 0.1 named a job by a hash that leaves out the engine and the ops' attributes."""
+    return "=" not in saved
+
+
+def _bare_hash(stages: Sequence[Stage]) -> str:
+    """This spells out the recipe's classes, so a field added to one needs `repr=False`."""
+    digest = hashlib.sha256()
+    for stage in stages:
+        program = program_of(stage.model)
+        digest.update(ascii(stage.recipe).encode())
+        digest.update(ascii([operation.type for operation in program.block.walk()]).encode())
+        for _, weight in sorted(program.weights.items()):
+            digest.update(weight.tobytes())
+    return digest.hexdigest()[:8]
+
+
+def _stage_digest(stage: Stage) -> str:
+    # Arrays go to the model as they are, whatever these files say.
+    side_files = program_of(stage.model).side_files if stage.recipe else {}
+    described = {name: outline(data) for name, data in side_files.items()}
+    return _digest([_file_hashes(stage.model), described])
+
+
+def _file_hashes(model: Model) -> list[object]:
+    """The program and the weights, wherever they are kept."""
+    program = program_of(model)
+    assert program.files is not None
+    stored = program.files.contents()
+    weights: Mapping[str, bytes]
+    if isinstance(stored["params"], bytes):
+        weights = {"": stored["params"]}
+    else:
+        others = {stored["name"], *program.side_files}
+        beside = {name: data for name, data in stored["beside"].items() if name not in others}
+        weights = beside | (stored["params"] or {})
+    # Loose weights are told apart by the order of their names.
+    files = [stored["program"], *(weights[name] for name in sorted(weights))]
+    return [hashlib.sha256(data).hexdigest() for data in files]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

@@ -1,0 +1,108 @@
+"""Files that earlier releases saved must still resume. `released/README.md` says how each came."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cli import toys
+from oarlock.pipeline import identity
+
+RELEASED = Path(__file__).parent / "released"
+OPTIONS = ["--size", 1, "--engine", "reference"]
+CLASSIFYING = """
+PreProcess:
+  transform_ops: [ResizeImage: {resize_short: 8}, CropImage: {size: 4}, NormalizeImage: ,
+    ResizeTableImage: {max_len: 6}, PaddingTableImage: {size: 8}, ToCHWImage: ]
+PostProcess: {Topk: {topk: 2, label_list: [红, 绿, 蓝]}}"""
+SEGMENTING = """
+Deploy:
+  transforms: [{type: LimitLong, max_long: 9}, {type: Resize, target_size: [4, 6]}]"""
+DETECTING = "Preprocess: [{type: Permute}, {type: PadStride, stride: 4}]\nlabel_list: [cat]"
+
+
+def classifier():
+    ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
+    return [toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, CLASSIFYING)]
+
+
+def reader():
+    pytest.importorskip("cv2")
+    Path("keys.txt").write_text("b\ng\nr\n")
+    recogniser = toys.colour_reader(Path("rec"))
+    return [toys.ink_detector(Path("det")), "--then", recogniser, "--labels", "keys.txt"]
+
+
+# Between them, these have every step and every decoder. Each gives a model and its options.
+JOBS = {
+    "classes": classifier,
+    "mask": lambda: [toys.echo(Path("m"), SEGMENTING, yml_name="deploy.yaml")],
+    "objects": lambda: [toys.fixed_detector(Path("m"), [[0, 0.9, 1, 1, 4, 4]], DETECTING)],
+    "text": reader,
+    "weights": lambda: [toys.SHAPES],
+}
+
+
+def resume(oarlock, model, *arguments, saved="out.jsonl", status=0):
+    return oarlock("run", model, *arguments, "-o", saved, "--resume", status=status)
+
+
+@pytest.mark.parametrize("release", ["0.1", "settings"])
+@pytest.mark.parametrize("job", JOBS)
+def test_json_lines_go_on(oarlock, job, release):
+    shutil.copy(RELEASED / release / f"{job}.jsonl", "out.jsonl")
+    before = Path("out.jsonl").read_bytes()
+    model, *options = JOBS[job]()
+    options += ["--engine", "reference"]
+    toys.picture("in/0.png")
+    resume(oarlock, model, "in", *options, "--bgr", "--size", 32, status=1)
+    toys.picture("in/1.png")
+    outcome = resume(oarlock, model, "in", *options)
+    assert ("does not record its engine" in outcome.err) == (release == "0.1")
+    added = Path("out.jsonl").read_bytes().removeprefix(before)
+    assert Path(json.loads(added)["input"]) == Path("in/1.png")
+    assert "engine was" in resume(oarlock, model, "in", *options[:-2], status=1).err
+
+
+@pytest.mark.parametrize(
+    "files", [["out.npz"], ["out.npz.unfinished"], ["out.npz", "extending/out.npz.unfinished"]]
+)
+def test_arrays_go_on(oarlock, files):
+    for name in files:
+        shutil.copy(RELEASED / "0.1" / name, ".")
+    kept = 2 * len(files)
+    # The saved inputs have changed since, so running one again would show.
+    for i in range(5):
+        toys.picture(f"in/{i}.png", colour=(99 if i < kept else i, 0, 0))
+    resume(oarlock, toys.echo(Path("m")), "in", *OPTIONS, saved="out.npz")
+    with np.load("out.npz") as saved:
+        levels = {key: round(saved[key].flat[0] * 255) for key in saved}
+    assert levels == {f"in/{i}.png/y": i for i in range(5)}
+    assert not Path("out.npz.unfinished").exists()
+
+
+def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):
+    shutil.copy(RELEASED / "0.1" / "shortened.jsonl", "out.jsonl")  # a/x.png has masks/x.png
+    toys.picture("a/x.png", colour=toys.GREEN)
+    toys.picture("x.png", colour=toys.BLUE)
+    earlier = Path(toys.picture("masks/x.png")).read_bytes()
+    options = [".", "--masks", "masks", "--engine", "reference"]
+    assert "no drawings" in resume(oarlock, segmenter, *options, "--draw", "d", status=1).err
+    resume(oarlock, segmenter, *options)
+    assert Path("masks/x.png").read_bytes() == earlier
+    with Image.open(json.loads(Path("out.jsonl").read_text().splitlines()[1])["mask"]) as mask:
+        assert mask.getpixel((0, 0)) == 2
+
+
+@pytest.mark.parametrize("release", ["0.1", "settings"])
+@pytest.mark.parametrize(("value", "status"), [(None, 0), ("other", 1)])
+def test_a_later_setting_counts_only_away_from_its_default(
+    oarlock, monkeypatch, release, value, status
+):
+    settings = identity._settings
+    monkeypatch.setattr(identity, "_settings", lambda *given: settings(*given) | {"later": value})
+    shutil.copy(RELEASED / release / "classes.jsonl", "out.jsonl")
+    resume(oarlock, *classifier(), toys.picture("in/0.png"), "--engine", "reference", status=status)

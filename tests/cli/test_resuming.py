@@ -1,0 +1,156 @@
+"""What `--resume` accepts, and the names of the pictures that a job saves."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cli import toys
+from cli.toys import BLUE, GREEN, RED
+
+REFERENCE = ["--engine", "reference"]
+RESUME = ["-o", "out.jsonl", "--resume", *REFERENCE]
+
+
+def records():
+    return [json.loads(line) for line in Path("out.jsonl").read_text("utf-8").splitlines()]
+
+
+def class_in(mask):
+    with Image.open(mask) as picture:
+        return picture.getpixel((0, 0))
+
+
+def scaler(folder, factor, yml=None):
+    ops = [toys.scale("x", "y", factor)]
+    return toys.save_model(Path(folder), {"x": toys.PICTURE}, ops, {"y": toys.PICTURE}, yml)
+
+
+@pytest.mark.parametrize(
+    ("first", "added", "before", "after"),
+    [
+        ("in/a/x.png", "in/x.png", ["in"], ["in"]),
+        ("in/a/x.png", "in/x.png", ["in/**/*.png"], ["in/**/*.png"]),
+        ("a/x.png", "x.png", ["."], ["."]),
+        ("a/x.png", "b/x.png", ["a"], ["a", "b"]),
+        ("a/x.png", "b/x.png", ["a/x.png"], ["b/x.png", "a/x.png"]),
+        ("in/x.bmp", "in/x.bmp.png", ["in"], ["in"]),
+        ("x.png", "../x.png", ["x.png"], ["x.png", "../x.png"]),
+    ],
+)
+def test_a_pictures_name_depends_on_its_own_input_alone(
+    oarlock, segmenter, monkeypatch, first, added, before, after
+):
+    os.mkdir("work")
+    monkeypatch.chdir("work")
+    options = ["--draw", "drawn", "--masks", "masks"]
+    toys.picture(first, colour=GREEN)
+    oarlock("run", segmenter, *before, *options, *RESUME)
+    toys.picture(added, colour=BLUE)
+    oarlock("run", segmenter, *after, *options, *RESUME)
+    saved = records()
+    assert [class_in(record["mask"]) for record in saved] == [1, 2]
+    assert [len(list(Path(folder).rglob("*.png"))) for folder in ("drawn", "masks")] == [2, 2]
+    for record, source in zip(saved, (first, added)):
+        alone = oarlock("run", segmenter, os.path.abspath(source), *options, "--json", *REFERENCE)
+        assert all(alone.records[0][kind] == record[kind] for kind in ("mask", "drawing"))
+
+
+def test_two_jobs_share_a_folder_of_masks(oarlock, segmenter):
+    sources = toys.picture("a/x.png", colour=GREEN), toys.picture("b/x.png", colour=BLUE)
+    saved = [oarlock("run", segmenter, path, "--json", *REFERENCE).records[0] for path in sources]
+    assert [Path(record["mask"]).as_posix() for record in saved] == [
+        "oarlock-masks/a/x.png",
+        "oarlock-masks/b/x.png",
+    ]
+    assert [class_in(record["mask"]) for record in saved] == [1, 2]
+
+
+def test_a_drawing_never_takes_the_place_of_a_mask(oarlock, segmenter):
+    sources = toys.picture("x.png"), toys.picture("masks/x.png")
+    options = ["--draw", "out", "--masks", "out/masks"]
+    assert "overwrite" in oarlock("run", segmenter, *sources, *options, status=1).err
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ([], ["--draw", "drawn"], "it has no drawings"),
+        (["--draw", "drawn"], [], "give the same --draw"),
+        (["--draw", "drawn"], ["--draw", "other"], "which is not in --draw other"),
+        ([], ["--masks", "other"], "which is not in --masks other"),
+        ([], ["--engine", "native"], "engine was reference and is native"),
+        ([], ["--size", "2,3"], "size was not set and is 2,3"),
+        (["--mean", "0.1"], ["--mean", "0.2"], "mean was 0.1 and is 0.2"),
+        (["--std", "0.5"], [], "std was 0.5 and is not set"),
+        (["--bgr"], ["--rgb"], "bgr was True and is False"),
+        ([], ["--raw"], "raw was not set"),
+        (["--labels", "abc.txt"], ["--labels", "acb.txt"], "labels was"),
+    ],
+)
+def test_other_options_are_refused_and_named(oarlock, segmenter, before, after, message):
+    Path("abc.txt").write_text("a\nb\nc\n")
+    Path("acb.txt").write_text("a\nc\nb\n")
+    toys.picture("in/a.png")
+    oarlock("run", segmenter, "in", *RESUME, *before)
+    toys.picture("in/b.png")
+    assert message in oarlock("run", segmenter, "in", *RESUME, *after, status=1).err
+    assert len(records()) == 1
+    oarlock("run", segmenter, "in", *RESUME, *before, "--threads", 1)
+    assert len(records()) == 2
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.npz"])
+def test_a_model_that_differs_in_one_attribute_is_refused(oarlock, output):
+    options = [toys.picture("a.png"), "--size", 1, "-o", output, "--resume", *REFERENCE]
+    oarlock("run", scaler("twice", 2.0), *options)
+    assert "model was" in oarlock("run", scaler("thrice", 3.0), *options, status=1).err
+
+
+def test_a_recogniser_that_differs_in_one_attribute_is_refused(oarlock):
+    pytest.importorskip("cv2")
+    Path("keys.txt").write_text("a\nb\n")
+    page = toys.picture("a.png", (32, 32), toys.WHITE)
+    command = ["run", toys.ink_detector(Path("det")), page, "--labels", "keys.txt", *RESUME]
+    oarlock(*command, "--then", scaler("twice", 2.0))
+    assert "then was" in oarlock(*command, "--then", scaler("thrice", 3.0), status=1).err
+
+
+def test_a_model_is_known_by_what_its_files_say(oarlock):
+    oarlock("run", toys.SHAPES, toys.picture("in/a.png"), *RESUME)
+    shutil.copytree(toys.SHAPES, "moved")
+    os.rename("moved/inference.pdiparams", "weights")
+    yml = Path("moved/inference.yml")
+    text = yml.read_text("utf-8")
+    yml.write_text(f"# saved again\n{text}", "utf-8-sig", newline="\r\n")
+    command = ["run", "moved", "in", "--params", "weights", *RESUME]
+    toys.picture("in/b.png")
+    oarlock(*command)
+    assert len(records()) == 2
+    yml.write_text(text.replace("red", "pink"), "utf-8")
+    assert "model was" in oarlock(*command, status=1).err
+    yml.write_text(text, "utf-8")
+    Path("weights").write_bytes(Path("weights").read_bytes()[:-4] + bytes(4))
+    assert "model was" in oarlock(*command, status=1).err
+
+
+def test_arrays_are_named_by_input_once_there_are_several(oarlock):
+    model = scaler("m", 1.0)
+    options = ["--size", 1, "-o", "out.npz", "--resume", *REFERENCE]
+    oarlock("run", model, toys.picture("a.png", colour=RED), *options)
+    oarlock("run", model, "a.png", toys.picture("b.png", colour=BLUE), *options)
+    with np.load("out.npz") as saved:
+        got = {key: saved[key].ravel().tolist() for key in saved}
+    assert got == {"a.png/y": [1, 0, 0], "b.png/y": [0, 0, 1]}
+
+
+def test_blank_lines_in_a_saved_file_do_not_matter(oarlock, segmenter):
+    oarlock("run", segmenter, toys.picture("in/a.png"), *RESUME)
+    Path("out.jsonl").write_bytes(Path("out.jsonl").read_bytes() + b"\r\n")
+    toys.picture("in/b.png")
+    assert "2 of 2" in oarlock("run", segmenter, "in", *RESUME).err
+    assert Path("out.jsonl").read_text("utf-8").count('"input"') == 2
