@@ -32,6 +32,8 @@ sys.exit((target.lanes, target.registers) != VECTOR_SHAPES[sys.argv[1]])
 """
 # Wine 8 cannot load pydantic's core, which later releases of Typer import.
 WINE_PINS = ["typer==0.19.2"]
+# On earlier Pythons, Dask waits for Windows' coarse clock to stand still, which Wine's never does.
+WINE_PYTHON = "3.13"
 
 
 def unpack_arm_python(root: Path) -> None:
@@ -94,7 +96,8 @@ def set_up_windows(folder: Path) -> dict[str, str]:
     }
     if not (python / "python.exe").exists():
         create = ["micromamba", "create", "--quiet", "--yes", "--channel=conda-forge"]
-        subprocess.run([*create, "--platform=win-64", "-p", python, "python=3.12"], check=True)
+        create += ["--platform=win-64", "--prefix", str(python), f"python={WINE_PYTHON}"]
+        subprocess.run(create, check=True)
     # It crashes under Wine, and the platform module does without it.
     (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
     # Unlike pip, uv also reads the dependencies' markers as Windows would.
@@ -102,7 +105,7 @@ def set_up_windows(folder: Path) -> dict[str, str]:
         pip = [sys.executable, "-m", "pip", "install", "--quiet"]
         subprocess.run([*pip, "--target", folder / "uv", "uv"], check=True)
     install = [folder / "uv/bin/uv", "pip", "install", "--quiet", "--python", sys.executable]
-    install += ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.12"]
+    install += ["--python-platform=x86_64-pc-windows-msvc", f"--python-version={WINE_PYTHON}"]
     install += ["--only-binary=:all:", "--target", python / "Lib/site-packages"]
     wanted = ["--requirements=pyproject.toml", "--extra=test", *WINE_PINS]
     subprocess.run([*install, *wanted], cwd=ROOT, check=True)
