@@ -88,8 +88,8 @@ def set_up_windows(folder: Path) -> dict[str, str]:
     env = os.environ | {
         "WINEPREFIX": str(folder / "wine"),
         "WINEDEBUG": "-all",
-        # No prompts to fetch Mono and Gecko. Wine's own C runtime lacks maths that NumPy calls.
-        "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",
+        # No prompts to fetch Mono or Gecko, or to debug a crash; and Microsoft's own C runtime.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b",
         "WINEPATH": windows_path(python / "Library/bin"),
         "PYTHONPATH": windows_path(ROOT / "src"),
         "LC_ALL": "C.UTF-8",  # Wine spells file names in the host's locale.
@@ -100,6 +100,8 @@ def set_up_windows(folder: Path) -> dict[str, str]:
         subprocess.run(create, check=True)
     # It crashes under Wine, and the platform module does without it.
     (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+    # Wine 8 aborts in CopyFile2, and shutil does without that too.
+    (python / "Lib/sitecustomize.py").write_text("import _winapi\n\ndel _winapi.CopyFile2\n")
     # Unlike pip, uv also reads the dependencies' markers as Windows would.
     if not (folder / "uv").exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet"]
