@@ -6,7 +6,9 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
+from oarlock import cgroups
 from oarlock.errors import InputError, LimitError
 
 _GIB = 1 << 30
@@ -48,14 +50,11 @@ ARCHIVE_MEMBERS = Limit("OARLOCK_MAX_ARCHIVE_MEMBERS", 100_000, "members")
 
 
 @cache
-def memory() -> Limit:
-    """What one run may hold at a time: by default, all that the machine or the container has."""
-    sizes = [_GIB << 20]
+def memory(system: Path = Path("/")) -> Limit:
+    """What one run may hold at a time: by default, all that the machine and its cgroups allow."""
+    sizes = [_GIB << 20, *cgroups.memory_limits(system)]
     with suppress(AttributeError, OSError, ValueError):
         sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as quota:
-            sizes.append(int(quota.read()))
     return Limit("OARLOCK_MAX_MEMORY_BYTES", min(size for size in sizes if size > 0), "bytes")
 
 

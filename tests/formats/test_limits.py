@@ -4,6 +4,7 @@ import pytest
 
 from formats import writer
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, op, pir_op, pir_program, tar
+from oarlock import limits
 from oarlock.errors import InputError, LimitError
 from oarlock.formats import read_model
 
@@ -62,3 +63,53 @@ def test_a_limit_must_be_a_number(monkeypatch):
     monkeypatch.setenv("OARLOCK_MAX_OPS", "many")
     with pytest.raises(InputError, match="OARLOCK_MAX_OPS must be a whole number"):
         read_model(PDMODEL, PARAMS)
+
+
+UNLIMITED = 9223372036854771712  # what version 1 shows for no limit
+
+
+def version_1(group, limit):
+    return {f"sys/fs/cgroup/memory/{group}/memory.limit_in_bytes": limit}
+
+
+def version_2(group, limit):
+    return {f"sys/fs/cgroup/{group}/memory.max": limit}
+
+
+def mounted(top, place, kind):
+    return {"proc/self/mountinfo": f"22 1 8:1 / / rw - ext4 sda rw\n3 2 0:3 {top} {place} {kind}"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/", version_2(".", 5000)),
+        ("0::/a.slice/b.scope", version_2("a.slice/b.scope", 5000) | version_2("a.slice", 9000)),
+        ("0::/a/b/c", version_2("a/b/c", "max") | version_2("a/b", 9000) | version_2("a", 5000)),
+        ("0::/own", version_2("own", 5000) | version_2("other", 10)),
+        ("0::/../outside", {"sys/fs/outside/memory.max": 10} | version_1(".", 5000)),
+        ("4:memory:/job/step", version_1("job/step", UNLIMITED) | version_1("job", 5000)),
+        ("4:memory:/a\n3:cpu:/b\n0::/b", version_1("a", 5000) | version_1("b", 10)),
+        ("4:memory:/docker/1f", version_1(".", 5000)),
+        (
+            "4:memory:/",
+            {"sys/fs/cgroup/memory/memory.stat": "rss 1\nhierarchical_memory_limit 5000"},
+        ),
+        (
+            "4:memory:/docker/1f/job",
+            mounted("/docker/1f", "/sys/fs/cgroup/memory", "rw shared:9 - cgroup none rw,memory")
+            | version_1("job", 5000),
+        ),
+        (
+            "0::/job",
+            mounted("/", r"/my\040groups", "rw - cgroup2 none rw")
+            | {"my groups/job/memory.max": 5000},
+        ),
+        ("nonsense", {"proc/self/mountinfo": "nonsense"} | version_2(".", 5000)),
+    ],
+)
+def test_the_memory_limit_is_the_lowest_of_the_cgroups(tmp_path, groups, files):
+    for name, content in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert limits.memory(tmp_path).default == 5000

@@ -10,6 +10,10 @@ TOPOLOGY = "sys/devices/system/cpu/cpu{}/topology/core_cpus_list"
 TWO_A_CORE = {TOPOLOGY.format(cpu): f"{cpu % 4},{cpu % 4 + 4}\n" for cpu in range(8)}
 GROUPS = "sys/fs/cgroup"
 IN_POD = {"proc/self/cgroup": "0::/pod/app\n"}
+IN_DOCKER = {
+    "proc/self/cgroup": "4:cpu,cpuacct:/docker/1f/job\n",
+    "proc/self/mountinfo": f"37 36 0:33 /docker/1f /{GROUPS}/cpu ro - cgroup none rw,cpu,cpuacct\n",
+}
 
 
 def version_1(quota, group=""):
@@ -35,6 +39,8 @@ def version_1(quota, group=""):
         (range(8), version_1(-1), 8),
         (range(8), version_1(300000), 3),
         (range(8), {"proc/self/cgroup": "4:cpu,cpuacct:/job\n"} | version_1(200000, "job/"), 2),
+        (range(8), {"proc/self/cgroup": "4:cpu:/\n3:pids:/job\n"} | version_1(200000, "job/"), 8),
+        (range(8), IN_DOCKER | version_1(200000, "job/"), 2),
     ],
 )
 def test_cores_and_quotas(tmp_path, monkeypatch, allowed, files, threads):
