@@ -10,6 +10,7 @@ import pytest
 
 import oarlock
 from api import handmade
+from oarlock.model.model import program_of
 
 X = handmade.whole_numbers(1, 1, 3, 8, 8)
 PROGRAM, WEIGHTS = handmade.convolution()
@@ -23,7 +24,7 @@ def test_version_1_opens():
     stored = pickle.loads(Path(__file__).with_name("version_1.pickle").read_bytes())
     assert_right(stored["model"])
     assert_right(stored["predictor"])
-    assert stored["model"]._program.side_files == {"inference.yml": b"Global: {}\n"}
+    assert program_of(stored["model"]).side_files == {"inference.yml": b"Global: {}\n"}
     assert stored["inputs"] == stored["model"].inputs
     assert (np.asarray(stored["ragged"]).tolist(), stored["ragged"].lod) == ([7, 8], [[0, 1, 2]])
 

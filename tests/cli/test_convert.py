@@ -1,5 +1,6 @@
 """`oarlock convert` and `oarlock paddle2onnx`."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from api import handmade
 from cli.toys import SHAPES, save_model, scale
 from oarlock.core.ops.reduction import Softmax
 from oarlock.engines import Options
@@ -101,6 +103,7 @@ def test_verifies_on_given_input(oarlock, chain):
         (["--output-names", "a,a"], "'a' would belong to two"),
         (["--output-names", "total=x"], "'x' would belong to two"),
         (["--output-names", "sum=a"], "no output 'sum'"),
+        (["--output-names", "total=\udcff"], "not valid UTF-8"),
     ],
 )
 def test_a_failure_leaves_the_earlier_file(oarlock, chain, flags, complaint):
@@ -128,6 +131,141 @@ def test_says_when_it_could_not_verify(oarlock, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     said = oarlock("convert", SHAPES, "-o", "m.onnx").out
     assert "not verified: not run, because onnxruntime is not installed" in said
+
+
+def constant(name, dims, values):
+    return "assign_value", {}, name, {"dtype": 5, "shape": dims, "fp32_values": values}
+
+
+NO_ROWS = ("slice", {"Input": "x"}, "y", {"axes": [0], "starts": [0], "ends": [0]})
+NO_BOX_IS_SURE_ENOUGH = [
+    constant("boxes", [1, 1, 4], [0.0, 0.0, 1.0, 1.0]),
+    ("reshape", {"X": "x"}, "scores", {"shape": [1, -1, 1]}),
+    (
+        "multiclass_nms",
+        {"BBoxes": "boxes", "Scores": "scores"},
+        "y",
+        {"score_threshold": 2.0, "nms_top_k": 9, "keep_top_k": 9, "background_label": -1},
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("ops", "outputs", "lack"),
+    [
+        ([NO_ROWS], "y", "output 'y' was empty"),
+        ([NO_ROWS, scale("x", "other", 2.0)], "other y", "output 'y' was empty"),
+        (NO_BOX_IS_SURE_ENOUGH, "y", "output 'y' was empty"),
+        ([scale("x", "low", 1.0, -5.0), ("log", {"X": "low"}, "y", {})], "y", "no finite number"),
+        ([scale("x", "low", 1.0, -5.0), ("relu", {"X": "low"}, "y", {})], "y", "only zeros"),
+    ],
+)
+def test_outputs_with_nothing_to_compare_verify_nothing(oarlock, tmp_path, ops, outputs, lack):
+    model = save_model(tmp_path / "m", {"x": [-1]}, ops, dict.fromkeys(outputs.split(), (-1,)))
+    np.save("x.npy", np.float32([0.5, 1]))
+    for flags in ([], ["--input", "x.npy"]):
+        said = oarlock("convert", model, "-o", "m.onnx", *flags).out
+        assert "\nnot verified: ran on" in said
+        assert lack in said
+
+
+def test_its_own_deadline_is_not_called_a_refusal(oarlock, monkeypatch):
+    monkeypatch.setattr("oarlock.model.verification._GENERATED_SECONDS", 0.05)
+    monkeypatch.setattr("oarlock.model.verification._made_up", lambda *_: np.float32([0]))
+    for name, data in zip(["m.pdmodel", "m.pdiparams"], handmade.count_to_ten()):
+        Path(name).write_bytes(data)
+    said = oarlock("convert", "m.pdmodel", "-o", "m.onnx").out
+    assert "not verified" in said
+    assert "needed more than the 0.05 s" in said
+    assert "refused" not in said
+
+
+def test_a_limit_is_not_called_a_refusal(oarlock, tmp_path, monkeypatch):
+    monkeypatch.setenv("OARLOCK_MAX_TENSOR_BYTES", "1000000")
+    model = save_model(tmp_path / "m", {"x": [3000, 3000]}, [scale("x", "y", 2.0)], {"y": [-1, -1]})
+    said = oarlock("convert", model, "-o", "m.onnx").out
+    assert "OARLOCK_MAX_TENSOR_BYTES" in said
+    assert "refused" not in said
+
+
+def test_a_real_refusal_is_given_with_its_cause(oarlock, tmp_path):
+    ops = [("reshape", {"X": "x"}, "y", {"shape": [7]})]
+    model = save_model(tmp_path / "m", {"x": [-1]}, ops, {"y": [7]})
+    said = oarlock("convert", model, "-o", "m.onnx").out
+    assert "the model refused generated input (" in said
+    assert "reshape" in said
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["x.nb", "X.NB", "x.onnx.Nb", "x.nb.", "x.pdmodel", "x.json", "x.TFLite", "x.pt", "__model__"],
+)
+def test_the_name_of_another_format_is_refused(oarlock, name):
+    for command in (["convert", SHAPES, "-o"], [*OLD_FLAGS, "-s"]):
+        complaint = oarlock(*command, f"new/{name}", status=1).err
+        assert "writes ONNX only. Name the file" in complaint
+        assert ("paddle_lite_opt" in complaint) == ("nb" in name.lower())
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize("name", ["m.ONNX", "model", "m.nb.onnx", "m.v2"])
+def test_other_names_are_written(oarlock, chain, name):
+    oarlock("convert", chain, "-o", name)
+    assert run(name, np.float32([1, 2]), np.float32([5]))[0].tolist() == [7, 9]
+
+
+@pytest.mark.parametrize("call", ["tempfile.mkdtemp", "pathlib.Path.write_bytes", "os.fsync"])
+def test_a_full_disk_is_named_and_leaves_the_earlier_file(oarlock, chain, monkeypatch, call):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("m.onnx").write_text("earlier")
+    monkeypatch.setattr(call, fail)
+    complaint = oarlock("convert", chain, "-o", "m.onnx", status=1).err
+    assert complaint == "error: m.onnx: No space left on device\n"
+    assert Path("m.onnx").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["chain", "m.onnx"]
+
+
+IN_ASCII_LOCALE = """
+import sys
+from oarlock import cli
+from oarlock.compat import paddle2onnx
+from oarlock.export import files
+
+model, inline_bytes, door, target, name = sys.argv[1:]
+files.INLINE_BYTES = int(inline_bytes)
+if door == "convert":
+    cli.main(["convert", model, "-o", target, "--output-names", name])
+elif door == "paddle2onnx":
+    cli.main(["paddle2onnx", "-m", model, "-s", target, "-on", f"['{name}']"])
+else:
+    paddle2onnx.export(model, "", "\\u6a21 \\u578b/\\u732b.onnx", output_names=["\\u5206"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("door", "inline_bytes"),
+    [("convert", 1 << 30), ("convert", 1000), ("paddle2onnx", 1 << 30), ("export", 1000)],
+)
+def test_chinese_names_in_an_ascii_locale(tmp_path, door, inline_bytes):
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    arguments = [SHAPES, str(inline_bytes), door, "模 型/猫.onnx", "分"]
+    command = [sys.executable, "-c", IN_ASCII_LOCALE, *arguments]
+    subprocess.run(command, check=True, env=env, cwd=tmp_path)
+    written = tmp_path / "模 型" / "猫.onnx"
+    assert written.with_suffix(".onnx.data").exists() == (inline_bytes == 1000)
+    assert list(ports(onnx.load(written, load_external_data=False).graph.output)) == ["分"]
+    assert run(written, np.ones((1, 3, 32, 32), "float32"))[0].sum() == pytest.approx(1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows and macOS have only Unicode names")
+def test_a_path_that_is_not_utf_8(oarlock, monkeypatch):
+    name = os.fsdecode("模型.onnx".encode("gbk"))
+    assert "\nverified" in oarlock("convert", SHAPES, "-o", name).out
+    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    assert "valid UTF-8" in oarlock("convert", SHAPES, "-o", name, status=1).err
+    assert os.listdir() == [name]
 
 
 def test_large_weights_go_beside_the_model(oarlock, monkeypatch):

@@ -174,6 +174,30 @@ def test_paddle2onnx_returns_bytes_or_writes_a_file(files, tmp_path):
     assert_converted(target.read_bytes(), 9, "scores")
 
 
+def test_paddle2onnx_export_takes_shapes_and_names(files):
+    import paddle2onnx
+
+    for export in (paddle2onnx.export, paddle2onnx.command.c_paddle_to_onnx):
+        data = export(*files, input_shape_dict={"x": [1, 3, -1, 8]}, output_names=["scores"])
+        dims = onnx.load_from_string(data).graph.input[0].type.tensor_type.shape.dim
+        assert [dim.dim_param or dim.dim_value for dim in dims] == [1, 3, "x_dim2", 8]
+        assert_converted(data, 7, "scores")
+
+
+def test_paddle2onnx_names_what_it_cannot_take(files, tmp_path):
+    import paddle2onnx
+
+    with pytest.raises(OarlockError, match=r"paddle2onnx\.export.*'input_spec'") as raised:
+        paddle2onnx.export(*files, input_spec=[])
+    assert isinstance(raised.value, TypeError)
+    with pytest.raises(OarlockError, match="no input 'image'"):
+        paddle2onnx.export(*files, input_shape_dict={"image": [1, 3, 8, 8]})
+    with pytest.raises(OarlockError, match="paddle_lite_opt"):
+        paddle2onnx.export(*files, tmp_path / "model.NB")
+    with pytest.raises(OarlockError, match="paddle_lite_opt"):
+        paddle2onnx.command.program2onnx(tmp_path, tmp_path / "model.nb")
+
+
 @pytest.mark.parametrize("flags", [4, 5], ids=["release 1", "release 2"])
 def test_paddle2onnx_takes_both_orders_of_positional_arguments(files, flags):
     import paddle2onnx

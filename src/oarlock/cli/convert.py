@@ -11,6 +11,7 @@ from oarlock.cli._terminal import complain, quantity, say
 from oarlock.errors import InputError
 from oarlock.formats import read_model
 from oarlock.formats.program import Program
+from oarlock.pipeline.paths import as_text
 
 if TYPE_CHECKING:
     from oarlock.model.conversion import Saved
@@ -67,11 +68,12 @@ def command(
     program = read_model(model, params)
     if outputs:
         program = cut(program, _split(outputs))
+    shapes = [as_text(text) for text in input_shape or ()]
     saved = convert_to_file(
         program,
         output,
         opset,
-        parse_shapes(input_shape, [port.name for port in program.inputs]),
+        parse_shapes(shapes, [port.name for port in program.inputs]),
         strict_opset=strict_opset,
         fp16=fp16,
         output_names=_renaming(_split(output_names)) if output_names else None,
@@ -90,7 +92,7 @@ def report(path: Path, saved: "Saved") -> None:
 
 
 def _split(texts: Sequence[str]) -> list[str]:
-    return [name.strip() for text in texts for name in text.split(",")]
+    return [name.strip() for text in texts for name in as_text(text).split(",")]
 
 
 def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:

@@ -11,6 +11,7 @@ from oarlock.cli._terminal import complain
 from oarlock.cli.convert import report
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import read_model
+from oarlock.pipeline.paths import as_text
 
 _NO_EFFECT = "Accepted, and has no effect."
 _BACKENDS = ("onnxruntime", "tensorrt", "rknn", "others")
@@ -107,6 +108,7 @@ def command(
 
 def _literal(flag: str, text: str, wanted: str, *types: type) -> Any:
     """A Python literal of one of `types`, or None. It is never run as code."""
+    text = as_text(text)
     try:
         value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text.strip()))
         if value is None or isinstance(value, types):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,10 @@ _INSERTED_AT = 5
 _CUSTOM_OPS_IN_RELEASE_1 = 9
 
 
+class _ArgumentError(InputError, TypeError):
+    """Programs catch the TypeError to try another release's arguments."""
+
+
 def export(*arguments: Any, **keywords: Any) -> bytes | None:
     """Write the ONNX model to `save_file`, or return its bytes if there is none."""
     # Up to custom_op_info all are flags that change nothing. From there its type tells the order.
@@ -30,7 +35,12 @@ def export(*arguments: Any, **keywords: Any) -> bytes | None:
         arguments[_CUSTOM_OPS_IN_RELEASE_1], int
     ):
         arguments = (*arguments[:_INSERTED_AT], False, *arguments[_INSERTED_AT:])
-    return _export(*arguments, **{_OLD_NAMES.get(k, k): v for k, v in keywords.items()})
+    keywords = {_OLD_NAMES.get(name, name): value for name, value in keywords.items()}
+    try:
+        inspect.signature(_export).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise _ArgumentError(f"paddle2onnx.export: {error}") from None
+    return _export(*arguments, **keywords)
 
 
 def _export(
@@ -50,6 +60,9 @@ def _export(
     external_file: str | None = "",
     export_fp16_model: bool = False,
     optimize_tool: str | None = None,
+    *,
+    input_shape_dict: Mapping[str, Sequence[int]] | None = None,
+    output_names: Sequence[str] | Mapping[str, str] | None = None,
 ) -> bytes | None:
     if deploy_backend not in _BACKENDS:
         raise InputError(f"deploy_backend is one of {', '.join(_BACKENDS)}, got {deploy_backend!r}")
@@ -59,6 +72,8 @@ def _export(
     if deploy_backend == "tensorrt":
         warnings.warn("no calibration file is written; any scales are in the model", stacklevel=3)
     options: dict[str, Any] = {
+        "input_shapes": input_shape_dict,
+        "output_names": output_names,
         "strict_opset": not auto_upgrade_opset,
         "fp16": bool(export_fp16_model),
         "data_name": Path(external_file).name if external_file else None,

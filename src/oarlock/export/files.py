@@ -28,7 +28,7 @@ def fits_one_file(model: onnx.ModelProto) -> bool:
     return sum(sizes) <= INLINE_BYTES
 
 
-def check(model: onnx.ModelProto | Path) -> None:
+def check(model: onnx.ModelProto | bytes | Path) -> None:
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -50,7 +50,7 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
             data = tensor.raw_data
             file.write(bytes(-file.tell() % (_ALIGNMENT if len(data) >= _MAPPED_BYTES else 64)))
             for key, value in (
-                ("location", path.name),
+                ("location", _as_utf8(path.name)),
                 ("offset", file.tell()),
                 ("length", len(data)),
             ):
@@ -61,24 +61,61 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
 
 
 @contextmanager
-def staged(model: onnx.ModelProto, path: Path, data_name: str | None = None) -> Iterator[Path]:
-    """Gives a checked draft of the file, which takes the place of `path` if nothing is raised."""
+def staged(
+    model: onnx.ModelProto, path: Path, data_name: str | None = None
+) -> Iterator[bytes | Path]:
+    """Gives a checked draft for a runtime to load. It becomes `path` if nothing is raised."""
     if data_name is not None and (
         Path(data_name).name != data_name or data_name in ("..", path.name)
     ):
         raise InputError(f"the weights need a plain file name of their own, got {data_name!r}")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a file; name the ONNX file to write")
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".oarlock-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        write(model, draft, data_name)
-        check(draft)
-        yield draft
-        if path.exists():
-            shutil.copymode(path, draft)
-        for file in sorted(Path(folder).iterdir(), key=lambda file: file == draft):
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
-            file.replace(path.with_name(file.name))
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _errors_naming(path):
+        # On Windows a runtime that has failed may still hold the draft's weights open.
+        scratch = tempfile.TemporaryDirectory(
+            prefix=".oarlock-", dir=target.parent, ignore_cleanup_errors=True
+        )
+    with scratch as folder:
+        draft = Path(folder, target.name)
+        is_whole = fits_one_file(model)
+        with _errors_naming(path):
+            write(model, draft, data_name)
+        # The checker and the runtime cannot open every path, so they get one only if they must.
+        loadable = draft.read_bytes() if is_whole else Path(_as_utf8(draft))
+        check(loadable)
+        yield loadable
+        with _errors_naming(path):
+            _publish(draft, target)
+
+
+def _publish(draft: Path, target: Path) -> None:
+    if target.exists():
+        shutil.copymode(target, draft)
+    files = sorted(draft.parent.iterdir(), key=lambda file: file == draft)
+    for file in files:  # A full disk may show only now, so nothing is replaced before the last.
+        with file.open("rb+") as written:
+            os.fsync(written.fileno())
+    for file in files:
+        file.replace(target.with_name(file.name))
+
+
+@contextmanager
+def _errors_naming(path: Path) -> Iterator[None]:
+    """The system's errors name the draft, or for a full disk no file at all."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _as_utf8(path: str | Path) -> str:
+    """ONNX and its libraries take a path as UTF-8, whatever the locale."""
+    try:
+        return os.fsencode(path).decode()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"a model above 2 GB needs a path that is valid UTF-8, which {path} is not"
+        ) from None

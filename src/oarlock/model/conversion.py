@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -13,12 +14,40 @@ from oarlock.core.types import Shape
 from oarlock.errors import InputError
 from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
 from oarlock.export.files import check, fits_one_file, staged
+from oarlock.formats.files import encodable_path
 from oarlock.formats.program import Program
 from oarlock.lower.driver import lower
 from oarlock.model.verification import Verdict, verify
 
 Shapes = Mapping[str, Sequence[int]]
 Renaming = Sequence[str] | Mapping[str, str]  # every output's name in order, or new names by old
+
+_OTHER_FORMATS = {
+    "Paddle Lite": ".nb",
+    "Paddle": ".pdmodel .pdiparams .pdparams .json __model__ __params__",
+    "TensorFlow": ".tflite .lite .pb .h5 .hdf5 .keras .ckpt",
+    "PyTorch": ".pt .pth .pt2 .ptl .pte .torchscript",
+    "TensorRT": ".engine .plan .trt",
+    "OpenVINO": ".xml .blob",
+    "Core ML": ".mlmodel .mlmodelc .mlpackage",
+    "Caffe": ".caffemodel .prototxt",
+    "ncnn": ".param .ncnn",
+    "MNN": ".mnn",
+    "TNN": ".tnnmodel .tnnproto",
+    "MindSpore": ".mindir .ms",
+    "RKNN": ".rknn",
+    "Ascend": ".om",
+    "Hailo": ".hef",
+    "Qualcomm": ".dlc",
+    "Sophon": ".bmodel",
+    "Kendryte": ".kmodel",
+    "Vitis AI": ".xmodel",
+    "ORT": ".ort",
+    "safetensors": ".safetensors",
+    "GGUF": ".gguf",
+    "text ONNX": ".onnxtxt .onnxtext .onnxjson .textproto .txtpb .pbtxt",
+    "archive": ".tar .tgz .gz .bz2 .xz .zip",
+}
 
 
 @dataclass(frozen=True)
@@ -57,15 +86,35 @@ def convert_to_file(
     inputs: Mapping[str, Any] | None = None,
 ) -> Saved:
     """Writes `path` only once the result has passed the checker and has not failed `verify`."""
+    path = encodable_path(os.fsdecode(path))
+    _refuse_other_format(path)
+    if data_name:
+        data_name = os.fspath(encodable_path(data_name))
     shapes = fixed_shapes(program, input_shapes)
     if output_names is not None:
         program = _renamed(program, output_names)
     exported = _export(program, opset, shapes, strict_opset, fp16)
     verdict = Verdict(False, "not run, as asked")
-    with staged(exported.model, Path(path), data_name) as draft:
+    with staged(exported.model, path, data_name) as draft:
         if verified:
             verdict = verify(program, draft, exported.opset, shapes, inputs, fp16)
     return Saved(exported.opset, exported.notices, verdict)
+
+
+def _refuse_other_format(path: Path) -> None:
+    name = path.name.rstrip(". ")  # as Windows does
+    for format_name, endings in _OTHER_FORMATS.items():
+        if not name.lower().endswith(tuple(endings.split())):
+            continue
+        message = (
+            f"{path.name} is named like a file of the {format_name} format, but converting writes "
+            f"ONNX only. Name the file {Path(name).stem}.onnx."
+        )
+        if format_name == "Paddle Lite":
+            message += " To make a .nb file, run paddle_lite_opt on the Paddle model."
+        elif format_name != "Paddle":
+            message += " Then make the other format from it, with that format's own tools."
+        raise InputError(message)
 
 
 def _export(
@@ -92,6 +141,8 @@ def _renamed(program: Program, renaming: Renaming) -> Program:
         new = list(renaming)
     if len(new) != len(old) or not all(name and isinstance(name, str) for name in new):
         raise InputError(f"expected a name for each of the outputs {old}, got {new}")
+    if garbled := [name for name in new if re.search("[\\ud800-\\udfff]", name)]:
+        raise InputError(f"the output name {garbled[0]!r} is not valid UTF-8, which ONNX needs")
     taken = [port.name for port in program.inputs] + new
     if clashes := [name for name, was in zip(new, old) if name != was and taken.count(name) > 1]:
         raise InputError(f"the name {clashes[0]!r} would belong to two inputs or outputs")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from oarlock import limits
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array, DType, Shape
 from oarlock.engines import Options
@@ -32,6 +34,8 @@ _HALF_NUDGE = 2e-3
 _FREE_SIZES = (64, 224, 128, 8, 320, 3, 1)
 _LARGE_INPUT = 100_000  # elements; from here a second sample is not worth its time
 _GENERATED_SECONDS = 60  # A loop may never end on made-up input.
+_DRAWN_BYTES = 8  # NumPy draws each random number at this width.
+_ADVICE = "To verify it, give `oarlock convert` a typical input with --input."
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Verdict:
 
 def verify(
     program: Program,
-    path: Path,
+    draft: bytes | Path,
     opset: int,
     shapes: Mapping[str, Shape],
     inputs: Mapping[str, Any] | None = None,
@@ -53,15 +57,16 @@ def verify(
         return Verdict(False, "not run, because onnxruntime is not installed")
     if opset > DEFAULT_OPSET and opset > (newest := newest_loadable_opset()):
         return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
-    session, lowered = Session(path, Options(threads=1)), lower(program)
+    session, lowered = Session(draft, Options(threads=1)), lower(program)
     reference = Interpreter(lowered.graph)
     if inputs is not None:
         fed = _given(program, lowered, shapes, inputs)
         expected = reference.run(fed)
-    elif found := _generate(program, lowered, shapes, reference):
-        fed, expected = found
     else:
-        return Verdict(False, "loaded but not run, because the model refused generated input")
+        found = _generate(program, lowered, shapes, reference)
+        if isinstance(found, str):
+            return Verdict(False, f"loaded but not run, because {found}. {_ADVICE}")
+        fed, expected = found
     source = "generated" if inputs is None else "the given"
     listed = ", ".join(f"{n}={list(x.shape)}" for n, x in zip(lowered.input_names, fed))
     setting = f"on {source} input {listed}".rstrip()
@@ -74,6 +79,8 @@ def verify(
     errors = list(map(relative_error, results, expected))
     worst, tolerance = max(errors, default=0), _HALF_TOLERANCE if fp16 else _TOLERANCE
     if worst <= tolerance:
+        if lack := _nothing_to_compare(lowered.output_names, expected):
+            return Verdict(False, f"ran {setting}, but {lack}. {_ADVICE}")
         return Verdict(True, f"largest relative error {worst:.1e} {setting}")
     nudged = _nudged_results(program, fed, _HALF_NUDGE if fp16 else _NUDGE)
     for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
@@ -87,6 +94,18 @@ def verify(
         f"relative error {worst:.1e} {setting}, but there rounding alone moves the original's "
         "results about as much",
     )
+
+
+def _nothing_to_compare(names: Sequence[str], outputs: Sequence[Array]) -> str | None:
+    """Why a wrong conversion could give these outputs just as well, if it could."""
+    for name, output in zip(names, outputs):
+        is_float = output.dtype.kind == "f"
+        # Some of Paddle's NMS ops tell that they found nothing by the result [[-1]].
+        if output.size == 0 or (is_float and output.shape == (1, 1) and output.item() == -1):
+            return f"output {name!r} was empty"
+        if is_float and not np.isfinite(output).any():
+            return f"output {name!r} held no finite number"
+    return None if any(output.any() for output in outputs) else "the outputs held only zeros"
 
 
 def relative_error(got: Array, expected: Array) -> float:
@@ -122,36 +141,49 @@ def _given(
 
 def _generate(
     program: Program, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
-) -> tuple[list[Array], list[Array]] | None:
-    """The first made-up input that the model takes, with the results."""
+) -> tuple[list[Array], list[Array]] | str:
+    """The first made-up input that the model takes, with the results; or why there is none."""
     deadline = time.monotonic() + _GENERATED_SECONDS
-    for fed in _candidates(program, lowered, shapes):
-        try:
-            return fed, reference.run(fed, deadline=deadline)
-        except (OperandError, LimitError, MemoryError):
-            continue
-    return None
-
-
-def _candidates(
-    program: Program, lowered: Lowered, shapes: Mapping[str, Shape]
-) -> Iterator[list[Array]]:
     random = np.random.default_rng(0)
     fixed = sum(math.prod(n or 1 for n in dims) for dims in shapes.values())
-    for batch in (2, 1) if fixed < _LARGE_INPUT else (1, 2):
-        for free in _FREE_SIZES:
-            arrays: list[Array] = []
-            lods: list[Lod] = []
-            for port, x in zip(program.inputs, lowered.graph.inputs):
-                depth = port.variable.lod_level or 0
-                dims = [free if size is None else size for size in shapes[port.name]]
-                if dims and shapes[port.name][0] is None:
-                    dims[0] = 5 if depth else batch
-                arrays.append(_made_up(random, x.dtype, dims))
-                lods.append(
-                    [[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else []
+    reasons = []
+    for batch, free in product((2, 1) if fixed < _LARGE_INPUT else (1, 2), _FREE_SIZES):
+        try:
+            fed = _candidate(program, lowered, shapes, random, batch, free)
+            return fed, reference.run(fed, deadline=deadline)
+        except OperandError as error:
+            reasons.append(f"the model refused generated input ({error})")
+        except MemoryError:
+            reasons.append("the reference engine ran out of memory on generated input")
+        except LimitError as error:
+            if time.monotonic() > deadline:
+                return (
+                    "the reference engine needed more than the "
+                    f"{_GENERATED_SECONDS:g} s that it is given for generated input"
                 )
-            yield lowered.feed(arrays, lods)
+            reasons.append(f"generated input went past one of Oarlock's limits ({error})")
+    return reasons[0]
+
+
+def _candidate(
+    program: Program,
+    lowered: Lowered,
+    shapes: Mapping[str, Shape],
+    random: np.random.Generator,
+    batch: int,
+    free: int,
+) -> list[Array]:
+    arrays: list[Array] = []
+    lods: list[Lod] = []
+    for port, x in zip(program.inputs, lowered.graph.inputs):
+        depth = port.variable.lod_level or 0
+        dims = [free if size is None else size for size in shapes[port.name]]
+        if dims and shapes[port.name][0] is None:
+            dims[0] = 5 if depth else batch
+        limits.check_tensor(math.prod(dims) * _DRAWN_BYTES, f"input {port.name!r}")
+        arrays.append(_made_up(random, x.dtype, dims))
+        lods.append([[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else [])
+    return lowered.feed(arrays, lods)
 
 
 def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
