@@ -43,6 +43,8 @@ def read(oarlock):
         ("a  \n   \nb  \n  \n", "a b"),
         ("a\t\n \t\n\t\nb\t\n", "a b"),
         ("\u3000\n\u00a0\n\u2028\n", "\u3000\u00a0\u2028"),
+        ("\t\nb\n", "\tb "),  # as in PaddleOCR's it_dict.txt: without the tab, too few
+        ("a\n\n  \n", "a  "),
         ("#\nb\nc\n", "#bc"),
         ("<unk>\nb\nc\n", "<unk>bc"),
         ("e\u0301\nb\nc\n", "e\u0301bc"),
@@ -63,7 +65,8 @@ def test_a_dictionary_gives_its_entries(read, dictionary, text):
         ("a\n# more\nb\n", "'# more' looks like a title or a comment"),
         ("a\nb\nTotal: 2\n", "'Total: 2' looks like a title"),
         ("Words\none\ntwo\nsix\n", "if 'Words' is a title, remove it"),
-        ("a \n  \nb  \n", "keys.txt, line 2: '  ' may be a blank line or the entry for a space"),
+        ("a \n  \nb  \n", "--labels, line 2: '  ' may be a blank line or the entry for a space"),
+        ("\nb\n", "2 or 3 entries; got 1"),
         ("\n\n", "keys.txt holds no labels"),
     ],
 )

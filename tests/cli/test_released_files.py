@@ -84,6 +84,26 @@ def test_arrays_go_on(oarlock, files):
     assert not Path("out.npz.unfinished").exists()
 
 
+@pytest.mark.parametrize(
+    ("saved", "dictionary", "status"),
+    [
+        ("0.1/padded", "b\ng\t\nr \n", 0),
+        ("0.1/shifted", "\nb\ng\n", 1),
+        ("settings/text", "\nb \ng\nr", 0),
+    ],
+)
+def test_an_untidy_dictionary_goes_on_unless_it_spoilt_the_results(
+    oarlock, saved, dictionary, status
+):
+    shutil.copy(RELEASED / f"{saved}.jsonl", "out.jsonl")
+    job = reader()
+    Path("keys.txt").write_text(dictionary)
+    outcome = resume(
+        oarlock, *job, toys.picture("in/0.png"), "--engine", "reference", status=status
+    )
+    assert ("other options" if status else "1 of 1") in outcome.err
+
+
 def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):
     shutil.copy(RELEASED / "0.1" / "shortened.jsonl", "out.jsonl")  # a/x.png has masks/x.png
     toys.picture("a/x.png", colour=toys.GREEN)

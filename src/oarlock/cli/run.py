@@ -32,7 +32,7 @@ from oarlock.pipeline.choices import TASKS, Choices
 from oarlock.pipeline.folders import PictureFolders
 from oarlock.pipeline.identity import Identity
 from oarlock.pipeline.job import Job, Result, failure
-from oarlock.pipeline.labels import read_labels
+from oarlock.pipeline.labels import read_lines
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.plan import can_draw, can_mask, plan_stages
 from oarlock.pipeline.saving import ResultFile, as_json, result_file
@@ -87,7 +87,7 @@ def command(
         std=parse_figures("--std", std),
         bgr=bgr,
         task=task,
-        labels=read_labels(labels) if labels else None,
+        labels=read_lines(labels) if labels else None,
         threshold=threshold,
         raw=raw or (output is not None and output.suffix.lower() == ".npz"),
     )

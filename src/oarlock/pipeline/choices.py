@@ -15,7 +15,7 @@ from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
-from oarlock.pipeline.labels import refuse_title_in_dictionary, refuse_title_in_names
+from oarlock.pipeline.labels import dictionary, listed_labels, object_names
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -43,7 +43,7 @@ class Choices:
     std: tuple[float, ...] | None = None
     bgr: bool | None = None
     task: str | None = None
-    labels: tuple[str, ...] | None = None
+    labels: tuple[str, ...] | None = None  # a label file's lines, blank ones too
     threshold: float | None = None
     raw: bool = False
 
@@ -153,16 +153,13 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     return replace(recipe, decoder=decoder)
 
 
-def _fitted_labels(labels: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:
+def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:
+    if isinstance(decoder, Mask | Objects):
+        return object_names(lines, decoder.labels)
     if isinstance(decoder, Text):
         dims = model.outputs[0].dims
-        refuse_title_in_dictionary(labels, dims[-1] if dims else None)
-    elif isinstance(decoder, Mask | Objects):
-        labels = (
-            tuple(label for label in labels if label != " ") or labels
-        )  # no class has that name
-        refuse_title_in_names(labels, decoder.labels)
-    return labels
+        return dictionary(lines, dims[-1] if dims and dims[-1] > 0 else None)
+    return listed_labels(lines)
 
 
 def _task_of(decoder: object) -> str:

@@ -9,14 +9,16 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
+from typing import Any
 
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.config import outline
 from oarlock.pipeline.job import Job, Stage
+from oarlock.pipeline.labels import label_on
 
 # What could be set when a job was named by a bare hash. Never add to it.
 _SETTINGS_OF_BARE_HASHES = {
@@ -35,7 +37,7 @@ def _settings(job: Job, choices: Choices) -> dict[str, object]:
         "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
         "engine": job.engine,
         **asdict(choices),
-        "labels": choices.labels and _digest(choices.labels),
+        "labels": choices.labels and _digest(_labels_of(job.stages[-1])),
         "raw": choices.raw or None,
     }
 
@@ -44,7 +46,7 @@ class Identity:
     """Written in each record as `text`, such as "model=5d41402abc4b engine=native size=32,32"."""
 
     def __init__(self, job: Job, choices: Choices) -> None:
-        self._stages = job.stages
+        self._stages, self._label_lines = job.stages, choices.labels
         self._settings = {
             name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             for name, value in _settings(job, choices).items()
@@ -69,7 +71,8 @@ class Identity:
 
     @cached_property
     def _bare_hash(self) -> str:
-        return _bare_hash(self._stages)
+        *others, last = self._stages
+        return _bare_hash([*others, _with_lines_as_labels(last, self._label_lines)])
 
 
 def is_bare_hash(saved: str) -> bool:
@@ -87,6 +90,21 @@ def _bare_hash(stages: Sequence[Stage]) -> str:
         for _, weight in sorted(program.weights.items()):
             digest.update(weight.tobytes())
     return digest.hexdigest()[:8]
+
+
+def _with_lines_as_labels(stage: Stage, lines: tuple[str, ...] | None) -> Stage:
+    """Oarlock 0.1 took a file's lines as they were. If that shifted labels, nothing may match."""
+    labels = _labels_of(stage)
+    if stage.recipe is None or not lines or not labels:
+        return stage
+    if any(label_on(line) != label_on(label) for line, label in zip(lines, labels)):
+        return stage
+    decoder: Any = stage.recipe.decoder
+    return replace(stage, recipe=replace(stage.recipe, decoder=replace(decoder, labels=lines)))
+
+
+def _labels_of(stage: Stage) -> tuple[str, ...] | None:
+    return getattr(stage.recipe and stage.recipe.decoder, "labels", None)
 
 
 def _stage_digest(stage: Stage) -> str:
