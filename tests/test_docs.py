@@ -41,6 +41,8 @@ def run_page(page, folder):
     script = ["import subprocess", "examples = {'__name__': '__main__'}"]
     for language, line, code in examples(page):
         if language == "sh":
+            if os.name == "nt":
+                pytest.skip("Windows has no POSIX shell for this page's examples")
             script.append(f"subprocess.run(['sh', '-exc', {code!r}], check=True)")
         else:
             placed = "\n" * line + code
@@ -61,9 +63,6 @@ def run_page(page, folder):
         text=True,
         timeout=300,
     )
-
-
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

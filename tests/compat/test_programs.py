@@ -88,9 +88,13 @@ def test_real_paddle_is_never_shadowed_unasked(beside_real_paddle):
     assert "the real paddle is already imported" in done.stderr
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the command is a shell script")
-def test_the_paddle2onnx_command_is_on_the_path(tmp_path):
+IN_A_CHILD = ["-c", "import subprocess, sys; subprocess.run(sys.argv[1:], check=True)"]
+needs_shell = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX shell")
+
+
+@pytest.mark.parametrize("starter", [[], pytest.param(IN_A_CHILD, marks=needs_shell)])
+def test_the_paddle2onnx_command_is_offered(tmp_path, starter):
     target = tmp_path / "shapes.onnx"
-    done = oarlock_exec("paddle2onnx", "--model_dir", SHAPES, "--save_file", target)
+    done = oarlock_exec(*starter, "paddle2onnx", "--model_dir", SHAPES, "--save_file", target)
     assert done.returncode == 0, done.stderr
     assert target.stat().st_size > (SHAPES / "inference.pdiparams").stat().st_size / 2

@@ -40,6 +40,8 @@ def _command_line(program: list[str]) -> list[str]:
     first = program[0]
     if first.startswith("-") or os.path.isfile(first):
         return [sys.executable, *program]
+    if first == "paddle2onnx":  # Its stand-in on the PATH is a script that Windows cannot start.
+        return [sys.executable, "-m", "oarlock", *program]
     # This environment's commands count even if it has not been activated.
     found = shutil.which(first) or shutil.which(first, path=os.path.dirname(sys.executable))
     if found and not os.path.isfile(os.path.join(first, "__main__.py")):
