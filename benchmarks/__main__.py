@@ -2,14 +2,26 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import control_flow, conversion, latency, ocr_page, revision, scaling, startup
+from . import (
+    accuracy,
+    behaviour,
+    control_flow,
+    conversion,
+    int8,
+    latency,
+    ocr_page,
+    precisions,
+    revision,
+    scaling,
+    startup,
+)
 from .chart import bar_chart
 from .checkouts import RELEASED
 from .contest import Contest
-from .engines import DEFAULT_ENGINES, TITLES, Engines
+from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
 from .machine import describe_machine, heading
 from .report import Report
@@ -57,20 +69,34 @@ def _parser() -> argparse.ArgumentParser:
         "--against", default=RELEASED, help=f"a git revision or a checkout's folder ({RELEASED})"
     )
     earlier.set_defaults(seconds=0.04)
-    for sub in (suite, earlier):
+    reduced = command("precisions", precisions.precisions, 9)
+    integer = command("int8", int8.int8, 15)
+    crowd = command("crowd", behaviour.crowd, 11)
+    for sub, peers, known in [
+        (reduced, precisions.PEERS, [name for name in TITLES if not name.startswith(OARLOCK)]),
+        (integer, int8.PEERS, int8.PEERS),
+    ]:
+        purpose = f"of {','.join(known)}; '' for none (default: {','.join(peers)})"
+        sub.add_argument("--peers", type=_some_of(known), default=peers, help=purpose)
+    for sub in (suite, earlier, reduced, integer, crowd):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
-    for sub in (model, suite):
+    for sub in (model, suite, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
     for sub in (model, suite, command("startup", startup.startup, 3)):
         names = ",".join(TITLES)
-        sub.add_argument("--engines", type=_engines, default=DEFAULT_ENGINES, help=f"of {names}")
+        sub.add_argument(
+            "--engines", type=_some_of(TITLES), default=DEFAULT_ENGINES, help=f"of {names}"
+        )
     for name, benchmark, count, of_what in [
         ("sizes", scaling.sizes, 400, "different sizes"),
         ("soak", scaling.soak, 2000, "runs"),
         ("op-count", scaling.op_count, 50_000, "ops in the longer program"),
+        ("drop", behaviour.drop, 30, "times to load the model"),
+        ("accuracy", accuracy.accuracy, 400, "lines of text"),
     ]:
         sub = command(name, benchmark, 3)
         sub.add_argument("--count", type=_positive, default=count, help=f"{of_what} ({count})")
+    command("interrupt", behaviour.interrupt, 5)
     command("lac", control_flow.lac, 7)
     command("ifelse", control_flow.if_else, 9)
     command("convert", conversion.convert, 5)
@@ -111,10 +137,14 @@ def _shape(text: str) -> tuple[str, list[int]]:
     return name, _counts(dims)
 
 
-def _engines(text: str) -> list[str]:
-    if unknown := set(text.split(",")) - set(TITLES):
-        raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(TITLES)}")
-    return text.split(",")
+def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.split(",") if text else []
+        if unknown := set(names) - set(known):
+            raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(known)}")
+        return names
+
+    return parse
 
 
 if __name__ == "__main__":

@@ -30,6 +30,19 @@ def disagreement(
     return None
 
 
+def identical(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:
+    return [a.tobytes() for a in first] == [a.tobytes() for a in second]
+
+
+def l2_error(got: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float | None:
+    """The largest relative L2 error of the float outputs, if they can be compared."""
+    if [a.shape for a in got] != [b.shape for b in expected]:
+        return None
+    return max(
+        (_l2_error(a, b) for a, b in zip(got, expected) if b.dtype.kind == "f"), default=None
+    )
+
+
 def _l2_error(got: np.ndarray, expected: np.ndarray) -> float:
     return float(np.linalg.norm(got - expected) / max(np.linalg.norm(expected), TOLERANCE))
 

@@ -10,7 +10,13 @@ from .process import run_command
 RELEASED = "b2d585d"
 
 
-def source_of(revision: str, work: Path) -> Path:
+def variables_for(revision: str, work: Path) -> dict[str, str]:
+    """The environment variables that make a child run that revision, with its own kernel cache."""
+    source = _source_of(revision, work)
+    return {"PYTHONPATH": str(source), "OARLOCK_CACHE_DIR": str(work / "earlier-cache")}
+
+
+def _source_of(revision: str, work: Path) -> Path:
     """The `src` folder of a git revision, or of a checkout that is given by its path."""
     if Path(revision, "src", "oarlock").is_dir():
         return Path(revision, "src").resolve()

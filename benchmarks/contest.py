@@ -66,11 +66,18 @@ class Contest:
     def hold_on(
         self, job: Job, names: Iterable[str], threads: int, fixed_shapes: bool
     ) -> dict[str, Outcome]:
-        """`hold` for several engines on one job. They load side by side, which saves minutes."""
+        """`hold` for several engines on one job."""
+        with ExitStack() as stack:
+            return self.time(self.enter_all(job, names, threads, fixed_shapes, stack))
+
+    def enter_all(
+        self, job: Job, names: Iterable[str], threads: int, fixed_shapes: bool, stack: ExitStack
+    ) -> dict[str, Entrant]:
+        """`enter` for several engines. They load side by side, which saves minutes."""
         self.expected(job)
         lanes: dict[bool, list[str]] = {True: [], False: []}
         for name in names:  # Engines that share an environment or a file share a lane.
-            lanes[name.startswith("paddle33") or name == "oarlock"].append(name)
+            lanes[name.startswith(("paddle33", "oarlock"))].append(name)
         entrants = dict.fromkeys(names, Entrant(None, None, None))
 
         def load(lane: list[str]) -> None:
@@ -78,10 +85,9 @@ class Contest:
                 setups = self.engines.setups(name, job, fixed_shapes)
                 entrants[name] = self.enter(setups, threads, stack)
 
-        with ExitStack() as stack:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(load, lanes.values()))
-            return self.time(entrants)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(load, lanes.values()))
+        return entrants
 
     def enter(
         self,
@@ -174,8 +180,12 @@ def paired_ratio(numerator: Outcome, denominator: Outcome) -> float | None:
 
 
 def fastest(outcomes: Mapping[str, Outcome], besides: str) -> tuple[str | None, float | None]:
-    """The name and time of the fastest of the others that gave the right answer."""
-    times = {name: o.valid_ms for name, o in outcomes.items() if o.valid_ms and name != besides}
+    """The name and time of the fastest right answer whose name does not start with `besides`."""
+    times = {
+        name: o.valid_ms
+        for name, o in outcomes.items()
+        if o.valid_ms and not name.startswith(besides)
+    }
     return min(times.items(), key=lambda item: item[1], default=(None, None))
 
 

@@ -8,18 +8,22 @@ from .environments import OWN, Environments, Failure, variables
 from .models import Job
 from .process import Worker, run_command
 
-OARLOCK = "oarlock"
+OARLOCK, OARLOCK_BFLOAT16, OPENVINO_DEFAULT = "oarlock", "oarlock-bfloat16", "openvino-default"
 TITLES = {
     OARLOCK: "Oarlock",
+    OARLOCK_BFLOAT16: "Oarlock bfloat16",
     "paddle33": "Paddle 3.3 oneDNN",
     "paddle26": "Paddle 2.6 oneDNN",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    OPENVINO_DEFAULT: "OpenVINO as installed",
     "paddle33-plain": "Paddle 3.3",
     "paddle26-plain": "Paddle 2.6",
     "paddle18-plain": "Paddle 1.8",
 }
 DEFAULT_ENGINES = [OARLOCK, "paddle33", "paddle26", "onnxruntime", "openvino"]
+# One rounding to bfloat16 is up to 0.4% off, and a deep network adds up many of them.
+BFLOAT16_L2_LIMIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,14 +55,16 @@ class Engines:
         """The ways to run `job` on an engine, best first; later ones are for when those fail."""
         if engine == OARLOCK:
             yield Setup(job, OWN, "oarlock", {"path": job.folder})
+        elif engine == OARLOCK_BFLOAT16:
+            options = {"path": job.folder, "precision": "bfloat16"}
+            yield Setup(job, OWN, "oarlock", options, l2_limit=BFLOAT16_L2_LIMIT)
         elif engine.startswith("paddle"):
             environment, _, plain = engine.partition("-")
             options = {**_files(job), "onednn": not plain, "optimise": True}
             yield Setup(job, environment, "paddle", options)
         else:
             for path in self._readable_files(engine, job):
-                for fixed in [True, False] if fixed_shapes else [False]:
-                    yield Setup(job, "peers", engine, {"path": path, "fixed_shapes": fixed})
+                yield from file_setups(engine, job, path, fixed_shapes)
 
     def oracles(self, job: Job) -> Iterator[Setup]:
         """Paddle with every optimisation off, from the release most likely to run `job`."""
@@ -99,9 +105,20 @@ class Engines:
         return [*command, "--opset_version", "16"]
 
     def _readable_files(self, engine: str, job: Job) -> Iterator[Path]:
-        if engine == "openvino" and job.program.suffix == ".pdmodel":
+        if engine.startswith("openvino") and job.program.suffix == ".pdmodel":
             yield job.program
         yield self.paddle2onnx_file(job)
+
+
+def file_setups(engine: str, job: Job, path: Path, fixed_shapes: bool) -> Iterator[Setup]:
+    """The ways for ONNX Runtime or OpenVINO to run the file at `path`."""
+    runner = engine.partition("-")[0]
+    limit = BFLOAT16_L2_LIMIT if engine == OPENVINO_DEFAULT else None
+    for fixed in [True, False] if fixed_shapes else [False]:
+        options = {"path": path, "fixed_shapes": fixed}
+        if runner == "openvino":
+            options["float32"] = engine != OPENVINO_DEFAULT
+        yield Setup(job, "peers", runner, options, l2_limit=limit)
 
 
 def _files(job: Job) -> dict[str, object]:

@@ -5,7 +5,7 @@ import importlib
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -71,14 +71,18 @@ class Job:
 
 def corpus_job(corpus: Path, name: str, shapes: Shapes, work: Path) -> Job:
     """A corpus model, fed its first sample repeated or cut to the given shapes."""
-    sample = next(corpus_case(corpus, name).samples())
-    feed = {key: _tile(array, shapes.get(key, array.shape)) for key, array in sample.inputs.items()}
+    feed = next(corpus_feeds(corpus, name, shapes))
     folder = lay_out(corpus, name, work)
     # Other runs may be reading this folder, with these shapes or others.
     sizes = "-".join("x".join(map(str, array.shape)) for array in feed.values())
     scratch = folder / f"input.{os.getpid()}.npz"
     np.savez(scratch, **feed)
     return Job(folder, scratch.replace(folder / f"input-{sizes}.npz"))
+
+
+def corpus_feeds(corpus: Path, name: str, shapes: Shapes) -> Iterator[dict[str, np.ndarray]]:
+    for sample in corpus_case(corpus, name).samples():
+        yield {key: _tile(a, shapes.get(key, a.shape)) for key, a in sample.inputs.items()}
 
 
 def chosen(names: Iterable[str], parts: Sequence[str]) -> list[str]:

@@ -54,14 +54,19 @@ class Worker:
             raise Failure(_brief(answer["error"]))
         return answer["result"]
 
+    def interrupt(self) -> None:
+        """Press Ctrl-C."""
+        self._process.send_signal(signal.SIGINT)
+
     def freeze(self) -> None:
         """Stop until the next call: thread pools that spin would slow whoever is timed next."""
         self._process.send_signal(signal.SIGSTOP)
 
 
-def run_command(*command: str | Path) -> str:
-    """Run a command to its end and return what it printed."""
-    done = subprocess.run(command, capture_output=True, errors="replace", env=variables())
+def run_command(*command: str | Path, changes: Mapping[str, str] | None = None) -> str:
+    """Run a command to its end and return what it printed. `changes` are to its environment."""
+    env = {**variables(), **(changes or {})}
+    done = subprocess.run(command, capture_output=True, errors="replace", env=env)
     if done.returncode:
         raise Failure(f"exit status {done.returncode}: {_last_line(done.stdout + done.stderr)}")
     return done.stdout

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
-from .checkouts import source_of
+from .checkouts import variables_for
 from .contest import Contest, Entrant, Outcome, paired_ratio, ratio
 from .engines import OARLOCK, Setup
 from .environments import Failure
@@ -18,10 +18,7 @@ BEFORE, NOW = "Oarlock before", "Oarlock now"
 
 def revision(args: Namespace, contest: Contest) -> Report:
     """Time the suite and the quantised models beside an earlier revision of Oarlock."""
-    earlier_variables = {
-        "PYTHONPATH": str(source_of(args.against, args.work)),
-        "OARLOCK_CACHE_DIR": str(args.work / "earlier-cache"),
-    }
+    earlier_variables = variables_for(args.against, args.work)
     report = Report(
         f"Milliseconds a run, before (at {args.against}) and now. Speed-up is the median of each "
         "round's time before over its time now. Best rounds is that ratio for each one's fastest "

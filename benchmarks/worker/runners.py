@@ -1,4 +1,4 @@
-"""Each engine behind one interface, with the fastest float32 settings known for it.
+"""Each engine behind one interface, with the fastest settings known for it.
 
 This file runs in the peers' environments, the oldest of which has Python 3.7.
 """
@@ -6,7 +6,6 @@ This file runs in the peers' environments, the oldest of which has Python 3.7.
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,17 +19,17 @@ if TYPE_CHECKING:
 LOD = ".lod"
 
 
-def oarlock_runner(threads: int, feed: Feed, path: str) -> Runner:
+def oarlock_runner(threads: int, feed: Feed, path: str, **options: str) -> Runner:
     import oarlock
 
-    predictor = oarlock.load(path).compile(threads=threads)
+    predictor = oarlock.load(path).compile(threads=threads, **options)
 
-    def run(feed: Feed) -> list[Any]:
+    def run(feed: Feed, timeout: float | None = None) -> list[Any]:
         inputs: dict[str, Any] = dense(feed)
         for name in inputs:
             if name + LOD in feed:
                 inputs[name] = oarlock.LoDTensor(feed[name], [feed[name + LOD]])
-        return list(predictor.run(inputs))
+        return list(predictor.run(inputs, timeout))
 
     return run
 
@@ -119,17 +118,14 @@ def onnxruntime_runner(threads: int, feed: Feed, path: str, fixed_shapes: bool) 
 
 
 def openvino_runner(
-    threads: int, feed: Feed, path: str, fixed_shapes: bool, cache: str | None = None
+    threads: int, feed: Feed, path: str, fixed_shapes: bool, float32: bool, cache: str | None = None
 ) -> Runner:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     core = openvino.Core()
-    settings = {
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-    }
+    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    if float32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     if cache:
         core.set_property({"CACHE_DIR": cache})
     model = path

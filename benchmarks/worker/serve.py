@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 import os
+import signal
 import sys
 import time
 import traceback
@@ -60,6 +62,50 @@ class Session:
             times.append([self._time_one(feed) for _ in range(repeats)])
         return times
 
+    def run_until_interrupted(self, seconds: float) -> float | None:
+        """When Ctrl-C was seen, on the clock that processes share; None if not within `seconds`."""
+        deadline = time.monotonic() + seconds
+        try:
+            while time.monotonic() < deadline:
+                self.run(self.feed)
+        except KeyboardInterrupt:
+            return time.monotonic()
+        return None
+
+    def run_with_timeout(self, seconds: float) -> float | None:
+        """How long after its timeout a run was stopped; None if it ended before it."""
+        from oarlock.errors import LimitError
+
+        start = time.monotonic()
+        try:
+            self.run(self.feed, seconds)
+        except LimitError:
+            if time.monotonic() - start < seconds:
+                raise
+        late = time.monotonic() - start - seconds
+        return late if late >= 0 else None
+
+    def load_and_drop(self, path: str, count: int, compiled: bool) -> list[float]:
+        """Resident megabytes after each time that a model was loaded, run and dropped."""
+        import oarlock
+
+        gc.disable()
+        resident = []
+        for _ in range(count):
+            model = oarlock.load(path)
+            (model.compile() if compiled else model).run(self.feed)
+            del model
+            if gc.isenabled():
+                raise RuntimeError("the collector was switched on again")
+            resident.append(self.memory()["now"])
+        return resident
+
+    def openvino_precision(self) -> str:
+        """The precision that OpenVINO picks on this processor when it is not told one."""
+        import openvino
+
+        return str(openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
+
     def memory(self) -> dict[str, float]:
         """Resident megabytes, now and at their peak. Linux only."""
         # Not getrusage: its peak starts at that of the parent process.
@@ -84,6 +130,9 @@ def main() -> None:
     # Engines print from C++, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     session = Session()
     for line in sys.stdin:
         method, arguments = json.loads(line)
