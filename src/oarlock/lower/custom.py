@@ -11,7 +11,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.custom import Custom
 from oarlock.core.types import Array, TensorType
 from oarlock.errors import InputError, ModelError, UnsupportedError
-from oarlock.lower.op import PaddleOp
+from oarlock.lower.op import PaddleOp, Signature
 from oarlock.lower.registry import Rule, add_custom_rule
 
 # What Paddle's framework attaches to any op.
@@ -60,7 +60,7 @@ def register_op(
         operands = (value for group in groups for value in group)
         return tuple(g.emit_all(Custom(name, call, results), *operands))
 
-    add_custom_rule(name, Rule(lower, slots, tuple(outputs), frozenset(), any_rank=True))
+    add_custom_rule(name, Rule(lower, Signature(slots, tuple(outputs), frozenset(), any_rank=True)))
 
 
 def _operands(op: PaddleOp, slot: str) -> list[Value]:

@@ -100,7 +100,7 @@ def lower_block(scope: Scope, g: Builder) -> None:
 def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
     rule = find_rule(scope.program.dialect, operation.type)
     assert rule is not None
-    op = PaddleOp(operation, rule, scope, g)
+    op = PaddleOp(operation, rule.signature, scope, g)
     if lower_array_form(op, g):
         return
     source = lod_source(op)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,6 @@ from oarlock.core.types import DType
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.program import DTYPES, Operation, Variable, VariableAttribute
 from oarlock.lower.checks import readable
-from oarlock.lower.registry import Rule
 from oarlock.lower.scope import Scope, Tensor
 
 _REQUIRED: Any = object()
@@ -31,12 +31,24 @@ def spelling(name: str) -> str:
     return name.replace("_", "").lower()
 
 
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """How a rule wants its op presented. `registry.lowers` explains each field."""
+
+    operands: tuple[str, ...]  # names for PIR's positional operands
+    outputs: tuple[str, ...]
+    ignores: frozenset[str]
+    any_rank: bool
+
+
 class PaddleOp:
     """Methods that take several names use the first one that the op has."""
 
-    def __init__(self, operation: Operation, rule: Rule, scope: Scope, builder: Builder) -> None:
+    def __init__(
+        self, operation: Operation, signature: Signature, scope: Scope, builder: Builder
+    ) -> None:
         self.operation = operation
-        self.rule = rule
+        self.signature = signature
         self.scope = scope
         self._g = builder
         self.is_pir = scope.program.dialect == "pir"
@@ -44,15 +56,15 @@ class PaddleOp:
         self.version = scope.program.version
         self._attrs = {spelling(name): value for name, value in operation.attrs.items()}
         self._slots = {self._slot_name(slot): names for slot, names in operation.inputs.items()}
-        self._asked = {spelling(name) for name in rule.ignores}
+        self._asked = {spelling(name) for name in signature.ignores}
         for name, value in list(self._attrs.items()):
             if isinstance(value, VariableAttribute):
                 self._slots[name] = value.names
                 del self._attrs[name]
 
     def _slot_name(self, slot: str) -> str:
-        named = self.is_pir and int(slot) < len(self.rule.operands)
-        return spelling(self.rule.operands[int(slot)] if named else slot)
+        named = self.is_pir and int(slot) < len(self.signature.operands)
+        return spelling(self.signature.operands[int(slot)] if named else slot)
 
     def _ask(self, names: tuple[str, ...]) -> list[str]:
         keys = list(map(spelling, names))
@@ -81,7 +93,7 @@ class PaddleOp:
 
     def _ranked(self, name: str, tensor: Tensor) -> Tensor:
         tensor = readable(self._g, name, tensor)
-        if tensor.value.type.dims is not None or self.rule.any_rank:
+        if tensor.value.type.dims is not None or self.signature.any_rank:
             return tensor
         declared = self.scope.declaration(name)
         if declared is None or declared.dims is None:
@@ -190,12 +202,12 @@ class PaddleOp:
         if self.is_pir:
             return tuple(self.operation.outputs)
         present = (slot for slot in _MAIN_OUTPUTS if self.operation.outputs.get(slot))
-        return self.rule.outputs or (next(present, "Out"),)
+        return self.signature.outputs or (next(present, "Out"),)
 
     def output_names(self, slot: str | int = 0) -> list[str]:
         """The variables in an output slot, given by position or by legacy name."""
         if isinstance(slot, str) and self.is_pir:
-            slot = self.rule.outputs.index(slot)
+            slot = self.signature.outputs.index(slot)
         if isinstance(slot, int):
             slots = self.output_slots()
             slot = slots[slot] if slot < len(slots) else ""

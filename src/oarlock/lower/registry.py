@@ -7,26 +7,21 @@ import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from oarlock.core.builder import Builder
 from oarlock.errors import InputError
 from oarlock.formats.program import Dialect
+from oarlock.lower.op import PaddleOp, Signature
 
-if TYPE_CHECKING:
-    from oarlock.core.builder import Builder
-    from oarlock.lower.op import PaddleOp
-
-RuleFunction = Callable[["PaddleOp", "Builder"], Any]
+RuleFunction = Callable[[PaddleOp, Builder], Any]
 _Function = TypeVar("_Function", bound=RuleFunction)
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
     function: RuleFunction
-    operands: tuple[str, ...]  # names for PIR's positional operands
-    outputs: tuple[str, ...]
-    ignores: frozenset[str]
-    any_rank: bool
+    signature: Signature
 
 
 _LEGACY: dict[str, Rule] = {}
@@ -56,13 +51,13 @@ def lowers(
         def add(table: dict[str, Rule], name: str, operands: Sequence[str]) -> None:
             if name in table:
                 raise ValueError(f"{name} already has a rule")
-            inert = frozenset(ignores)
-            table[name] = Rule(function, tuple(operands), tuple(outputs), inert, any_rank)
+            signature = Signature(tuple(operands), tuple(outputs), frozenset(ignores), any_rank)
+            table[name] = Rule(function, signature)
 
         for name in legacy:
             add(_LEGACY, name, ())
-        for signature in [pir] if isinstance(pir, str) else pir:
-            name, _, operands = signature.removesuffix(")").partition("(")
+        for text in [pir] if isinstance(pir, str) else pir:
+            name, _, operands = text.removesuffix(")").partition("(")
             add(_PIR, name, operands.replace(",", " ").split())
         return function
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import Array, TensorType
 from oarlock.errors import OperandError
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Custom(Op):
     """Calls `function`, which must give arrays of the dtypes and ranks in `results`."""
 
