@@ -1,4 +1,4 @@
-"""Lists of tensors. At run time a list is a tuple of arrays, with None where none was written."""
+"""Ops on lists of tensors."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import numpy as np
 from oarlock import limits
 from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
+from oarlock.core.ops.tensor_list import TensorList
 from oarlock.core.types import (
     INT64,
     Array,
@@ -18,8 +19,6 @@ from oarlock.core.types import (
     join,
 )
 from oarlock.errors import OperandError
-
-TensorList = tuple[Array | None, ...]
 
 
 def _member(items: TensorType) -> TensorType:
@@ -33,14 +32,6 @@ def _check_index(index: TensorType) -> None:
         raise OperandError(f"an index into a tensor array is one int64, got {index}")
 
 
-def _written(items: TensorList, index: int) -> Array:
-    if not 0 <= index < len(items):
-        raise OperandError(f"index {index} is out of range for a tensor array of {len(items)}")
-    if (item := items[index]) is None:
-        raise OperandError(f"nothing was written at index {index} of the tensor array")
-    return item
-
-
 @frozen
 class EmptyList(Op):
     """() → a list with no members yet, for tensors of this dtype and these dims."""
@@ -52,7 +43,7 @@ class EmptyList(Op):
         return TensorType(self.dtype, self.dims, is_list=True)
 
     def compute(self) -> TensorList:
-        return ()
+        return TensorList([], 0)
 
 
 @frozen
@@ -76,7 +67,7 @@ class ListGet(Op):
         return _member(items)
 
     def compute(self, items: TensorList, index: Array) -> Array:
-        return _written(items, int(index))
+        return items.member(int(index))
 
 
 @frozen
@@ -93,11 +84,7 @@ class ListSet(Op):
 
     def compute(self, items: TensorList, x: Array, index: Array | None = None) -> TensorList:
         place = len(items) if index is None else int(index)
-        if place < 0:
-            raise OperandError(f"index {place} is out of range for a tensor array")
-        if place > len(items):
-            limits.TENSOR_BYTES.check(place * INT64.itemsize, "a tensor array")
-        return (*items[:place], *[None] * (place - len(items)), x, *items[place + 1 :])
+        return items.with_member(place, x)
 
 
 @frozen
@@ -117,7 +104,8 @@ class ListJoin(Op):
     def compute(self, items: TensorList) -> Array:
         if not items:
             raise OperandError("the tensor array is empty, so there is nothing to join")
-        parts = [_written(items, index) for index in range(len(items))]
+        limits.memory().check(2 * items.nbytes, "a tensor array and its joined copy")
+        parts = [items.member(index) for index in range(len(items))]
         try:
             return np.stack(parts, self.axis) if self.stack else np.concatenate(parts, self.axis)
         except ValueError:
