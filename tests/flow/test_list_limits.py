@@ -100,3 +100,11 @@ def test_lists_grown_from_one_list_stay_apart():
     left, right = put(stem, np.array(2)), put(stem, np.array(3))
     changed = put(left, np.array(4), np.int64(0))
     assert list(map(members, (stem, left, right, changed))) == [[1], [1, 2], [1, 3], [4, 2]]
+
+
+def test_coordinates_are_held_to_the_limit_too(engine, monkeypatch):
+    w = Writer()
+    run = w.runner(engine, w.op("where_index", {"Condition": w.input("x", [-1, -1], "bool")}))
+    monkeypatch.setenv("OARLOCK_MAX_TENSOR_BYTES", "1000000")
+    with pytest.raises(LimitError, match="1,600,000 bytes"):
+        run(x=np.ones((1000, 100), bool))

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from oarlock import limits
 from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
 from oarlock.core.types import (
@@ -36,6 +37,9 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, combine: Combin
     result = x.copy()
     if combine == "set":
         result[index] = updates
+    elif len(index) == x.ndim and x.size:  # `at` is many times faster on vectors
+        places = np.ravel_multi_index(index, x.shape, mode="wrap")
+        _COMBINERS[combine].at(result.reshape(-1), places.ravel(), updates.ravel())
     else:
         _COMBINERS[combine].at(result, index, updates)
     return result
@@ -152,4 +156,6 @@ class NonZero(Op):
         return TensorType(INT64, (None, x.rank))
 
     def compute(self, x: Array) -> Array:
+        size = int(np.count_nonzero(x)) * x.ndim
+        limits.check_tensor(size * INT64.itemsize, f"the result of {self.name}")
         return np.argwhere(x).astype(INT64, copy=False)
