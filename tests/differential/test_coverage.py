@@ -65,7 +65,7 @@ PIR_NAMES = {
 LITE_OPS_LEFT_OUT = """
     attention_padding_mask decode_bboxes fused_attention fusion_decoding fusion_unified_decoding
     match_matrix_tensor search_aligned_mat_mul search_attention_padding_mask search_grnn
-    search_group_padding search_seq_depadding sparse_conv2d topk_pooling var_conv_2d
+    search_group_padding search_seq_depadding topk_pooling var_conv_2d
 """
 
 

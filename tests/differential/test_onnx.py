@@ -50,7 +50,7 @@ def test_onnx_agrees_with_paddle(name, opset):
         or "-roi_" in name
     ):
         opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random and RoI ops.
-    if name.startswith(("quantize", "lite_int8")):
+    if name.startswith(("quantize", "lite_int8", "lite_sparse")):
         opset = min(opset, 20)  # From 21 on, its optimiser breaks an int8 pair before a Reshape.
     refusal = pytest.raises(UnsupportedError, match="ONNX")
     with nullcontext() if recording.options.get("onnx", True) else refusal:

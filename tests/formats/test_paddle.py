@@ -112,8 +112,9 @@ def test_missing_loose_weights_are_named(tmp_path):
 
 
 def test_types_that_numpy_lacks_are_refused():
-    model = writer.program({}, [], ["w"], [writer.var("w", [1], "bfloat16", persistable=True)])
-    params = struct.pack("<IQIi", 0, 0, 0, 4) + writer.tensor_description("bfloat16", [1]) + b"ab"
+    dtype = "float8_e4m3fn"
+    model = writer.program({}, [], ["w"], [writer.var("w", [1], dtype, persistable=True)])
+    params = struct.pack("<IQIi", 0, 0, 0, 4) + writer.tensor_description(dtype, [1]) + b"a"
     with pytest.raises(UnsupportedError, match="'w' has an element type"):
         read_model(model, params)
 

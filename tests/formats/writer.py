@@ -8,6 +8,7 @@ import tarfile
 import numpy as np
 
 CODES = {"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float32": 5, "int8": 21, "bfloat16": 22}
+CODES["float8_e4m3fn"] = 32
 
 
 def varint(number):

@@ -1,9 +1,9 @@
 """Turns a recorded Paddle model into a `.nb` file with Paddle Lite's own converter.
 
 A case asks for this with an option such as `lite="2.14 arm fp16"`: the release, the targets, then
-any of `fp16`, `int8` or `int16` (quantised weights), `protobuf` and `run`. The outputs
+any of `fp16`, `int8` or `int16` (quantised weights), `sparse`, `protobuf` and `run`. The outputs
 stay those that Paddle gave for the source model, since only x86 files can be run here; with `run`
-they are Lite's own. Release 2.14 is the Python in $LITE214_PYTHON, and so on for 2.6, 2.7, 2.12.
+they are Lite's own. Release 2.14 is the Python in $LITE214_PYTHON, and so on for the others.
 """
 
 from __future__ import annotations
@@ -84,6 +84,9 @@ def _convert_here() -> None:
     opt.set_param_file("params")
     if "fp16" in flags:
         opt.enable_fp16()
+    if "sparse" in flags:
+        opt.set_sparse_model(True)
+        opt.set_sparse_threshold(0.5)
     opt.set_valid_places(targets)
     opt.set_model_type("protobuf" if "protobuf" in flags else "naive_buffer")
     opt.set_optimize_out("out")

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from oarlock import limits
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.assemble import VARIABLE_KINDS, checked_dims, nest_blocks, take_ports
-from oarlock.formats.program import DTYPES, Block, Operation, Program, Variable, VariableAttribute
+from oarlock.formats.program import Block, Operation, Program, Variable, VariableAttribute, dtype_of
 from oarlock.formats.schema import message_class
 
 # Persistable kinds that a weights file stores in a layout of their own.
@@ -58,7 +58,7 @@ def _variable(var: Any) -> Variable:
     described = getattr(var_type, kind)
     tensor = described.tensor
     dims = checked_dims(tensor.dims[:], name)
-    dtype = DTYPES.get(tensor.dtype)
+    dtype = dtype_of(tensor.dtype)
     return Variable(name, kind, dtype, dims, max(described.lod_level, 0), var.persistable)
 
 

@@ -13,7 +13,15 @@ import numpy as np
 from oarlock import limits
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.assemble import check_ports, checked_dims
-from oarlock.formats.program import Block, Operation, Port, Program, Variable
+from oarlock.formats.program import (
+    BFLOAT16_CODE,
+    Block,
+    Operation,
+    Port,
+    Program,
+    Variable,
+    dtype_of,
+)
 
 # The first release to write each version of the format.
 _RELEASES = {1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}
@@ -178,7 +186,8 @@ def _variable(name: str, value_type: Any) -> Variable:
         return Variable(name, "other")
     element, dims = value_type["D"][:2]
     kind: Any = "tensor" if tag == "0.t_dtensor" else "array"
-    return Variable(name, kind, _DTYPES.get(element["#"]), checked_dims(dims, name))
+    dtype = dtype_of(BFLOAT16_CODE) if element["#"] == "0.t_bf16" else _DTYPES.get(element["#"])
+    return Variable(name, kind, dtype, checked_dims(dims, name))
 
 
 def _attributes(entries: Any) -> dict[str, Any]:

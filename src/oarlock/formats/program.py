@@ -39,6 +39,17 @@ DTYPES: dict[int, np.dtype[Any]] = {
         38: "uint64",
     }.items()
 }
+BFLOAT16_CODE = 22
+
+
+def dtype_of(code: int) -> np.dtype[Any] | None:
+    """The element type that a descriptor names, or None if no array can hold it."""
+    if code != BFLOAT16_CODE:
+        return DTYPES.get(code)
+    import ml_dtypes  # few models need it
+
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from oarlock.formats.assemble import checked_dims
 from oarlock.formats.cursor import Cursor, tensor_bytes, tensor_view
 from oarlock.formats.files import File, stays_inside
 from oarlock.formats.locate import ModelFiles
-from oarlock.formats.program import DTYPES, Variable
+from oarlock.formats.program import Variable, dtype_of
 from oarlock.formats.schema import message_class
 from oarlock.formats.sniff import kind_of, refuse_impostor
 
@@ -95,7 +95,7 @@ def _read_record(cursor: Cursor, variable: Variable) -> NDArray[Any]:
         tensor = message_class("Tensor").FromString(bytes(cursor.take(cursor.number("i"))))
     except DecodeError:
         raise ModelError("the record's description is damaged") from None
-    dtype, dims = DTYPES.get(tensor.dtype), checked_dims(tensor.dims[:], "the record")
+    dtype, dims = dtype_of(tensor.dtype), checked_dims(tensor.dims[:], "the record")
     if not (_dtypes_agree(variable.dtype, dtype) and _dims_agree(variable.dims, dims)):
         raise ModelError(
             f"the program expects {variable.dtype} {list(variable.dims or ())}, "

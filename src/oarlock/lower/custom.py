@@ -11,6 +11,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.custom import Custom
 from oarlock.core.types import Array, TensorType
 from oarlock.errors import InputError, ModelError, UnsupportedError
+from oarlock.lower.bfloat16 import core_dtype
 from oarlock.lower.op import PaddleOp, Signature
 from oarlock.lower.registry import Rule, add_custom_rule
 
@@ -82,4 +83,4 @@ def _declared_type(op: PaddleOp, index: int, slot: str) -> TensorType:
     if declared is None or declared.dtype is None:
         raise ModelError(f"the model declares no output {slot}")
     dims = None if declared.dims is None else (None,) * len(declared.dims)
-    return TensorType(declared.dtype, dims)
+    return TensorType(core_dtype(declared.dtype), dims)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
 from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import INT64, Shape, TensorType
-from oarlock.errors import NAMED_ERRORS, ModelError, UnsupportedError, error_at
+from oarlock.errors import NAMED_ERRORS, ModelError, OarlockError, UnsupportedError, error_at
 from oarlock.formats.program import Operation, Port, Program
 from oarlock.lower.aliases import find_aliases
 from oarlock.lower.array_forms import lower_array_form
+from oarlock.lower.bfloat16 import is_bfloat16, rounded
 from oarlock.lower.boundary import Lowered, close, offsets_name
 from oarlock.lower.checks import ASSERTED, after_assertions, readable
 from oarlock.lower.lod import inherit, lod_source
 from oarlock.lower.op import PaddleOp
-from oarlock.lower.registry import find_rule
+from oarlock.lower.open_ranks import lower_at_each_rank
+from oarlock.lower.registry import Rule, find_rule
 from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
 from oarlock.lower.scope import Scope, Tensor
 
@@ -43,16 +46,21 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
         raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
     program = plain_program(program)
     depths = {port.name: port.variable.lod_level or 0 for port in program.inputs}
+    opens_ranks = True
     while True:
         scope = Scope(program, program.block)
+        scope.shared.opens_ranks = opens_ranks
         try:
             return _lower_program(scope, input_shapes or {}, depths)
-        except ModelError:
+        except OarlockError as error:
             # Files may declare less LoD than their ops need, and PIR files declare none.
             wanted = scope.shared.wanted_depths
-            if all(depth <= depths[name] for name, depth in wanted.items()):
+            if isinstance(error, ModelError) and any(depths[n] < d for n, d in wanted.items()):
+                depths |= wanted
+            elif scope.shared.open_ranks:  # A loop or a list has lost track of such a rank.
+                opens_ranks = False
+            else:
                 raise
-            depths |= wanted
 
 
 def _lower_program(scope: Scope, shapes: Mapping[str, Shape], depths: Mapping[str, int]) -> Lowered:
@@ -77,6 +85,9 @@ def _feed(port: Port, shapes: Mapping[str, Shape], depth: int) -> Tensor:
     name, dtype, dims = port.name, port.variable.dtype, port.variable.dims
     if dtype is None:
         raise ModelError(f"input {name} has no dtype")
+    if is_bfloat16(port.variable):
+        # Paddle takes bit patterns as uint16 there, which could be mistaken for numbers.
+        raise UnsupportedError(f"input {name} is bfloat16; export the model with a float32 input")
     limits.NESTING.check(depth, f"the LoD of input {name}")
     known = shapes.get(name, None if dims is None else (None,) * len(dims))
     lod = (Value(TensorType(INT64, (None,)), offsets_name(name, n, depth)) for n in range(depth))
@@ -100,6 +111,12 @@ def lower_block(scope: Scope, g: Builder) -> None:
 def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
     rule = find_rule(scope.program.dialect, operation.type)
     assert rule is not None
+    apply = partial(_apply_rule, operation, rule, g)
+    if not lower_at_each_rank(operation, rule.signature.any_rank, scope, g, apply):
+        apply(scope)
+
+
+def _apply_rule(operation: Operation, rule: Rule, g: Builder, scope: Scope) -> None:
     op = PaddleOp(operation, rule.signature, scope, g)
     if lower_array_form(op, g):
         return
@@ -113,9 +130,9 @@ def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
         results = dict(enumerate(results if several else (results,)))
     for slot, result in results.items():
         if isinstance(result, list):
-            _bind(op, slot, [inherit(op, source, part) for part in result], is_pack=op.is_pir)
+            _bind(op, g, slot, [inherit(op, source, part) for part in result], is_pack=op.is_pir)
         elif result is not None:
-            _bind(op, slot, [inherit(op, source, result)], is_pack=False)
+            _bind(op, g, slot, [inherit(op, source, result)], is_pack=False)
 
 
 def _refuse_ignored(op: PaddleOp) -> None:
@@ -126,7 +143,7 @@ def _refuse_ignored(op: PaddleOp) -> None:
             raise op.unsupported(name, value)
 
 
-def _bind(op: PaddleOp, slot: str | int, tensors: list[Tensor], is_pack: bool) -> None:
+def _bind(op: PaddleOp, g: Builder, slot: str | int, tensors: list[Tensor], is_pack: bool) -> None:
     names = op.output_names(slot)
     if is_pack and names:
         op.scope.write(names[0], tensors)
@@ -134,4 +151,7 @@ def _bind(op: PaddleOp, slot: str | int, tensors: list[Tensor], is_pack: bool) -
     if names and len(names) != len(tensors):
         label = slot if isinstance(slot, str) else op.output_slots()[slot]
         raise ModelError(f"output {label} takes {len(tensors)} names, got {len(names)}")
-    op.scope.update(dict(zip(names, tensors)))
+    for name, tensor in zip(names, tensors):
+        if is_bfloat16(op.scope.declaration(name)):
+            tensor = tensor._replace(value=rounded(g, tensor.value, truncates=op.predates(3, 0)))
+        op.scope.write(name, tensor)

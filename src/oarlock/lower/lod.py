@@ -35,7 +35,8 @@ _ALWAYS = """
     conv2d conv3d cos_sim cross_entropy cross_entropy2 cumsum data_norm depthwise_conv2d embedding
     fc instance_norm label_smooth layer_norm log_softmax lookup_table lookup_table_dequant
     lookup_table_v2 lrn matmul matmul_v2 mul one_hot one_hot_v2 pad2d pool2d pool3d row_conv
-    sigmoid_cross_entropy_with_logits softmax softmax_with_cross_entropy top_k top_k_v2 topk
+    sigmoid_cross_entropy_with_logits softmax softmax_with_cross_entropy sparse_conv2d top_k
+    top_k_v2 topk
 """
 _IF_ROWS_STAY = """
     expand expand_v2 flatten flatten2 flatten_contiguous_range pad reshape reshape2 squeeze squeeze2

@@ -13,9 +13,10 @@ from numpy.typing import DTypeLike
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.shape import ExpectRank
-from oarlock.core.types import DType
+from oarlock.core.types import FLOAT32, DType
 from oarlock.errors import ModelError, UnsupportedError
-from oarlock.formats.program import DTYPES, Operation, Variable, VariableAttribute
+from oarlock.formats.program import BFLOAT16_CODE, DTYPES, Operation, Variable, VariableAttribute
+from oarlock.lower.bfloat16 import core_dtype, is_bfloat16
 from oarlock.lower.checks import readable
 from oarlock.lower.scope import Scope, Tensor
 
@@ -146,6 +147,8 @@ class PaddleOp:
                 raise ModelError(f"attribute {names} is missing")
             usual: DType = np.dtype(default)
             return usual
+        if code in (BFLOAT16_CODE, "bfloat16") and is_bfloat16(self.declared()):
+            return FLOAT32  # The driver rounds a result that is declared so.
         dtype = _DTYPE_NAMES.get(code) if isinstance(code, str) else DTYPES.get(code)
         if dtype is None:
             raise self.unsupported(str(names), code)
@@ -229,7 +232,8 @@ class PaddleOp:
             return result
         declared = self.declared(slot)
         dims = declared.dims if declared else None
-        had_one_axis = self.predates(2, 5) if dims is None else len(dims) == 1
+        # A free axis may have been squeezed out of the operand, and then says nothing.
+        had_one_axis = self.predates(2, 5) if dims in (None, (-1,)) else len(dims or ()) == 1
         return self._g.unsqueeze(result, [0]) if had_one_axis else result
 
     def declared_dims(self, slot: str) -> tuple[int, ...] | None:
@@ -239,7 +243,9 @@ class PaddleOp:
 
     def declared_dtype(self, default: DTypeLike, slot: str | int = 0) -> DType:
         declared = self.declared(slot)
-        return np.dtype(default) if declared is None or declared.dtype is None else declared.dtype
+        if declared is None or declared.dtype is None:
+            return np.dtype(default)
+        return core_dtype(declared.dtype)
 
     def unread_slots(self) -> list[str]:
         return [s for s, names in self._slots.items() if s not in self._asked and self._held(names)]

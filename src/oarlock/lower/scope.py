@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from oarlock.core.graph import Value, constant
+from oarlock.core.types import Shape
 from oarlock.errors import ModelError
 from oarlock.formats.program import Block, Program, Variable
+from oarlock.lower.bfloat16 import core_dtype
 
 
 class Tensor(NamedTuple):
@@ -28,6 +31,13 @@ Binding = Tensor | list[Tensor]  # a list is PIR's pack of operands
 State = dict[str, Tensor | None]
 
 
+class OpenRank(NamedTuple):
+    """What is known of a tensor that has one of a few ranks."""
+
+    shapes: dict[int, Shape]  # by rank
+    lowest: Callable[[], Value] | None  # builds it anew, and more cheaply, at its lowest rank
+
+
 @dataclass
 class Shared:
     """What all the scopes of one lowering have in common."""
@@ -35,6 +45,8 @@ class Shared:
     aliases: dict[str, str] = field(default_factory=dict)  # in-place result → the variable changed
     carried: dict[int, State] = field(default_factory=dict)  # what is known so far of each loop
     wanted_depths: dict[str, int] = field(default_factory=dict)  # inputs that need more LoD
+    open_ranks: dict[Value, OpenRank] = field(default_factory=dict)
+    opens_ranks: bool = True  # or else a free axis that `squeeze` names must have size 1
     lowered_ops: int = 0
 
 
@@ -64,7 +76,9 @@ class Scope:
         if self.parent:
             return self.parent.read(name)
         if name in self.program.weights:
-            self.bindings[name] = Tensor(constant(self.program.weights[name], name))
+            stored = self.program.weights[name]
+            widened = stored.astype(core_dtype(stored.dtype), copy=False)
+            self.bindings[name] = Tensor(constant(widened, name))
         return self.bindings.get(name)
 
     def variable(self, name: str) -> Tensor | None:

@@ -5,47 +5,12 @@ import paddle
 
 from recording.inputs import f32, i8, weight
 from recording.lite import lite_case
+from recording.quantised import CONV, bounds, frozen, linear, stored
 from recording.table import op
-
-static = paddle.fluid.layers if paddle.__version__ < "2" else paddle.static
-initializers = paddle.fluid.initializer if paddle.__version__ < "2" else paddle.nn.initializer
-
-
-def stored(values):
-    values = np.array(values, "float32")
-    assign = getattr(initializers, "Assign", None) or initializers.NumpyArrayInitializer
-    return static.create_parameter(values.shape, "float32", default_initializer=assign(values))
 
 
 def whole_numbers(*dims):
     return stored(np.random.randint(-127, 128, dims))
-
-
-def bounds(count):
-    return stored(np.random.uniform(0.2, 0.6, count))
-
-
-def frozen(x, bound, op_type, slots, weights, channels, **attrs):
-    """The older form: quantise, a layer on whole numbers, rescale."""
-    scale, block = stored([bound]), x.block
-    whole = block.create_var(dtype="float32", shape=x.shape)
-    block.append_op(
-        type="fake_quantize_moving_average_abs_max",
-        inputs={"X": x, "InScale": scale},
-        outputs={"Out": whole, "OutScale": stored([bound])},
-        attrs={"is_test": True},
-    )
-    out_scale = block.var(block.ops[-1].output("OutScale")[0])
-    sums = op(op_type, dict(zip(slots, (whole, weights))), slots[2], **attrs)
-    if channels is None:
-        return op(
-            "fake_dequantize_max_abs", {"X": sums, "Scale": out_scale}, max_range=127**2 / 0.4
-        )
-    scales = {"X": sums, "Scales": [bounds(channels), out_scale]}
-    return op("fake_channel_wise_dequantize_max_abs", scales, quant_bits=[8, 8])
-
-
-CONV = ("Input", "Filter", "Output")
 
 
 def frozen_network(x):
@@ -61,13 +26,6 @@ def one_scale_network(x):
     y = op("relu", {"X": frozen(x, 2, "conv2d", CONV, whole_numbers(2, 3, 3, 3), None)})
     y = frozen(y, 5, "mul", ("X", "Y", "Out"), whole_numbers(32, 3), None)
     return op("elementwise_add", {"X": y, "Y": bounds(3)}, axis=1)
-
-
-def linear(x, scale, axis, quantise=True):
-    slots = {"Scale": scale, "ZeroPoint": stored([0] * scale.shape[0])}
-    if quantise:
-        x = op("quantize_linear", {"X": x, **slots}, "Y", quant_axis=axis, round_type=1)
-    return op("dequantize_linear", {"X": x, **slots}, "Y:float32", quant_axis=axis)
 
 
 def linear_network(x, *integers):

@@ -12,7 +12,7 @@ from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.assemble import VARIABLE_KINDS, checked_dims
 from oarlock.formats.cursor import Cursor, tensor_view
 from oarlock.formats.lite.flatbuffer import Table
-from oarlock.formats.program import DTYPES, Block, Operation, Variable
+from oarlock.formats.program import Block, Operation, Variable, dtype_of
 
 _ATTRIBUTE_READERS: dict[int, Callable[[Table], Any]] = {
     0: lambda attr: attr.scalar(2, "i"),
@@ -62,7 +62,7 @@ def _weight(param: Table) -> tuple[str, NDArray[Any]]:
     if tensor is None:
         raise ModelError(f"weight {name!r} has no tensor")
     dims = checked_dims(tensor.numbers(2, "q"), name)
-    return name, tensor_view(name, DTYPES.get(tensor.scalar(3, "i")), dims, tensor.raw(4))
+    return name, tensor_view(name, dtype_of(tensor.scalar(3, "i")), dims, tensor.raw(4))
 
 
 def _variable(var: Table) -> Variable:
@@ -75,7 +75,7 @@ def _variable(var: Table) -> Variable:
     if tensor is None:
         return Variable(name, kind, lod_level=None, persistable=persistable)
     dims = checked_dims(tensor.numbers(1, "q"), name)
-    return Variable(name, kind, DTYPES.get(tensor.scalar(0, "i")), dims, None, persistable)
+    return Variable(name, kind, dtype_of(tensor.scalar(0, "i")), dims, None, persistable)
 
 
 def _operation(op: Table) -> Operation:

@@ -13,7 +13,13 @@ FUSED_ELEMENTWISE = {
     f"fusion_elementwise_{name}_activation": f"elementwise_{name}"
     for name in ("add", "sub", "mul", "div", "max", "min")
 }
-CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose")
+CONVOLUTIONS = (
+    "conv2d",
+    "depthwise_conv2d",
+    "conv2d_transpose",
+    "depthwise_conv2d_transpose",
+    "sparse_conv2d",
+)
 
 # For each activation: its own attributes, and the names under which the fused op keeps them.
 _Spellings = dict[str, dict[str, str]]

@@ -56,10 +56,12 @@ def widen_operands(chain: Chain) -> None:
     if not (is_int8 or is_flagged):
         return
     data_slot, weight_slot = _LAYERS[head.type]
-    weight = chain.program.weights.get(chain.operand(weight_slot).partition("/target_trans")[0])
     if is_int8:
         steps = _steps(head, data_slot, "input_scale")
         chain.prepare(data_slot, _widening(chain.operand(data_slot), steps, None))
+    if head.type == "sparse_conv2d":  # Its rule widens the filter, once that is unpacked.
+        return
+    weight = chain.program.weights.get(chain.operand(weight_slot).partition("/target_trans")[0])
     if is_int8 or (weight is not None and weight.dtype == np.int8):
         steps, axis = _steps(head, weight_slot, "weight_scale"), _output_axis(head)
         chain.prepare(weight_slot, _widening(chain.operand(weight_slot), steps, axis))
@@ -67,8 +69,8 @@ def widen_operands(chain: Chain) -> None:
 
 def narrow_result(chain: Chain) -> None:
     head = chain.head
-    # The kernels spell this as int8_out or int8out.
-    if has_int8_kernel(head) and kernel_alias(head).replace("_", "") == "int8out":
+    # The kernels spell this as int8_out, int8out or int8_int8_out.
+    if has_int8_kernel(head) and kernel_alias(head).replace("_", "") in ("int8out", "int8int8out"):
         slot = "Output" if head.type in CONVOLUTIONS else "Out"
         attrs = _conversion("fp32_to_int8", _steps(head, slot, "output_scale"), None)
         chain.then("calib", attrs, slot="Input")

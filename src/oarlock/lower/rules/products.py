@@ -85,7 +85,8 @@ def multi_dot(op: PaddleOp, g: Builder) -> Value:
 def dot(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     y, declared = g.reduce("sum", g.mul(x, op.input("y")), [-1]), op.declared()
-    keeps_axis = len(declared.dims) == x.rank if declared and declared.dims else op.predates(2, 5)
+    rank = len(op.declared_dims("x") or x.shape)
+    keeps_axis = len(declared.dims) == rank if declared and declared.dims else op.predates(2, 5)
     return g.unsqueeze(y, [-1]) if keeps_axis else y
 
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.shape import ExpectRank, Squeeze
 from oarlock.core.types import INT32, check_axis, product
 from oarlock.errors import ModelError, OperandError
-from oarlock.lower.axes import as_matrix, drop_axes, element, insert_axis, length, sizes
-from oarlock.lower.checks import require
+from oarlock.lower.axes import as_matrix, element, insert_axis, length, sizes
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.registry import lowers
 
@@ -51,43 +49,6 @@ def flatten(op: PaddleOp, g: Builder) -> Value:
     rest = [sizes(g, x, range(last + 1, x.rank))] if last + 1 < x.rank else []
     # ONNX Runtime cannot solve for -1 beside an empty batch.
     return g.reshape(x, [*[0] * first, product(x.shape[first : last + 1]) or -1, *rest])
-
-
-@lowers("squeeze", "squeeze2", pir="squeeze(x, axes)", ignores=["inplace"], any_rank=True)
-def squeeze(op: PaddleOp, g: Builder) -> Value:
-    x = op.input("x")
-    axes = op.ints("axes", default=[])
-    if x.type.dims is None and axes.shape != (0,) and (dims := op.declared_dims("x")) is not None:
-        x = g.emit(ExpectRank(len(dims)), x)
-    if x.type.dims == ():
-        return x
-    if axes.constant is not None and not axes.constant.size:
-        return op.as_written(_squeeze_all(op, g, x))
-    if x.type.dims is None and (declared := op.declared_dims("x")) is not None:
-        x = g.emit(ExpectRank(len(declared)), x)
-    if axes.constant is None:
-        return drop_axes(g, x, axes)
-    dropped = []
-    for axis in sorted({check_axis(axis, x.rank) for axis in axes.constant.tolist()}):
-        # Paddle passes over an axis whose size is not 1, so the rank rests on the file's word.
-        if (x.shape[axis] or _declared_size(op, x, axis)) in (1, -1):
-            dropped.append(axis)
-        else:
-            message = f"axis {axis} has size 1, which changes the rank that the file declares"
-            x = require(g, x, g.apply("not_equal", g.dim(x, axis), 1), message)
-    return op.as_written(g.squeeze(x, dropped))
-
-
-def _squeeze_all(op: PaddleOp, g: Builder, x: Value) -> Value:
-    result, declared = g.emit(Squeeze(None), x), op.declared()
-    if result.type.dims is None and op.predates(2, 5) and not (declared and declared.dims == ()):
-        return g.expand(result, [1])  # Whatever the rank turns out to be, it is at least 1.
-    return result
-
-
-def _declared_size(op: PaddleOp, x: Value, axis: int) -> int:
-    dims = op.declared_dims("x")
-    return dims[axis] if dims and len(dims) == x.rank else -1
 
 
 @lowers("unsqueeze", "unsqueeze2", pir="unsqueeze(x, axes)", ignores=["inplace"])
