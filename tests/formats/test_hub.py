@@ -6,35 +6,56 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from itertools import count
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from formats.writer import JSON, PAIR, PARAMS
+from formats import writer
+from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import read_model
 
 COMMIT = "0123456789" * 4
+# Fluid's loose weights have the names of their variables, which can look like anything.
+LOOSE_WEIGHTS = {"conv1.w_0": W, "fc/bias": W + 1, "w": W}
+LOOSE = {
+    "__model__": writer.program({}, [], ["w"], writer.weights(LOOSE_WEIGHTS)[0]),
+    **{name: writer.record(array) for name, array in LOOSE_WEIGHTS.items()},
+}
 FILES = {
     "inference.json": JSON,
     "inference.pdiparams": PARAMS,
     "inference.yml": b"a: 1",
-    "config.json": b"{}",
-    "best.pdparams": b"\x80\x02 a large checkpoint",
-    **{f"old/{name}": content for name, content in PAIR.items()},
+    "best_model.pdparams": b"\x80\x02 a large checkpoint",
+    **{
+        f"{folder}/{n}": c
+        for folder in ("old", "older", "old/deep", "v[1]")
+        for n, c in PAIR.items()
+    },
+    **{f"fluid/{name}": content for name, content in LOOSE.items()},
+    "fluid/model.png": b"a picture",
+    "named/model": PDMODEL,
+    "named/params": PARAMS,
+    **{f"two/{stem}.pdmodel": PDMODEL for stem in "ab"},
+    **{f"two/{stem}.pdiparams": PARAMS for stem in "ab"},
+    "packed.tar": writer.tar(PAIR),
 }
 CLIENT = """
 import sys
 from oarlock import OarlockError
 from oarlock.formats import read_model
-for address in sys.argv[1:]:
+for line in sys.stdin:
     try:
-        read = read_model(address)
-        print(read.dialect, read.weights["w"].tolist(), *read.side_files)
+        read = read_model(*line.split())
+        print(read.dialect, read.weights["w"].tolist(), *read.side_files, flush=True)
     except OarlockError as error:
-        print(str(error).partition(": ")[0])
+        print(str(error).splitlines()[0], flush=True)
 """
+NUMBERS = count()
+LEGACY = "legacy [1.5, -2.0]"
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -58,7 +79,7 @@ class Hub(BaseHTTPRequestHandler):
     def _answer(self, path):
         self.server.asked.append(path)
         if "/resolve/" in path:
-            return FILES.get(path.split("/", 5)[5])
+            return FILES.get(unquote(path.split("/", 5)[5]))
         if "/tree/" in path:
             entries = [
                 {"type": "file", "path": name, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
@@ -72,29 +93,118 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-def test_downloads_only_the_model(tmp_path):
+@contextmanager
+def client(port, home, **variables):
+    """A process of its own, since the library reads its settings once."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
+    settings = {
+        "HF_ENDPOINT": f"http://127.0.0.1:{port}",
+        "HF_HOME": str(home),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        "no_proxy": "127.0.0.1",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command, environment = [sys.executable, "-c", CLIENT], inherited | settings | variables
+    with subprocess.Popen(command, env=environment, **pipes) as process:
+
+        def read(*addresses):
+            print(*addresses, file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        yield read
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
     pytest.importorskip("huggingface_hub")
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked = []
+        server.asked, server.home = [], tmp_path_factory.mktemp("hub")
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
-        settings = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path),
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-            "no_proxy": "127.0.0.1",
-        }
-        addresses = ["hf://owner/model", "hf://owner/model@v2/old", "hf://owner/absent"]
-        command = [sys.executable, "-c", CLIENT, *addresses]
-        done = subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
+        with client(server.server_port, server.home) as server.read:
+            yield server
         server.shutdown()
-    assert done.stdout.splitlines() == [
-        "pir [1.5, -2.0] inference.yml",
-        "legacy [1.5, -2.0]",
-        "cannot download hf://owner/absent",
-    ], done.stderr
-    assert any("/v2" in path for path in server.asked)
-    assert not any("pdparams" in path for path in server.asked)
+
+
+@pytest.fixture
+def repository(hub):
+    """The address of a repository of which nothing is cached yet."""
+    hub.asked.clear()
+    return f"hf://owner/model{next(NUMBERS)}"
+
+
+def fetched(hub):
+    return {unquote(path.split("/", 5)[5]) for path in hub.asked if "/resolve/" in path}
+
+
+def pair_in(folder):
+    return {f"{folder}/{name}" for name in PAIR}
+
+
+def test_the_top_model_comes_alone(hub, repository):
+    assert hub.read(repository) == "pir [1.5, -2.0] inference.yml"
+    assert fetched(hub) == {"inference.json", "inference.pdiparams", "inference.yml"}
+
+
+@pytest.mark.parametrize(
+    ("path", "files"),
+    [
+        ("old", pair_in("old")),
+        ("old/", pair_in("old")),
+        ("old/deep", pair_in("old/deep")),
+        ("old/inference", pair_in("old")),
+        ("old/inference.pdmodel", pair_in("old")),
+        ("old/inference.pdiparams", pair_in("old")),
+        ("v[1]", pair_in("v[1]")),
+        ("two/b", {"two/b.pdmodel", "two/b.pdiparams"}),
+        ("fluid", {f"fluid/{name}" for name in LOOSE}),
+        ("fluid/__model__", {f"fluid/{name}" for name in LOOSE}),
+        ("named", {"named/model", "named/params"}),
+        ("packed.tar", {"packed.tar"}),
+    ],
+)
+def test_a_path_fetches_its_model_whole_and_nothing_else(hub, repository, path, files):
+    assert hub.read(f"{repository}/{path}") == LEGACY
+    assert fetched(hub) == files
+
+
+def test_weights_may_have_an_address_too(hub, repository):
+    assert hub.read(f"{repository}/two/a", f"{repository}/named/params") == LEGACY
+    assert fetched(hub) == {"two/a.pdmodel", "named/params"}
+
+
+@pytest.mark.parametrize(
+    ("written", "revision"),
+    [
+        ("v2", "v2"),
+        ("refs/pr/1", "refs/pr/1"),
+        ("refs%2Fpr%2F1", "refs/pr/1"),
+        ("refs/convert/paddle", "refs/convert/paddle"),
+        ("team%2Fbranch", "team/branch"),
+    ],
+)
+def test_revisions(hub, repository, written, revision):
+    assert hub.read(f"{repository}@{written}/old") == LEGACY
+    named = {unquote(path.split("/")[4]) for path in hub.asked if "/resolve/" in path}
+    assert named == {revision, COMMIT}  # The first file fixes the commit for the rest.
+    assert hub.read(f"{repository}@{written}").startswith("pir")
+
+
+def test_what_names_no_one_model_downloads_nothing(hub, repository):
+    assert "holds 2 models (a.pdmodel, b.pdmodel). Name one." in hub.read(f"{repository}/two")
+    assert hub.read(f"{repository}/new").startswith(f"no model at {repository}/new")
+    assert hub.read("hf://owner/absent").startswith("cannot download hf://owner/absent")
+    assert fetched(hub) == set()
+
+
+def test_the_cache_serves_without_the_hub(hub, repository):
+    addresses = [f"{repository}/fluid", f"{repository}@refs/pr/1/old/inference"]
+    assert list(map(hub.read, addresses)) == [LEGACY] * 2
+    hub.asked.clear()
+    with client(hub.server_port, hub.home, HF_HUB_OFFLINE="1") as read:
+        assert list(map(read, addresses)) == [LEGACY] * 2
+        assert read("hf://owner/model-unseen").startswith("cannot download")
+    assert hub.asked == []
 
 
 @pytest.mark.parametrize("address", ["hf://", "hf://name", "hf://owner/name/../other"])

@@ -17,16 +17,19 @@ from oarlock.formats.files import (
     encodable_path,
     open_file,
 )
+from oarlock.formats.hub import open_address
 from oarlock.formats.sniff import head_text, kind_of, refuse_impostor
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
 
 # In order of preference: Paddle 3 writes both .json and .pdmodel for one model, and reads .json.
 _PROGRAM_SUFFIXES = (".json", ".pdmodel", ".nb")
+_PROGRAM_KINDS = ("protobuf", "json", "lite", "split lite")
 _FLUID_PROGRAMS = ("__model__", "model")
 _FLUID_WEIGHTS = ("__params__", "params", "weights")
 SPLIT_LITE_PROGRAM = "__model__.nb"
 SPLIT_LITE_WEIGHTS = "param.nb"
+_HUB = "hf://"
 _SEARCH_DEPTH = 3
 _SEARCH_FOLDERS = 500
 
@@ -81,10 +84,8 @@ class ModelFiles:
 
 def locate(source: Source, params: Source | None) -> ModelFiles:
     named = None if params is None else _open(params, "the weights")
-    if isinstance(source, str) and source.startswith("hf://"):
-        from oarlock.formats.hub import download
-
-        source = download(source)
+    if isinstance(source, str) and source.startswith(_HUB):
+        return _from_hub(source, named)
     if isinstance(source, (bytes, bytearray, memoryview)):
         file = _from_bytes(source, "the model")
         return _from_file(file, "", MemoryFolder(file.label, {}), named)
@@ -96,12 +97,30 @@ def locate(source: Source, params: Source | None) -> ModelFiles:
         return _from_file(open_file(path), path.name, beside, named)
     if name := _program_with_stem(beside, path.name):
         return ModelFiles(beside.open(name), name, beside, named)
-    raise ModelError(f"no model at {path}: it is not a folder, a file or a model's prefix")
+    raise _nothing_at(str(path))
+
+
+def _from_hub(address: str, params: File | Folder | None) -> ModelFiles:
+    folder, name = open_address(address)
+    if not name:
+        return _search(folder, params)
+    if folder.has(name):
+        return _from_file(folder.open(name), name, folder, params)
+    if program := _program_with_stem(folder, name):
+        return ModelFiles(folder.open(program), program, folder, params)
+    raise _nothing_at(address)
+
+
+def _nothing_at(place: str) -> ModelError:
+    return ModelError(f"no model at {place}: it is not a folder, a file or a model's prefix")
 
 
 def _open(source: Source, role: str) -> File | Folder:
     if isinstance(source, (bytes, bytearray, memoryview)):
         return _from_bytes(source, role)
+    if isinstance(source, str) and source.startswith(_HUB):
+        folder, name = open_address(source)
+        return folder.open(name) if name else folder
     path = _as_path(source)
     return DiskFolder(path) if os.path.isdir(path) else open_file(path)
 
@@ -124,21 +143,24 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
         from oarlock.formats.archive import open_archive
 
         return _search(open_archive(file), params)
+    stem = name.removesuffix(".pdiparams")
+    if (
+        stem != name
+        and kind not in _PROGRAM_KINDS
+        and (program := _program_with_stem(folder, stem))
+    ):
+        return ModelFiles(folder.open(program), program, folder, params or file)
     refuse_impostor(file)
     is_weights = name == SPLIT_LITE_WEIGHTS or (kind == "weights" and not name.endswith(".nb"))
     if not is_weights:
         return ModelFiles(file, name, folder, params)
-    program = None
-    if name.endswith(".pdiparams"):
-        program = _program_with_stem(folder, name.removesuffix(".pdiparams"))
-    elif len(programs := _programs_in(folder)) == 1:
-        program = programs[0]
-    if program is None:
+    programs = _programs_in(folder) if stem == name else []
+    if len(programs) != 1:
         raise ModelError(
             f"{file.label} holds weights only, and its program (.pdmodel, .json or __model__) "
             "is not beside it. Name the program, and pass the weights as `params`."
         )
-    return ModelFiles(folder.open(program), program, folder, params or file)
+    return ModelFiles(folder.open(programs[0]), programs[0], folder, params or file)
 
 
 def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
@@ -152,7 +174,7 @@ def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
         if found:
             paths = [f"{folder.label[len(top.label) + 1 :]}/{name}" for folder, name in found]
             listed = ", ".join(path.lstrip("/") for path in paths[:8])
-            cure = "Name" if isinstance(top, DiskFolder) else "Unpack it and name"
+            cure = "Unpack it and name" if isinstance(top, MemoryFolder) else "Name"
             raise ModelError(f"{top.label} holds {len(found)} models ({listed}). {cure} one.")
         level = [child for folder in level for child in folder.folders()]
         if len(level) > _SEARCH_FOLDERS:
