@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from cli import toys
+from differential.replay import model_folder, recordings
+from formats import writer
 
 MATMUL = [("matmul_v2", {"X": "a", "Y": "b"}, "c", {"trans_x": False, "trans_y": False})]
 
@@ -56,6 +58,83 @@ def test_every_unsupported_op_is_listed_and_no_name_reaches_the_terminal_raw(oar
     assert r"odd\x1b[31m" in oarlock("run", model, "x.npy", status=1).err
     report = json.loads(oarlock("inspect", model, "--json").out)
     assert report["unsupported_ops"] == {"odd\x1b[31m": 1, "stranger": 1}
+
+
+WEIGHT_FAULTS = {
+    "missing": (None, "are missing"),
+    "empty": (b"", "is empty"),
+    "pointer": (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+    "cut": (writer.PARAMS[:-1], "cut short"),
+    "foreign": (writer.PARAMS, "another model"),
+}
+
+
+def report_of(oarlock, *arguments):
+    return json.loads(oarlock("inspect", *arguments, "--json").out)
+
+
+@pytest.mark.parametrize("fault", ["missing", "empty", "pointer", "foreign"])
+def test_a_program_is_described_without_its_weights(oarlock, tmp_path, fault):
+    content, message = WEIGHT_FAULTS[fault]
+    files = {"m/inference.json": (toys.SHAPES / "inference.json").read_bytes()}
+    writer.lay_out(
+        tmp_path, files if content is None else files | {"m/inference.pdiparams": content}
+    )
+    for options in ([], ["--shape", "2,3,32,32"]):
+        report = report_of(oarlock, tmp_path / "m", *options)
+        assert message in report["problem"]
+        assert report | {"problem": None} == report_of(oarlock, toys.SHAPES, *options)
+    out = oarlock("inspect", tmp_path / "m", "--shape", "2,3,32,32").out
+    assert all(words in out for words in ("conv2d", "FLOP at x=", "This model cannot run"))
+
+
+@pytest.mark.parametrize("named", ["m", "m/inference.pdmodel", "m/inference.pdiparams"])
+@pytest.mark.parametrize("fault", ["pointer", "cut"])
+def test_unreadable_weights_however_the_model_is_named(oarlock, tmp_path, named, fault):
+    content, message = WEIGHT_FAULTS[fault]
+    writer.lay_out(tmp_path / "m", writer.PAIR | {"inference.pdiparams": content})
+    report = report_of(oarlock, tmp_path / named)
+    assert message in report["problem"]
+    assert [port["name"] for port in report["inputs"]] == ["x"]
+    assert (report["parameters"], report["weight_bytes"]) == (2, 8)
+
+
+def test_weights_named_at_a_wrong_path(oarlock):
+    report = report_of(oarlock, toys.SHAPES, "--params", "absent.pdiparams")
+    assert "absent.pdiparams is missing" in report["problem"]
+    assert report["ops"]["conv2d"] == 4
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [({"dtype": "float8_e4m3fn"}, "element type"), ({"kind": 8}, "only dense tensors")],
+)
+def test_weights_of_a_kind_that_is_not_read(oarlock, tmp_path, declared, message):
+    variables = [writer.var("w", [2], persistable=True, **declared)]
+    record = writer.PARAMS.replace(writer.field(1, 5), writer.field(1, 32), 1)
+    model = writer.program({"x": [-1, 2]}, [writer.ADD], ["y"], variables)
+    writer.lay_out(tmp_path / "m", {"a.pdmodel": model, "a.pdiparams": record})
+    report = report_of(oarlock, tmp_path / "m")
+    assert message in report["problem"]
+    assert (report["ops"], report["weight_bytes"]) == ({"elementwise_add": 1}, None)
+    assert "weights     unknown" in oarlock("inspect", tmp_path / "m").out
+
+
+@pytest.mark.parametrize("name", ["one_scale_network-2.6-arm", "frozen_network-2.14-arm"])
+def test_a_lite_file_that_ends_among_its_weights(oarlock, name):
+    recording = recordings()[f"lite_int8-1.8-{name}"]
+    with model_folder(recording) as folder:
+        whole = report_of(oarlock, folder)
+        (folder / "model.pdmodel").write_bytes(recording.program[:-5])
+        report = report_of(oarlock, folder)
+    assert "cut short" in report["problem"]
+    assert report["ops"] == whole["ops"]
+    assert report["parameters"] == (None if "2.6" in name else whole["parameters"])
+
+
+def test_a_damaged_program_is_still_an_error(oarlock, tmp_path):
+    writer.lay_out(tmp_path / "m", {"a.pdmodel": writer.PDMODEL[:40]})
+    assert "damaged" in oarlock("inspect", tmp_path / "m", status=1).err
 
 
 def test_bench_times_made_up_and_given_inputs(oarlock, product):

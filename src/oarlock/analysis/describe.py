@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from oarlock.core.graph import Graph
 from oarlock.core.op import Op
-from oarlock.core.types import TensorType
+from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats.program import Port, Program
+from oarlock.formats.program import Port, Program, Variable
+from oarlock.lower.bfloat16 import core_dtype
 from oarlock.lower.driver import lower, unsupported_ops
 
 Dims = tuple[int, ...]  # -1 is an unknown size
@@ -32,8 +34,8 @@ class Description:
     outputs: list[PortDescription]
     ops: dict[str, int]
     unsupported_ops: dict[str, int]
-    parameters: int
-    weight_bytes: int
+    parameters: int | None  # None if the weights cannot be read and their sizes are not declared
+    weight_bytes: int | None
     flops: int | None  # of convolutions and matrix products; None if a size or a path is unknown
     flops_shapes: dict[str, Dims]  # the input dims that `flops` is for
     problem: str | None  # why the model cannot run
@@ -41,7 +43,13 @@ class Description:
 
 def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Description:
     """Describe any program that could be read, at the input dims in `shapes` if there are any."""
-    shapes = shapes or {}
+    return _describe(program, shapes or {}, {})
+
+
+def _describe(
+    program: Program, shapes: Mapping[str, Dims], fixed: Mapping[str, Shape]
+) -> Description:
+    """`fixed` holds the dims of inputs that can have no others."""
     for port in program.inputs:
         given, declared = shapes.get(port.name), port.variable.dims
         if given is not None and declared and len(given) != len(declared):
@@ -51,7 +59,7 @@ def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Desc
     flops, problem = None, None
     assumed = {**{port.name: _one_sample(port.dims) for port in inputs if port.dims}, **shapes}
     try:
-        graph = lower(program).graph
+        graph = lower(program, fixed).graph
     except OarlockError as error:
         problem = str(error)
     else:
@@ -73,6 +81,28 @@ def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Desc
         weight_bytes=sum(weight.nbytes for weight in program.weights.values()),
         flops=flops,
         flops_shapes={} if flops is None else assumed,
+        problem=problem,
+    )
+
+
+def describe_outline(
+    program: Program, weights: Sequence[Variable], problem: str, shapes: Mapping[str, Dims]
+) -> Description:
+    """Describe a program by what it declares of its `weights`, which `problem` keeps unread."""
+    stored = {weight.name: weight for weight in weights}
+    sizes = {n: w.dims for n, w in stored.items() if w.dims is not None and -1 not in w.dims}
+    dtypes = {n: w.dtype for n, w in stored.items() if w.dtype is not None}
+    # As inputs they have a shape and no values, so nothing is worked out from made-up numbers.
+    ports = [Port(n, replace(stored[n], dtype=core_dtype(dtype))) for n, dtype in dtypes.items()]
+    found = _describe(replace(program, inputs=program.inputs + ports), shapes, sizes)
+    counts = {name: math.prod(dims) for name, dims in sizes.items()}
+    is_whole = len(sizes) == len(dtypes) == len(stored)
+    return replace(
+        found,
+        inputs=found.inputs[: len(program.inputs)],
+        parameters=sum(counts.values()) if is_whole else None,
+        weight_bytes=sum(counts[n] * dtypes[n].itemsize for n in stored) if is_whole else None,
+        flops_shapes={name: d for name, d in found.flops_shapes.items() if name not in stored},
         problem=problem,
     )
 

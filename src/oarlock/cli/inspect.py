@@ -3,22 +3,38 @@
 import dataclasses
 import json
 
-from oarlock.analysis.describe import Description, PortDescription, describe
+from oarlock.analysis.describe import Description, Dims, PortDescription, describe, describe_outline
 from oarlock.cli._options import AsJson, ModelPath, Params, Shapes, parse_shapes
 from oarlock.cli._terminal import quantity, say, say_table
-from oarlock.formats import read_model
+from oarlock.errors import InputError, OarlockError
+from oarlock.formats import read_model, read_outline
+from oarlock.formats.program import Program
 
 
 def command(
     model: ModelPath, shape: Shapes = None, params: Params = None, as_json: AsJson = False
 ) -> None:
     """Show a model's format, inputs, outputs, ops, size and cost."""
-    program = read_model(model, params)
-    description = describe(program, parse_shapes(shape, [port.name for port in program.inputs]))
+    description = _describe(model, params, shape)
     if as_json:
         print(json.dumps(dataclasses.asdict(description), indent=2))
     else:
         _print(description)
+
+
+def _describe(model: str, params: str | None, shape: list[str] | None) -> Description:
+    try:
+        program = read_model(model, params)
+    except InputError:
+        raise
+    except OarlockError as error:
+        program, weights = read_outline(model)  # This fails too if the program is at fault.
+        return describe_outline(program, weights, str(error), _shapes(program, shape))
+    return describe(program, _shapes(program, shape))
+
+
+def _shapes(program: Program, shape: list[str] | None) -> dict[str, Dims]:
+    return parse_shapes(shape, [port.name for port in program.inputs])
 
 
 def _print(model: Description) -> None:
@@ -26,7 +42,7 @@ def _print(model: Description) -> None:
         [
             ("format", model.format),
             ("written by", model.version or "an unknown release"),
-            ("weights", f"{quantity(model.weight_bytes, 'B')}, {model.parameters:,} parameters"),
+            ("weights", _weights(model)),
             ("cost", _cost(model)),
         ]
     )
@@ -46,8 +62,14 @@ def _print(model: Description) -> None:
         say(f"This model cannot run: {model.problem}")
 
 
+def _weights(model: Description) -> str:
+    if model.weight_bytes is None:
+        return "unknown"
+    return f"{quantity(model.weight_bytes, 'B')}, {model.parameters:,} parameters"
+
+
 def _cost(model: Description) -> str:
-    if model.problem:
+    if model.problem and model.flops is None:
         return "unknown"
     if model.flops is None:
         open_sizes = any(port.dims is None or -1 in port.dims for port in model.inputs)

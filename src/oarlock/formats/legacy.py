@@ -14,8 +14,8 @@ from oarlock.formats.assemble import VARIABLE_KINDS, checked_dims, nest_blocks, 
 from oarlock.formats.program import Block, Operation, Program, Variable, VariableAttribute, dtype_of
 from oarlock.formats.schema import message_class
 
-# Persistable kinds that a weights file stores in a layout of their own.
-_FOREIGN_WEIGHTS = {8: "selected rows", 27: "a vocabulary", 30: "sparse", 31: "sparse"}
+# Kinds that a weights file stores in a layout of their own: selected rows, a vocabulary, sparse.
+_FOREIGN_WEIGHTS = (8, 27, 30, 31)
 # Notes for the trainer and the debugger. They are most of a file's attributes.
 _NOTES = frozenset({"op_callstack", "op_device", "op_namescope", "op_role", "op_role_var"})
 
@@ -37,10 +37,11 @@ def read_legacy(data: memoryview) -> tuple[Program, list[Variable]]:
     version = (number // 1_000_000, number // 1000 % 1000, number % 1000) if number > 0 else None
     op_versions = {pair.name: pair.version.number for pair in message.ops.pairs}
     stored = [
-        variable
-        for block in blocks
-        for variable in block.variables.values()
-        if variable.persistable and variable.kind == "tensor"
+        block.variables[var.name]
+        for block, encoded in zip(blocks, message.blocks)
+        for var in encoded.vars
+        if var.persistable
+        and (block.variables[var.name].kind == "tensor" or var.type.kind in _FOREIGN_WEIGHTS)
     ]
     return Program("pdmodel", "legacy", version, root, inputs, outputs, {}, op_versions), stored
 
@@ -49,9 +50,6 @@ def _variable(var: Any) -> Variable:
     name, var_type = var.name, var.type
     kind = VARIABLE_KINDS.get(var_type.kind)
     if kind is None:
-        if var.persistable and var_type.kind in _FOREIGN_WEIGHTS:
-            held = _FOREIGN_WEIGHTS[var_type.kind]
-            raise UnsupportedError(f"weight {name!r} is {held}; only dense tensors are read")
         return Variable(name, "other", persistable=var.persistable)
     if not var_type.HasField(kind):
         return Variable(name, kind, persistable=var.persistable)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oarlock import limits
-from oarlock.errors import InputError, ModelError, OarlockError, UnsupportedError
+from oarlock.errors import ModelError, OarlockError, UnsupportedError
 from oarlock.formats.files import File, Folder
 from oarlock.formats.legacy import read_legacy
 from oarlock.formats.lite import container
@@ -17,7 +17,7 @@ from oarlock.formats.snapshot import Snapshot
 from oarlock.formats.sniff import kind_of, refuse_impostor
 from oarlock.formats.weights import read_weights
 
-__all__ = ["Source", "read_model"]
+__all__ = ["Source", "read_model", "read_outline"]
 
 _SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml")
 
@@ -30,15 +30,27 @@ def read_model(source: Source, params: Source | None = None) -> Program:
     return read_files(locate(source, params))
 
 
+def read_outline(source: Source) -> tuple[Program, list[Variable]]:
+    """A model's program with no weights in it, and what it declares of them. It cannot run."""
+    return _read(locate(source, None), with_weights=False)
+
+
 def read_files(located: ModelFiles) -> Program:
     snapshot = Snapshot(located)
     files = snapshot.watched
-    refuse_impostor(files.program)
-    program = _read_lite(files) if _is_lite(files) else _read_paddle(files)
+    program, _ = _read(files, with_weights=True)
     _declare_weights(program)
     program.side_files = _side_files(files.folder)
     program.files = snapshot
     return program
+
+
+def _read(files: ModelFiles, with_weights: bool) -> tuple[Program, list[Variable]]:
+    refuse_impostor(files.program)
+    if not _is_lite(files):
+        return _read_paddle(files, with_weights)
+    with _naming(files.program):
+        return container.read_lite(files, with_weights)
 
 
 def _is_lite(files: ModelFiles) -> bool:
@@ -48,16 +60,7 @@ def _is_lite(files: ModelFiles) -> bool:
     return kind in ("lite", "split lite") or files.name.endswith(".nb")
 
 
-def _read_lite(files: ModelFiles) -> Program:
-    with _naming(files.program):
-        if kind_of(files.program.head) == "split lite":
-            return container.read_split_files(files)
-        if files.params is not None:
-            raise InputError("a .nb file holds its own weights, so `params` must be left out")
-        return container.read_single_file(files.program)
-
-
-def _read_paddle(files: ModelFiles) -> Program:
+def _read_paddle(files: ModelFiles, with_weights: bool) -> tuple[Program, list[Variable]]:
     file = files.program
     kind = kind_of(file.head)
     if kind not in ("json", "protobuf"):
@@ -73,11 +76,12 @@ def _read_paddle(files: ModelFiles) -> Program:
                 raise UnsupportedError(f"input {port.name!r} has an element type that NumPy lacks")
     if kind == "protobuf" and files.name in ("__model__", "model"):
         program.format = "fluid"
-    program.weights = read_weights(files, stored)
+    if with_weights:
+        program.weights = read_weights(files, stored)
     if container.is_optimised_by_lite(program):
         program.format, program.version = "Lite protobuf", None
         container.adopt(program)
-    return program
+    return program, stored
 
 
 def _declare_weights(program: Program) -> None:

@@ -23,6 +23,12 @@ _OTHER_MODEL = "Are these the weights of another model?"
 
 
 def read_weights(files: ModelFiles, stored: Sequence[Variable]) -> dict[str, NDArray[Any]]:
+    for variable in stored:
+        if variable.kind != "tensor":
+            raise UnsupportedError(
+                f"weight {variable.name!r} is sparse, selected rows or a vocabulary; "
+                "only dense tensors are read"
+            )
     # Paddle 3's jit.save leaves out a recurrent layer's dropout state; its static export keeps it.
     usual = [variable for variable in stored if not variable.name.endswith("__non_persistable")]
     try:

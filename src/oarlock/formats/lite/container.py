@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from oarlock import limits
-from oarlock.errors import ModelError, UnsupportedError
+from oarlock.errors import InputError, ModelError, UnsupportedError
 from oarlock.formats.assemble import nest_blocks, take_ports
 from oarlock.formats.cursor import Cursor
-from oarlock.formats.files import File
 from oarlock.formats.lite import sequential, tables
 from oarlock.formats.lite.inputs import complete_inputs
 from oarlock.formats.locate import ModelFiles
 from oarlock.formats.program import LITE_KERNEL, Block, Port, Program, Variable
-from oarlock.formats.sniff import refuse_impostor
+from oarlock.formats.sniff import kind_of, refuse_impostor
 
 # By meta version: the readers of the program and of the weights, and the first release to write it.
 _GENERATIONS = {
@@ -28,8 +29,38 @@ _GENERATIONS = {
 _RELEASE = re.compile(rb"v?(\d+)\.(\d+)(?:\.(\d+))?")
 
 
-def read_single_file(file: File) -> Program:
-    cursor = Cursor(file.data)
+class _Sections(NamedTuple):
+    format: str
+    version: tuple[int, int, int]
+    blocks: list[Block]
+    read_weights: Callable[[], dict[str, NDArray[Any]]]
+
+
+def read_lite(files: ModelFiles, with_weights: bool) -> tuple[Program, list[Variable]]:
+    """The program, and the weights that it declares and uses."""
+    is_split = kind_of(files.program.head) == "split lite"
+    sections = _split_files(files) if is_split else _single_file(files)
+    weights = sections.read_weights() if with_weights else {}
+    root = nest_blocks(sections.blocks)
+    inputs, outputs = take_ports(root)
+    persistable, written, stored = _persistable(sections.blocks), set[str](), {}
+    for operation in root.walk():
+        written.update(*operation.outputs.values())
+        for name in (name for names in operation.inputs.values() for name in names):
+            if name in persistable and name not in written:
+                if with_weights and name not in weights:
+                    raise ModelError(f"weight {name!r} of op {operation.type!r} is missing")
+                stored[name] = persistable[name]
+    program = Program(sections.format, "lite", sections.version, root, inputs, outputs, weights)
+    adopt(program)
+    # What an old file leaves blank reads as a bool with no dims.
+    return program, [v if v.dims else Variable(v.name, persistable=True) for v in stored.values()]
+
+
+def _single_file(files: ModelFiles) -> _Sections:
+    if files.params is not None:
+        raise InputError("a .nb file holds its own weights, so `params` must be left out")
+    cursor = Cursor(files.program.data)
     meta_version = cursor.number("H")
     if meta_version not in _GENERATIONS:
         raise UnsupportedError(f".nb meta version {meta_version}; versions 0, 1 and 2 are read")
@@ -39,28 +70,30 @@ def read_single_file(file: File) -> Program:
         version = (int(release[1]), int(release[2]), int(release[3] or 0))
     topology = cursor.take(cursor.number("Q"))
     limits.PROGRAM_BYTES.check(len(topology), "the program")
-    blocks = read_blocks(topology)
-    weights = read_weights(cursor.take(cursor.remaining))
-    return _assemble(f"Lite .nb {meta_version}", version, blocks, weights)
+    rest = partial(read_weights, cursor.take(cursor.remaining))
+    return _Sections(f"Lite .nb {meta_version}", version, read_blocks(topology), rest)
 
 
-def read_split_files(files: ModelFiles) -> Program:
+def _split_files(files: ModelFiles) -> _Sections:
     """The form before Lite 2.3: a program with no header, and its weights beside it."""
     limits.PROGRAM_BYTES.check(len(files.program.data), "the program")
     blocks = sequential.read_blocks(files.program.data)
-    names, folder = _persistable_names(blocks), files.weights_folder
+    beside = partial(_weights_beside, files, list(_persistable(blocks)))
+    return _Sections("Lite .nb in two files", (2, 0, 0), blocks, beside)
+
+
+def _weights_beside(files: ModelFiles, names: list[str]) -> dict[str, NDArray[Any]]:
     if (joined := files.joined_weights()) is not None:
         refuse_impostor(joined)
         try:
-            weights = sequential.read_joined_weights(joined.data)
+            return sequential.read_joined_weights(joined.data)
         except ModelError as error:
             raise ModelError(f"in {joined.label}, {error}") from None
-    else:
-        present = [name for name in names if folder.has(f"{name}.nb")]
-        if names and not present:
-            raise files.missing_weights()
-        weights = {n: sequential.read_loose_weight(folder.open(f"{n}.nb").data) for n in present}
-    return _assemble("Lite .nb in two files", (2, 0, 0), blocks, weights)
+    folder = files.weights_folder
+    present = [name for name in names if folder.has(f"{name}.nb")]
+    if names and not present:
+        raise files.missing_weights()
+    return {name: sequential.read_loose_weight(folder.open(f"{name}.nb").data) for name in present}
 
 
 def is_optimised_by_lite(program: Program) -> bool:
@@ -77,25 +110,10 @@ def adopt(program: Program) -> None:
     program.outputs = [Port(p.name, program.block.variables[p.name]) for p in program.outputs]
 
 
-def _assemble(
-    label: str, version: tuple[int, int, int], blocks: list[Block], weights: dict[str, NDArray[Any]]
-) -> Program:
-    root = nest_blocks(blocks)
-    inputs, outputs = take_ports(root)
-    persistable, written = _persistable_names(blocks), set[str]()
-    for operation in root.walk():
-        written.update(*operation.outputs.values())
-        for name in (name for names in operation.inputs.values() for name in names):
-            if name in persistable and name not in weights and name not in written:
-                raise ModelError(f"weight {name!r} of op {operation.type!r} is missing")
-    program = Program(label, "lite", version, root, inputs, outputs, weights)
-    adopt(program)
-    return program
-
-
-def _persistable_names(blocks: list[Block]) -> set[str]:
+def _persistable(blocks: list[Block]) -> dict[str, Variable]:
     variables = (variable for block in blocks for variable in block.variables.values())
-    return {v.name for v in variables if v.persistable and v.kind == "tensor"} - {"feed", "fetch"}
+    tensors = (v for v in variables if v.persistable and v.kind == "tensor")
+    return {v.name: v for v in tensors if v.name not in ("feed", "fetch")}
 
 
 def _declare_where_shared(program: Program) -> None:
