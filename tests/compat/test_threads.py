@@ -16,6 +16,7 @@ from api.handmade import op
 from oarlock import OarlockError
 
 pytestmark = pytest.mark.usefixtures("installed")
+may_warn = pytest.mark.filterwarnings("ignore:this thread gets the result")
 
 ROWS = ("float32", (-1, 1))
 OPS = [
@@ -180,6 +181,16 @@ def test_a_warm_up_that_nobody_read_gives_way(api, threads):
         check(api, n)
 
 
+def test_an_overlap_that_could_be_a_hand_over_is_not_settled_silently(api, threads):
+    feed(api, 1)
+    api.run()
+    threads[0](lambda: (feed(api, 2), api.run()))
+    with pytest.warns(UserWarning, match="its own last run") as caught:
+        check(api, 1)
+    assert [warning.filename for warning in caught] == [__file__]
+    threads[0](check, api, 2)
+
+
 def test_what_an_ended_thread_fed_is_the_input(api):
     feed(api, 1)
     in_a_new_thread(feed, api, 2)
@@ -203,6 +214,7 @@ def test_a_failed_run_is_handed_over_but_spoils_no_other_round(api, threads):
         threads[0](api.read, "sum")
 
 
+@may_warn
 def test_rounds_that_overlap_in_any_order_get_their_own_answers(api, threads):
     def calls(first):
         for n in range(first, 400, len(threads)):
@@ -244,6 +256,7 @@ def test_threads_that_have_overlapped_can_hand_over_again(api, threads):
     first(check, api, 4)
 
 
+@may_warn
 def test_free_running_threads_get_their_own_answers(api):
     usual = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)

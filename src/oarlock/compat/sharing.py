@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -145,6 +146,9 @@ class SharedTensors(Generic[Outputs]):
         # Whoever has read the data knows its shape and dtype, but not its offsets.
         content = part if part.aspect == "lod" else Part(part.position, "data")
         if _interleave(own, latest, content):
+            is_unclaimed = not (latest.used or latest.used_by_author)
+            if is_unclaimed and latest.begun > max([own.made, *own.used.values()]):
+                _warn_of_doubt(me)
             _note_overlap(me, latest.author())
             return True
         # This thread has had its answer, so it asks for the next unless there are signs of overlap.
@@ -179,6 +183,17 @@ def _note_overlap(me: _Caller, other: _Caller | None) -> None:
     me.has_overlapped = True
     if other is not None:
         other.has_overlapped = True
+
+
+def _warn_of_doubt(me: _Caller) -> None:
+    """The calls so far fit an overlap, but also a warm-up that nobody read and then a hand-over."""
+    if not me.has_overlapped:
+        warnings.warn(
+            "this thread gets the result of its own last run, which it had not read, although "
+            "another thread has run since. If that later result was meant, read every output of "
+            "the earlier run first. If the threads overlap, give each a predictor of its own.",
+            stacklevel=7,  # at the caller of the handle's method
+        )
 
 
 def _take(me: _Caller, fed: Mapping[Part, Entry]) -> None:
