@@ -46,6 +46,12 @@ for dtype in ("float32", "float64"):
         given([np.nan, np.inf, -np.inf, -0.0, 0, 0, np.nan, 3], dtype=dtype),
         on=ALL,
     )
+    case(
+        f"tiny_{dtype}",
+        compare,
+        given([1e-7, 9e-9, 1.1e-15, 9e-16, -1e-30], dtype=dtype),
+        given([0], dtype=dtype),
+    )
 case("axis", compare_on_axis, i64(3, 3, 3), i64(3), on="1.8 2.6")
 case("logical", connect, boolean(2, 8), boolean(2, 8), on=ALL)
 case("logical_numbers", connect, given([0, 0.5, 0, -2, np.nan]), given([[0], [3]]))

@@ -19,7 +19,8 @@ _ORDERINGS = {
     "greater_equal": "greater_equal",
 }
 _CONNECTIVES = ("logical_and", "logical_or", "logical_xor")
-_NEARLY = 1e-8  # before Paddle 3, floats this close were equal
+# Paddle takes floats this close to be equal.
+_NEARLY, _NEARLY_FROM_3_1 = 1e-8, 1e-15
 
 
 def _operands(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
@@ -59,9 +60,10 @@ def ordering(op: PaddleOp, g: Builder) -> Value:
 @lowers("equal", "not_equal", pir=["equal(x, y)", "not_equal(x, y)"], ignores=["force_cpu"])
 def equality(op: PaddleOp, g: Builder) -> Value:
     x, y = _operands(op, g)
-    if x.dtype.kind != "f" or x.dtype.itemsize < 4 or (op.version or ()) >= (3,):
+    if x.dtype.kind != "f" or x.dtype.itemsize < 4:
         return g.apply(op.type, x, y)
-    equal = g.apply("less", g.apply("abs", g.sub(x, y)), _NEARLY)
+    nearly = _NEARLY_FROM_3_1 if (op.version or ()) >= (3, 1) else _NEARLY
+    equal = g.apply("less", g.apply("abs", g.sub(x, y)), nearly)
     if not op.predates(2):  # Paddle 1 subtracts infinities too, and finds them unequal.
         equal = g.apply("or", equal, g.apply("equal", x, y))
     return equal if op.type == "equal" else g.apply("not", equal)
