@@ -34,6 +34,19 @@ sys.exit((target.lanes, target.registers) != VECTOR_SHAPES[sys.argv[1]])
 WINE_PINS = ["typer==0.19.2"]
 # On earlier Pythons, Dask waits for Windows' coarse clock to stand still, which Wine's never does.
 WINE_PYTHON = "3.13"
+WINE_START_UP = """
+import _winapi, os
+
+del _winapi.CopyFile2  # Wine 8 aborts in it, and shutil does without.
+
+
+def refuse_link(*arguments, **options):
+    # Wine 8 reports success and makes no link. This is Windows' answer to an ordinary user.
+    raise OSError(None, "A required privilege is not held by the client", None, 1314)
+
+
+os.symlink = refuse_link
+"""
 
 
 def unpack_arm_python(root: Path) -> None:
@@ -100,8 +113,7 @@ def set_up_windows(folder: Path) -> dict[str, str]:
         subprocess.run(create, check=True)
     # It crashes under Wine, and the platform module does without it.
     (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
-    # Wine 8 aborts in CopyFile2, and shutil does without that too.
-    (python / "Lib/sitecustomize.py").write_text("import _winapi\n\ndel _winapi.CopyFile2\n")
+    (python / "Lib/sitecustomize.py").write_text(WINE_START_UP)
     # Unlike pip, uv also reads the dependencies' markers as Windows would.
     if not (folder / "uv").exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet"]
