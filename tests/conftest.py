@@ -28,6 +28,12 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.xfail(reason=f"in this ONNX Runtime, {fault}"))
 
 
+@pytest.fixture(autouse=True)
+def _any_number_of_threads(monkeypatch):
+    """So that three threads are three, however few processors run the tests."""
+    monkeypatch.setattr("oarlock.engines.native.engine.usable_processors", lambda: 8)
+
+
 def pytest_configure():
     # A job that a shell starts in the background ignores Ctrl-C, and so would its children.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:

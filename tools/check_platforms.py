@@ -25,10 +25,10 @@ PROCESSORS = {
 WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "pytest"]
 CHECK_TARGET = """
 import sys
-from oarlock.engines.native.codegen.target import VECTOR_SHAPES, current_target
+from oarlock.engines.native.base.host import current_target
 target = current_target()
-print(f"{target.triple}, {target.cpu}: {target.registers} registers of {target.lanes} floats")
-sys.exit((target.lanes, target.registers) != VECTOR_SHAPES[sys.argv[1]])
+print(target.isa.cpu, target.isa.vectors, *(each.value for each in target.isa.capabilities))
+sys.exit(target.isa.vectors.name != sys.argv[1])
 """
 # Wine 8 cannot load pydantic's core, which later releases of Typer import.
 WINE_PINS = ["typer==0.19.2"]

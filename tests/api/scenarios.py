@@ -1,5 +1,6 @@
 """Uses of a predictor that need a process of their own: `python -m api.scenarios NAME`."""
 
+import mmap
 import multiprocessing
 import signal
 import sys
@@ -95,6 +96,21 @@ def interrupt():
         assert predictor.run({"x": [0], "step": [3]})[0] == 12
     else:
         raise AssertionError("the endless loop ended")
+
+
+def beside_a_huge_array():
+    """Memory that is mapped between a kernel's code and its constants must not abort LLVM."""
+    held = []
+    for function in ("tanh", "sigmoid", "gelu", "exp", "erf", "softplus", "log", "swish"):
+        ops = [handmade.op(function, {"X": "x"}, {"Out": "y"})]
+        predictor = oarlock.load(*handmade.files({"x": ("float32", (9,))}, ops, "y")).compile()
+        # Fill every gap, then free one page above a huge mapping: the next two lie far apart.
+        above = mmap.mmap(-1, mmap.PAGESIZE)
+        held.append(mmap.mmap(-1, 5 << 30, flags=mmap.MAP_PRIVATE, prot=0))
+        held += [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(3000)]
+        above.close()
+        assert np.isfinite(predictor.run({"x": np.ones(9, "float32")})[0]).all()
+    check(oarlock.load(*handmade.convolution()))
 
 
 if __name__ == "__main__":

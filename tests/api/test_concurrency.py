@@ -38,8 +38,8 @@ def test_threads_that_share_a_predictor_get_their_own_answers():
 
 def test_threads_that_race_to_a_models_first_run_compile_it_once(monkeypatch):
     model, compiled = oarlock.load(*handmade.convolution()), []
-    start, compile_model = threading.Barrier(THREADS), model.compile
-    monkeypatch.setattr(model, "compile", lambda: compiled.append(1) or compile_model())
+    start, compile_model = threading.Barrier(THREADS), model._compile
+    monkeypatch.setattr(model, "_compile", lambda *how: compiled.append(1) or compile_model(*how))
 
     def first_run(seed):
         x = handmade.whole_numbers(seed, 1, 3, 8, 8)
@@ -72,6 +72,7 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no 
         "exit_during_a_run",
         "idle",
         "interrupt",
+        "beside_a_huge_array",
     ],
 )
 def test_in_a_process_of_its_own(scenario):

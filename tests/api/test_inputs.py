@@ -6,6 +6,7 @@ import pytest
 import oarlock
 from api import handmade
 from oarlock import LoDTensor, OarlockError
+from oarlock.model.predictor import compiled_of
 
 X = handmade.whole_numbers(1, 2, 3, 8, 8)
 
@@ -44,13 +45,13 @@ def test_every_way_to_hold_the_numbers_gives_one_answer(conv, held_as):
 
 def test_engines_get_plain_arrays(conv):
     for given in (unaligned(X), X.astype(">f4"), np.asfortranarray(X), np.ma.array(X)):
-        (array,) = conv._engine_inputs({"x": given})
+        (array,) = compiled_of(conv).engine_inputs({"x": given})
         assert type(array) is np.ndarray and array.dtype == np.float32
         assert array.flags.aligned and array.flags.c_contiguous
 
 
 def test_an_input_that_is_ready_is_not_copied(conv):
-    assert conv._engine_inputs({"x": X})[0] is X
+    assert compiled_of(conv).engine_inputs({"x": X})[0] is X
 
 
 def test_empty_batch(conv):

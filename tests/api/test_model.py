@@ -27,7 +27,7 @@ def test_load_lists_every_unsupported_op():
         oarlock.load(*handmade.files({"x": ("float32", [1])}, ops, "x"))
 
 
-def test_each_compile_has_its_own_graph_and_the_first_costs_no_lowering(monkeypatch):
+def test_a_model_is_lowered_once_however_often_it_is_compiled(monkeypatch):
     lowerings = []
     lower = oarlock.model.model.lower
     monkeypatch.setattr("oarlock.model.model.lower", lambda p: lowerings.append(p) or lower(p))
@@ -37,7 +37,7 @@ def test_each_compile_has_its_own_graph_and_the_first_costs_no_lowering(monkeypa
     assert len(lowerings) == 1
     for runner in [model.compile("reference"), model.compile(), model]:
         np.testing.assert_array_equal(runner.run({"x": X})[0], handmade.convolved(X))
-    assert len(lowerings) == 3
+    assert len(lowerings) == 1
 
 
 @pytest.mark.parametrize(

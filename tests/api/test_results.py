@@ -1,6 +1,5 @@
 """Results belong to the caller, whatever an engine hands back."""
 
-import weakref
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ import oarlock
 from api import handmade
 from api.handmade import op
 from oarlock.errors import LimitError
+from oarlock.model.predictor import compiled_of
 
 ENGINES = ["native", "reference", "onnxruntime"]
 
@@ -55,35 +55,18 @@ def test_a_loop_that_assigns_to_its_input_leaves_the_callers_array():
     assert x.tolist() == [1]
 
 
-def run_on(engine_run):
+def run_on(engine_run, fresh=()):
     predictor = oarlock.load(*handmade.echo()).compile("reference")
-    predictor._engine = SimpleNamespace(run=lambda inputs, deadline: engine_run())
+    engine = SimpleNamespace(run=lambda inputs, deadline: engine_run(), fresh_outputs=fresh)
+    compiled_of(predictor).engine = engine
     return predictor.run({"x": np.zeros((1, 3))})
 
 
-@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.reshape(2, 3)])
-def test_a_fresh_result_is_not_copied(view):
-    made = []
-
-    def engine_run():
-        array = np.zeros(6)
-        made.append(weakref.ref(array))
-        return [view(array)]
-
-    (result,) = run_on(engine_run)
-    assert made[0]() is not None and np.shares_memory(result, made[0]())
-
-
-@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.reshape(2, 3), lambda a: a[:2]])
-def test_memory_that_an_engine_keeps_is_copied(view):
-    kept = [np.zeros(6)]
-    (result,) = run_on(lambda: [view(kept[0])])
-    assert not np.shares_memory(result, kept[0])
-
-
-def test_a_list_that_an_engine_keeps_is_copied():
-    kept = [np.zeros(6)]
-    assert not np.shares_memory(run_on(lambda: kept)[0], kept[0])
+def test_only_what_an_engine_calls_fresh_is_handed_over_as_it_is():
+    made = [np.zeros(6), np.zeros(6)]
+    results = run_on(lambda: made, fresh={1})
+    assert not np.shares_memory(results[0], made[0])
+    assert results[1] is made[1]
 
 
 def test_running_out_of_memory_is_a_limit_error():

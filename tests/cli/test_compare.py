@@ -69,6 +69,7 @@ def test_every_engine_is_compared_on_a_picture(oarlock, engine):
 
 def test_a_fault_in_an_engine_is_traced_to_its_layer(oarlock, monkeypatch):
     def create_with_max_pooling(graph, options):
+        graph = graph.copy()
         node = next(node for node in graph.nodes if node.op.name == "reduce_mean")
         node.op = type(node.op)("max", node.op.axes, node.op.keepdims)
         return reference.ReferenceEngine(graph)

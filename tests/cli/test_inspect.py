@@ -156,9 +156,16 @@ def test_a_profile_accounts_for_every_flop(oarlock):
     assert all(step["name"] in table for step in report["steps"])
 
 
-def test_only_the_native_engine_has_a_profile(oarlock):
+def test_the_reference_engine_is_profiled_by_op(oarlock):
     options = ["--shape", "1,3,32,32", "--seconds", 0, "--profile", "--engine", "reference"]
-    assert "only the native engine" in oarlock("bench", toys.SHAPES, *options, status=1).err
+    assert "NumPy conv" in oarlock("bench", toys.SHAPES, *options).out
+
+
+def test_a_profile_says_what_was_planned_afresh(oarlock):
+    options = ["--shape", "1,3,32,32", "--seconds", 0, "--profile"]
+    assert "it is the first" in oarlock("bench", toys.SHAPES, *options).out
+    (planning,) = json.loads(oarlock("bench", toys.SHAPES, *options, "--json").out)["plannings"]
+    assert (planning["count"], planning["shapes"]) == (1, [[1, 3, 32, 32]])
 
 
 def test_an_error_is_one_line_and_inspect_imports_nothing_heavy():

@@ -1,10 +1,10 @@
-import os
-
 import pytest
 
-from oarlock.engines.native.codegen.target import VECTOR_SHAPES
+from native.agreement import with_budgets
+from oarlock.engines.native import engine
+from oarlock.engines.native.base.target import VECTOR_SHAPES
 from oarlock.engines.native.segment import Segment
-from properties.guards import guard_native_engine
+from properties.guards import HAS_GUARDS, guard_native_engine
 
 
 @pytest.fixture(params=VECTOR_SHAPES)
@@ -13,8 +13,18 @@ def every_vector_shape(request, monkeypatch):
 
 
 @pytest.fixture
+def set_budgets(monkeypatch):
+    """Moves thresholds, so that small graphs reach the paths that large ones take."""
+
+    def change(**budgets):
+        monkeypatch.setattr(engine, "current_target", lambda: with_budgets(**budgets))
+
+    return change
+
+
+@pytest.fixture
 def guard_pages(monkeypatch):
-    if os.name == "posix":
+    if HAS_GUARDS:
         guard_native_engine(monkeypatch, True, separate=False)
 
 

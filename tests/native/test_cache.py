@@ -88,7 +88,7 @@ def test_an_entry_under_another_name_is_not_used(folder):
 def test_another_processor_compiles_its_own(start_afresh, monkeypatch):
     kernels = start_afresh()
     here = engine.current_target()
-    other = here._replace(cpu="generic" if here.cpu != "generic" else "")
+    other = here._replace(isa=here.isa._replace(cpu="generic" if here.isa.cpu != "generic" else ""))
     monkeypatch.setattr(engine, "current_target", lambda: other)
     assert start_afresh() >= kernels
 
@@ -100,9 +100,9 @@ def test_another_release_compiles_its_own(start_afresh, monkeypatch):
 
 
 def test_a_release_is_told_by_its_generators_and_its_llvm(tmp_path, monkeypatch):
-    generator, digest = tmp_path / "kernels" / "conv.py", jit._generator_digest.__wrapped__
-    generator.parent.mkdir()
-    monkeypatch.setattr(jit, "__file__", str(tmp_path / "codegen" / "jit.py"))
+    generator, digest = tmp_path / "kernels/matrix/vector.py", jit._generator_digest.__wrapped__
+    generator.parent.mkdir(parents=True)
+    monkeypatch.setattr(jit, "_ENGINE", tmp_path)
     digests = set()
     for source, llvmlite in [("old", "1"), ("new", "1"), ("new", "2")]:
         generator.write_text(source)

@@ -10,11 +10,12 @@ from native.agreement import agree, conv, kernels, native, noise
 from oarlock.core.ops.conv import ConvTranspose
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.resize import Resize
-from oarlock.engines.native.codegen.target import current_target
-from oarlock.engines.native.plan import steps
-from oarlock.engines.native.plan.replay import Replay
-from oarlock.engines.native.plan.sizes import Trace, larger, smaller
-from oarlock.engines.native.planners import matmul
+from oarlock.core.ops.slicing import END
+from oarlock.engines.native.base.host import current_target
+from oarlock.engines.native.base.sizes import Trace, larger, peek, pin, smaller
+from oarlock.engines.native.kernels import winograd
+from oarlock.engines.native.runtime.replay import Replay
+from oarlock.engines.native.selection import matmul
 from oarlock.errors import LimitError, OperandError
 
 LAYERS = {
@@ -46,9 +47,8 @@ def stack(*names):
 
 
 @pytest.fixture
-def small_bands(monkeypatch):
-    monkeypatch.setattr(steps, "_LARGE_BYTES", 1024)
-    monkeypatch.setattr(steps, "_BAND_STRIP_BYTES", 1)
+def small_bands(set_budgets):
+    set_budgets(large_bytes=1024, band_strip_bytes=1)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -114,26 +114,37 @@ def test_a_replay_gives_the_same_numbers_or_none(seed):
         return numbers[-1]
 
     trace = Trace([5, 11])
-    result = calculate(trace.inputs)
-    replay = Replay(trace, current_target())
-    assert replay([5, 11]) is not None
+    result = calculate(trace.inputs())
+    replay = Replay(trace, current_target().isa)
+    assert replay([5, 11])[result.register] == calculate([5, 11])
     for inputs in np.random.default_rng(seed).integers(-9, 30, (40, 2)).tolist():
-        if (registers := replay(inputs)) is not None:
+        if not isinstance(registers := replay(inputs), str):
             assert registers[result.register] == calculate(inputs)
 
 
-def test_a_size_that_is_used_as_an_index_is_pinned():
+@pytest.mark.parametrize("use", [hash, int, float, range, lambda n: n * 0.5, lambda n: n == 3.0])
+def test_a_traced_size_does_not_pass_for_a_number(use):
+    trace = Trace([3])
+    with pytest.raises(TypeError):
+        use(trace.inputs()[0])
+    assert trace.instructions == []
+
+
+def test_a_pin_ties_a_trace_to_one_size_and_a_peek_does_not():
     trace = Trace([3, 4])
-    assert len(range(trace.inputs[0])) == 3
-    replay = Replay(trace, current_target())
-    assert replay([3, 9]) is not None
-    assert replay([2, 4]) is None
+    trace.subject = "conv"
+    first, second = trace.inputs()
+    assert (pin(first, "a table"), peek(second)) == (3, 4)
+    replay = Replay(trace, current_target().isa)
+    assert replay([3, 9]).tolist()[:2] == [3, 9]
+    assert replay([2, 4]) == "at conv, for a table, 2 == 3 is false, where the trace had 3 == 3"
 
 
 def test_a_replay_that_would_overflow_fails():
     trace = Trace([3])
-    assert (trace.inputs[0] * trace.inputs[0]).value == 9
-    assert Replay(trace, current_target())([2**40]) is None
+    (size,) = trace.inputs()
+    assert peek(size * size * size) == 27
+    assert "overflow" in Replay(trace, current_target().isa)([2**40])
 
 
 def test_a_shared_weight_is_packed_once(monkeypatch):
@@ -148,3 +159,60 @@ def test_a_shared_weight_is_packed_once(monkeypatch):
 
     agree(build, [noise(5, 9)])
     assert len(packed) == 2
+
+
+@pytest.mark.usefixtures("every_vector_shape", "guard_pages")
+@pytest.mark.parametrize(("limit", "side"), [(10**6, 4), (0, 2)])
+def test_both_of_winograds_forms(limit, side, set_budgets, monkeypatch):
+    set_budgets(winograd_large_tile_weights=limit)
+    places, pack = [], winograd.pack
+    monkeypatch.setattr(winograd, "pack", lambda m, *rest: places.append(len(m)) or pack(m, *rest))
+    samples = ([noise(2, 17, *size)] for size in [(9, 11), (1, 1), (4, 8)])
+    agree(lambda g, x: conv(g, x, 17, 21, 3), *samples, threads=2)
+    assert places == [(side + 2) ** 2]
+
+
+@pytest.mark.usefixtures("every_vector_shape", "guard_pages")
+@pytest.mark.parametrize("cached", [0, 10**9], ids=["shared panels", "strips"])
+@pytest.mark.parametrize(("channels", "size"), [(67, 1), (128, 1), (9, 5)])
+def test_blocks_of_the_depth_change_no_bit(channels, size, cached, set_budgets, monkeypatch):
+    def run(block):
+        set_budgets(panel_bytes=0, depth_block_bytes=block, cached_weight_bytes=cached)
+        return agree(lambda g, x: conv(g, x, channels, 40, size), x, threads=2).run(x)[0]
+
+    x = [noise(1, channels, 5, 7)]
+    np.testing.assert_array_equal(run(block=700), run(block=10**9))
+
+
+def test_a_planning_says_why_it_was_needed():
+    def build(g, x):
+        return g.emit(Resize("nearest", "asymmetric"), x, g.constant([1.5, 1.5], "f"))
+
+    sizes = [(2, 8), (3, 8), (3, 10)]
+    engine = agree(build, *([noise(batch, 8, side, side)] for batch, side in sizes))
+    first, second, third = engine.plannings()
+    assert (first.reason, second.reason) == ("it is the first", "nothing has been traced yet")
+    assert third.shapes == ((3, 8, 10, 10),)
+    assert "a scale that is not whole, 10 == 8 is false" in third.reason
+
+
+@pytest.mark.parametrize("variable", ["OARLOCK_MAX_MEMORY_BYTES", "OARLOCK_MAX_TENSOR_BYTES"])
+@pytest.mark.parametrize("earlier", [0, 1, 3])
+def test_a_limit_has_its_own_message_however_many_runs_came_before(monkeypatch, variable, earlier):
+    monkeypatch.setenv(variable, "1000000")
+    engine = native(pyramid, [noise(1, 3, 40, 40)])
+    for size in (40, 44, 48)[:earlier]:
+        engine.run([noise(1, 3, size, size)])
+    with pytest.raises(LimitError, match=f"bytes is past the limit of 1,000,000.*{variable}"):
+        engine.run([noise(1, 3, 400, 400)])
+
+
+@pytest.mark.parametrize("step", [1, 2, -1, -3])
+def test_a_slice_of_a_size_that_varies_is_traced(step, plannings):
+    def build(g, x):
+        return g.apply(
+            "relu", g.slice(x, [0], [1 if step > 0 else -2], [END * np.sign(step)], [step])
+        )
+
+    agree(build, *([noise(rows, 8)] for rows in range(10, 30)))
+    assert len(plannings) <= 3

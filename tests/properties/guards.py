@@ -3,29 +3,31 @@
 import ctypes
 import math
 import mmap
-from types import SimpleNamespace
+import os
 
 import numpy as np
 
-from oarlock.engines.native.codegen.code import ABSOLUTE, ARENA
-from oarlock.engines.native.plan import plan
-from oarlock.engines.native.plan.views import Constant
-from oarlock.engines.native.runtime import runner
+from oarlock.engines.native.base import memory
+from oarlock.engines.native.base.sizes import pin
+from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
+from oarlock.engines.native.base.views import Constant
 from oarlock.engines.native.runtime.arena import Arena
+from oarlock.engines.native.schedule import plan
 
+HAS_GUARDS = os.name == "posix"
 _NO_ACCESS = 0
 
 
 def guarded_bytes(count, at_end):
     """Bytes that end, or else start, at a guard page. They read as NaNs until written."""
     room = -(-count // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
-    memory[:] = 0xFF
+    pages = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
+    pages[:] = 0xFF
     for offset in (0, mmap.PAGESIZE + room):
-        page = ctypes.c_void_p(memory.ctypes.data + offset)
+        page = ctypes.c_void_p(pages.ctypes.data + offset)
         assert ctypes.CDLL(None).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), _NO_ACCESS) == 0
     start = mmap.PAGESIZE + (room - count if at_end else 0)
-    return memory[start : start + count]
+    return pages[start : start + count]
 
 
 def guarded_copy(array, at_end):
@@ -35,7 +37,7 @@ def guarded_copy(array, at_end):
 
 
 def guard_native_engine(monkeypatch, at_end, separate):
-    """Guard the weights, the outputs and the arena or, if `separate`, each buffer in it."""
+    """Guard weights, outputs, work buffers and the arena or, if `separate`, each buffer in it."""
     keep_constant, place_buffers = Constant.__init__, plan.place_buffers
     kept = []
 
@@ -53,11 +55,11 @@ def guard_native_engine(monkeypatch, at_end, separate):
         sizes = place_buffers(steps)
         for buffer in {buffer for step in steps for buffer in step.pitches}:
             if buffer.slot == ARENA:
-                kept.append(guarded_bytes(int(buffer.nbytes), at_end))
+                kept.append(guarded_bytes(pin(buffer.nbytes, "a guard"), at_end))
                 buffer.slot, buffer.start = ABSOLUTE, kept[-1].ctypes.data
         return sizes
 
-    monkeypatch.setattr(runner, "np", SimpleNamespace(**vars(np) | {"empty": empty}))
+    monkeypatch.setattr(memory, "empty", empty)
     monkeypatch.setattr(Constant, "__init__", keep_guarded)
     monkeypatch.setattr(Arena, "reserve", reserve)
     if separate:

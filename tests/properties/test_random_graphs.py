@@ -9,18 +9,32 @@ import random
 import numpy as np
 import pytest
 
+from native.agreement import with_budgets
 from oarlock.core.liveness import prune
 from oarlock.core.ops.shape import Reshape
 from oarlock.engines import Options, create_engine
-from oarlock.engines.native.codegen.target import VECTOR_SHAPES
+from oarlock.engines.native.base.target import VECTOR_SHAPES
 from oarlock.errors import OperandError
 from properties import layers
 from properties.draft import CHANNELS, SIZES, Draft
-from properties.guards import guard_native_engine, guarded_copy
+from properties.guards import HAS_GUARDS, guard_native_engine, guarded_copy
 
 SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:30").split(":")))
 TOLERANCE = 1e-4  # of the largest magnitude, or of 1
-HAS_GUARDS = os.name == "posix"
+# Thresholds at which small graphs take the paths of large ones.
+SMALL_BUDGETS = {
+    "strip_bytes": 2048,
+    "large_bytes": 1024,
+    "band_strip_bytes": 1,
+    "cached_weight_bytes": 256,
+    "panel_bytes": 512,
+    "depth_block_bytes": 512,
+    "least_task_cycles": 100,
+    "most_task_cycles": 5000,
+    "elementwise_block": 32,
+    "winograd_channels": 4,
+    "winograd_large_tile_weights": 0,
+}
 
 
 def picture_network(d):
@@ -41,7 +55,6 @@ def tensor_network(d):
 
 
 def drafted(network, seed):
-    """Engines rewrite their graphs, so each gets a draft of its own."""
     d = Draft(seed)
     values = network(d)
     d.graph.outputs = [values[-1], *d.pick([], [], [d.pick(*values)])]
@@ -51,18 +64,22 @@ def drafted(network, seed):
 
 @pytest.fixture
 def check(monkeypatch):
-    def check(engine_name, network, seed, alter=lambda d, inputs: inputs):
+    def check(engine_name, network, seed, alter=lambda d, inputs: inputs, small_budgets=False):
         settings = random.Random(f"{network.__name__} {seed}")
         threads, at_end = settings.randint(1, 3), settings.random() < 0.75
         # No name leaves the choice to the host.
         monkeypatch.setenv("OARLOCK_VECTORS", settings.choice(["", "", "", *VECTOR_SHAPES]))
         if HAS_GUARDS:
             guard_native_engine(monkeypatch, at_end, separate=settings.random() < 0.6)
+        if small_budgets:
+            chosen = {name: n for name, n in SMALL_BUDGETS.items() if settings.random() < 0.7}
+            target = with_budgets(**chosen)
+            monkeypatch.setattr("oarlock.engines.native.engine.current_target", lambda: target)
         d = drafted(network, seed)
         print(d.graph)
         reshapes = any(isinstance(node.op, Reshape) for node in d.graph.nodes)
         reference = create_engine("reference", d.graph, Options())
-        engine = create_engine(engine_name, drafted(network, seed).graph, Options(threads))
+        engine = create_engine(engine_name, d.graph, Options(threads))
         for number, sample in enumerate(d.samples()):
             inputs = alter(d, sample)
             if engine_name == "onnxruntime" and reshapes and not inputs[0].size:
@@ -78,6 +95,7 @@ def check(monkeypatch):
                 assert_agrees(got, wanted)
             for x, original in zip(given, inputs):
                 np.testing.assert_array_equal(x, original, "an input was modified")
+        assert not [each for each in engine.plannings() if "cannot be traced" in each.reason]
 
     return check
 
@@ -93,6 +111,12 @@ def assert_agrees(got, expected):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_engines_agree(check, engine, network, seed):
     check(engine, network, seed)
+
+
+@pytest.mark.parametrize("network", [picture_network, tensor_network])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_budgets_change_no_result(check, network, seed):
+    check("native", network, seed + 1_000_000, small_budgets=True)
 
 
 def with_nan_and_infinity(d, inputs):

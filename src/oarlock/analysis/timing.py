@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
@@ -12,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from oarlock import limits
-from oarlock.errors import InputError, UnsupportedError
+from oarlock.engines.protocol import Planning
+from oarlock.errors import InputError
 from oarlock.model import LoDTensor, Model, Predictor, TensorInfo
+from oarlock.model.predictor import compiled_of
 
 _FEWEST_RUNS = 3
 _PROFILE_RUNS = 5
@@ -35,6 +39,16 @@ class StepCost:
     shape: tuple[int, ...]
     ms: float
     flops: int
+    instructions: str
+
+
+@dataclass(frozen=True)
+class Replanning:
+    name: str
+    count: int
+    ms: float
+    shapes: tuple[tuple[int, ...], ...]  # the last time, as is the reason
+    reason: str
 
 
 def made_up_inputs(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
@@ -84,14 +98,32 @@ def measure(predictor: Predictor, inputs: Mapping[str, Any], seconds: float) -> 
 
 def profile(predictor: Predictor, inputs: Mapping[str, Any]) -> list[StepCost]:
     """The engine's steps in order, each with its median time over a few runs."""
-    time_steps = getattr(predictor._engine, "profile", None)
-    if time_steps is None:
-        raise UnsupportedError("only the native engine can time its steps")
-    runs = [time_steps(predictor._engine_inputs(inputs)) for _ in range(_PROFILE_RUNS)]
+    compiled = compiled_of(predictor)
+    runs = [compiled.engine.profile(compiled.engine_inputs(inputs)) for _ in range(_PROFILE_RUNS)]
     # A model that draws random numbers may take another path each time.
     path = [step.name for step in runs[-1]]
     runs = [run for run in runs if [step.name for step in run] == path]
+    costs = []
+    for step, same in zip(runs[-1], zip(*runs)):
+        ms = median(timed.seconds for timed in same) * 1e3
+        costs.append(
+            StepCost(step.name, step.kernel, step.shape, ms, int(step.flops), step.instructions)
+        )
+    return costs
+
+
+def replannings(predictor: Predictor) -> list[Replanning]:
+    """What the runs so far have had to plan afresh, gathered by op and by kind of reason."""
+    groups: dict[tuple[str, str], list[Planning]] = defaultdict(list)
+    for planning in compiled_of(predictor).engine.plannings():
+        groups[planning.name, re.sub(r"\b\d+\b", "", planning.reason)].append(planning)
     return [
-        StepCost(s.name, s.kernel, s.shape, median(t.seconds for t in same) * 1e3, int(s.flops))
-        for s, same in zip(runs[-1], zip(*runs))
+        Replanning(
+            name=group[0].name,
+            count=len(group),
+            ms=sum(planning.seconds for planning in group) * 1e3,
+            shapes=group[-1].shapes,
+            reason=group[-1].reason,
+        )
+        for group in groups.values()
     ]

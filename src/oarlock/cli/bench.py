@@ -10,7 +10,15 @@ import numpy as np
 import typer
 
 from oarlock.analysis.describe import count_flops
-from oarlock.analysis.timing import Latency, StepCost, made_up_inputs, measure, profile
+from oarlock.analysis.timing import (
+    Latency,
+    Replanning,
+    StepCost,
+    made_up_inputs,
+    measure,
+    profile,
+    replannings,
+)
 from oarlock.cli._options import (
     AsJson,
     EngineName,
@@ -23,6 +31,7 @@ from oarlock.cli._options import (
 from oarlock.cli._terminal import quantity, say, say_table
 from oarlock.errors import InputError
 from oarlock.model import load
+from oarlock.model.model import program_of
 from oarlock.pipeline.sources import Sample, read_arrays
 
 
@@ -54,16 +63,20 @@ def command(
     else:
         inputs = made_up_inputs(loaded, parse_shapes(shape, names))
     latency = measure(predictor, inputs, seconds)
+    plannings = replannings(predictor)
     steps = profile(predictor, inputs) if by_step else []
     shapes = {name: np.asarray(value).shape for name, value in inputs.items()}
-    flops = count_flops(loaded._program, shapes)
+    flops = count_flops(program_of(loaded), shapes)
     if as_json:
         report: dict[str, Any] = {"engine": engine, "threads": threads, "shapes": shapes}
         report |= {"compile_ms": compile_ms, **asdict(latency), "flops": flops}
-        print(json.dumps(report | ({"steps": [*map(asdict, steps)]} if by_step else {}), indent=2))
+        if by_step:
+            report |= {"steps": [*map(asdict, steps)], "plannings": [*map(asdict, plannings)]}
+        print(json.dumps(report, indent=2))
         return
     if by_step:
         _print_steps(steps)
+        _print_plannings(plannings)
     say_table(
         [
             ("inputs", ", ".join(f"{name}={list(dims)}" for name, dims in shapes.items())),
@@ -95,8 +108,8 @@ def _print_steps(steps: list[StepCost]) -> None:
         return f"{ms:.3f}", f"{ms / total:.1%}" if total else "", _gflops(flops, ms)
 
     heads = ("ms", "share", "GFLOP/s", "kernel")
-    rows = [(*figures([step]), step.kernel, _shape(step.shape), step.name) for step in steps]
-    say_table([(*heads, "shape", "step"), *rows], align=">>>")
+    rows = [(*figures([s]), s.kernel, s.instructions, _shape(s.shape), s.name) for s in steps]
+    say_table([(*heads, "instructions", "shape", "step"), *rows], align=">>>")
     say()
     by_kernel = defaultdict(list)
     for step in steps:
@@ -105,6 +118,16 @@ def _print_steps(steps: list[StepCost]) -> None:
     totals = [(*figures(group), group[0].kernel, len(group)) for group in groups]
     say_table([(*heads, "steps"), *totals], align=">>><>")
     say()
+
+
+def _print_plannings(plannings: list[Replanning]) -> None:
+    rows = [
+        (each.count, f"{each.ms:.1f}", each.name, ", ".join(map(_shape, each.shapes)), each.reason)
+        for each in plannings
+    ]
+    if rows:
+        say_table([("planned afresh", "ms", "from", "last shapes", "because"), *rows], align=">>")
+        say()
 
 
 def _shape(shape: tuple[int, ...]) -> str:

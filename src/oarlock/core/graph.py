@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -11,13 +12,24 @@ from oarlock.core.op import Op
 from oarlock.core.types import Array, DType, Shape, TensorType
 
 
-@dataclass(eq=False, slots=True)
 class Value:
     """A tensor that is assigned once. A constant has no producer and belongs to every region."""
 
-    type: TensorType
-    name: str = ""  # Paddle's name for it, if it has one; not unique
-    producer: Node | None = field(default=None, repr=False)
+    __slots__ = ("_producer", "name", "type")
+
+    def __init__(self, type: TensorType, name: str = "", producer: Node | None = None) -> None:
+        self.type = type
+        self.name = name  # Paddle's name for it, if it has one; not unique
+        self.producer = producer
+
+    # Only graphs keep nodes alive. A cycle would keep a dropped graph's weights until a collection.
+    @property
+    def producer(self) -> Node | None:
+        return self._producer() if self._producer else None
+
+    @producer.setter
+    def producer(self, node: Node | None) -> None:
+        self._producer = weakref.ref(node) if node else None
 
     @property
     def dtype(self) -> DType:
@@ -40,8 +52,11 @@ class Value:
         if self.constant is not None and not self.constant.flags.owndata:
             self.type = TensorType.of(np.array(self.constant))
 
+    def __repr__(self) -> str:
+        return f"Value({self.type}, {self.name!r})"
 
-@dataclass(eq=False, slots=True)
+
+@dataclass(eq=False)
 class Node:
     op: Op
     inputs: list[Value]
@@ -84,6 +99,10 @@ class Graph:
             for region in node.regions:
                 yield from region.walk()
 
+    def copy(self) -> Graph:
+        """The same graph in new nodes and values, for rewriting. Constants share their arrays."""
+        return _copied(self, {})
+
     def own_constants(self) -> None:
         for graph in (self, *(region for node in self.walk() for region in node.regions)):
             for value in (*graph.outputs, *(v for node in graph.nodes for v in node.inputs)):
@@ -110,6 +129,23 @@ class Graph:
             yield f"{indent}gives {label(graph.outputs)}"
 
         return "\n".join(lines(self, ""))
+
+
+def _copied(graph: Graph, twins: dict[Value, Value]) -> Graph:
+    def twin(value: Value) -> Value:
+        if value not in twins:
+            twins[value] = Value(value.type, value.name)
+        return twins[value]
+
+    copy = Graph(list(map(twin, graph.inputs)))
+    for node in graph.nodes:
+        regions = tuple(_copied(region, twins) for region in node.regions)
+        inputs, outputs = list(map(twin, node.inputs)), list(map(twin, node.outputs))
+        copy.nodes.append(Node(node.op, inputs, outputs, regions, node.origin))
+        for value in outputs:
+            value.producer = copy.nodes[-1]
+    copy.outputs = list(map(twin, graph.outputs))
+    return copy
 
 
 def constant(array: Array, name: str = "") -> Value:

@@ -17,7 +17,7 @@ from typing import Any
 from oarlock.core.graph import Graph, Value
 from oarlock.core.interpreter import check_deadline
 from oarlock.core.types import FLOAT32, Array, TensorType
-from oarlock.engines import Options
+from oarlock.engines.protocol import Engine, Options, StepTime
 from oarlock.errors import InputError, OperandError, UnsupportedError
 from oarlock.export.convert import DEFAULT_OPSET, export_graph
 from oarlock.export.files import fits_one_file, write
@@ -48,7 +48,7 @@ def newest_loadable_opset() -> int:
     return DEFAULT_OPSET
 
 
-class Session:
+class Session(Engine):
     """An ONNX model on ONNX Runtime, with Oarlock's errors."""
 
     def __init__(self, model: bytes | Path, options: Options) -> None:
@@ -87,6 +87,12 @@ class Session:
             if timer:
                 timer.cancel()
 
+    def profile(self, inputs: Sequence[Array]) -> list[StepTime]:
+        """The whole model is one step."""
+        start = time.perf_counter()
+        self.run(inputs)
+        return [StepTime("the model", "ONNX Runtime", (), seconds=time.perf_counter() - start)]
+
 
 def _required_runtime() -> Any:
     runtime = import_runtime()
@@ -114,7 +120,7 @@ def create(graph: Graph, options: Options) -> Session:
     names = [f"output{index}" for index in range(len(graph.outputs))]
     exported = export_graph(graph, names)
     for caveat in exported.caveats:
-        warnings.warn(caveat, stacklevel=4)  # at the caller of `compile`
+        warnings.warn(caveat, stacklevel=5)  # at the caller of `compile`
     model = exported.model
     if fits_one_file(model):
         return Session(model.SerializeToString(), options)

@@ -45,9 +45,10 @@ def export_graph(
     fp16: bool = False,
     declared_dims: Sequence[Shape | None] = (),
 ) -> Exported:
-    """Rewrites `graph` on the way. `declared_dims` serve for outputs whose rank is unknown."""
+    """`declared_dims` serve for outputs whose rank is unknown."""
     if not isinstance(opset, int | np.integer) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
         raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
+    graph = graph.copy()
     simplify(graph)
     prepare(graph)
     g, needs = _map_at_lowest(graph, int(opset))

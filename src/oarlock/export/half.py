@@ -93,10 +93,9 @@ class _Halver:
 
 
 def _cast(source: Value, result: Value) -> Node:
-    result.producer = Node(
-        OnnxOp("Cast", (("to", element_type(result.dtype)),)), [source], [result]
-    )
-    return result.producer
+    cast = Node(OnnxOp("Cast", (("to", element_type(result.dtype)),)), [source], [result])
+    result.producer = cast
+    return cast
 
 
 def _is_table(array: Array) -> bool:

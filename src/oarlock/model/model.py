@@ -7,7 +7,6 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +18,9 @@ from oarlock.formats import Source, read_model
 from oarlock.formats.program import Port, Program
 from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
-from oarlock.lower.boundary import Lowered
 from oarlock.lower.driver import lower
-from oarlock.model.predictor import Predictor, out_of_memory
+from oarlock.model.compiled import Compiled, out_of_memory
+from oarlock.model.predictor import Predictor
 from oarlock.model.tensors import TensorInfo
 
 if TYPE_CHECKING:
@@ -48,10 +47,9 @@ class Model:
     __module__ = "oarlock"  # pickles must not depend on the package's layout
 
     def __init__(self, program: Program) -> None:
-        lowered = lower(program)
         self._program = program
-        self._unused = [lowered]
-        self._predictor: Predictor | None = None
+        self._lowered = lowered = lower(program)
+        self._default: Compiled | None = None  # what `run` uses
         self._first_run_locks: dict[int, threading.Lock] = {}
         needed = {offsets.input: offsets.depth for offsets in lowered.offsets}
         self.inputs = [
@@ -66,7 +64,7 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> list[Any]:
         """`Predictor.run` on the native engine, which is compiled on first use."""
-        return (self._predictor or self._compile_once()).run(inputs, timeout)
+        return (self._default or self._compile_default()).run(inputs, timeout)
 
     def compile(
         self,
@@ -83,12 +81,10 @@ class Model:
             if engine != "onnxruntime":
                 raise InputError(f"providers are for the onnxruntime engine, not for {engine!r}")
             providers = [providers] if isinstance(providers, str) else list(providers)
-        with self._reading_weights("the compiled model"), collector_paused():
-            lowered = self._own_lowering()
-            compiled = create_engine(engine, lowered.graph, Options(threads, providers))
+        with collector_paused():
+            compiled = self._compile(engine, Options(threads, providers))
         settings = {"engine": engine, "threads": threads, "providers": providers}
-        # The engine keeps what it needs of the graph; the rest, unpacked weights too, can go.
-        return Predictor(self, compiled, replace(lowered, graph=Graph()), settings)
+        return Predictor(self, compiled, settings)
 
     def to_onnx(
         self, opset: int | None = None, input_shapes: Mapping[str, Sequence[int]] | None = None
@@ -102,19 +98,17 @@ class Model:
             warnings.warn(notice, stacklevel=2)
         return exported.model
 
-    def _compile_once(self) -> Predictor:
+    def _compile(self, engine: str, options: Options) -> Compiled:
+        with self._reading_weights("the compiled model"):
+            made = create_engine(engine, self._lowered.graph, options)
+        return Compiled(made, self._lowered, self.inputs)
+
+    def _compile_default(self) -> Compiled:
         # One lock for each process: a child inherits its parent's, perhaps held.
         with self._first_run_locks.setdefault(os.getpid(), threading.Lock()):
-            if self._predictor is None:
-                self._predictor = self.compile()
-            return self._predictor
-
-    def _own_lowering(self) -> Lowered:
-        """A graph that the caller may rewrite. The first caller gets the one made by loading."""
-        try:
-            return self._unused.pop()
-        except IndexError:
-            return lower(self._program)
+            if self._default is None:
+                self._default = self._compile("native", Options())
+            return self._default
 
     @contextmanager
     def _reading_weights(self, subject: str) -> Iterator[None]:
@@ -154,6 +148,11 @@ class Model:
 def program_of(model: Model) -> Program:
     """For the rest of the package. It is no method, which would make it public."""
     return model._program
+
+
+def graph_of(model: Model) -> Graph:
+    """As `program_of`. The graph is the model's own, and must not be changed."""
+    return model._lowered.graph
 
 
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:

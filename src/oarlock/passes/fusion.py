@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Callable
 
 from oarlock.core.graph import Graph, Node, Value
-from oarlock.core.ops.fused import Fused, Step
+from oarlock.core.ops.fused import Fused, Part
 from oarlock.passes.rewrite import count_uses
 
-_MOST_STEPS = 24  # keeps generated kernels small
+_MOST_PARTS = 24  # keeps generated kernels small
 
 Test = Callable[[Node], bool]
 
 
 def fuse(graph: Graph, is_elementwise: Test, is_anchor: Test) -> None:
-    """Each group becomes one Fused node: at most one anchor, then elementwise steps."""
+    """Each group becomes one Fused node: at most one anchor, then elementwise parts."""
     uses = count_uses(graph)
     for region in [graph, *(region for node in graph.walk() for region in node.regions)]:
         position = {node: index for index, node in enumerate(region.nodes)}
@@ -52,7 +52,7 @@ def _grow(
     anchors: list[Node] = []
     inner_uses: Counter[Value] = Counter()
     waiting = [-position[root]]
-    while waiting and len(chain) < _MOST_STEPS:
+    while waiting and len(chain) < _MOST_PARTS:
         node = region.nodes[-heapq.heappop(waiting)]
         if not is_elementwise(node):
             if not anchors and is_anchor(node):
@@ -74,8 +74,8 @@ def _merge(members: list[Node]) -> Node:
     inputs = [value for node in members for value in node.inputs if value not in results]
     inputs = list(dict.fromkeys(inputs))
     places = {value: place for place, value in enumerate(inputs + results)}
-    steps = tuple(Step(node.op, tuple(places[v] for v in node.inputs)) for node in members)
+    parts = tuple(Part(node.op, tuple(places[v] for v in node.inputs)) for node in members)
     origins = tuple(node.describe() for node in members)
-    fused = Node(Fused(steps, origins), inputs, results[-1:], origin=origins[0])
+    fused = Node(Fused(parts, origins), inputs, results[-1:], origin=origins[0])
     fused.output.producer = fused
     return fused

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from oarlock.analysis.compare.probes import Reading, attach_probe
-from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.graph import Node, Value
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array
 from oarlock.engines import Options, create_engine
 from oarlock.engines.zynqmp import ZynqEngine
 from oarlock.engines.zynqmp.tensor import on_host
 from oarlock.errors import OperandError
-from oarlock.lower.driver import lower
 from oarlock.model import Model
+from oarlock.model.model import graph_of
+from oarlock.model.predictor import compiled_of
 
 FLOAT16_MAX = 65504.0
 FLOAT32_TOLERANCE = 1e-3
@@ -98,26 +99,24 @@ def compare(
     tolerance: float | None = None,
 ) -> Comparison:
     options = Options(threads)
-    plain = model.compile("reference")
-    expected_graph, probed_graph = (lower(model._program).graph for _ in range(2))
-    twins = dict(zip(_results_of(probed_graph), _results_of(expected_graph)))
-    probe = attach_probe(engine, probed_graph, options)
-    ordinary = create_engine(engine, lower(model._program).graph, options)
-    reference = Interpreter(expected_graph)
+    graph, plain = graph_of(model), compiled_of(model.compile("reference"))
+    probe = attach_probe(engine, graph, options)
+    ordinary = create_engine(engine, graph, options)
+    reference = Interpreter(graph)
     layers: dict[Value, Layer] = {}
     outputs = [Layer(info.name, ["output"], engine) for info in model.outputs]
     count = 0
     for sample in samples:
         count += 1
-        inputs = plain._engine_inputs(sample)
+        inputs = plain.engine_inputs(sample)
         try:
             readings = probe(inputs)
         except OperandError:
             plain.run(sample)  # If the input is at fault, this says how.
             raise
-        expected = _measure_layers(reference, inputs, readings, twins, layers)
+        expected = _measure_layers(reference, inputs, readings, layers)
         # The emulator's warnings are in the layers already.
-        quiet = isinstance(ordinary, ZynqEngine) and ordinary.trace(inputs, lambda step: None)
+        quiet = isinstance(ordinary, ZynqEngine) and ordinary.trace(inputs, lambda ran: None)
         for layer, got, wanted in zip(outputs, quiet or ordinary.run(inputs), expected):
             layer.measure(np.asarray(got), np.asarray(wanted))
     if tolerance is None:
@@ -125,19 +124,14 @@ def compare(
     return Comparison(engine, count, tolerance, list(layers.values()), outputs)
 
 
-def _results_of(graph: Graph) -> list[Value]:
-    return [value for node in graph.nodes for value in node.outputs]
-
-
 def _measure_layers(
     reference: Interpreter,
     inputs: Sequence[Array],
     readings: Sequence[Reading],
-    twins: Mapping[Value, Value],
     layers: dict[Value, Layer],
 ) -> list[Any]:
     """Update `layers` while the reference runs, and return its outputs."""
-    read = {twins[reading.value]: reading for reading in readings}
+    read = {reading.value: reading for reading in readings}
     owners: dict[Value, Layer] = {}
     for value, reading in read.items():
         origins = dict.fromkeys(node.describe() for node in reading.nodes)
@@ -146,7 +140,7 @@ def _measure_layers(
         layer = layers.setdefault(value, Layer(name, ops, reading.place))
         layer.overflow |= reading.overflow
         layer.warnings = list(dict.fromkeys(layer.warnings + reading.warnings))
-        owners |= {twins[node.output]: layer for node in reading.nodes[:-1] if node.output.name}
+        owners |= {node.output: layer for node in reading.nodes[:-1] if node.output.name}
 
     def observe(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> None:
         for value, result in zip(node.outputs, results):

@@ -12,7 +12,7 @@ from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.types import Array
 from oarlock.engines import Options, create_engine
 from oarlock.engines.zynqmp import ZynqEngine
-from oarlock.engines.zynqmp.engine import Step
+from oarlock.engines.zynqmp.engine import NodeRun
 from oarlock.passes.rewrite import count_uses
 
 
@@ -32,13 +32,12 @@ Probe = Callable[[Sequence[Array]], list[Reading]]
 
 
 def attach_probe(engine: str, graph: Graph, options: Options) -> Probe:
-    """Readings name the values and nodes that `graph` has now, though the engine rewrites it."""
     return _trace(graph) if engine == "zynqmp" else _tap(engine, graph, options)
 
 
 def _trace(graph: Graph) -> Probe:
-    outermost = set(graph.nodes)
     engine = ZynqEngine(graph)
+    outermost = dict(zip(engine.copied_nodes, graph.nodes))
 
     def probe(inputs: Sequence[Array]) -> list[Reading]:
         readings: list[Reading] = []
@@ -46,21 +45,20 @@ def _trace(graph: Graph) -> Probe:
         warnings: dict[str, None] = {}
         overflow = False
 
-        def watch(step: Step) -> None:
+        def watch(ran: NodeRun) -> None:
             # A branch or a loop is reported as a whole, with all that happened inside it.
             nonlocal overflow
-            places[step.place] = None
-            warnings.update(dict.fromkeys(step.hazards))
-            overflow |= step.overflow
-            last = step.nodes[-1]
+            places[ran.place] = None
+            warnings.update(dict.fromkeys(ran.hazards))
+            overflow |= ran.overflow
+            last = ran.nodes[-1]
             if last not in outermost:
                 return
             place = ", ".join(places)
-            for value, result in zip(last.outputs, step.results):
+            nodes = [outermost[node] for node in ran.nodes]
+            for value, result in zip(nodes[-1].outputs, ran.results):
                 if (value.name or place != "cpu") and not value.type.is_list:
-                    readings.append(
-                        Reading(value, step.nodes, result, place, overflow, [*warnings])
-                    )
+                    readings.append(Reading(value, nodes, result, place, overflow, [*warnings]))
             places.clear()
             warnings.clear()
             overflow = False
@@ -73,13 +71,12 @@ def _trace(graph: Graph) -> Probe:
 
 def _tap(name: str, graph: Graph, options: Options) -> Probe:
     layers = _layers(graph)
-    graph.outputs = list(layers)
-    engine = create_engine(name, graph, options)
+    engine = create_engine(name, Graph(graph.inputs, graph.nodes, list(layers)), options)
 
     def probe(inputs: Sequence[Array]) -> list[Reading]:
         results = engine.run(inputs)
         kernels = defaultdict(list)
-        for step in engine.profile(inputs) if hasattr(engine, "profile") else ():
+        for step in engine.profile(inputs) if name == "native" else ():
             kernels[step.name].append(step.kernel)
         readings = []
         for (value, nodes), result in zip(layers.items(), results):

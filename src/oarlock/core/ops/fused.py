@@ -13,8 +13,8 @@ from oarlock.core.types import Array, TensorType
 from oarlock.errors import OperandError
 
 
-class Step(NamedTuple):
-    """An op and its operands, as places in the list of all inputs, then all steps' results."""
+class Part(NamedTuple):
+    """An op and its operands, as places in the list of all inputs, then all parts' results."""
 
     op: Op
     operands: tuple[int, ...]
@@ -22,19 +22,19 @@ class Step(NamedTuple):
 
 @frozen
 class Fused(Op):
-    """Gives its last step's result. Every step but the first is elementwise."""
+    """Gives its last part's result. Every part but the first is elementwise."""
 
-    steps: tuple[Step, ...]
-    origins: tuple[str, ...]  # the Paddle op behind each step
+    parts: tuple[Part, ...]
+    origins: tuple[str, ...]  # the Paddle op behind each part
 
     @property
     def name(self) -> str:
-        return "+".join(step.op.name for step in self.steps)
+        return "+".join(part.op.name for part in self.parts)
 
     def types(self, operands: Sequence[TensorType]) -> list[TensorType]:
-        """The types of the inputs, then of each step's result."""
+        """The types of the inputs, then of each part's result."""
         known: list[Any] = list(operands)
-        for index, (op, places) in enumerate(self.steps):
+        for index, (op, places) in enumerate(self.parts):
             try:
                 known.append(op.infer(*[known[place] for place in places]))
             except OperandError as error:
@@ -48,10 +48,10 @@ class Fused(Op):
 
     def compute(self, *operands: Array) -> Array:
         known = list(operands)
-        for op, places in self.steps:
+        for op, places in self.parts:
             known.append(np.asarray(op.compute(*[known[place] for place in places])))
         return known[-1]
 
     def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
-        known, first = self.types(operands), self.steps[0]
+        known, first = self.types(operands), self.parts[0]
         return first.op.flops([known[place] for place in first.operands], known[len(operands)])

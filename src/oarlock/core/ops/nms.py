@@ -101,12 +101,12 @@ class Nms(Op):
 
     def _choose(self, boxes: Array, scores: Array) -> Array:
         """One image's survivors, as places in its flattened scores."""
-        kept = self._survivors(boxes, scores)
+        kept = self.survivors_of(boxes, scores)
         if self.order == "class_then_score":
             return kept[np.argsort(kept // (scores.shape[1] or 1), kind="stable")]
         return np.sort(kept) if self.order == "class_then_box" else kept
 
-    def _survivors(self, boxes: Array, scores: Array) -> Array:
+    def survivors_of(self, boxes: Array, scores: Array) -> Array:
         """Best first."""
         flat = scores.ravel()
         eligible = scores > scores.dtype.type(self.score_threshold)
@@ -191,11 +191,11 @@ class MatrixDecay(Op):
             places = np.flatnonzero(eligible[group])
             places = places[np.argsort(-scores[group][places], kind="stable")][: self.candidates]
             limits.TENSOR_BYTES.check(len(places) ** 2, "the overlaps of matrix NMS")
-            decay = self._decay(np.ascontiguousarray(boxes[group][places].T))
+            decay = self.decay_of(np.ascontiguousarray(boxes[group][places].T))
             decayed[group][places] = scores[group][places] * decay
         return decayed
 
-    def _decay(self, corners: Array) -> Array:
+    def decay_of(self, corners: Array) -> Array:
         # A pair that does not touch has a factor of at least 1, and so no effect.
         better, worse = np.nonzero(np.triu(_touching(corners, corners), 1))
         overlaps = _overlap(corners[:, better], corners[:, worse], self.pixel_offset)

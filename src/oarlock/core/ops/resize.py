@@ -18,7 +18,7 @@ def _scaled(size: int, scale: np.floating[Any]) -> int:
     """A whole scale needs only integers, which a plan can trace."""
     if scale == int(scale) and size * int(scale) < 2**24:
         return size * int(scale)
-    return int(scale.dtype.type(int(size)) * scale)
+    return int(scale.dtype.type(size) * scale)
 
 
 @frozen

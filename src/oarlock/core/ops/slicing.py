@@ -23,6 +23,7 @@ from oarlock.core.types import (
 from oarlock.errors import OperandError
 
 END = 2**63 - 1  # as a slice bound, past the end of any axis; -END is before its start
+_BEYOND_ANY_SIZE = 2**56
 
 
 def _counted(operand: TensorType, count: int) -> Shape:
@@ -30,6 +31,20 @@ def _counted(operand: TensorType, count: int) -> Shape:
     if values is not None and len(values) != count:
         raise OperandError(f"expected {count} integers, got {show(values)}")
     return values or (None,) * count
+
+
+def slice_span(size: Any, start: int, end: int, step: int) -> tuple[Any, Any]:
+    """The first index and the count of a Python slice, by arithmetic that a plan can trace."""
+    lowest, highest = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(bound: int) -> Any:
+        if abs(bound) >= _BEYOND_ANY_SIZE:
+            return highest if bound > 0 else lowest
+        return max(bound + size, lowest) if bound < 0 else min(bound, highest)
+
+    first, last = clamped(start), clamped(end)
+    distance = last - first if step > 0 else first - last
+    return first, (distance - 1) // abs(step) + 1 if distance > 0 else 0
 
 
 def _sliced_shape(x: TensorType, axes: tuple[int, ...], *bounds: TensorType) -> Shape:
@@ -42,7 +57,7 @@ def _sliced_shape(x: TensorType, axes: tuple[int, ...], *bounds: TensorType) -> 
         if size is None or start is None or end is None or step is None:
             dims[axis] = None
         else:
-            dims[axis] = len(range(size)[start:end:step])
+            dims[axis] = slice_span(size, start, end, step)[1]
     return tuple(dims)
 
 

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from oarlock.core.graph import Graph, Value
 from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.slicing import Concat
-from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.planners.node import Anchors
+from oarlock.core.types import Array
+from oarlock.engines.native.selection.launcher import Setup
+from oarlock.engines.native.selection.node import Anchors
 from oarlock.engines.native.stages import shape_arithmetic
+from oarlock.engines.protocol import Planning
+
+_PLANNINGS_KEPT = 1000
 
 
 class Context:
-    def __init__(self, graph: Graph, target: Target, threads: int) -> None:
-        self.target, self.threads = target, threads
-        self.anchors = Anchors(graph, target)
-        self.planned = shape_arithmetic(graph)
-        self.varying: set[Value] = set()
+    def __init__(self, graph: Graph, setup: Setup, threads: int) -> None:
+        self.target, self.threads = setup.target, threads
+        self.anchors = Anchors(graph, setup)
+        self.shape_nodes = shape_arithmetic(graph)
+        self.varying: set[Value] = set()  # what changes with each turn of a loop
         self.final = set(graph.outputs)  # results that the caller may get, so they are row-major
         # A gather reads whole rows, and a concat that has to copy can leave them in that order.
         sources = (node.inputs[0] for node in graph.walk() if isinstance(node.op, Gather))
         self.gathered = {v for v in sources if v.producer and isinstance(v.producer.op, Concat)}
-        self.constants: dict[Value, Any] = {}
+        self.constants: dict[Value, Array] = {}  # those that Python reads in a run
+        self.fresh: set[Value] = set()  # final results that each run makes anew
+        self.plannings: deque[Planning] = deque(maxlen=_PLANNINGS_KEPT)
 
     def keep_constants(self, values: Sequence[Value]) -> None:
         for value in values:
+            value.own()
             if value.constant is not None:
-                value.own()
-                # Always a view, so that a caller who is handed it makes a copy.
-                self.constants[value] = value.constant[...]
+                self.constants[value] = value.constant

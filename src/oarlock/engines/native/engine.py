@@ -2,47 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.core.graph import Graph
 from oarlock.core.types import Array
-from oarlock.engines import Options
-from oarlock.engines.native.codegen.target import current_target
+from oarlock.engines.native.base.host import current_target
+from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.context import Context
 from oarlock.engines.native.executor import Executor
-from oarlock.engines.native.prepare import prepare
-from oarlock.engines.native.profile import Profiler, StepTime
+from oarlock.engines.native.prepare import prepared
+from oarlock.engines.native.profiler import Profiler
+from oarlock.engines.native.runner import Run
 from oarlock.engines.native.runtime.arena import Arena
-from oarlock.engines.native.runtime.cores import default_threads
-from oarlock.engines.native.runtime.runner import Call
+from oarlock.engines.native.runtime.cores import default_threads, usable_processors
+from oarlock.engines.native.selection.launcher import Setup
+from oarlock.engines.protocol import Engine, Options, Planning, StepTime
 
 _PROFILE_RUNS = 9
 
 
-class NativeEngine:
+class NativeEngine(Engine):
     def __init__(self, graph: Graph, options: Options) -> None:
-        prepare(graph)
-        self.threads = options.threads or default_threads()
-        context = Context(graph, current_target(), self.threads)
+        target = current_target()
+        graph = prepared(graph, target)
+        # Threads beyond the processors could only wait for each other.
+        threads = (
+            min(options.threads, usable_processors()) if options.threads else default_threads()
+        )
+        context = Context(graph, Setup(target, WeightStore()), threads)
         self._executor = Executor(graph, context)
-        self._constants = context.constants
+        self._constants, self._plannings = context.constants, context.plannings
+        self._instructions = target.isa.vectors.name
         self._idle_arenas: list[Arena] = []
+        fresh = context.fresh.intersection(graph.outputs)
+        self.fresh_outputs = frozenset(map(graph.outputs.index, fresh))
 
     def run(self, inputs: Sequence[Array], deadline: float | None = None) -> list[Any]:
         return self._run(inputs, deadline, None)
 
     def profile(self, inputs: Sequence[Array]) -> list[StepTime]:
         """Each step's best time in several runs."""
-        best: dict[Any, StepTime] = {}
+        best: dict[Hashable, StepTime] = {}
         for _ in range(_PROFILE_RUNS):
-            profiler = Profiler()
+            profiler = Profiler(self._instructions)
             self._run(inputs, None, profiler)
             for key, step in profiler.steps.items():
                 best[key] = min(best.get(key, step), step, key=lambda timed: timed.seconds)
         return list(best.values())
+
+    def plannings(self) -> list[Planning]:
+        return list(self._plannings.copy())
 
     def _run(
         self, inputs: Sequence[Array], deadline: float | None, profiler: Profiler | None
@@ -53,8 +65,8 @@ class NativeEngine:
             arena = Arena()
         try:
             with np.errstate(all="ignore"):
-                call = Call(arena, deadline, profiler)
-                return self._executor.run(dict(self._constants), call, inputs)
+                run = Run(arena, deadline, profiler)
+                return self._executor.execute(self._constants.copy(), run, inputs)
         finally:
             arena.end_run()
             self._idle_arenas.append(arena)

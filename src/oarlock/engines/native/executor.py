@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,15 +12,16 @@ from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
 from oarlock.core.ops.control import If, Loop
 from oarlock.engines.native.context import Context
-from oarlock.engines.native.runtime.runner import Call, SegmentRunner
+from oarlock.engines.native.runner import Run, SegmentRunner
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.native.stages import split
 
-Held = dict[Value, Any]
+Environment = dict[Value, Any]  # the arrays and lists that a run holds
+Performer = Callable[[list[Any], Environment, Run], Sequence[Any]]
 
 
 class _Action(NamedTuple):
-    run: Callable[[list[Any], Held, Call], Sequence[Any]]
+    perform: Performer
     inputs: list[Value]
     outputs: list[Value]
     expiring: list[Value]
@@ -33,55 +34,71 @@ class Executor:
         context.keep_constants(graph.outputs)
         own = {value for node in graph.nodes for value in node.outputs}
         needed = set(graph.outputs)
-        for nodes, is_native in reversed(split(graph, context.planned, context.varying)):
-            for group in [nodes] if is_native else [[node] for node in reversed(nodes)]:
-                if is_native:
-                    run, inputs, outputs = _native(group, needed, context)
-                    reads = inputs
-                else:
-                    (node,) = group
-                    reads, inputs, outputs = node.reads(), node.inputs, node.outputs
-                    run = _in_python(node, context)
-                expiring = [v for v in {*reads, *outputs} if v in own and v not in needed]
-                self._actions.append(_Action(run, inputs, outputs, expiring))
-                needed.update(reads)
+
+        def prepend(
+            perform: Performer, inputs: list[Value], outputs: list[Value], reads: list[Value]
+        ) -> None:
+            expiring = [v for v in {*reads, *outputs} if v in own and v not in needed]
+            self._actions.append(_Action(perform, inputs, outputs, expiring))
+            needed.update(reads)
+
+        for stage in reversed(split(graph, context.shape_nodes, context.varying)):
+            if stage.is_native:
+                outputs = [v for node in stage.nodes for v in node.outputs if v in needed]
+                runner = SegmentRunner(Segment(stage.nodes, outputs, context), context)
+                context.fresh.update(context.final.intersection(outputs))
+                prepend(runner.perform, runner.inputs, outputs, runner.inputs)
+                continue
+            for node in reversed(stage.nodes):
+                reads = node.reads()
+                prepend(_in_python(node, context), node.inputs, node.outputs, reads)
         self._actions.reverse()
 
-    def run(self, held: Held, call: Call, inputs: Sequence[Any]) -> list[Any]:
-        check_deadline(call.deadline)
-        held.update(zip(self._inputs, inputs))
-        for run, reads, writes, expiring in self._actions:
-            held.update(zip(writes, run([held[value] for value in reads], held, call)))
+    def execute(self, environment: Environment, run: Run, inputs: Sequence[Any]) -> list[Any]:
+        check_deadline(run.deadline)
+        environment.update(zip(self._inputs, inputs))
+        for perform, reads, writes, expiring in self._actions:
+            operands = [environment[value] for value in reads]
+            environment.update(zip(writes, perform(operands, environment, run)))
             for value in expiring:
-                del held[value]
-        return [held[value] for value in self._outputs]
+                del environment[value]
+        return [environment[value] for value in self._outputs]
 
 
-def _native(nodes: list[Node], needed: set[Value], context: Context) -> tuple[Any, ...]:
-    outputs = [value for node in nodes for value in node.outputs if value in needed]
-    segment = Segment(nodes, outputs, context)
-    runner = SegmentRunner(segment, context.target)
-    return lambda operands, held, call: runner.run(operands, call), segment.inputs, outputs
-
-
-def _in_python(node: Node, context: Context) -> Callable[[list[Any], Held, Call], Sequence[Any]]:
+def _in_python(node: Node, context: Context) -> Performer:
     context.keep_constants(node.inputs)
     op = node.op
     if isinstance(op, Loop):
         context.varying.update(node.regions[0].inputs)
-    for region in node.regions if isinstance(op, If) else ():
-        context.final.update(a for a, b in zip(region.outputs, node.outputs) if b in context.final)
+    branches = node.regions if isinstance(op, If) else ()
+    for branch in branches:
+        context.final.update(a for a, b in zip(branch.outputs, node.outputs) if b in context.final)
     regions = [Executor(region, context) for region in node.regions]
+    if branches:
+        context.fresh.update(_fresh_from_branches(node, context))
 
-    def run(operands: list[Any], held: Held, call: Call) -> Sequence[Any]:
+    def perform(operands: list[Any], environment: Environment, run: Run) -> Sequence[Any]:
         if isinstance(op, RegionOp):
-            return op.run([partial(region.run, held, call) for region in regions], operands)
-        check_deadline(call.deadline)
-        if call.observer is None:
+            return op.run([partial(inner.execute, environment, run) for inner in regions], operands)
+        check_deadline(run.deadline)
+        if run.profiler is None:
             return evaluate(node, operands)
         start = time.perf_counter()
         results = evaluate(node, operands)
-        call.observer.saw_node(node, operands, results, time.perf_counter() - start)
+        run.profiler.saw_node(node, results, time.perf_counter() - start)
         return results
 
-    return run
+    return perform
+
+
+def _fresh_from_branches(node: Node, context: Context) -> Iterator[Value]:
+    """The results that each branch makes itself, and gives only once."""
+    made = [{v for inner in branch.nodes for v in inner.outputs} for branch in node.regions]
+    for index, result in enumerate(node.outputs):
+        if all(
+            (value := branch.outputs[index]) in context.fresh
+            and value in own
+            and branch.outputs.count(value) == 1
+            for branch, own in zip(node.regions, made)
+        ):
+            yield result

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.slicing import SetSlice
-from oarlock.engines.native.kernels.nms import NativeMatrixDecay, NativeNms
-from oarlock.engines.native.planners.movement import SetRange
-from oarlock.engines.native.planners.node import is_elementwise, planner_of
+from oarlock.engines.native.base.target import InstructionSet, Target
+from oarlock.engines.native.selection.movement import SetRange
+from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
+from oarlock.engines.native.selection.node import is_elementwise, launcher_of
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.fusion import fuse
@@ -17,28 +20,31 @@ from oarlock.passes.rewrite import Rewriter, rewrite
 from oarlock.passes.upsampling import convolve_before_upsampling
 
 
-def prepare(graph: Graph) -> None:
+def prepared(graph: Graph, target: Target) -> Graph:
+    """A copy of the graph, in the form that segments are made from."""
+    graph = graph.copy()
     simplify(graph, keep_quantised=False)
     convolve_before_upsampling(graph)
     hoist_invariants(graph)
-    rewrite(graph, _native_form)
-    planned = shape_arithmetic(graph)
+    rewrite(graph, partial(_native_form, target.isa))
+    shape_nodes = shape_arithmetic(graph)
 
     def is_anchor(node: Node) -> bool:
-        planner = planner_of(node)
-        if planner is None or not planner.fuses or node in planned:
+        launcher = launcher_of(node)
+        if launcher is None or not launcher.fuses or node in shape_nodes:
             return False
-        known = node.inputs[planner.known]
-        return all(value.constant is not None or value.producer in planned for value in known)
+        known = node.inputs[launcher.known]
+        return all(value.constant is not None or value.producer in shape_nodes for value in known)
 
-    fuse(graph, lambda node: node not in planned and is_elementwise(node), is_anchor)
+    fuse(graph, lambda node: node not in shape_nodes and is_elementwise(node), is_anchor)
+    return graph
 
 
-def _native_form(node: Node, g: Rewriter) -> Value | None:
+def _native_form(isa: InstructionSet, node: Node, g: Rewriter) -> Value | None:
     if type(node.op) is Nms:
-        node.op = NativeNms(**vars(node.op))
+        node.op = NativeNms(**vars(node.op), isa=isa)
     elif type(node.op) is MatrixDecay:
-        node.op = NativeMatrixDecay(**vars(node.op))
+        node.op = NativeMatrixDecay(**vars(node.op), isa=isa)
     elif type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
         node.op = SetRange(node.op.axes)
     if not isinstance(node.op, Conv | ConvTranspose) or len(node.inputs) < 3:

@@ -6,34 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
-from oarlock.core.ops.slicing import Concat
-from oarlock.core.types import Array, DType, TensorType
-from oarlock.engines.native.codegen.code import ARENA, FIRST_EXTERNAL
+from oarlock.core.types import Array, TensorType
+from oarlock.engines.native.base.sizes import Size, Trace
+from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
+from oarlock.engines.native.base.views import Buffer, View, inverse
 from oarlock.engines.native.context import Context
 from oarlock.engines.native.kernels.elementwise import repacked
-from oarlock.engines.native.plan.held import Held, held_array, held_view, pinned, work_out
-from oarlock.engines.native.plan.launches import Launches
-from oarlock.engines.native.plan.plan import Fresh, Template
-from oarlock.engines.native.plan.views import Buffer, Sizes, View, inverse
-from oarlock.engines.native.planners.node import NodePlanner
+from oarlock.engines.native.known import Known, as_numbers, known_array, known_view, work_out
+from oarlock.engines.native.layout import Layout
+from oarlock.engines.native.schedule.launches import Launches
+from oarlock.engines.native.schedule.plan import NodeSummary, Output, Template
+from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.engines.native.stages import known_operands
 from oarlock.errors import NAMED_ERRORS, error_at
-
-
-class _Place(NamedTuple):
-    """Where a value lies in a concat, when that is the same for every run."""
-
-    whole: Value
-    axis: int
-    start: int
-    total: int
 
 
 class Segment:
@@ -41,131 +31,113 @@ class Segment:
 
     def __init__(self, nodes: list[Node], outputs: list[Value], context: Context) -> None:
         self.nodes, self.outputs = nodes, outputs
-        self._final, self._gathered, planned = context.final, context.gathered, context.planned
+        self._final = context.final.intersection(outputs)
         self._target, self._threads = context.target, context.threads
-        self._planners: list[NodePlanner | None] = []
-        self._constants: dict[Value, Held] = {}
+        self._launchers: dict[Node, NodeLauncher] = {}  # Shape arithmetic has none.
+        self._constants: dict[Value, Known] = {}
         self.known: set[Value] = set()
-        self._for_planners: dict[Node, set[Value]] = {}  # operands that no kernel reads
+        self._may_be_traced: set[tuple[Node, Value]] = set()  # operands that no kernel reads
         for node in nodes:
-            if node not in planned:
+            if node not in context.shape_nodes:
                 read = Counter(known_operands(node))
                 self.known.update(read)
-                self._for_planners[node] = {v for v, n in read.items() if node.inputs.count(v) == n}
+                launcher = self._launchers[node] = NodeLauncher(node, context.anchors)
+                if launcher.anchor and launcher.anchor.takes_traced:
+                    unread = (value for value, n in read.items() if node.inputs.count(value) == n)
+                    self._may_be_traced.update((node, value) for value in unread)
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
-            self._planners.append(None if node in planned else NodePlanner(node, context.anchors))
-            self._keep_constants(node, self._planners[-1])
-        self._makers = own = {v: index for index, node in enumerate(nodes) for v in node.outputs}
+            self._keep_constants(node)
+        self._makers = {value: index for index, node in enumerate(nodes) for value in node.outputs}
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
-        self.inputs = [value for value in used if value not in own and value not in self._constants]
+        self.inputs = [v for v in used if v not in self._makers and v not in self._constants]
         self.known.intersection_update(self.inputs)
-        self._places = _concat_places([node for node in nodes if node not in planned])
+        self._layout = Layout(list(self._launchers), context.gathered)
 
-    def _keep_constants(self, node: Node, planner: NodePlanner | None) -> None:
-        for index, value in enumerate(node.inputs):
+    def _keep_constants(self, node: Node) -> None:
+        launcher = self._launchers.get(node)
+        for place, value in enumerate(node.inputs):
             if value.constant is None:
                 continue
-            if planner and index not in planner.needed:  # It has been packed: let it go.
-                value = node.inputs[index] = Value(TensorType(value.dtype, value.shape))
-                self._constants[value] = Held(value.type, None)
+            if launcher and place not in (*launcher.anchor_places, *launcher.formula_places):
+                # The launcher has its own copy, so this one can go.
+                value = node.inputs[place] = Value(TensorType(value.dtype, value.shape))
+                self._constants[value] = Known(value.type, None)
             elif value not in self._constants:
-                self._constants[value] = held_array(np.require(value.constant, requirements="O"))
+                self._constants[value] = known_array(np.require(value.constant, requirements="O"))
 
-    @collector_paused()
-    def template(self, arrays: Sequence[Array], sizes: Sequence[int], describe: bool) -> Template:
+    def template(
+        self,
+        arrays: Sequence[Array],
+        sizes: Sequence[Size],
+        trace: Trace | None = None,
+        describe: bool = False,
+    ) -> Template:
         """`sizes`, perhaps traced, are the shape and strides of each array that is not known."""
-        p = Launches(self._target, self._threads)
-        held, given = dict(self._constants), iter(sizes)
-        for slot, (value, array) in enumerate(zip(self.inputs, arrays), FIRST_EXTERNAL):
-            if value in self.known:
-                held[value] = held_array(array.copy())
-            else:
-                shape, strides = (tuple(islice(given, array.ndim)) for _ in range(2))
-                strides = tuple(stride // array.itemsize for stride in strides)
-                held[value] = held_view(View(Buffer(0, slot), array.dtype, shape, strides))
-        wholes: dict[Value, View] = {}
-        facts = {}
-        for p.node, (node, planner) in enumerate(zip(self.nodes, self._planners)):
-            operands = [held[value] for value in node.inputs]
-            if planner is None:
-                held.update(zip(node.outputs, work_out(node, operands)))
+        launches = Launches(self._target, self._threads)
+        known = self._constants | self._inputs_as_known(arrays, sizes)
+        allocate = self._layout.allocator(launches)
+        summaries = {}
+        for index, node in enumerate(self.nodes):
+            launches.node = index
+            if trace:
+                trace.subject = node.describe()
+            operands = [known[value] for value in node.inputs]
+            if node not in self._launchers:
+                known.update(zip(node.outputs, work_out(node, operands)))
                 continue
-            for index, value in enumerate(node.inputs):
-                if value not in self._for_planners[node]:
-                    operands[index] = pinned(operands[index])
+            for place, value in enumerate(node.inputs):
+                if (node, value) not in self._may_be_traced:
+                    operands[place] = as_numbers(operands[place])
             types, views = zip(*operands)
-            allocator = partial(self._allocate, p, wholes, node.output)
             try:
-                results = planner.plan(p, allocator, types, views)
+                results = self._launchers[node].launch(
+                    launches, partial(allocate, node.output), types, views
+                )
             except NAMED_ERRORS as error:
                 raise error_at(node.describe(), error) from error
-            held.update(zip(node.outputs, map(held_view, results)))
+            for value, view in zip(node.outputs, results):
+                known[value] = known_view(view, value.dtype)
             if describe:
-                facts[p.node] = results[0].shape, node.op.flops(types, held[node.output].type)
-        return Template(p, self._deliver(p, held), facts)
+                flops = node.op.flops(types, known[node.output].type)
+                summaries[index] = NodeSummary(results[0].shape, flops)
+        if trace:
+            trace.subject = "the scheduling of tasks and memory"
+        return Template(launches, self._deliver(launches, known), summaries)
 
-    def _allocate(
-        self,
-        p: Launches,
-        wholes: dict[Value, View],
-        value: Value,
-        shape: Sizes,
-        order: Sequence[int],
-        dtype: DType,
-    ) -> View:
-        """Room for a value: its slice of a concat if it has one and the layouts agree."""
+    def _inputs_as_known(
+        self, arrays: Sequence[Array], sizes: Sequence[Size]
+    ) -> dict[Value, Known]:
+        known, given = {}, iter(sizes)
+        for slot, (value, array) in enumerate(zip(self.inputs, arrays), FIRST_EXTERNAL):
+            if value in self.known:
+                known[value] = known_array(array.copy())
+                continue
+            shape = tuple(islice(given, array.ndim))
+            strides = tuple(stride // array.itemsize for stride in islice(given, array.ndim))
+            view = View(Buffer(0, slot), array.dtype, shape, strides)
+            known[value] = known_view(view, array.dtype)
+        return known
 
-        def suits(view: View) -> bool:
-            return view.shape == shape and (not shape or view.strides[order[-1]] == 1)
-
-        if value in wholes and wholes[value].shape == shape:
-            return wholes[value]
-        if place := self._places.get(value):
-            if place.whole not in wholes:
-                full = (*shape[: place.axis], place.total, *shape[place.axis + 1 :])
-                wholes[place.whole] = self._allocate(p, wholes, place.whole, full, order, dtype)
-            part = wholes[place.whole].narrowed(place.axis, place.start, shape[place.axis])
-            if suits(part):
-                return part
-        return p.allocate(shape, () if value in self._gathered else order, dtype)
-
-    def _deliver(self, p: Launches, held: dict[Value, Held]) -> list[Fresh | Array]:
+    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Output | Array]:
         """Have each output written to an array of its own, outside the arena."""
-        results: list[Fresh | Array] = []
+        results: list[Output | Array] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
-            known, view = pinned(held[value])
+            tensor, view = as_numbers(known[value])
             assert view is not None
-            if known.constant is not None:
-                results.append(np.broadcast_to(known.constant, view.shape))  # a read-only view
+            if tensor.constant is not None:
+                results.append(tensor.constant)
                 continue
-            p.node = self._makers[value]
-            rows = list(range(len(view.shape)))
-            order = rows if value in self._final or view.is_packed(rows) else view.layout()
+            launches.node = self._makers[value]
+            rows = list(range(view.rank))
+            order = rows if value in self._final or view.is_packed() else view.layout()
             fills = view.offset == 0 and view.size * view.dtype.itemsize == view.buffer.nbytes
-            if not (view.buffer.slot == ARENA and fills and view.is_packed(order)):
-                view = repacked(p, view, order)
+            is_own = view.buffer.slot == ARENA and view.dtype == value.dtype
+            if not (is_own and fills and view.is_packed(order)):
+                view = repacked(launches, view, order, value.dtype)
             view.buffer.slot = slot
             slot += 1
             axes = None if order == rows else inverse(order)
-            results.append(
-                Fresh(view.transposed(order).shape, view.dtype, axes, value in self._final)
-            )
+            results.append(Output(view.transposed(order).shape, view.dtype, axes))
         return results
-
-
-def _concat_places(nodes: Sequence[Node]) -> dict[Value, _Place]:
-    places: dict[Value, _Place] = {}
-    depths: dict[Value, int] = {}
-    for node in reversed(nodes):
-        if not isinstance(node.op, Concat):
-            continue
-        axis = node.op.axis % node.output.rank
-        total, start = node.output.shape[axis], 0
-        depth = depths.get(node.output, 0) + 1
-        for part in node.inputs if total is not None and depth < 8 else ():
-            if part not in places:
-                places[part], depths[part] = _Place(node.output, axis, start, total or 0), depth
-            start += part.shape[axis] or 0
-    return places

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.fused import Fused
 from oarlock.core.ops.shape import ShapeOf
-from oarlock.engines.native.planners.base import find_planner
+from oarlock.engines.native.selection.launcher import find_launcher
 
 
 class Stage(NamedTuple):
@@ -38,15 +38,15 @@ def known_operands(node: Node) -> list[Value] | None:
     """The operands whose contents a plan for this node depends on; None if it has no kernels."""
     op, inputs = node.op, node.inputs
     if isinstance(op, Fused):
-        op, places = op.steps[0]
+        op, places = op.parts[0]
         inputs = [node.inputs[place] for place in places]
-    planner = find_planner(op, [value.type for value in inputs])
-    if planner:
-        return inputs[planner.known]
+    launcher = find_launcher(op, [value.type for value in inputs])
+    if launcher:
+        return inputs[launcher.known]
     return [] if isinstance(node.op, Fused) else None
 
 
-def split(graph: Graph, planned: set[Node], varying: set[Value]) -> list[Stage]:
+def split(graph: Graph, shape_nodes: set[Node], varying: set[Value]) -> list[Stage]:
     """Each node goes into the earliest stage that can take it, which makes the fewest segments.
 
     `varying` holds the values that change with each turn of a loop, and grows to hold this
@@ -57,14 +57,14 @@ def split(graph: Graph, planned: set[Node], varying: set[Value]) -> list[Stage]:
     for node in graph.nodes:
         reads = node.reads()
         level = max((levels.get(value, 0) for value in reads), default=0)
-        known = [] if node in planned else known_operands(node)
+        known = [] if node in shape_nodes else known_operands(node)
         if known is None or not varying.isdisjoint(known):
             level |= 1
         else:
-            computed = (v for v in known if v in levels and v.producer not in planned)
+            computed = (v for v in known if v in levels and v.producer not in shape_nodes)
             level = max([level, *(levels[value] + 1 for value in computed)])
             level += level % 2
-        if node not in planned and not varying.isdisjoint(reads):
+        if node not in shape_nodes and not varying.isdisjoint(reads):
             varying.update(node.outputs)
         levels.update(dict.fromkeys(node.outputs, level))
         stages[level].append(node)

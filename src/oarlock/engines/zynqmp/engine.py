@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from oarlock.core.graph import Graph, Node
 from oarlock.core.interpreter import Interpreter, evaluate, infer
 from oarlock.core.types import FLOAT32, Array, TensorType
-from oarlock.engines import Options
+from oarlock.engines.protocol import Engine, Options, StepTime, time_nodes
 from oarlock.engines.zynqmp.placement import DeviceOp, place_on_device
 from oarlock.engines.zynqmp.tensor import DeviceTensor, on_device, on_host
 from oarlock.errors import OperandError
@@ -22,8 +23,8 @@ class BoardWarning(UserWarning):
     """A real board would give a wrong answer where the emulator gives the right one."""
 
 
-class Step(NamedTuple):
-    """One node's run. A device step stands for all the nodes that were fused into it."""
+class NodeRun(NamedTuple):
+    """One node's run. On the device it stands for all the nodes that were fused into it."""
 
     nodes: Sequence[Node]
     results: Sequence[Any]
@@ -32,8 +33,10 @@ class Step(NamedTuple):
     hazards: list[str]
 
 
-class ZynqEngine:
+class ZynqEngine(Engine):
     def __init__(self, graph: Graph) -> None:
+        graph = graph.copy()
+        self.copied_nodes = list(graph.nodes)  # what `trace` names, in the given graph's order
         fold_constants(graph, keep_quantised=False)
         graph.own_constants()
         place_on_device(graph)
@@ -43,18 +46,24 @@ class ZynqEngine:
     def run(self, inputs: Sequence[Array], deadline: float | None = None) -> list[Any]:
         return self.trace(inputs, self._warn, deadline)
 
+    def profile(self, inputs: Sequence[Array]) -> list[StepTime]:
+        return time_nodes(partial(self._interpreter.run, inputs))
+
     def trace(
-        self, inputs: Sequence[Array], watch: Callable[[Step], None], deadline: float | None = None
+        self,
+        inputs: Sequence[Array],
+        watch: Callable[[NodeRun], None],
+        deadline: float | None = None,
     ) -> list[Any]:
-        """Like `run`, but `watch` is shown each step and nothing is warned of."""
-        results = self._interpreter.run(inputs, lambda *seen: watch(_step(*seen)), deadline)
+        """Like `run`, but `watch` is shown each node's run, and nothing is warned of."""
+        results = self._interpreter.run(inputs, lambda *seen: watch(_node_run(*seen)), deadline)
         return [on_host(result) for result in results]
 
-    def _warn(self, step: Step) -> None:
-        for message in step.hazards + ["its values overflow float16"] * step.overflow:
+    def _warn(self, ran: NodeRun) -> None:
+        for message in ran.hazards + ["its values overflow float16"] * ran.overflow:
             if message not in self._warned:
                 self._warned.add(message)
-                warnings.warn(f"{step.nodes[0].describe()}: {message}", BoardWarning, stacklevel=1)
+                warnings.warn(f"{ran.nodes[0].describe()}: {message}", BoardWarning, stacklevel=1)
 
 
 def create(graph: Graph, options: Options) -> ZynqEngine:
@@ -80,16 +89,16 @@ def _evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
     return [held[node.output]]
 
 
-def _step(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> Step:
+def _node_run(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> NodeRun:
     if not isinstance(node.op, DeviceOp):
-        return Step([node], results, "cpu", False, [])
+        return NodeRun([node], results, "cpu", False, [])
     chain, element = node.op.chain, node.op.element
     hazards = list(element.hazards(*operands)) if 0 not in operands[0].shape else []
     if not isinstance(results[0], DeviceTensor):
-        return Step(chain, results, "cpu", False, hazards)
+        return NodeRun(chain, results, "cpu", False, hazards)
     stored = [*map(on_device, operands), results[0]]
     overflow = all(map(_is_finite, operands)) and not all(map(_is_finite, stored))
-    return Step(chain, results, f"fpga {element.name}", overflow, hazards)
+    return NodeRun(chain, results, f"fpga {element.name}", overflow, hazards)
 
 
 def _is_finite(tensor: Array | DeviceTensor) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.core.frozen import frozen
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
@@ -22,7 +22,7 @@ from oarlock.engines.zynqmp.numerics import filters_per_block
 _ACTIVATIONS = (Elementwise("relu"), Elementwise("clip", (0, 6)), Elementwise("sigmoid"))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class DeviceOp(Op):
     """A processing element in place of a chain of nodes, which the CPU can fall back on."""
 

@@ -31,14 +31,14 @@ from oarlock.lower.regions.forms import (
 from oarlock.lower.scope import Scope, State, Tensor
 
 # One iteration, in the scope given: whether another follows, and the variables that it assigned.
-Step = Callable[[Scope], tuple[Value, State]]
+Turn = Callable[[Scope], tuple[Value, State]]
 
 
 def repeat(
-    g: Builder, scope: Scope, body: Block, condition: Value, arguments: State, step: Step
+    g: Builder, scope: Scope, body: Block, condition: Value, arguments: State, turn: Turn
 ) -> State:
     """The variables after the loop: its own `arguments`, and those of `scope` that it assigns."""
-    return _Loop(g, scope, id(body), as_condition(g, condition), arguments, step).lower()
+    return _Loop(g, scope, id(body), as_condition(g, condition), arguments, turn).lower()
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Loop:
     key: int
     condition: Value
     arguments: State
-    step: Step
+    turn: Turn
     peels_left: int = 2
 
     def initial(self, name: str) -> Tensor | None:
@@ -66,7 +66,7 @@ class _Loop:
         while True:
             entry = self.enter(forms)
             with self.g.region() as body:
-                proceed, assigned = self.step(entry)
+                proceed, assigned = self.turn(entry)
                 proceed = as_condition(self.g, proceed)
             live = [name for name in assigned if name in entry.reads or name in forms]
             wider: State = {}
@@ -103,7 +103,7 @@ class _Loop:
         """Run one iteration ahead of the loop, since it changes a variable's rank or dtype."""
 
         def run() -> State:
-            proceed, assigned = self.step(self.enter({}))
+            proceed, assigned = self.turn(self.enter({}))
             return replace(
                 self,
                 condition=as_condition(self.g, proceed),

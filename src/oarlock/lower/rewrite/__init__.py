@@ -10,9 +10,9 @@ from oarlock.formats.program import Block, Operation, Program
 from oarlock.lower.rewrite import fusions, habits, integers
 from oarlock.lower.rewrite.chain import Chain
 
-Step = Callable[[Chain], None]
-# Each step adds its ops in the order in which Lite's kernels apply them.
-_LITE_STEPS: tuple[Step, ...] = (
+Rewrite = Callable[[Chain], None]
+# Each rewrite adds its ops in the order in which Lite's kernels apply them.
+_LITE_REWRITES: tuple[Rewrite, ...] = (
     integers.widen_operands,
     fusions.unfuse,
     habits.keep_habits,
@@ -27,7 +27,7 @@ def plain_program(program: Program) -> Program:
     if program.dialect == "pir":
         return program
     if program.dialect == "lite":
-        block = _rewrite(program.block, program, _LITE_STEPS)
+        block = _rewrite(program.block, program, _LITE_REWRITES)
         block.operations[:0] = integers.unpack_weights(program) + habits.pin_columns(program)
         return replace(program, block=block, version=habits.paddle_release(program))
     if not any(map(integers.is_packed, program.block.walk())):
@@ -38,10 +38,10 @@ def plain_program(program: Program) -> Program:
     return replace(program, block=block)
 
 
-def _rewrite(block: Block, program: Program, steps: tuple[Step, ...]) -> Block:
+def _rewrite(block: Block, program: Program, rewrites: tuple[Rewrite, ...]) -> Block:
     rewritten = replace(block, variables=dict(block.variables), operations=[])
     for operation in block.operations:
-        blocks = tuple(_rewrite(inner, program, steps) for inner in operation.blocks)
+        blocks = tuple(_rewrite(inner, program, rewrites) for inner in operation.blocks)
         copy = Operation(
             operation.type,
             dict(operation.inputs),
@@ -51,8 +51,8 @@ def _rewrite(block: Block, program: Program, steps: tuple[Step, ...]) -> Block:
         )
         chain = Chain(copy, rewritten, program)
         try:
-            for step in steps:
-                step(chain)
+            for rewrite in rewrites:
+                rewrite(chain)
         except NAMED_ERRORS as error:
             written = next((name for names in operation.outputs.values() for name in names), "")
             raise error_at(f"{operation.type} ({written})", error) from error

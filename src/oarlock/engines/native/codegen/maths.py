@@ -10,7 +10,10 @@ import numpy as np
 from oarlock.core.op import Op
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType
-from oarlock.engines.native.codegen.terms import Term, element_type
+from oarlock.engines.native.base.dtypes import INT8, UINT8
+from oarlock.engines.native.base.target import Capability
+from oarlock.engines.native.codegen.elements import BIT, F32, I32, Element, element_of
+from oarlock.engines.native.codegen.terms import Term, call
 
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # the first is exact in few bits
 _ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which then sits in the low bits
@@ -35,28 +38,26 @@ def exp(x: Term, is_decay: bool = False) -> Term:
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
     mantissa = _polynomial(r, (*_EXP, 1, 1))
     if is_decay:
-        return mantissa * ((shifted.convert("bitcast", "i32") + 127) << 23).convert(
-            "bitcast", "float"
-        )
-    if x.code.target.has_masks:
+        return mantissa * ((shifted.bits_as(I32) + 127) << 23).bits_as(F32)
+    if x.listing.isa.has(Capability.MASKS):
         name = "llvm.x86.avx512.mask.scalef.ps.512"
-        return x.code.call(name, "float", x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
+        return call(x.listing, name, F32, x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
     # In two halves, so that results at both ends of the float range come out right.
-    power = shifted.convert("bitcast", "i32") - int(np.float32(_ROUNDER).view(np.int32))
+    power = shifted.bits_as(I32) - int(np.float32(_ROUNDER).view(np.int32))
     half = power >> 1
     for part in (half, power - half):
-        mantissa *= ((part + 127) << 23).convert("bitcast", "float")
+        mantissa *= ((part + 127) << 23).bits_as(F32)
     return mantissa
 
 
 def log(x: Term) -> Term:
     tiny = x < 2.0**-126
-    bits = tiny.select(x * 2.0**24, x).convert("bitcast", "i32")
+    bits = tiny.select(x * 2.0**24, x).bits_as(I32)
     power = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
-    mantissa = (bits - (power << 23)).convert("bitcast", "float")
+    mantissa = (bits - (power << 23)).bits_as(F32)
     s = (mantissa - 1) / (mantissa + 1)
     series = s * _polynomial(s * s, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2))
-    n = tiny.select(power - 24, power).convert("sitofp", "float")
+    n = tiny.select(power - 24, power).to(F32)
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
     return ((x > 0) & (x < math.inf)).select(result, special)
@@ -106,7 +107,7 @@ def _gelu_tanh(x: Term) -> Term:
 
 
 def _nan_wins(x: Term, y: Term, result: Term) -> Term:
-    return y.differs(y).select(y, result) if x.element == "float" else result
+    return y.differs(y).select(y, result) if x.element == F32 else result
 
 
 def maximum(x: Term, y: Term) -> Term:
@@ -159,7 +160,7 @@ _ON_NUMBERS: dict[str, Emitter] = {
     "max": maximum,
     "min": minimum,
     "neg": Term.__neg__,
-    "abs": lambda x: x.intrinsic("fabs") if x.element == "float" else x.at_least(-x),
+    "abs": lambda x: x.intrinsic("fabs") if x.element == F32 else x.at_least(-x),
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
     "relu": lambda x: x.at_least(0),
     "less": Term.__lt__,
@@ -173,13 +174,15 @@ _ON_ALL: dict[str, Emitter] = {
     "and": Term.__and__,
     "or": Term.__or__,
     "xor": Term.__xor__,
-    "not": lambda x: x ^ -1,
+    "not": Term.__invert__,
 }
 FLOAT_FUNCTIONS = _ON_ALL | _ON_NUMBERS | _ON_FLOATS
 _BY_DTYPE = {
     FLOAT32: FLOAT_FUNCTIONS,
     INT32: _ON_ALL | _ON_NUMBERS,
     INT64: _ON_ALL | _ON_NUMBERS,
+    INT8: _ON_ALL,
+    UINT8: _ON_ALL,
     BOOL: _ON_ALL,
 }
 
@@ -195,24 +198,17 @@ def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
     return False
 
 
+def computed_as(dtype: DType) -> Element:
+    """A bool is a bit here, and a byte in memory."""
+    return BIT if dtype == BOOL else element_of(dtype)
+
+
 def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
-    """A bool is an i1 here, and a byte in memory. Unless `exact`, a product may join a sum."""
+    """Unless `exact`, a product may join a sum, and round once with it."""
     if exact and op == Elementwise("mul"):
         return operands[0].rounded_product(operands[1])
     if isinstance(op, Elementwise):
         return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
     if isinstance(op, Cast):
-        return _cast(operands[0], "i1" if op.dtype == BOOL else element_type(op.dtype))
+        return operands[0].to(computed_as(op.dtype))
     return operands[0].select(*operands[1:])
-
-
-def _cast(x: Term, element: str) -> Term:
-    if element == x.element:
-        return x
-    if element == "i1":
-        return x.differs(0)
-    if x.element == "float":
-        return x.truncated(element)
-    if x.element == "i1":
-        return x.convert("uitofp" if element == "float" else "zext", element)
-    return x.convert({"float": "sitofp", "i64": "sext", "i32": "trunc"}[element], element)

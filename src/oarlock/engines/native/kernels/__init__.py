@@ -1,1 +1,1 @@
-"""The kernels. Each file holds a generator and the function that launches it."""
+"""The kernels. A file holds a record of arguments, a generator, and a function that launches it."""

@@ -2,39 +2,52 @@
 
 from __future__ import annotations
 
-import math
+from oarlock.core.types import INT64
+from oarlock.engines.native.base.sizes import product
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.codegen.terms import Term
+from oarlock.engines.native.schedule.launches import Launches, Work
 
-from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.terms import Term, element_type
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
-from oarlock.engines.native.plan.views import View
+
+class _Assign(Record):
+    out = fields.tensor(rank=3)  # [outer, row, inner]
+    update = fields.tensor(like="out", rank=3)  # With one row, it fills the slice.
+    start = fields.pointer(INT64)
+    end = fields.pointer(INT64)
+    fault = fields.integer()
 
 
-def assign(p: Launches, out: View, update: View, axis: int, start: View, end: View) -> None:
-    """Both are packed, and differ only on `axis`. There, an update of size 1 fills the slice."""
-    size, given, inner = out.shape[axis], update.shape[axis], math.prod(out.shape[axis + 1 :])
-    fault = p.fault("cannot write {} rows into a slice of {}")
-    arguments: Arguments = [out, update, start, end, size, given, inner, fault]
-    work = Work(math.prod(out.shape[:axis]), 8 + given * inner // p.target.lanes)
-    p.add("assign", _assign(p.target, element_type(out.dtype)), arguments, work, out)
+def assign(launches: Launches, out: View, update: View, axis: int, start: View, end: View) -> None:
+    """Both are packed, and differ only on `axis`."""
+    outer, inner = product(out.shape[:axis]), product(out.shape[axis + 1 :])
+
+    def as_rows(view: View) -> View:
+        rows = view.shape[axis]
+        return view.restrided((outer, rows, inner), (rows * inner, inner, 1))
+
+    fault = launches.fault("cannot write {} rows into a slice of {}")
+    call = _assign(out=as_rows(out), update=as_rows(update), start=start, end=end, fault=fault)
+    work = Work(outer, cycles=8 + update.shape[axis] * inner // launches.target.lanes)
+    launches.add("assign", call, work, out)
 
 
 def _clamped(bound: Term, size: Term) -> Term:
     return (bound < 0).select(bound + size, bound).at_least(0).at_most(size)
 
 
-@Kernel
-def _assign(k: Code, element: str) -> None:
-    out, update, *bounds = map(k.pointer, (element, element, "i64", "i64"))
-    size, given, inner, fault = k.sizes(4)
-    start, end = (_clamped(bound.get(), size) for bound in bounds)
+@kernel(_Assign)
+def _assign(code: KernelCode, args: _Assign) -> None:
+    _, size, inner = args.out.shape
+    given = args.update.shape[1]
+    start, end = _clamped(args.start.get(), size), _clamped(args.end.get(), size)
     count = (end - start).at_least(0)
     fits = given.equals(1) | given.equals(count)
-    k.report(fits ^ 1, fault, given, count)
-    for outer in k.range(*k.share):
-        for row in k.range(0, fits.select(count, 0)):
-            source = update + (outer * given + row.at_most(given - 1)) * inner
-            target = out + (outer * size + start + row) * inner
-            for lane, mask in k.vectors(inner):
-                (target + lane).store((source + lane).load(mask), mask)
+    code.report(~fits, args.fault, given, count)
+    for outer in code.units():
+        for row in code.range(0, fits.select(count, 0)):
+            source = args.update.at(outer, row.at_most(given - 1))
+            code.copy(source, args.out.at(outer, start + row), inner)

@@ -1,6 +1,7 @@
 """Depthwise 2-D convolution, and pooling with a small window, which walks the image alike.
 
-Vectors run across channels; a tile is a run of pixels in one row.
+Vectors run across channels; a tile is a run of pixels in one row. Sums are float32 whatever is
+stored. Those of 8-bit integers are exact, since they stay below 2^24.
 """
 
 from __future__ import annotations
@@ -12,18 +13,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import Code, Index
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.maths import maximum
-from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.codegen.terms import Mask, Term
-from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
-from oarlock.engines.native.kernels.windows import Windows, image_arguments
-from oarlock.engines.native.plan.launches import Launches, Work, reaching
-from oarlock.engines.native.plan.sizes import ceil_div
-from oarlock.engines.native.plan.views import View
-from oarlock.engines.native.runtime.arena import aligned_zeros
+from oarlock.core.types import FLOAT32, INT32, Array
+from oarlock.engines.native.base.dtypes import INT8
+from oarlock.engines.native.base.memory import WeightStore
+from oarlock.engines.native.base.sizes import Size, ceil_div
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.pointers import Mask
+from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.codegen.terms import Index, Term
+from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
+from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
 _LOWEST = float(np.finfo(np.float32).min)
 _FEW = 4  # pixels in the tile that ends a row
@@ -45,120 +48,169 @@ class Sliding(NamedTuple):
         )
 
 
-def pack_taps(target: Target, weight: Array) -> View:
-    """[channels, ...taps] as [vector of channels, tap, lane]."""
-    channels, vectors = len(weight), ceil_div(len(weight), target.lanes)
-    flat = np.zeros((vectors * target.lanes, weight[0].size), weight.dtype)
+class Taps(NamedTuple):
+    """A depthwise convolution's weights."""
+
+    view: View  # [vector of channels, tap, lane]
+    zero_point: int  # the input that stands for 0, and fills the padding
+    first_sums: View | None  # for each channel, what takes the zero point out of a sum
+
+
+def pack_taps(weight: Array, lanes: int, store: WeightStore, zero_point: int = 0) -> Taps:
+    """From [channel, *window], in float32 or int8."""
+    channels, vectors = len(weight), ceil_div(len(weight), lanes)
+    flat = np.zeros((vectors * lanes, weight[0].size), weight.dtype)
     flat[:channels] = weight.reshape(channels, -1)
-    packed = aligned_zeros((vectors, weight[0].size, target.lanes))
-    packed[...] = flat.reshape(vectors, target.lanes, -1).swapaxes(1, 2)
-    return View.of(packed)
+    view = View.of(store.copy_of(flat.reshape(vectors, lanes, -1).swapaxes(1, 2)))
+    if not zero_point:
+        return Taps(view, 0, None)
+    first_sums = (-zero_point * flat.sum(1, INT32)).astype(FLOAT32)
+    return Taps(view, zero_point, View.of(store.copy_of(first_sums)))
+
+
+class _Slide(Record):
+    how = fields.fixed(Sliding)
+    ragged = fields.fixed(bool)  # whether the channels leave part of a vector
+    image = fields.nested(PaddedImage)
+    taps = fields.optional(fields.pointer(FLOAT32, INT8))
+    first_sums = fields.optional(fields.pointer(FLOAT32))
+    factors = fields.several(fields.pointer(FLOAT32))  # an average's, for each y and for each x
+    sink = fields.nested(SinkArguments)
 
 
 def slide(
-    p: Launches, how: Sliding, x: View, tables: Sequence[View], sink: Sink, top: int, left: int
+    launches: Launches,
+    how: Sliding,
+    x: View,
+    sink: Sink,
+    corner: tuple[Size, Size],
+    taps: Taps | None = None,
+    factors: Sequence[View] = (),
 ) -> None:
-    """`tables` are a conv's packed taps, or an average's factors for each y and for each x."""
+    """`corner` is the padding above and to the left."""
     images, height, width, channels = sink.out.shape
-    outside = _LOWEST if how.kind == "max" else 0
-    arguments = [*image_arguments(x, outside, top, left), *tables, images, height, width]
-    cycles = ceil_div(channels, p.target.lanes) * (math.prod(how.window) + 6) // 2
-    work = Work(images * height, width * cycles, pixels=width, least=2)
-    kernel = _slide(p.target, how, channels % p.target.lanes != 0, sink.spec(2))
-    label = "depthwise" if how.kind == "conv" else "pool"
+    lanes, (top, left) = launches.target.lanes, corner
+    outside: float = taps.zero_point if taps else 0
+    if how.kind == "max":
+        outside = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else _LOWEST
+    call = _slide(
+        how=how,
+        ragged=channels % lanes != 0,
+        image=PaddedImage.of(x, outside, top, left),
+        taps=taps and taps.view,
+        first_sums=taps and taps.first_sums,
+        factors=factors,
+        sink=sink.encode(pixel_axis=2),
+    )
+    cycles = ceil_div(channels, lanes) * (math.prod(how.window) + 6) // 2
     extent = (how.window[0] - 1) * how.dilations[0] + 1
-    reaches = reaching(x, height, width, how.strides[0], extent, top)
-    p.add(label, kernel, arguments + sink.arguments(), work, sink.out, sink.views, 3, reaches)
+    launches.add(
+        "depthwise" if how.kind == "conv" else "pool",
+        call,
+        Work(images * height, width * cycles, pixels=width, least=2),
+        sink.out,
+        by_pixel=sink.views,
+        pixel_axes=3,
+        reaches=reaching(x, height, width, how.strides[0], extent, top),
+    )
 
 
-@Kernel
-def _slide(k: Code, how: Sliding, ragged: bool, spec: SinkSpec) -> None:
-    with k.flushing() if how.kind == "conv" else nullcontext():
-        _Generator(k, how, ragged, spec).generate()
+@kernel(_Slide)
+def _slide(code: KernelCode, args: _Slide) -> None:
+    with code.flushing() if args.how.kind == "conv" else nullcontext():
+        _Generator(code, args).generate()
 
 
 class _Generator:
-    def __init__(self, k: Code, how: Sliding, ragged: bool, spec: SinkSpec) -> None:
-        self.k, self.how, self.ragged = k, how, ragged
-        self.pixels = 12 if k.target.registers > 16 else 8
+    def __init__(self, code: KernelCode, args: _Slide) -> None:
+        self.code, self.args, self.how = code, args, args.how
+        self.images, self.height, self.width, self.channels = args.sink.shape
+        self.pixels = 12 if code.isa.vectors.registers > 16 else 8
         # With gaps between its rows, a window shares none with the one below it.
-        self.rows = _ROWS if how.dilations[0] == 1 else 1
-        most = (self.rows - 1) * how.strides[0] + how.window[0]
-        self.windows = Windows(k, most, sorted(self._taps(self.pixels)))
-        self.tables = [k.pointer() for _ in range({"max": 0, "conv": 1, "avg": 2}[how.kind])]
-        self.grid, self.width, self.sink = k.sizes(2), k.integer(), Cursor(k, spec)
+        self.rows = _ROWS if self.how.dilations[0] == 1 else 1
+        most_lines = (self.rows - 1) * self.how.strides[0] + self.how.window[0]
+        self.table = AddressTable(code, args.image, most_lines, sorted(self._users(self.pixels)))
+        self.sink = args.sink.cursor(code)
 
-    def _taps(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
+    def _users(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
         """For each input column, the (pixel, tap) pairs that use it."""
-        _, (_, taps), (_, stride), (_, dilation) = self.how
+        stride, dilation = self.how.strides[1], self.how.dilations[1]
         users: dict[int, list[tuple[int, int]]] = {}
         for pixel in range(pixels):
-            for tap in range(taps):
+            for tap in range(self.how.window[1]):
                 users.setdefault(pixel * stride + tap * dilation, []).append((pixel, tap))
         return users
 
     def generate(self) -> None:
-        k, width = self.k, self.width
-        for (image,), low, high in k.spans(self.grid):
-            for top in k.range(low, high, self.rows):
+        code, width, pixels = self.code, self.width, self.pixels
+        # A long remainder is one more whole tile, which overlaps the one before it.
+        spare = width % pixels
+        whole = ((spare > pixels - _FEW) & (width > spare)).select(width, width - spare)
+        for (image,), low, high in code.spans([self.images, self.height]):
+            for top in code.range(low, high, self.rows):
                 rows = (high - top).at_most(self.rows)
-                # A long remainder is one more whole tile, which overlaps the one before it.
-                spare = width % self.pixels
-                whole = ((spare > self.pixels - _FEW) & (width > spare)).select(
-                    width, width - spare
-                )
-                for x in k.range(0, whole, self.pixels):
-                    self._column(
-                        self.pixels, image, top, rows, x.at_most(width - self.pixels), None
-                    )
-                for x in k.range(whole, width, _FEW):
+                for x in code.range(0, whole, pixels):
+                    self._column(pixels, image, top, rows, x.at_most(width - pixels), None)
+                for x in code.range(whole, width, _FEW):
                     self._column(_FEW, image, top, rows, x, width - 1)
 
     def _column(
         self, pixels: int, image: Term, top: Term, rows: Term, x: Term, last: Term | None
     ) -> None:
-        k, (kind, (height, _), (stride_y, stride_x), (gap, _)) = self.k, self.how
-        self.windows.aim(image, top * stride_y, x * stride_x, (rows - 1) * stride_y + height, gap)
+        """A tile, and those below it. Pixels past `last` are not stored."""
+        code, how = self.code, self.how
+        stride_y, stride_x = how.strides
+        lines = (rows - 1) * stride_y + how.window[0]
+        self.table.aim(image, top * stride_y, x * stride_x, lines, how.dilations[0])
         sink = self.sink.at([image, top])
-        for channel, mask in k.heavy_vectors(self.windows.channels, self.ragged):
-            for y in k.range(0, rows, never_empty=True):
-                sums = [k.vector(_LOWEST if kind == "max" else 0)] * pixels
+        for channel, mask in code.heavy_vectors(self.channels, self.args.ragged):
+            for y in code.range(0, rows, never_empty=True):
+                sums = [self._first_sum(channel)] * pixels
                 for line in self._lines((top + y) * stride_y, sums):
                     self._add_line(sums, y * stride_y + line, line, channel, mask)
-                    k.fence()
-                if kind == "avg":
+                    code.fence()
+                if how.kind == "avg":
                     sums = self._averages(sums, top + y, x)
-                places = sink.at([y], 1).run_of_pixels(2, x, pixels, last)
-                for place, total in list(zip(places, sums))[:: 1 if last is None else -1]:
+                places = sink.at([y], first_axis=1).run_of_pixels(2, x, pixels, last)
+                results = list(zip(places, sums))
+                for place, total in results if last is None else reversed(results):
                     place.store(channel, total, mask)
 
+    def _first_sum(self, channel: Term) -> Term:
+        if self.args.first_sums is not None:
+            return (self.args.first_sums + channel).load()
+        return self.code.vector(_LOWEST if self.how.kind == "max" else 0)
+
     def _lines(self, y: Term, sums: list[Term]) -> Iterable[Index]:
-        """A small window is written out. A large one skips the padding, which adds nothing."""
+        """A small window is written out. A large one skips the padding, if that adds nothing."""
         height, width = self.how.window
         if height * width <= 9:
             return range(height)
-        if self.how.dilations[0] > 1:
-            return self.k.range(0, height, 1, sums, never_empty=True)
-        return self.k.range(*self.windows.inside(y, height), 1, sums)
+        if self.how.dilations[0] > 1 or self.args.first_sums is not None:
+            return self.code.range(0, height, carry=sums, never_empty=True)
+        first, end = self.table.inside(y, height)
+        return self.code.range(first, end, carry=sums)
 
     def _add_line(
         self, sums: list[Term], row: Term, line: Index, channel: Term, mask: Mask | None
     ) -> None:
-        kind, (height, width), *_ = self.how
-        if kind == "conv":
-            weights = self.tables[0] + channel * (height * width) + line * (width * self.k.lanes)
-            taps = [(weights + tap * self.k.lanes).load() for tap in range(width)]
-        for column, users in sorted(self._taps(len(sums)).items()):
-            seen = (self.windows.place(row, column) + channel).load(mask)
+        (height, width), lanes = self.how.window, self.code.lanes
+        weights = []
+        if self.args.taps is not None:
+            start = self.args.taps + channel * (height * width) + line * (width * lanes)
+            weights = [(start + tap * lanes).floats() for tap in range(width)]
+        for column, users in sorted(self._users(len(sums)).items()):
+            seen = (self.table.place(row, column) + channel).floats(mask)
             for pixel, tap in users:
-                if kind == "conv":
-                    sums[pixel] = seen.fma(taps[tap], sums[pixel])
+                if self.how.kind == "conv":
+                    sums[pixel] = seen.fma(weights[tap], sums[pixel])
+                elif self.how.kind == "max":
+                    sums[pixel] = maths.maximum(seen, sums[pixel])
                 else:
-                    sums[pixel] = (
-                        maximum(seen, sums[pixel]) if kind == "max" else sums[pixel] + seen
-                    )
+                    sums[pixel] += seen
 
     def _averages(self, sums: list[Term], y: Term, x: Term) -> list[Term]:
-        down = (self.tables[0] + y).get().splat()
-        across = (self.tables[1] + (x + i).at_most(self.width - 1) for i in range(len(sums)))
+        by_y, by_x = self.args.factors
+        down = (by_y + y).get().splat()
+        across = (by_x + (x + i).at_most(self.width - 1) for i in range(len(sums)))
         return [total * down * factor.get().splat() for total, factor in zip(sums, across)]

@@ -4,89 +4,119 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec, copying
+from oarlock.core.ops.elementwise import Cast
+from oarlock.core.ops.fused import Part
+from oarlock.core.types import FLOAT32, DType
+from oarlock.engines.native.base.dtypes import FLOATS
+from oarlock.engines.native.base.sizes import ceil_div
+from oarlock.engines.native.base.views import View, collapse
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.kernels.formula import Formula, copying
+from oarlock.engines.native.kernels.sink import Sink, SinkArguments
 from oarlock.engines.native.kernels.transpose import transpose
-from oarlock.engines.native.plan.launches import Launches, Work
-from oarlock.engines.native.plan.sizes import ceil_div
-from oarlock.engines.native.plan.views import View, collapse
-
-_BLOCK = 2048  # elements; a long run is cut into these so that threads can share it
+from oarlock.engines.native.schedule.launches import Launches, Work
 
 
-def copy(p: Launches, source: View, out: View) -> None:
-    elementwise(p, Sink(copying(out.dtype), [out, source.broadcast(out.shape)]))
+class _Elementwise(Record):
+    sink = fields.nested(SinkArguments)
+    # Elements on the last two axes together. Where a run was cut up, its last block is short.
+    total = fields.integer()
 
 
-def repacked(p: Launches, source: View, order: Sequence[int] = ()) -> View:
-    out = p.allocate(source.shape, order, source.dtype)
-    copy(p, source, out)
+def copy(launches: Launches, source: View, out: View) -> None:
+    """If their dtypes differ, the numbers are converted."""
+    source = source.broadcast(out.shape)
+    if source.dtype == out.dtype:
+        formula = copying(out.dtype)
+    elif source.dtype in FLOATS and out.dtype in FLOATS:
+        formula = copying(FLOAT32)
+    else:
+        formula = Formula(out.dtype, None, (source.dtype,), parts=(Part(Cast(out.dtype), (0,)),))
+    elementwise(launches, Sink(formula, [out, source]))
+
+
+def repacked(
+    launches: Launches, source: View, order: Sequence[int] = (), dtype: DType | None = None
+) -> View:
+    out = launches.allocate(source.shape, source.dtype if dtype is None else dtype, order)
+    copy(launches, source, out)
     return out
 
 
-def packed(p: Launches, view: View) -> View:
-    return view if view.is_packed(range(len(view.shape))) else repacked(p, view)
+def packed(launches: Launches, view: View) -> View:
+    return view if view.is_packed() else repacked(launches, view)
 
 
-def adjacent(p: Launches, view: View) -> View:
-    """The view if its last axis has no gaps, or else a packed copy."""
-    return view if view.strides[-1] == 1 or view.shape[-1] == 1 else repacked(p, view)
+def adjacent(launches: Launches, view: View, dtype: DType | None = None) -> View:
+    """The view if its last axis has no gaps and it is of that dtype, or else a packed copy."""
+    if (view.strides[-1] == 1 or view.shape[-1] == 1) and (dtype is None or view.dtype == dtype):
+        return view
+    return repacked(launches, view, dtype=dtype)
 
 
-def elementwise(p: Launches, sink: Sink) -> None:
+def converted(launches: Launches, view: View, dtype: DType) -> View:
+    return view if view.dtype == dtype else repacked(launches, view, view.layout(), dtype)
+
+
+def elementwise(launches: Launches, sink: Sink, label: str = "") -> None:
     if sink.out.size == 0:
         return
+    lanes, block = launches.target.lanes, launches.target.budgets.elementwise_block
     order = [axis for axis in sink.out.order() if sink.out.shape[axis] != 1]
     views = [view.transposed(order) if order else view.restrided([1], [1]) for view in sink.views]
-    rank = len(views[0].shape)
-    if views[0].shape[-1] < p.target.lanes or any(v.strides[-1] not in (0, 1) for v in views):
-        views = collapse(views, rank)
-        rank = len(views[0].shape)
+    if views[0].shape[-1] < lanes or any(view.strides[-1] not in (0, 1) for view in views):
+        views = collapse(views, views[0].rank)
     for index, view in enumerate(views[1:], 1):
         if (across := _transposable(view, views[0])) is None:
             continue
-        if sink.formula is copying(view.dtype):
-            transpose(p, view, views[0], across)
+        if not sink.formula.parts:
+            transpose(launches, view, views[0], across)
             return
-        views[index] = repacked(p, view)
+        views[index] = repacked(launches, view)
+    last_axis = views[0].rank - 1
     length = total = views[0].shape[-1]
-    if length > 2 * _BLOCK:
-        length = _BLOCK
-        views = [view.split(rank - 1, ceil_div(total, _BLOCK), _BLOCK) for view in views]
-        views = [view.unsqueezed(0) for view in collapse(views, rank - 1, 1)]
+    if length > 2 * block:
+        length = block
+        views = [view.split(last_axis, ceil_div(total, block), block) for view in views]
+        views = [view.unsqueezed(0) for view in collapse(views, last_axis)]
     else:
-        views = collapse(views, rank - 1, 3)
+        views = collapse(views, last_axis, rank=3)
         total = length * views[0].shape[-2]
-    sink = sink.with_views(views)
-    grid = views[0].shape[:-1]
-    cycles = 2 + ceil_div(length, p.target.lanes) * (2 * len(views) + len(sink.formula.steps))
-    work = Work(views[0].size // length, cycles, pixels=1)
-    label = "elementwise" if sink.formula.steps else "copy"
-    arguments = [*grid, length, total, *sink.arguments()]
-    p.add(label, _elementwise(p.target, sink.spec()), arguments, work, sink.out, views, len(grid))
+    sink, parts = sink.with_views(views), len(sink.formula.parts)
+    cycles = 2 + ceil_div(length, lanes) * (2 * len(views) + parts)
+    launches.add(
+        label or ("elementwise" if parts else "copy"),
+        _elementwise(sink=sink.encode(), total=total),
+        Work(sink.out.size // length, cycles, pixels=1),
+        sink.out,
+        by_pixel=views,
+        pixel_axes=sink.out.rank - 1,
+    )
 
 
 def _transposable(view: View, out: View) -> int | None:
     """The axis that `view` runs along, if block transposes beat gathering its elements."""
-    if view.strides[-1] in (0, 1) or view.dtype.itemsize != 4 or out.strides[-1] != 1:
+    if view.strides[-1] in (0, 1) or view.dtype.itemsize > 4 or out.strides[-1] != 1:
         return None
     if 1 not in view.strides or 0 in view.strides:
         return None
     return view.strides.index(1)
 
 
-@Kernel
-def _elementwise(k: Code, spec: SinkSpec) -> None:
-    grid, (length, total) = k.sizes(spec.rank), k.sizes(2)
-    sink = Cursor(k, spec)
-    for outer, low, high in k.spans(grid):
-        rows, is_short = sink.at(outer), length < k.lanes
-        with k.when(is_short):
-            part = k.mask(length)
-            for x in k.range(low, high):
-                rows.at([x], spec.rank - 1).store(0, None, part)
-        for x in k.range(low, is_short.select(low, high)):
-            row = rows.at([x], spec.rank - 1)
-            for lane, mask in k.vectors((total - x * length).at_most(length)):
+@kernel(_Elementwise)
+def _elementwise(code: KernelCode, args: _Elementwise) -> None:
+    *grid, length = args.sink.shape
+    sink, last_axis = args.sink.cursor(code), len(grid) - 1
+    for outer, low, high in code.spans(grid):
+        rows, is_short = sink.at(outer), length < code.lanes
+        with code.when(is_short):
+            part = code.mask(length)
+            for index in code.range(low, high):
+                rows.at([index], last_axis).store(0, None, part)
+        for index in code.range(low, is_short.select(low, high)):
+            row = rows.at([index], last_axis)
+            for lane, mask in code.vectors((args.total - index * length).at_most(length)):
                 row.store(lane, None, mask)

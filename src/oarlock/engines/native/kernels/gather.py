@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.terms import element_type
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
-from oarlock.engines.native.plan.views import View
+from oarlock.core.types import INT32, INT64
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import I64
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.schedule.launches import Launches, Work
 
 
-def gather(p: Launches, x: View, indices: View, out: View, wraps: bool) -> None:
-    """`x` is [outer, choice, inner], `indices` [count] and `out` [outer, count, inner]."""
-    (outer, choices, inner), count = x.shape, indices.shape[0]
-    arguments: Arguments = [x, *x.strides[:2], indices, indices.strides[0], out, *out.strides[:2]]
-    arguments += outer, count, choices, inner, p.fault("index {} is out of range for {}")
-    kernel = _gather(p.target, element_type(x.dtype), element_type(indices.dtype), wraps)
-    work = Work(outer * count, 8 + 3 * inner // p.target.lanes, pixels=1)
-    p.add("gather", kernel, arguments, work, out, [out], 2)
+class _Gather(Record):
+    x = fields.tensor(rank=3)  # [outer, choice, inner]
+    indices = fields.tensor(INT32, INT64, rank=1)
+    out = fields.tensor(like="x", rank=3)  # [outer, index, inner]
+    wraps = fields.fixed(bool)  # whether a negative index counts from the end
+    fault = fields.integer()
 
 
-@Kernel
-def _gather(k: Code, element: str, index_element: str, wraps: bool) -> None:
-    x, x_strides = k.pointer(element), k.sizes(2)
-    indices, index_stride = k.pointer(index_element), k.integer()
-    out, out_strides = k.pointer(element), k.sizes(2)
-    grid, (choices, inner, fault) = k.sizes(2), k.sizes(3)
-    for (outer,), low, high in k.spans(grid):
-        for place in k.range(low, high):
-            given = (indices + place * index_stride).get()
-            given = given if given.element == "i64" else given.convert("sext", "i64")
-            index = (given < 0).select(given + choices, given) if wraps else given
+def gather(launches: Launches, x: View, indices: View, out: View, wraps: bool) -> None:
+    outer, count, inner = out.shape
+    fault = launches.fault("index {} is out of range for {}")
+    call = _gather(x=x, indices=indices, out=out, wraps=wraps, fault=fault)
+    work = Work(outer * count, cycles=8 + 3 * inner // launches.target.lanes, pixels=1)
+    launches.add("gather", call, work, out, by_pixel=[out], pixel_axes=2)
+
+
+@kernel(_Gather)
+def _gather(code: KernelCode, args: _Gather) -> None:
+    _, choices, inner = args.x.shape
+    for (outer,), low, high in code.spans(args.out.shape[:2]):
+        for place in code.range(low, high):
+            given = args.indices.at(place).get().to(I64)
+            index = (given < 0).select(given + choices, given) if args.wraps else given
             valid = index.within(choices)
-            k.report(valid ^ 1, fault, given, choices)
-            source = x + outer * x_strides[0] + valid.select(index, 0) * x_strides[1]
-            target = out + outer * out_strides[0] + place * out_strides[1]
-            for lane, mask in k.vectors(inner):
-                (target + lane).store((source + lane).load(mask), mask)
+            code.report(~valid, args.fault, given, choices)
+            code.copy(args.x.at(outer, valid.select(index, 0)), args.out.at(outer, place), inner)

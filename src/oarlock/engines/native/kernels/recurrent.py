@@ -1,205 +1,231 @@
 """GRU, LSTM and plain recurrent layers over packed sequences.
 
-A unit of work takes a few sequences of similar length through all their steps, so threads never
-wait for each other. Each step multiplies the states by the weights, then applies the cell.
+A unit of work takes a few sequences of similar length through all their time steps, so threads
+never wait for each other. Each one multiplies the states by the weights, then applies the cell.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from oarlock.core.op import Op
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
-from oarlock.core.types import INT64, Array
-from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.maths import FLOAT_FUNCTIONS
-from oarlock.engines.native.codegen.target import Target
-from oarlock.engines.native.codegen.terms import Mask, Pointer, Term
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
-from oarlock.engines.native.plan.sizes import ceil_div, round_up
-from oarlock.engines.native.plan.views import View
-from oarlock.engines.native.runtime.arena import aligned_zeros
+from oarlock.core.types import FLOAT32, INT64, Array
+from oarlock.engines.native.base.memory import WeightStore
+from oarlock.engines.native.base.sizes import ceil_div, round_up
+from oarlock.engines.native.base.target import InstructionSet, Target
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import I64
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.codegen.terms import Term
+from oarlock.engines.native.schedule.launches import Launches, Work
 
-Layer = SimpleRnn | Gru | Lstm
+Recurrence = SimpleRnn | Gru | Lstm
 _ROWS = 6  # sequences in a unit
+# A sequence's room has slots: the hidden state, the cell or r⊙h, then each block's product.
+_HIDDEN, _SECOND, _PRODUCTS = range(3)
 
 
-def _vectors(target: Target) -> int:
-    return target.registers * 3 // 4 // _ROWS
+def _panel_vectors(isa: InstructionSet) -> int:
+    return isa.vectors.registers * 3 // 4 // _ROWS
 
 
-def pack_weights(target: Target, weights: Array) -> View:
-    """[D, G·D] as [G, panel, D, column in the panel]."""
-    size, width = len(weights), _vectors(target) * target.lanes
-    wide = np.zeros((size, weights.shape[1] // size, round_up(size, width)), weights.dtype)
-    wide[..., :size] = weights.reshape(size, -1, size)
-    panels = aligned_zeros((wide.shape[1], wide.shape[2] // width, size, width))
-    panels[...] = wide.reshape(size, wide.shape[1], -1, width).transpose(1, 2, 0, 3)
-    return View.of(panels)
+def pack_recurrent(weights: Array, target: Target, store: WeightStore) -> View:
+    """[size, blocks * size] as [block, panel, size, column in the panel]."""
+    size, width = len(weights), _panel_vectors(target.isa) * target.lanes
+    blocks = weights.shape[1] // size
+    wide = np.zeros((size, blocks, round_up(size, width)), weights.dtype)
+    wide[..., :size] = weights.reshape(size, blocks, size)
+    return View.of(store.copy_of(wide.reshape(size, blocks, -1, width).transpose(1, 2, 0, 3)))
+
+
+class _Recur(Record):
+    op = fields.fixed(Op)
+    blocks = fields.fixed(int)
+    gates = fields.tensor(FLOAT32, rank=2)  # [row, block * size]
+    weights = fields.tensor(FLOAT32, rank=4)
+    extra = fields.optional(fields.pointer(FLOAT32))  # a GRU's last bias, or an LSTM's peepholes
+    # Rows of (number, first row, length), longest first, filled up to whole units with zeros.
+    sequences = fields.pointer(INT64)
+    count = fields.integer()
+    room = fields.pointer(FLOAT32)  # [unit, sequence, slot, size in whole panels]
+    # One of each for every state. All are packed.
+    firsts = fields.several(fields.pointer(FLOAT32))
+    histories = fields.several(fields.pointer(FLOAT32))
+    lasts = fields.several(fields.pointer(FLOAT32))
 
 
 def recur(
-    p: Launches,
-    op: Layer,
+    launches: Launches,
+    op: Recurrence,
     gates: View,
     offsets: Array,
     weights: View,
     firsts: Sequence[View],
-    extra: Sequence[View],
+    extra: View | None,
 ) -> list[View]:
-    """Each state for every row, then for every sequence. All but `gates` are packed."""
+    """Each state for every row, then for every sequence."""
     blocks, panels, size, width = weights.shape
     lengths = np.diff(offsets)
     order = np.argsort(-lengths, kind="stable")
     units = ceil_div(len(order), _ROWS)
-    table = np.zeros((units * _ROWS, 3), INT64)
-    table[: len(order)] = np.stack([order, offsets[order], lengths[order]], axis=1)
-    histories = [p.allocate((gates.shape[0], size)) for _ in firsts]
-    lasts = [p.allocate((len(order), size)) for _ in firsts]
-    room = p.allocate((units, _ROWS * (blocks + 2) * panels * width))
-    arguments: Arguments = [
-        *(gates, gates.strides[0], weights, View.of(table), len(order), size, panels * width, room),
-        *(*firsts, *histories, *lasts, *extra),
-    ]
-    cycles = gates.shape[0] * weights.size // (2 * p.target.lanes * units)
-    kernel = _recur(p.target, op, blocks, len(firsts), bool(extra))
-    p.add(op.name, kernel, arguments, Work(units, cycles), histories[0], [room], 1)
+    sequences = np.zeros((units * _ROWS, 3), INT64)
+    sequences[: len(order)] = np.stack([order, offsets[order], lengths[order]], axis=1)
+    histories = [launches.allocate((gates.shape[0], size), FLOAT32) for _ in firsts]
+    lasts = [launches.allocate((len(order), size), FLOAT32) for _ in firsts]
+    room = launches.allocate((units, _ROWS * (_PRODUCTS + blocks) * panels * width), FLOAT32)
+    call = _recur(
+        op=op,
+        blocks=blocks,
+        gates=gates,
+        weights=weights,
+        extra=extra,
+        sequences=View.of(sequences),
+        count=len(order),
+        room=room,
+        firsts=firsts,
+        histories=histories,
+        lasts=lasts,
+    )
+    cycles = gates.shape[0] * weights.size // (2 * launches.target.lanes * units)
+    launches.add(op.name, call, Work(units, cycles), histories[0], by_pixel=[room], pixel_axes=1)
     return histories + lasts
 
 
-@Kernel
-def _recur(k: Code, op: Layer, blocks: int, states: int, has_extra: bool) -> None:
-    with k.flushing():
-        _Generator(k, op, blocks, states, has_extra).generate()
+@kernel(_Recur)
+def _recur(code: KernelCode, args: _Recur) -> None:
+    with code.flushing():
+        for unit in code.units():
+            _Unit(code, args, unit).generate()
 
 
 def _activation(name: str) -> Callable[[Term], Term]:
-    return FLOAT_FUNCTIONS.get(name, lambda x: x)
+    return maths.FLOAT_FUNCTIONS.get(name, lambda x: x)
 
 
 class _Place(NamedTuple):
-    """One vector of one sequence at the current step."""
+    """One vector of one sequence at the current time step."""
 
-    slots: list[Pointer]  # the hidden state, the cell or r⊙h, then each block's product
+    slots: list[Pointer]
     row: Term
     lane: Term
     mask: Mask | None
 
 
-class _Generator:
-    def __init__(self, k: Code, op: Layer, blocks: int, states: int, has_extra: bool) -> None:
-        self.k, self.op, self.blocks = k, op, blocks
-        self.gates, self.gate_stride, self.weights = k.pointer(), k.integer(), k.pointer()
-        self.table, (self.count, self.size, self.width) = k.pointer("i64"), k.sizes(3)
-        self.room = k.pointer()
-        self.firsts, self.histories, self.lasts = (
-            [k.pointer() for _ in range(states)] for _ in range(3)
-        )
-        self.extra = k.pointer() if has_extra else None
-        self.pitch = self.width * (blocks + 2)
+class _Unit:
+    def __init__(self, code: KernelCode, args: _Recur, unit: Term) -> None:
+        self.code, self.args = code, args
+        self.op = cast(Recurrence, args.op)
+        _, panels, self.size, panel_width = args.weights.shape
+        self.width = panels * panel_width  # of a slot
+        self.pitch = self.width * (_PRODUCTS + args.blocks)
+        self.room = args.room + unit * _ROWS * self.pitch
+        self.sequences = args.sequences + unit * (3 * _ROWS)
+        self.members = (args.count - unit * _ROWS).at_most(_ROWS)
 
     def generate(self) -> None:
-        k, rooms, table = self.k, self.room, self.table
-        for unit in k.range(*k.share):
-            self.room, self.table = rooms + unit * _ROWS * self.pitch, table + unit * (3 * _ROWS)
-            members = (self.count - unit * _ROWS).at_most(_ROWS)
-            self._move_states(members, self.firsts, inward=True)
-            for step in k.range(0, (self.table + 2).get()):
-                lengths = ((self.table + (3 * i + 2)).get() for i in range(_ROWS))
-                going = sum(((n > step).convert("zext", "i64") for n in lengths), k.number(0))
-                self._step(going, step)
-            self._move_states(members, self.lasts, inward=False)
+        code = self.code
+        self._move_states(self.args.firsts, inward=True)
+        for moment in code.range(0, (self.sequences + 2).get()):
+            going = code.number(0)
+            for member in range(_ROWS):
+                going += ((self.sequences + (3 * member + 2)).get() > moment).to(I64)
+            self._advance(going, moment)
+        self._move_states(self.args.lasts, inward=False)
 
-    def _move_states(self, members: Term, states: list[Pointer], inward: bool) -> None:
-        for member in self.k.range(0, members):
-            for index, state in enumerate(states):
-                own = self.room + member * self.pitch + self.width * index
-                given = state + (self.table + member * 3).get() * self.size
+    def _move_states(self, states: list[Pointer], inward: bool) -> None:
+        for member in self.code.range(0, self.members):
+            for slot, state in enumerate(states):
+                own = self.room + member * self.pitch + self.width * slot
+                given = state + (self.sequences + member * 3).get() * self.size
                 source, target = (given, own) if inward else (own, given)
-                for lane, mask in self.k.vectors(self.size):
-                    (target + lane).store((source + lane).load(mask), mask)
+                self.code.copy(source, target, self.size)
 
-    def _multiply(self, going: Term, source: int, first: int, end: int) -> None:
-        """The products of slot `source` with the blocks from `first` up to `end`."""
-        k, vectors = self.k, _vectors(self.k.target)
+    def _multiply(self, going: Term, slot: int, first: int, end: int) -> None:
+        """The products of a slot with the blocks from `first` up to `end`."""
+        code, vectors = self.code, _panel_vectors(self.code.isa)
+        panel_width = vectors * code.lanes
         for rows, chosen in ((_ROWS, going > 2), (2, going <= 2)):
-            with k.when(chosen):
-                start = self.room + self.width * source
+            with code.when(chosen):
+                start = self.room + self.width * slot
                 lefts = [start + (going - 1).at_most(i) * self.pitch for i in range(rows)]
-                for column in k.range(self.width * first, self.width * end, vectors * k.lanes):
-                    sums = [k.vector(0)] * (rows * vectors)
-                    for depth in k.range(0, self.size, 1, sums, never_empty=True):
-                        line = self.weights + column * self.size + depth * (vectors * k.lanes)
-                        right = [(line + j * k.lanes).load() for j in range(vectors)]
+                for column in code.range(self.width * first, self.width * end, panel_width):
+                    sums = [code.vector(0)] * (rows * vectors)
+                    for depth in code.range(0, self.size, carry=sums, never_empty=True):
+                        line = self.args.weights.start + column * self.size + depth * panel_width
+                        right = [(line + j * code.lanes).load() for j in range(vectors)]
                         left = [(pointer + depth).get().splat() for pointer in lefts]
                         sums[:] = [
                             left[n // vectors].fma(right[n % vectors], total)
                             for n, total in enumerate(sums)
                         ]
                     for n, total in enumerate(sums):
-                        place = self.pitch * (n // vectors) + self.width * 2 + column
-                        (self.room + place + n % vectors * k.lanes).store(total)
+                        place = self.pitch * (n // vectors) + self.width * _PRODUCTS + column
+                        (self.room + place + n % vectors * code.lanes).store(total)
 
-    def _places(self, going: Term, step: Term) -> Iterator[_Place]:
-        for member in self.k.range(0, going):
-            start, length = ((self.table + member * 3 + i).get() for i in (1, 2))
-            row = start + (length - 1 - step if self.op.reverse else step)
-            for lane, mask in self.k.heavy_vectors(self.size):
+    def _places(self, going: Term, moment: Term) -> Iterator[_Place]:
+        for member in self.code.range(0, going):
+            start, length = ((self.sequences + member * 3 + i).get() for i in (1, 2))
+            row = start + (length - 1 - moment if self.op.reverse else moment)
+            for lane, mask in self.code.heavy_vectors(self.size):
                 own = self.room + member * self.pitch + lane
-                yield _Place(
-                    [own + self.width * i for i in range(self.blocks + 2)], row, lane, mask
-                )
+                slots = [own + self.width * slot for slot in range(_PRODUCTS + self.args.blocks)]
+                yield _Place(slots, row, lane, mask)
 
     def _given(self, at: _Place, block: int) -> Term:
-        return (self.gates + at.row * self.gate_stride + self.size * block + at.lane).load(at.mask)
+        return (self.args.gates.at(at.row) + self.size * block + at.lane).load(at.mask)
 
     def _total(self, at: _Place, block: int) -> Term:
-        return self._given(at, block) + at.slots[2 + block].load()
+        return self._given(at, block) + at.slots[_PRODUCTS + block].load()
 
     def _keep(self, at: _Place, *states: Term) -> None:
-        for slot, history, state in zip(at.slots, self.histories, states):
+        for slot, history, state in zip(at.slots, self.args.histories, states):
             slot.store(state)
             (history + at.row * self.size + at.lane).store(state, at.mask)
 
-    def _step(self, going: Term, step: Term) -> None:
+    def _advance(self, going: Term, moment: Term) -> None:
+        """Takes the first `going` sequences through one time step."""
         op = self.op
         if isinstance(op, Gru):
-            self._gru_step(op, going, step)
+            self._advance_gru(op, going, moment)
             return
-        self._multiply(going, 0, 0, self.blocks)
-        for at in self._places(going, step):
+        self._multiply(going, _HIDDEN, 0, self.args.blocks)
+        for at in self._places(going, moment):
             if isinstance(op, Lstm):
                 self._lstm_cell(op, at)
             else:
                 self._keep(at, _activation(op.activation)(self._total(at, 0)))
 
-    def _gru_step(self, op: Gru, going: Term, step: Term) -> None:
-        gate = _activation(op.gate)
-        self._multiply(going, 0, 0, 3 if self.extra else 2)
-        if not self.extra:
-            for at in self._places(going, step):
-                at.slots[1].store(gate(self._total(at, 1)) * at.slots[0].load(at.mask))
-            self._multiply(going, 1, 2, 3)
-        for at in self._places(going, step):
-            recalled = at.slots[4].load()
-            if self.extra:
-                bias = (self.extra + at.lane).load(at.mask)
-                recalled = gate(self._total(at, 1)) * (recalled + bias)
+    def _advance_gru(self, op: Gru, going: Term, moment: Term) -> None:
+        gate, bias = _activation(op.gate), self.args.extra
+        self._multiply(going, _HIDDEN, 0, 3 if bias else 2)
+        if not bias:
+            for at in self._places(going, moment):
+                at.slots[_SECOND].store(gate(self._total(at, 1)) * at.slots[_HIDDEN].load(at.mask))
+            self._multiply(going, _SECOND, 2, 3)
+        for at in self._places(going, moment):
+            recalled = at.slots[_PRODUCTS + 2].load()
+            if bias:
+                recalled = gate(self._total(at, 1)) * (recalled + (bias + at.lane).load(at.mask))
             candidate = _activation(op.activation)(self._given(at, 2) + recalled)
-            hidden = at.slots[0].load(at.mask)
+            hidden = at.slots[_HIDDEN].load(at.mask)
             start, end = (candidate, hidden) if op.update_keeps else (hidden, candidate)
             self._keep(at, gate(self._total(at, 0)).fma(end - start, start))
 
     def _lstm_cell(self, op: Lstm, at: _Place) -> None:
         def gate(block: int, cell: Term) -> Term:
             total = self._total(at, block)
-            if self.extra:
-                total += (self.extra + self.size * (block - 1) + at.lane).load(at.mask) * cell
+            if peepholes := self.args.extra:
+                total += (peepholes + self.size * (block - 1) + at.lane).load(at.mask) * cell
             return _activation(op.gate)(total)
 
-        old = at.slots[1].load(at.mask)
+        old = at.slots[_SECOND].load(at.mask)
         cell = gate(2, old) * old + gate(1, old) * _activation(op.candidate)(self._total(at, 0))
         self._keep(at, gate(3, cell) * _activation(op.activation)(cell), cell)

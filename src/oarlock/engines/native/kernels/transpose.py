@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from oarlock.engines.native.codegen.code import Code, dot
-from oarlock.engines.native.codegen.jit import Kernel
+from oarlock.engines.native.base.sizes import ceil_div, product, round_up
+from oarlock.engines.native.base.views import View, collapse
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import F32, I32
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.plan.launches import Arguments, Launches, Work
-from oarlock.engines.native.plan.sizes import ceil_div
-from oarlock.engines.native.plan.views import View, collapse
+from oarlock.engines.native.schedule.launches import Launches, Work
 
 
-def transpose(p: Launches, source: View, out: View, across: int) -> None:
-    """Of 4-byte elements. `out` is adjacent along its last axis, and `source` along `across`."""
-    last = len(out.shape) - 1
+class _Transpose(Record):
+    source = fields.tensor()  # [*outer, row, column], adjacent along the columns
+    out = fields.tensor()  # the same shape, adjacent along the rows
+
+
+def transpose(launches: Launches, source: View, out: View, across: int) -> None:
+    """`out` is adjacent along its last axis, and `source` along `across`. It converts dtypes."""
+    last, lanes = out.rank - 1, launches.target.lanes
     order = [*(axis for axis in range(last) if axis != across), last, across]
-    source, out = collapse([source.transposed(order), out.transposed(order)], last - 1, 2)
+    source, out = collapse([source.transposed(order), out.transposed(order)], last - 1, rank=2)
     *outer, rows, columns = out.shape
-    lanes = p.target.lanes
-    blocks = ceil_div(rows, lanes)
-    arguments: Arguments = [
-        source,
-        *source.strides[:-1],
-        out,
-        *out.strides,
-        *outer,
-        blocks,
-        rows,
-        columns,
-    ]
-    work = Work(out.size // (rows * columns) * blocks, ceil_div(columns, lanes) * lanes * 6)
-    p.add("transpose", _transpose(p.target, len(outer)), arguments, work, out)
+    work = Work(product(outer) * ceil_div(rows, lanes), cycles=6 * round_up(columns, lanes))
+    launches.add("transpose", _transpose(source=source, out=out), work, out)
 
 
 def transposed(vectors: list[Term]) -> list[Term]:
@@ -47,24 +43,23 @@ def transposed(vectors: list[Term]) -> list[Term]:
     return vectors
 
 
-@Kernel
-def _transpose(k: Code, rank: int) -> None:
-    source, source_strides = k.pointer(), k.sizes(rank + 1)
-    out, out_strides = k.pointer(), k.sizes(rank + 2)
-    grid, (rows, columns) = k.sizes(rank + 1), k.sizes(2)
-    for outer, low, high in k.spans(grid):
-        reading, writing = source + dot(outer, source_strides), out + dot(outer, out_strides)
-        for row in k.range(low * k.lanes, high * k.lanes, k.lanes):
-            row_mask = k.mask(rows - row)
-            for column in k.range(0, columns, k.lanes):
-                column_mask = k.mask(columns - column)
-                block = [
-                    (reading + (row + i).at_most(rows - 1) * source_strides[-1] + column).load(
-                        column_mask
-                    )
-                    for i in range(k.lanes)
-                ]
+@kernel(_Transpose)
+def _transpose(code: KernelCode, args: _Transpose) -> None:
+    *outer_shape, rows, columns = args.out.shape
+    lanes, element = code.lanes, args.out.start.element
+    # Shuffles are quickest on elements of 32 bits.
+    shuffled = F32 if args.source.start.element.kind in ("float", "bfloat") else I32
+    for outer, low, high in code.spans([*outer_shape, rows.ceil_div(lanes)]):
+        reading, writing = args.source.at(*outer), args.out.at(*outer)
+        for row in code.range(low * lanes, high * lanes, lanes):
+            row_mask = code.mask(rows - row)
+            for column in code.range(0, columns, lanes):
+                column_mask = code.mask(columns - column)
+                block = []
+                for i in range(lanes):
+                    start = reading + (row + i).at_most(rows - 1) * args.source.strides[-2]
+                    block.append((start + column).load(column_mask).to(shuffled))
                 # Lines past the edge land on the last one, which is then written over.
                 for i, line in reversed(list(enumerate(transposed(block)))):
-                    place = (column + i).at_most(columns - 1) * out_strides[-1]
-                    (writing + place + row).store(line, row_mask)
+                    start = writing + (column + i).at_most(columns - 1) * args.out.strides[-1]
+                    (start + row).store(line.to(element), row_mask)

@@ -6,25 +6,29 @@ places, and transformed back. The three launches chain, so a strip of tiles stay
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from oarlock.core.types import Array
-from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.target import Target
+from oarlock.core.types import FLOAT32, Array
+from oarlock.engines.native.base.memory import WeightStore
+from oarlock.engines.native.base.sizes import Size, ceil_div, product, round_up
+from oarlock.engines.native.base.target import Budgets, Target
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.kernels.gemm import gemm, pack
-from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkSpec
-from oarlock.engines.native.kernels.windows import Windows, image_arguments
-from oarlock.engines.native.plan.launches import Launches, Work, reaching
-from oarlock.engines.native.plan.sizes import ceil_div, round_up
-from oarlock.engines.native.plan.views import View
-
-# Larger tiles multiply less but quadruple the weights, and wide layers work on small images.
-# The choice ignores the image's size, so that a new size packs and compiles nothing.
-_LARGE_TILE_LIMIT = 256 * 256
+from oarlock.engines.native.kernels.matrix.dots import FMA
+from oarlock.engines.native.kernels.matrix.panels import pack
+from oarlock.engines.native.kernels.matrix.product import multiply
+from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
+from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
+from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
 _FILTER_TRANSFORMS = {
     2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
@@ -62,95 +66,124 @@ def _on_columns(
 
 
 class Winograd:
-    def __init__(self, target: Target, weight: Array) -> None:
+    def __init__(self, weight: Array, target: Target, store: WeightStore) -> None:
         filters, channels = weight.shape[:2]
-        self._step = 4 if filters * channels <= _LARGE_TILE_LIMIT else 2
-        transform = _FILTER_TRANSFORMS[self._step]
+        self._side = tile_side(filters, channels, target.budgets)
+        transform = _FILTER_TRANSFORMS[self._side]
         spread = np.kron(transform, transform).astype(np.float32)
         taps = np.ascontiguousarray(weight.reshape(filters, channels, 9).T).reshape(9, -1)
         # einsum, because a BLAS call would leave its threads spinning beside ours.
-        matrices = np.einsum("pt,tw->pw", spread, taps)
-        self._panels = pack(target, matrices.reshape(-1, channels, filters))
+        matrices = np.einsum("pt,tw->pw", spread, taps).reshape(-1, 1, channels, filters)
+        microkernel = vector_microkernel(FMA, target, filters, channels, channels)
+        self._panels = pack(matrices, microkernel, store)
 
-    def launch(self, p: Launches, x: View, sink: Sink, top: int, left: int) -> None:
+    def launch(self, launches: Launches, x: View, sink: Sink, corner: tuple[Size, Size]) -> None:
+        """`corner` is the padding above and to the left."""
         images, height, width, filters = sink.out.shape
-        step, lanes, channels = self._step, p.target.lanes, x.shape[3]
-        grid = images, ceil_div(height, step), ceil_div(width, step)
-        tiles, places = grid[0] * grid[1] * grid[2], (step + 2) ** 2
-        spread, products = (_tile_buffer(p, tiles, places, n) for n in (channels, filters))
+        side, lanes, channels = self._side, launches.target.lanes, x.shape[3]
+        grid = images, ceil_div(height, side), ceil_div(width, side)
+        tiles, places = product(grid), (side + 2) ** 2
+        spread = _tile_buffer(launches, tiles, places, channels)
+        products = _tile_buffer(launches, tiles, places, filters)
 
-        arguments = [
-            *image_arguments(x, 0, top, left),
-            *grid,
+        image = PaddedImage.of(x, 0, *corner)
+        launches.add(
+            "winograd in",
+            _spread(side=side, ragged=channels % lanes != 0, grid=grid, tiles=spread, image=image),
+            Work(tiles, 3 * places * ceil_div(channels, lanes), pixels=1),
             spread,
-            *spread.strides[:2],
-        ]
-        kernel = _spread(p.target, step, channels % lanes != 0)
-        work = Work(tiles, 3 * places * ceil_div(channels, lanes), pixels=1)
-        reaches = reaching(x, *grid[1:], step, step + 2, top)
-        p.add("winograd in", kernel, arguments, work, spread, [spread], 1, reaches)
+            by_pixel=[spread],
+            pixel_axes=1,
+            reaches=reaching(x, grid[1], grid[2], side, side + 2, top=corner[0]),
+        )
+        multiply(launches, "winograd", spread, self._panels, Sink.into(products), 1, least_rows=24)
+        encoded = sink.encode(pixel_axis=2)
+        launches.add(
+            "winograd out",
+            _collect(
+                side=side, ragged=filters % lanes != 0, grid=grid, tiles=products, sink=encoded
+            ),
+            Work(tiles, 3 * places * ceil_div(filters, lanes), pixels=1),
+            sink.out,
+            by_pixel=[products],
+            pixel_axes=1,
+            reaches=reaching(sink.out, grid[1], grid[2], side, side),
+        )
 
-        gemm(p, "winograd", spread, self._panels, Sink.into(products), 1, least=24)
 
-        arguments = [products, *products.strides[:2], *grid, height, width, filters]
-        kernel = _collect(p.target, step, filters % lanes != 0, sink.spec(2))
-        work = Work(tiles, 3 * places * ceil_div(filters, lanes), pixels=1)
-        arguments += sink.arguments()
-        reaches = reaching(sink.out, *grid[1:], step, step)
-        p.add("winograd out", kernel, arguments, work, sink.out, [products], 1, reaches)
+def tile_side(filters: int, channels: int, budgets: Budgets) -> int:
+    """It ignores the image's size, so that a new size packs and compiles nothing."""
+    return 4 if filters * channels <= budgets.winograd_large_tile_weights else 2
 
 
-def _tile_buffer(p: Launches, tiles: int, places: int, channels: int) -> View:
+def _tile_buffer(launches: Launches, tiles: Size, places: int, channels: Size) -> View:
     """[tile, place, channel], in whole vectors. An odd one keeps tiles in different cache sets."""
-    lanes = p.target.lanes
+    lanes = launches.target.lanes
     width = round_up(channels, lanes)
-    rows = p.allocate((tiles, places * width + lanes))
+    rows = launches.allocate((tiles, places * width + lanes), FLOAT32)
     return rows.restrided((tiles, places, channels), (rows.strides[0], width, 1))
 
 
-@Kernel
-def _spread(k: Code, step: int, ragged: bool) -> None:
-    side = step + 2
-    windows, grid = Windows(k, side, range(side)), k.sizes(3)
-    out, (tile_stride, place_stride) = k.pointer(), k.sizes(2)
-    for (image, y), low, high in k.spans(grid):
-        for x in k.range(low, high):
-            windows.aim(image, y * step, x * step, side)
-            tile = out + ((image * grid[1] + y) * grid[2] + x) * tile_stride
-            for channel, mask in k.heavy_vectors(windows.channels, ragged):
+class _Transform(Record):
+    side = fields.fixed(int)  # of a tile of the output
+    ragged = fields.fixed(bool)  # whether the channels leave part of a vector
+    grid = fields.integers(3)  # images, and tiles down and across
+    tiles = fields.tensor(FLOAT32, rank=3)
 
-                def load(row: int, column: int) -> Term:
-                    return (windows.place(row, column) + channel).load(mask)  # noqa: B023
-
-                # The next tile is fetched in address order, which the processor could not guess.
-                k.prefetch(tile + tile_stride + channel * side**2, side**2 * k.lanes)
-                for line in range(side - step, side):
-                    ahead = windows.place(line, side - 1) + windows.channels
-                    k.prefetch(ahead + channel * step, step * k.lanes)
-                place = tile + channel
-                for row in _on_columns(_forward, side, load):
-                    for value in _forward(row):
-                        place.store(value)
-                        place += place_stride
+    def each_tile(self, code: KernelCode) -> Iterator[tuple[Term, Term, Term, Pointer]]:
+        """Its image, the y and x of its corner, and its place among the tiles."""
+        _, down, across = self.grid
+        for (image, row), low, high in code.spans(self.grid):
+            for column in code.range(low, high):
+                tile = self.tiles.at((image * down + row) * across + column)
+                yield image, row * self.side, column * self.side, tile
 
 
-@Kernel
-def _collect(k: Code, step: int, ragged: bool, spec: SinkSpec) -> None:
-    side = step + 2
-    products, (tile_stride, place_stride) = k.pointer(), k.sizes(2)
-    grid, (height, width, filters) = k.sizes(3), k.sizes(3)
-    sink = Cursor(k, spec)
-    for (image, y), low, high in k.spans(grid):
-        for x in k.range(low, high):
-            tile = products + ((image * grid[1] + y) * grid[2] + x) * tile_stride
-            for channel, mask in k.heavy_vectors(filters, ragged):
+class _Spread(_Transform):
+    image = fields.nested(PaddedImage)
 
-                def load(row: int, column: int) -> Term:
-                    return (tile + channel + place_stride * (row * side + column)).load()  # noqa: B023
 
-                # Pixels past an edge land on the last one, which is then written over.
-                for i, row in reversed(list(enumerate(_on_columns(_backward, side, load)))):
-                    line = sink.at([image, (y * step + i).at_most(height - 1)])
-                    for j, value in reversed(list(enumerate(_backward(row)))):
-                        place = line.at_pixel(2, (x * step + j).at_most(width - 1))
-                        place.store(channel, value, mask)
+class _Collect(_Transform):
+    sink = fields.nested(SinkArguments)
+
+
+def _pixel(table: AddressTable, channel: Term, mask: Mask | None, row: int, column: int) -> Term:
+    return (table.place(row, column) + channel).floats(mask)
+
+
+@kernel(_Spread)
+def _spread(code: KernelCode, args: _Spread) -> None:
+    span, channels = args.side + 2, args.tiles.shape[2]
+    table = AddressTable(code, args.image, span, range(span))
+    tile_stride, place_stride, _ = args.tiles.strides
+    for image, y, x, tile in args.each_tile(code):
+        table.aim(image, y, x, span)
+        for channel, mask in code.heavy_vectors(channels, args.ragged):
+            # The next tile is fetched in address order, which the processor could not guess.
+            code.prefetch(tile + tile_stride + channel * span**2, span**2 * code.lanes)
+            for line in range(2, span):
+                ahead = table.place(line, span - 1) + channels
+                code.prefetch(ahead + channel * args.side, args.side * code.lanes)
+            place = tile + channel
+            for row in _on_columns(_forward, span, partial(_pixel, table, channel, mask)):
+                for value in _forward(row):
+                    place.store(value)
+                    place += place_stride
+
+
+def _product(start: Pointer, place_stride: Term, span: int, row: int, column: int) -> Term:
+    return (start + place_stride * (row * span + column)).load()
+
+
+@kernel(_Collect)
+def _collect(code: KernelCode, args: _Collect) -> None:
+    _, height, width, filters = args.sink.shape
+    span, sink = args.side + 2, args.sink.cursor(code)
+    for image, y, x, tile in args.each_tile(code):
+        for channel, mask in code.heavy_vectors(filters, args.ragged):
+            load = partial(_product, tile + channel, args.tiles.strides[1], span)
+            # Pixels past an edge land on the last one, which is then written over.
+            for i, row in reversed(list(enumerate(_on_columns(_backward, span, load)))):
+                line = sink.at([image, (y + i).at_most(height - 1)])
+                for j, value in reversed(list(enumerate(_backward(row)))):
+                    line.at_pixel(2, (x + j).at_most(width - 1)).store(channel, value, mask)

@@ -1,1 +1,1 @@
-"""What a run needs besides its plan: threads and memory."""
+"""What a run needs besides its plan: threads, memory and a way to be stopped."""

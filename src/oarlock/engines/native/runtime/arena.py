@@ -1,58 +1,40 @@
-"""The memory that runs work in, and the memory that weights are packed into."""
+"""The memory that a run works in."""
 
 from __future__ import annotations
 
 import math
-import mmap
-import sys
-import threading
-from contextlib import suppress
+import weakref
 
 import numpy as np
 
-from oarlock.core.types import FLOAT32, Array, DType
-from oarlock.engines.native.plan.memory import ALIGNMENT
-from oarlock.engines.native.plan.sizes import round_up
-from oarlock.engines.native.plan.views import address_of
+from oarlock.core.types import Array, DType
+from oarlock.engines.native.base import memory
+from oarlock.engines.native.base.dtypes import UINT8
 
-_HUGE_PAGE = 2 << 20
-_SLAB_BYTES = 8 << 20
 _SPARE_BYTES = 32 << 20  # an arena this small is never worth giving back
 _PATIENCE = 4  # runs that may leave most of an arena unused before it goes
 _RECYCLED_BYTES = 128 << 10  # smaller arrays cost the allocator no page faults
 _MOST_RECYCLED = 64
 
 
-def _mapped(nbytes: int) -> Array:
-    """Zeros that cost nothing until they are touched, and go back to the system when dropped."""
-    private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
-    try:
-        mapping = mmap.mmap(-1, nbytes + _HUGE_PAGE, **private)
-    except OSError as error:
-        raise MemoryError(f"cannot map {nbytes:,} bytes") from error
-    memory = np.frombuffer(mapping, np.uint8)
-    start = -address_of(memory) % _HUGE_PAGE
-    if nbytes >= _HUGE_PAGE:
-        with suppress(AttributeError, OSError):
-            mapping.madvise(mmap.MADV_HUGEPAGE)
-    return memory[start : start + nbytes]
+class _Block:
+    """Memory that is lent as one array after another."""
 
+    def __init__(self, nbytes: int) -> None:
+        room = memory.empty((nbytes + memory.ALIGNMENT,), UINT8)
+        self._bytes = room[-memory.address_of(room) % memory.ALIGNMENT :].data
+        self._borrower: weakref.ref[Array] | None = None
+        self.was_used = False
 
-class _Slab(threading.local):
-    rest: Array = np.empty(0, np.uint8)
+    def can_lend(self, nbytes: int) -> bool:
+        is_free = self._borrower is None or self._borrower() is None
+        return is_free and nbytes <= len(self._bytes) <= 2 * nbytes
 
-
-_slab = _Slab()
-
-
-def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """For weights. They follow each other in huge pages, so a prefetch runs into the next."""
-    nbytes = math.prod(shape) * FLOAT32.itemsize
-    taken = round_up(nbytes, ALIGNMENT)
-    if taken > len(_slab.rest):
-        _slab.rest = _mapped(max(taken, _SLAB_BYTES))
-    memory, _slab.rest = _slab.rest[:nbytes], _slab.rest[taken:]
-    return memory.view(FLOAT32).reshape(shape)
+    def lend(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        # This array's base is no array, so every view of it keeps it alive.
+        whole = np.frombuffer(self._bytes, dtype, math.prod(shape))
+        self._borrower, self.was_used = weakref.ref(whole), True
+        return whole.reshape(shape)
 
 
 class Arena:
@@ -61,8 +43,7 @@ class Arena:
     def __init__(self) -> None:
         self._memory: Array | None = None
         self._address = self._size = self._peak = self._slack_runs = 0
-        self._recycled: list[Array] = []
-        self._reused: set[int] = set()  # those that this run has taken
+        self._blocks: list[_Block] = []
 
     def reserve(self, nbytes: int) -> int:
         """The address of that many bytes. Their contents last until the next call."""
@@ -70,32 +51,28 @@ class Arena:
             self._peak = nbytes
         if nbytes > self._size:
             self._memory, self._size = None, 0
-            self._memory = _mapped(nbytes + nbytes // 2)
-            self._address, self._size = address_of(self._memory), len(self._memory)
+            self._memory = memory.mapped(nbytes + nbytes // 2)
+            self._address, self._size = memory.address_of(self._memory), len(self._memory)
         return self._address
 
     def lend(self, shape: tuple[int, ...], dtype: DType) -> Array:
         """An array to pass to a later stage. Its memory is used again once nothing refers to it."""
-        nbytes, pool = math.prod(shape) * dtype.itemsize, self._recycled
+        nbytes = math.prod(shape) * dtype.itemsize
         if nbytes < _RECYCLED_BYTES:
-            return np.empty(shape, dtype)
-        for index in range(len(pool)):
-            # Two references are the pool's and the argument's; a view would be a third.
-            is_free = sys.getrefcount(pool[index]) == 2
-            if is_free and nbytes + ALIGNMENT <= len(pool[index]) <= 2 * nbytes:
-                break
-        else:
-            if len(pool) == _MOST_RECYCLED:
-                return np.empty(shape, dtype)
-            index = len(pool)
-            pool.append(np.empty(nbytes + nbytes // 4, np.uint8))
-        self._reused.add(index)
-        return np.ndarray(shape, dtype, pool[index], -address_of(pool[index]) % ALIGNMENT)
+            return memory.empty(shape, dtype)
+        for block in self._blocks:
+            if block.can_lend(nbytes):
+                return block.lend(shape, dtype)
+        if len(self._blocks) == _MOST_RECYCLED:
+            return memory.empty(shape, dtype)
+        self._blocks.append(_Block(nbytes + nbytes // 4))
+        return self._blocks[-1].lend(shape, dtype)
 
     def end_run(self) -> None:
-        if self._recycled:
-            self._recycled = [self._recycled[index] for index in self._reused]
-            self._reused.clear()
+        if self._blocks:
+            self._blocks = [block for block in self._blocks if block.was_used]
+            for block in self._blocks:
+                block.was_used = False
         oversized = self._size > _SPARE_BYTES + 8 * self._peak
         self._slack_runs = self._slack_runs + 1 if oversized else 0
         self._peak = 0

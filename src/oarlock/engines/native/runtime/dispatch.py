@@ -1,145 +1,214 @@
 """The generated code that walks a plan's steps and shares their tasks among threads.
 
-A step is the words [length, tasks], then for each launch [length, kernel, chunk, lead, lag, units,
-*arguments]. Task t runs the units from t * chunk + lead up to (t + 1) * chunk + lag. If it follows
-task t - 1 on one thread, it starts where that one ended.
-
 Each thread has a queue of tasks, packed in one word as (end << 32 | next). It takes from the front
 of its own, which keeps a tensor's part in one core's cache, and then from the back of the others'.
+
+The leader looks at the PAUSE flag after each of its tasks. If that is set, it puts the waiting
+tasks aside, lets the running ones finish and returns. Called again, it takes the run up from there.
 """
 
 from __future__ import annotations
 
-from oarlock.engines.native.codegen.code import SCRATCH, Code
-from oarlock.engines.native.codegen.jit import Kernel
-from oarlock.engines.native.codegen.terms import Pointer, Term
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from oarlock.engines.native.base.slots import NEXT_WORD, PAUSE, SCRATCH, TASKS_DONE
+from oarlock.engines.native.base.target import InstructionSet
+from oarlock.engines.native.codegen import jit
+from oarlock.engines.native.codegen.code import Code
+from oarlock.engines.native.codegen.elements import ADDRESS, BIT, I64, Element
+from oarlock.engines.native.codegen.pointers import Pointer
+from oarlock.engines.native.codegen.terms import Index, Term, emitted
+from oarlock.engines.native.schedule.words import LaunchHeader, StepHeader
 
 # Words of a team's shared memory. Those that different threads write lie on their own cache lines.
 LINE = 16
-MEMBERS, STEP, BASES, SCRATCH_BYTES = range(4)
+MEMBERS, STEP, BASES, SCRATCH_BYTES, YIELD = range(5)
 DONE, BUSY, QUEUES = LINE, 2 * LINE, 3 * LINE
+_SET_ASIDE = 1  # the word after a queue holds it during a pause
 
-_SPINS = 20_000  # a few tenths of a millisecond
+_IDLE_SPINS = 20_000  # a few tenths of a millisecond
+_SPINS_BETWEEN_YIELDS = 2048
+_EXCHANGE = Element("{i64, i1}", "other", 0)
+
+
+def leader(isa: InstructionSet) -> Callable[[int, Any, Any, int], None]:
+    """Called with the steps' address, the bases, a team or None, and the word to stop at."""
+    entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+    return entry(_address(_lead, isa))
+
+
+def follower(isa: InstructionSet) -> Callable[[Any, int], None]:
+    """Called with a team and a member's number. Returns once the team has been idle a moment."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_address(_follow, isa))
+
+
+def _address(generate: Callable[[Code], None], isa: InstructionSet) -> int:
+    def write(isa: InstructionSet, signature: None) -> Code:
+        code = Code(isa)
+        generate(code)
+        return code
+
+    return jit.load(generate, isa, None, write)
 
 
 def _read(word: Pointer) -> Term:
-    return word.code.new("i64", 0, f"load atomic i64, {word.address} acquire, align 8")
+    return emitted(word.flow, I64, 0, f"load atomic i64, {word.address} acquire, align 8")
 
 
 def _write(word: Pointer, value: Term) -> None:
-    word.code.emit(f"store atomic {value}, {word.address} release, align 8")
+    word.flow.emit(f"store atomic {value}, {word.address} release, align 8")
 
 
-def _as_pointer(word: Term) -> Pointer:
-    return Pointer(word.convert("inttoptr", "ptr"), "i64")
+def _update(word: Pointer, operation: str, value: Term) -> Term:
+    """Returns what the word held before."""
+    return emitted(word.flow, I64, 0, f"atomicrmw {operation} {word.address}, {value} acq_rel")
 
 
-def _relax(k: Code) -> None:
-    if k.target.is_x86:
-        k.call("llvm.x86.sse2.pause", "void", 0)
-    elif k.target.triple.startswith(("aarch64", "arm64")):
-        k.call("llvm.aarch64.isb", "void", 0, "i32 15")
+def _replace(word: Pointer, old: Term, new: Term) -> Term:
+    """Whether the word still held `old`."""
+    instruction = f"cmpxchg {word.address}, {old}, {new} acq_rel acquire"
+    outcome = emitted(word.flow, _EXCHANGE, 0, instruction)
+    return emitted(word.flow, BIT, 0, f"extractvalue {outcome}, 1")
+
+
+def _header(start: Pointer, kind: type[StepHeader | LaunchHeader]) -> dict[str, Term]:
+    return {name: (start + place).get() for place, name in enumerate(kind._fields)}
+
+
+def _queue(team: Pointer, member: Term) -> Pointer:
+    return team + QUEUES + member * LINE
+
+
+def _waiting(queue: Term) -> Term:
+    """How many tasks it holds."""
+    return (queue >> 32) - (queue & 0xFFFFFFFF)
+
+
+def _spin(code: Code, team: Pointer, spins: Term) -> None:
+    """One turn of a wait. The thread that is waited for may need this very core."""
+    if code.isa.is_x86:
+        code.call("llvm.x86.sse2.pause")
+    elif code.isa.triple.startswith(("aarch64", "arm64")):
+        code.call("llvm.aarch64.isb", "i32 15")
+    with code.when(((spins + 1) % _SPINS_BETWEEN_YIELDS).equals(0)):
+        code.call_address((team + YIELD).get())
 
 
 def _run_task(
-    k: Code, step: Pointer, bases: Pointer, offset: Term | int, task: Term, follows: Term
+    code: Code, step: Pointer, bases: Pointer, scratch_offset: Index, task: Term, follows: Term
 ) -> None:
-    scratch = _as_pointer((bases + SCRATCH).get() + offset).address
-    state = [k.number(2)]
-    with k.repeat(state) as again:
-        launch = step + state[0]
-        length, kernel, chunk, lead, lag, units = ((launch + i).get() for i in range(6))
-        begin = (task * chunk + follows.select(lag, lead)).at_least(0)
-        end = ((task + 1) * chunk + lag).at_most(units)
-        with k.when(begin < end):
-            arguments = (launch + 6).address, bases.address, scratch, task, begin, end
-            k.emit(
-                f"call void {_as_pointer(kernel).address.text}({', '.join(map(str, arguments))})"
-            )
-        state[0] += length
-        again.append(state[0] < step.get())
+    scratch = ((bases + SCRATCH).get() + scratch_offset).to(ADDRESS)
+    position = [code.number(len(StepHeader._fields))]
+    with code.repeat(position) as again:
+        start = step + position[0]
+        launch = _header(start, LaunchHeader)
+        lead = follows.select(launch["lag"], launch["lead"])
+        begin = (task * launch["chunk"] + lead).at_least(0)
+        end = ((task + 1) * launch["chunk"] + launch["lag"]).at_most(launch["units"])
+        with code.when(begin < end):
+            words = (start + len(LaunchHeader._fields)).address
+            code.call_address(launch["kernel"], words, bases.address, scratch, task, begin, end)
+        position[0] += launch["length"]
+        again.append(position[0] < _header(step, StepHeader)["length"])
 
 
-def when_following(tasks: int) -> tuple[int, ...]:
-    """The chunk, lead, lag and units of a launch that runs only when a task follows another."""
-    return 1, 1, 0, tasks
-
-
-@Kernel
-def carry(k: Code) -> None:
-    """Moves bytes of the scratch space toward its start."""
-    start, distance, count = k.sizes(3)
-    target = Pointer((Pointer(k.scratch, "i8") + start).address, "float")
-    for lane, mask in k.vectors(count.at_least(0) >> 2):
-        (target + lane).store((target + (distance >> 2) + lane).load(mask), mask)
-
-
-def _has_tasks(queue: Term) -> Term:
-    return (queue & 0xFFFFFFFF) < (queue >> 32)
-
-
-def _drain(k: Code, team: Pointer, member: Term) -> None:
+def _drain(code: Code, team: Pointer, member: Term, pause: Pointer | None = None) -> None:
     """Run tasks until no queue has any. A step cannot end while one of its tasks is unreported."""
+
+    def goes_on(queue: Term) -> Term:
+        has_tasks = _waiting(queue) > 0
+        return has_tasks if pause is None else has_tasks & _read(pause).equals(0)
+
     members = (team + MEMBERS).get()
-    finished = [k.number(0)]
-    for distance in k.range(0, members, carry=finished):
-        queue = team + QUEUES + (member + distance) % members * LINE
-        state = [_read(queue), finished[0], k.number(-1)]
-        with k.repeat(state, _has_tasks(state[0])) as again:
-            seen, own = state[0], distance.equals(0)
-            rest = own.select(seen + 1, seen - (1 << 32))
-            swap = k.new("{i64, i1}", 0, f"cmpxchg {queue.address}, {seen}, {rest} acq_rel acquire")
-            won = k.new("i1", 0, f"extractvalue {swap}, 1")
-            task = own.select(seen & 0xFFFFFFFF, (seen >> 32) - 1)
-            with k.when(won):
-                step, bases = (_as_pointer((team + word).get()) for word in (STEP, BASES))
-                offset = member * (team + SCRATCH_BYTES).get()
-                _run_task(k, step, bases, offset, task, task.equals(state[2]))
-            count, following = state[1] + won.convert("zext", "i64"), won.select(task + 1, state[2])
-            state[:] = _read(queue), count, following
-            again.append(_has_tasks(state[0]))
+    finished = [code.number(0)]
+    for distance in code.range(0, members, carry=finished):
+        queue, is_own = _queue(team, (member + distance) % members), distance.equals(0)
+        state = [_read(queue), finished[0], code.number(-1)]
+        with code.repeat(state, goes_on(state[0])) as again:
+            seen, count, following = state
+            won = _replace(queue, seen, is_own.select(seen + 1, seen - (1 << 32)))
+            task = is_own.select(seen & 0xFFFFFFFF, (seen >> 32) - 1)
+            with code.when(won):
+                step, bases = (Pointer(code, (team + word).get(), I64) for word in (STEP, BASES))
+                scratch_offset = member * (team + SCRATCH_BYTES).get()
+                _run_task(code, step, bases, scratch_offset, task, task.equals(following))
+            state[:] = _read(queue), count + won.to(I64), won.select(task + 1, following)
+            again.append(goes_on(state[0]))
         finished[0] = state[1]
-    with k.when(finished[0] > 0):
-        k.new("i64", 0, f"atomicrmw add {(team + DONE).address}, {finished[0]} release")
+    with code.when(finished[0] > 0):
+        _update(team + DONE, "add", finished[0])
 
 
-@Kernel
-def lead(k: Code) -> None:
-    """Called with (steps, bases, team or null, the number of words to walk)."""
-    team = Pointer(k.scratch, "i64")
-    has_team = k.scratch.convert("ptrtoint", "i64").differs(0)
-    state = [k.number(0)]
-    with k.repeat(state, k.task > 0) as again:
-        step = k.words + state[0]
-        tasks = (step + 1).get()
-        shared = has_team & (tasks > 1)
-        for task in k.range(0, shared.select(0, tasks)):
-            _run_task(k, step, k.bases, 0, task, task > 0)
-        with k.when(shared):
-            (team + STEP).set(step.address)
-            (team + BASES).set(k.bases.address)
-            _write(team + DONE, k.number(0))
-            members = (team + MEMBERS).get()
-            for member in k.range(0, members):
-                first, end = ((tasks * m + members - 1) // members for m in (member, member + 1))
-                _write(team + QUEUES + member * LINE, (end << 32) | first)
-            _drain(k, team, k.number(0))
-            with k.repeat([], _read(team + DONE) < tasks) as waiting:
-                _relax(k)
-                waiting.append(_read(team + DONE) < tasks)
-        state[0] += step.get()
-        again.append(state[0] < k.task)
+def _alone(code: Code, step: Pointer, bases: Pointer, tasks: Term, done: Term) -> Term:
+    """Like `_shared`, it takes and returns the number of tasks that are done."""
+    task = [done]
+    with code.repeat(task) as again:
+        _run_task(code, step, bases, 0, task[0], task[0] > 0)
+        task[0] += 1
+        again.append((task[0] < tasks) & _read(bases + PAUSE).equals(0))
+    return task[0]
 
 
-@Kernel
-def follow(k: Code) -> None:
-    """Called with (team, null, null, member). Returns once the team has been idle for a moment."""
-    team, member = k.words, k.task
-    spins = [k.number(0)]
-    with k.repeat(spins) as again:
-        called = _has_tasks(_read(team + QUEUES + member * LINE))
-        with k.when(called):
-            _drain(k, team, member)
-        _relax(k)
-        spins[0] = (called | _read(team + BUSY).differs(0)).select(0, spins[0] + 1)
-        again.append(spins[0] < _SPINS)
+def _shared(
+    code: Code, team: Pointer, step: Pointer, bases: Pointer, tasks: Term, done: Term
+) -> Term:
+    members = (team + MEMBERS).get()
+    (team + STEP).set(step.address.to(I64))
+    (team + BASES).set(bases.address.to(I64))
+    _write(team + DONE, done)
+    for member in code.range(0, members):
+        first, end = ((tasks * n).ceil_div(members) for n in (member, member + 1))
+        queue = _queue(team, member)
+        _write(queue, done.equals(0).select((end << 32) | first, (queue + _SET_ASIDE).get()))
+    _drain(code, team, code.number(0), bases + PAUSE)
+
+    expected = [tasks]
+    with code.when(_read(bases + PAUSE).differs(0), expected):
+        for member in code.range(0, members, carry=expected):
+            queue = _queue(team, member)
+            left = _update(queue, "xchg", code.number(0))
+            (queue + _SET_ASIDE).set(left)
+            expected[0] -= _waiting(left)
+    spins = [code.number(0)]
+    with code.repeat(spins, _read(team + DONE) < expected[0]) as again:
+        _spin(code, team, spins[0])
+        spins[0] += 1
+        again.append(_read(team + DONE) < expected[0])
+    return expected[0]
+
+
+def _lead(code: Code) -> None:
+    steps, bases, team = (code.pointer_parameter(I64) for _ in range(3))
+    stop = code.parameter(I64)
+    has_team = team.address.to(I64).differs(0)
+    with code.repeat([]) as again:
+        position = (bases + NEXT_WORD).get()
+        step = steps + position
+        header = _header(step, StepHeader)
+        tasks, done = header["tasks"], [(bases + TASKS_DONE).get()]
+        is_shared = has_team & (tasks > 1)
+        with code.when(~is_shared, done):
+            done[0] = _alone(code, step, bases, tasks, done[0])
+        with code.when(is_shared, done):
+            done[0] = _shared(code, team, step, bases, tasks, done[0])
+        is_over = done[0].equals(tasks)
+        position = is_over.select(position + header["length"], position)
+        (bases + NEXT_WORD).set(position)
+        (bases + TASKS_DONE).set(is_over.select(0, done[0]))
+        again.append((position < stop) & _read(bases + PAUSE).equals(0))
+
+
+def _follow(code: Code) -> None:
+    team, member = code.pointer_parameter(I64), code.parameter(I64)
+    state = [code.number(0), code.number(0)]
+    with code.repeat(state) as again:
+        spins, idle = state  # since this thread's last task, and since the last run
+        called = _waiting(_read(_queue(team, member))) > 0
+        with code.when(called):
+            _drain(code, team, member)
+        _spin(code, team, spins)
+        is_busy = called | _read(team + BUSY).differs(0)
+        state[:] = called.select(0, spins + 1), is_busy.select(0, idle + 1)
+        again.append(state[1] < _IDLE_SPINS)

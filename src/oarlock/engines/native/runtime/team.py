@@ -5,40 +5,59 @@ from __future__ import annotations
 import ctypes
 import os
 import queue
+import sys
 import threading
-from functools import cache
 from typing import Any
 
-from oarlock.engines.native.codegen.jit import EntryPoint
-from oarlock.engines.native.codegen.target import Target
+from oarlock.engines.native.base.target import InstructionSet
 from oarlock.engines.native.runtime import dispatch
 
 
-class Team:
-    """One caller at a time leads it. The leader never waits for a worker that has no task."""
+def _yield_address() -> int:
+    """Of the system's function that lets another thread have this core."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
-    def __init__(self, target: Target, members: int) -> None:
+
+class Team:
+    """Whoever holds `lock` leads it. The leader never waits for a worker that has no task."""
+
+    def __init__(self, isa: InstructionSet, members: int) -> None:
         self.lock = threading.Lock()
-        self._lead = leader(target)
-        self._follow = EntryPoint(dispatch.follow(target))
-        self._words = (ctypes.c_int64 * (dispatch.QUEUES + members * dispatch.LINE))()
-        self._words[dispatch.MEMBERS] = members
-        # A worker may still be looking at the words when the interpreter exits.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._words))
+        self._follow = dispatch.follower(isa)
+        self.words: Any = (ctypes.c_int64 * (dispatch.QUEUES + members * dispatch.LINE))()
+        self.words[dispatch.MEMBERS] = members
+        self.words[dispatch.YIELD] = _yield_address()
         self._sleepers: list[queue.SimpleQueue[None]] = []
-        for member in range(1, members):
+
+    def start(self) -> None:
+        # A worker may still be looking at the words when the interpreter exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.words))
+        for member in range(1, self.words[dispatch.MEMBERS]):
             name = f"oarlock-worker-{member}"
             try:
                 threading.Thread(target=self._work, args=(member,), name=name, daemon=True).start()
             except RuntimeError:  # No more threads to be had: the others take this one's tasks.
                 break
 
+    def muster(self, scratch_bytes: int) -> None:
+        """Keeps the workers awake until `dismiss`."""
+        self.words[dispatch.SCRATCH_BYTES] = scratch_bytes
+        self.words[dispatch.BUSY] = 1
+        self._wake()
+
+    def dismiss(self) -> None:
+        self.words[dispatch.BUSY] = 0
+
     def _work(self, member: int) -> None:
         bell: queue.SimpleQueue[None] = queue.SimpleQueue()
         while True:
-            self._follow(self._words, None, None, member)
+            self._follow(self.words, member)
             self._sleepers.append(bell)
-            if self._words[dispatch.BUSY]:  # A run began while this thread was on its way out.
+            if self.words[dispatch.BUSY]:  # A run began while this thread was on its way out.
                 self._wake()
             bell.get()
 
@@ -49,35 +68,16 @@ class Team:
         except IndexError:  # Another thread woke the last one.
             pass
 
-    def run(self, steps: int, length: int, bases: Any, scratch_bytes: int) -> None:
-        words = self._words
-        words[dispatch.SCRATCH_BYTES] = scratch_bytes
-        try:
-            words[dispatch.BUSY] = 1
-            self._wake()
-            self._lead(steps, bases, words, length)
-        finally:
-            words[dispatch.BUSY] = 0
 
-
-@cache
-def leader(target: Target) -> Any:
-    dispatch.carry(target)  # now, so that a larger image compiles nothing
-    return EntryPoint(dispatch.lead(target))
-
-
-team_of = cache(Team)
+_teams: dict[tuple[InstructionSet, int], Team] = {}
 if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
-    os.register_at_fork(after_in_child=team_of.cache_clear)
+    os.register_at_fork(after_in_child=_teams.clear)
 
 
-def run_steps(
-    target: Target, threads: int, steps: int, length: int, bases: Any, scratch_bytes: int
-) -> None:
-    """With the team if it is free. Otherwise other calls are using the cores, so run alone."""
-    team = team_of(target, threads) if threads > 1 else None
-    if team is None or team.lock.locked():
-        leader(target)(steps, bases, None, length)
-        return
-    with team.lock:
-        team.run(steps, length, bases, scratch_bytes)
+def team_of(isa: InstructionSet, members: int) -> Team:
+    if (team := _teams.get((isa, members))) is None:
+        candidate = Team(isa, members)
+        team = _teams.setdefault((isa, members), candidate)
+        if team is candidate:  # A thread that lost the race starts no workers.
+            team.start()
+    return team

@@ -1,0 +1,1 @@
+"""What every layer of the engine shares: the machine, sizes, views and memory."""

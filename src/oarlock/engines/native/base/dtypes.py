@@ -1,0 +1,28 @@
+"""The dtypes that kernels store, beyond the core's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oarlock.core.types import FLOAT32, Array, DType
+
+INT8: DType = np.dtype("int8")
+UINT8: DType = np.dtype("uint8")
+INT16: DType = np.dtype("int16")
+# A way to store float32 values, and no dtype of the core. NumPy sees only its bits.
+BFLOAT16: DType = np.dtype([("bfloat16", "u2")])
+# The ways in which a float32 tensor may be stored. Integers serve where its values are whole.
+FLOATS = (FLOAT32, BFLOAT16, INT8, UINT8)
+
+
+def stored_as(array: Array, dtype: DType) -> Array:
+    if dtype != BFLOAT16:
+        return array.astype(dtype, copy=False)
+    import ml_dtypes  # slow, and most processes never need it
+
+    return array.astype(ml_dtypes.bfloat16).view(BFLOAT16)
+
+
+def holds(storage: DType, dtype: DType) -> bool:
+    """Whether a tensor of `dtype` may lie in memory as `storage`. Kernels convert as they load."""
+    return storage == dtype or (dtype == np.float32 and storage in FLOATS)

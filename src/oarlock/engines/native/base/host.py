@@ -1,0 +1,96 @@
+"""Finds out what this machine is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from oarlock.engines.native.base.caches import own_caches
+from oarlock.engines.native.base.target import (
+    VECTOR_SHAPES,
+    Budgets,
+    Capability,
+    InstructionSet,
+    Target,
+)
+from oarlock.errors import InputError
+
+# What each name in OARLOCK_TWINS stands for.
+TWINS = {
+    "amx": (Capability.AMX_BFLOAT16, Capability.AMX_INT8, Capability.VNNI),
+    "vnni": (Capability.VNNI,),
+    "avx512-bf16": (Capability.AVX512_BFLOAT16, Capability.VNNI),
+    "pmaddwd": (Capability.PAIRS,),
+    "arm-dot": (Capability.ARM_DOT,),
+    "arm-bf16": (Capability.ARM_BFLOAT16, Capability.ARM_DOT),
+    "none": (),
+}
+
+
+def current_target() -> Target:
+    return _target(os.environ.get("OARLOCK_VECTORS", ""), os.environ.get("OARLOCK_TWINS", ""))
+
+
+@cache
+def _target(vectors: str, twins: str) -> Target:
+    for variable, name, known in ("VECTORS", vectors, VECTOR_SHAPES), ("TWINS", twins, TWINS):
+        if name and name not in known:
+            raise InputError(f"OARLOCK_{variable} is one of {', '.join(known)}, not {name!r}")
+    try:
+        features = dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # LLVM cannot read them on every system; the baseline is always safe.
+        features = {}
+    isa = instruction_set(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, vectors)
+    if twins:
+        kept = (Capability.MASKS,) if isa.has(Capability.MASKS) else ()
+        isa = isa._replace(capabilities=kept + TWINS[twins], twins=TWINS[twins])
+    caches = own_caches()
+    return Target(isa, caches, Budgets.for_caches(caches))
+
+
+def instruction_set(
+    triple: str, cpu: str, features: Mapping[str, bool], vectors: str = ""
+) -> InstructionSet:
+    """`vectors` names a shape to use in place of the processor's own."""
+    present = {name for name, has in features.items() if has}
+    if not triple.startswith("x86"):
+        own = "neon"
+    elif present >= {"avx512f", "avx512vl", "avx512bw", "avx512dq"}:
+        own = "avx512"
+    else:
+        own = "avx2" if "avx" in present else "sse"
+    shape = vectors or own
+    if shape != "avx512":
+        present = {name for name in present if not name.startswith("avx512")}
+    flags = ",".join(f"{'+' if name in present else '-'}{name}" for name in sorted(features))
+    found = _capabilities(shape, cpu, present) if shape == own else {}
+    capabilities = tuple(capability for capability, has in found.items() if has)
+    return InstructionSet(triple, cpu, flags, VECTOR_SHAPES[shape], capabilities)
+
+
+def _capabilities(shape: str, cpu: str, present: set[str]) -> dict[Capability, bool]:
+    if shape == "neon":
+        return {
+            Capability.ARM_DOT: "dotprod" in present,
+            Capability.ROUND_BFLOAT16: "bf16" in present,
+            # On Apple's cores it multiplies no faster than float32 does.
+            Capability.ARM_BFLOAT16: "bf16" in present and not cpu.startswith("apple"),
+        }
+    if shape == "avx512":
+        return {
+            Capability.MASKS: True,
+            Capability.PAIRS: True,
+            Capability.VNNI: "avx512vnni" in present,
+            Capability.ROUND_BFLOAT16: "avx512bf16" in present,
+            # Nor does this on Intel's.
+            Capability.AVX512_BFLOAT16: "avx512bf16" in present and cpu.startswith("znver"),
+            Capability.AMX_INT8: "amx-int8" in present,
+            Capability.AMX_BFLOAT16: "amx-bf16" in present,
+        }
+    return {
+        Capability.PAIRS: shape == "sse" or "avx2" in present,
+        Capability.VNNI: shape == "avx2" and "avxvnni" in present,
+    }

@@ -1,0 +1,69 @@
+"""Memory for kernels to work in, and for an engine's packed weights."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import mmap
+from contextlib import suppress
+
+import numpy as np
+
+from oarlock.core.types import Array, DType
+
+ALIGNMENT = 64
+
+_HUGE_PAGE = 2 << 20
+_FIRST_SLAB_BYTES = 256 << 10  # A small model should not cost a whole huge page.
+_SLAB_BYTES = 8 << 20
+
+
+def address_of(array: Array) -> int:
+    """NumPy's C interface puts it first in the object. Asking in Python takes six times as long."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+
+
+def empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    """Any array that a kernel writes to comes from here or `mapped`, where tests can guard it."""
+    return np.empty(shape, dtype)
+
+
+def mapped(nbytes: int) -> Array:
+    """Zeros that cost nothing until they are touched, and go back to the system when dropped."""
+    private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
+    slack = _HUGE_PAGE if nbytes >= _HUGE_PAGE else 1
+    try:
+        mapping = mmap.mmap(-1, nbytes + slack, **private)
+    except OSError as error:
+        raise MemoryError(f"cannot map {nbytes:,} bytes") from error
+    memory = np.frombuffer(mapping, np.uint8)
+    start = -address_of(memory) % slack
+    if nbytes >= _HUGE_PAGE:
+        with suppress(AttributeError, OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+    return memory[start : start + nbytes]
+
+
+class WeightStore:
+    """One engine's weights. They follow each other in huge pages, so a prefetch runs into the next.
+
+    The memory goes back to the system with the last array that was taken from it.
+    """
+
+    def __init__(self) -> None:
+        self._rest: Array = np.empty(0, np.uint8)
+        self._slab_bytes = _FIRST_SLAB_BYTES
+
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        nbytes = math.prod(shape) * dtype.itemsize
+        taken = nbytes + -nbytes % ALIGNMENT
+        if taken > len(self._rest):
+            self._rest = mapped(max(taken, self._slab_bytes))
+            self._slab_bytes = _SLAB_BYTES
+        memory, self._rest = self._rest[:nbytes], self._rest[taken:]
+        return memory.view(dtype).reshape(shape)
+
+    def copy_of(self, array: Array) -> Array:
+        kept = self.zeros(array.shape, array.dtype)
+        kept[...] = array
+        return kept

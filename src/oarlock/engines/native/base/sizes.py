@@ -1,0 +1,202 @@
+"""Sizes that remember how they were worked out, so that a plan can be redone for other shapes.
+
+Planning in Python costs about as much as running a small model. A `Traced` size records each sum
+and product in a `Trace`, and each comparison as a `Guard`. Replaying the trace on other inputs
+gives the same plan's numbers, unless a guard comes out differently.
+
+A traced size is not an integer: it cannot be hashed, used as an index or converted. Code that needs
+the number asks for it, with `pin` if the plan depends on it and with `peek` if it does not.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple, overload
+
+Operator = Callable[[int, int], Any]
+
+
+class Arithmetic(NamedTuple):
+    """The operands and the result are registers."""
+
+    function: Operator
+    first: int
+    second: int
+    result: int
+
+
+class Guard(NamedTuple):
+    """A comparison of two registers, whose outcome the plan depends on."""
+
+    function: Operator
+    first: int
+    second: int
+    outcome: bool
+    subject: str  # what was being planned
+
+
+class Trace:
+    """Registers hold the inputs, then constants and results as they came."""
+
+    def __init__(self, inputs: Sequence[int]) -> None:
+        self.registers = list(inputs)
+        self.instructions: list[Arithmetic | Guard] = []
+        self.subject = ""
+        self._input_count = len(inputs)
+        self._constants: dict[int, int] = {}
+        self._results: dict[tuple[Operator, int, int], int] = {}
+        self._outcomes: dict[tuple[Operator, int, int], bool] = {}
+
+    def inputs(self) -> list[Size]:
+        return [Traced(self, register) for register in range(self._input_count)]
+
+    def compute(self, function: Operator, a: Size, b: Size) -> Traced:
+        key = function, self._register(a), self._register(b)
+        if (result := self._results.get(key)) is None:
+            value = function(self.registers[key[1]], self.registers[key[2]])
+            result = self._results[key] = len(self.registers)
+            self.registers.append(value)
+            self.instructions.append(Arithmetic(*key, result))
+        return Traced(self, result)
+
+    def guard(self, function: Operator, a: Size, b: Size, subject: str = "") -> bool:
+        key = function, self._register(a), self._register(b)
+        if (outcome := self._outcomes.get(key)) is None:
+            outcome = self._outcomes[key] = function(self.registers[key[1]], self.registers[key[2]])
+            self.instructions.append(Guard(*key, outcome, subject or self.subject))
+        return outcome
+
+    def _register(self, size: Size) -> int:
+        if type(size) is Traced:
+            return size.register
+        if type(size) is not int:
+            if not isinstance(size, Integral):
+                raise TypeError(f"a traced size cannot meet a {type(size).__name__}")
+            size = int(size)
+        if size not in self._constants:
+            self._constants[size] = len(self.registers)
+            self.registers.append(size)
+        return self._constants[size]
+
+
+class Traced:
+    __slots__ = ("register", "trace")
+
+    def __init__(self, trace: Trace, register: int) -> None:
+        self.trace, self.register = trace, register
+
+    def _compute(self, function: Operator, other: Size, neutral: int) -> Traced:
+        if type(other) is int and other == neutral:
+            return self
+        return self.trace.compute(function, self, other)
+
+    def __add__(self, other: Size) -> Traced:
+        return self._compute(operator.add, other, neutral=0)
+
+    def __sub__(self, other: Size) -> Traced:
+        return self._compute(operator.sub, other, neutral=0)
+
+    def __mul__(self, other: Size) -> Traced:
+        return self._compute(operator.mul, other, neutral=1)
+
+    def __floordiv__(self, other: Size) -> Traced:
+        return self._compute(operator.floordiv, other, neutral=1)
+
+    def __mod__(self, other: Size) -> Traced:
+        return self.trace.compute(operator.mod, self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __rsub__(self, other: int) -> Traced:
+        return self.trace.compute(operator.sub, other, self)
+
+    def __rfloordiv__(self, other: int) -> Traced:
+        return self.trace.compute(operator.floordiv, other, self)
+
+    def __rmod__(self, other: int) -> Traced:
+        return self.trace.compute(operator.mod, other, self)
+
+    def __neg__(self) -> Traced:
+        return 0 - self
+
+    def __abs__(self) -> Traced:
+        return self if self >= 0 else -self
+
+    def __lt__(self, other: Size) -> bool:
+        return self.trace.guard(operator.lt, self, other)
+
+    def __le__(self, other: Size) -> bool:
+        return self.trace.guard(operator.le, self, other)
+
+    def __gt__(self, other: Size) -> bool:
+        return self.trace.guard(operator.lt, other, self)
+
+    def __ge__(self, other: Size) -> bool:
+        return self.trace.guard(operator.le, other, self)
+
+    def __eq__(self, other: Any) -> bool:
+        # The core's shape rules ask whether a size is None, which stands for unknown.
+        return other is not None and self.trace.guard(operator.eq, self, other)
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __repr__(self) -> str:
+        return repr(peek(self))
+
+
+Size = int | Traced
+Sizes = tuple[Size, ...]
+
+
+def peek(size: Size) -> int:
+    """A size's value in this plan alone, for a choice that is right whichever way it goes."""
+    return size.trace.registers[size.register] if isinstance(size, Traced) else size
+
+
+def pin(size: Size, use: str) -> int:
+    """A size's value, with a guard that ties the trace to it. `use` tells profiles what for."""
+    if isinstance(size, Traced):
+        size.trace.guard(operator.eq, size, peek(size), f"{size.trace.subject}, for {use}")
+    return peek(size)
+
+
+def _either(function: Operator, a: Size, b: Size) -> Size:
+    traced = a if isinstance(a, Traced) else b
+    if isinstance(traced, Traced):
+        return traced.trace.compute(function, a, b)
+    return int(function(peek(a), peek(b)))
+
+
+def larger(a: Size, b: Size) -> Size:
+    """Unlike `max`, it leaves no guard in a trace."""
+    return _either(max, a, b)
+
+
+def smaller(a: Size, b: Size) -> Size:
+    return _either(min, a, b)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+@overload
+def ceil_div(a: int, b: int) -> int: ...
+@overload
+def ceil_div(a: Size, b: Size) -> Size: ...
+def ceil_div(a: Size, b: Size) -> Size:
+    return (a + (b - 1)) // b
+
+
+@overload
+def round_up(a: int, multiple: int) -> int: ...
+@overload
+def round_up(a: Size, multiple: Size) -> Size: ...
+def round_up(a: Size, multiple: Size) -> Size:
+    return ceil_div(a, multiple) * multiple

@@ -1,0 +1,119 @@
+"""A model of the machine: its instructions, its caches, and the budgets that follow from them."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Capability(Enum):
+    """Instructions that some kernel is written for. The value is the name that profiles show."""
+
+    MASKS = "masks"  # a partial load or store costs no more than a whole one
+    ROUND_BFLOAT16 = "round-bf16"  # one instruction rounds float32 to bfloat16
+    PAIRS = "pmaddwd"
+    VNNI = "vnni"
+    AVX512_BFLOAT16 = "avx512-bf16"
+    AMX_INT8 = "amx-int8"
+    AMX_BFLOAT16 = "amx-bf16"
+    ARM_DOT = "arm-dot"
+    ARM_BFLOAT16 = "arm-bf16"
+
+
+class VectorShape(NamedTuple):
+    """Any shape is correct on any processor: LLVM splits or widens vectors."""
+
+    name: str
+    lanes: int  # 32-bit elements in a register
+    registers: int
+
+
+VECTOR_SHAPES = {
+    "avx512": VectorShape("avx512", 16, 32),
+    "avx2": VectorShape("avx2", 8, 16),
+    "sse": VectorShape("sse", 4, 16),
+    "neon": VectorShape("neon", 4, 32),
+}
+
+
+class InstructionSet(NamedTuple):
+    """All that generated code may depend on. Its repr is part of a cached kernel's name."""
+
+    triple: str
+    cpu: str
+    features: str  # in LLVM's terms
+    vectors: VectorShape
+    capabilities: tuple[Capability, ...]
+    # Those capabilities that are written out in plain vector code, which runs anywhere.
+    twins: tuple[Capability, ...] = ()
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    def has(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+    def without(self, capability: Capability) -> InstructionSet:
+        return self._replace(capabilities=tuple(c for c in self.capabilities if c != capability))
+
+    def __hash__(self) -> int:
+        return hash(self.vectors)  # Every launch looks a kernel up by it.
+
+
+class Caches(NamedTuple):
+    """Bytes of data that one core has to itself."""
+
+    first: int
+    second: int
+
+
+class Budgets(NamedTuple):
+    """Every threshold that picks a path. None of them bears on what is correct."""
+
+    strip_bytes: int  # what a strip of pixels may touch
+    large_bytes: int  # a tensor that would not stay in cache, and is worth making in bands
+    band_bytes: int  # the most for the lines that the chains of a band pass on
+    band_strip_bytes: int  # and what they aim for
+    cached_weight_bytes: int  # weights up to this size stay in cache from one strip to the next
+    panel_bytes: int  # a panel of weights beyond this is multiplied in blocks of its depth
+    depth_block_bytes: int  # and this is such a block
+    longest_chain: int = 8
+    least_task_cycles: int = 6000  # below this, sharing the work costs more than it saves
+    most_task_cycles: int = 50_000_000  # a run can only be stopped between tasks
+    watched_cycles: int = 10_000_000  # a shorter plan ends before anyone could wish to stop it
+    tasks_per_thread: int = 4  # lets a thread that fell behind be helped
+    band_tasks_per_thread: int = 4  # the least, since each starts by redoing its neighbour's lines
+    elementwise_block: int = 2048  # a long run of elements is cut into these, for threads to share
+    planar_channels: int = 4  # a first layer with this few reads its input channels-first
+    winograd_channels: int = 16  # with fewer, the transforms cost more than they save
+    # Large tiles multiply less but quadruple the weights, and wide layers work on small images.
+    winograd_large_tile_weights: int = 256 * 256
+
+    @staticmethod
+    def for_caches(caches: Caches) -> Budgets:
+        # Outside this range, a size is more likely shared or misreported than one core's own.
+        second = min(max(caches.second, 256 << 10), 2 << 20)
+        return Budgets(
+            strip_bytes=second * 3 // 8,
+            large_bytes=second * 2,
+            band_bytes=second * 4,
+            band_strip_bytes=second * 5 // 8,
+            cached_weight_bytes=second // 2,
+            panel_bytes=second,
+            depth_block_bytes=second // 4,
+        )
+
+
+class Target(NamedTuple):
+    isa: InstructionSet
+    caches: Caches
+    budgets: Budgets
+
+    @property
+    def lanes(self) -> int:
+        return self.isa.vectors.lanes
+
+    @property
+    def registers(self) -> int:
+        return self.isa.vectors.registers

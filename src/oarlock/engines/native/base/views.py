@@ -1,0 +1,212 @@
+"""A tensor as a plan sees it: a buffer, an offset and strides. Layout is only strides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from oarlock.core.types import Array, DType
+from oarlock.engines.native.base.memory import address_of
+from oarlock.engines.native.base.sizes import Size, Sizes, Traced, peek, product
+from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
+
+
+class Buffer:
+    """Memory at `start` bytes from the base in `slot`. The arena's are placed after planning."""
+
+    __slots__ = ("nbytes", "shift", "slot", "start")
+
+    def __init__(self, nbytes: Size, slot: int = ARENA, start: Size = 0) -> None:
+        self.nbytes, self.slot, self.start = nbytes, slot, start
+        self.shift: Size = 0  # bytes for each task, when only one task's part is held
+
+
+class Constant(Buffer):
+    """An array that kernels only read."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(array.nbytes, ABSOLUTE, address_of(array))
+        self.array = array
+
+
+class Table(Constant):
+    """A small array that `make` works out from sizes. A replayed plan makes its own."""
+
+    __slots__ = ("arguments", "make")
+
+    def __init__(self, make: Callable[..., Constant], *arguments: Any) -> None:
+        values = (peek(x) if isinstance(x, Traced) else x for x in arguments)
+        super().__init__(make(*values).array)
+        self.make, self.arguments = make, arguments
+
+
+class Formal(Buffer):
+    """Holds traced sizes, in an array of objects. Planning can read it, and a kernel cannot."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
+class View:
+    """Offset and strides count elements. `dtype` is how they are stored."""
+
+    __slots__ = ("buffer", "dtype", "offset", "shape", "strides")
+
+    def __init__(
+        self, buffer: Buffer, dtype: DType, shape: Sizes, strides: Sizes, offset: Size = 0
+    ) -> None:
+        self.buffer, self.dtype, self.offset = buffer, dtype, offset
+        self.shape, self.strides = shape, strides
+
+    @staticmethod
+    def of(array: Array, buffer: Buffer | None = None) -> View:
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return View(buffer or Constant(array), array.dtype, array.shape, strides)
+
+    @staticmethod
+    def over(array: Array) -> View:
+        """For a kernel that is run at once, while the caller holds the array. It may be written."""
+        return View.of(array, Buffer(array.nbytes, ABSOLUTE, address_of(array)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        return product(self.shape)
+
+    def restrided(self, shape: Sequence[Size], strides: Sequence[Size], skip: Size = 0) -> View:
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + skip)
+
+    def transposed(self, order: Sequence[int]) -> View:
+        shape, strides = self.shape, self.strides
+        return self.restrided([shape[i] for i in order], [strides[i] for i in order])
+
+    def broadcast(self, shape: Sizes) -> View:
+        strides: list[Size] = [0] * len(shape)
+        for axis in range(-min(self.rank, len(shape)), 0):
+            if self.shape[axis] == shape[axis]:
+                strides[axis] = self.strides[axis]
+        return self.restrided(shape, strides)
+
+    def narrowed(self, axis: int, start: Size, count: Size, step: Size = 1) -> View:
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = count, strides[axis] * step
+        return self.restrided(shape, strides, start * self.strides[axis])
+
+    def unsqueezed(self, axis: int) -> View:
+        shape, strides = self.shape, self.strides
+        return self.restrided(
+            (*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:])
+        )
+
+    def split(self, axis: int, outer: Size, inner: Size) -> View:
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis : axis + 1] = outer, inner
+        strides.insert(axis, strides[axis] * inner)
+        return self.restrided(shape, strides)
+
+    def distance(self, axis: int) -> Size:
+        """Between neighbours on an axis."""
+        stride = self.strides[axis]
+        return stride if stride >= 0 else -stride
+
+    def order(self) -> list[int]:
+        """The axes, from the outermost in memory to the innermost."""
+        return sorted(range(self.rank), key=self.distance, reverse=True)
+
+    def is_solid(self) -> bool:
+        """Whether no axis is broadcast."""
+        return all(stride != 0 or size == 1 for stride, size in zip(self.strides, self.shape))
+
+    def layout(self) -> list[int]:
+        """The order to give a new tensor that is worked out from this one."""
+        if not self.is_solid():
+            return list(range(len(self.shape)))
+        return sorted(self.order(), key=lambda axis: self.shape[axis] != 1)
+
+    def reshaped(self, shape: Sizes) -> View | None:
+        """The same elements in another shape, if strides can say so."""
+        strides: list[Size] = [0] * len(shape)
+        for old, new in matching_axes(self.shape, shape):
+            for outer, inner in pairwise(old):
+                if self.strides[outer] != self.strides[inner] * self.shape[inner]:
+                    return None
+            stride = self.strides[old[-1]]
+            for axis in reversed(new):
+                strides[axis] = stride
+                stride *= shape[axis]
+        return self.restrided(shape, strides)
+
+    def is_packed(self, order: Sequence[int] = ()) -> bool:
+        """Whether it lies without gaps, with its axes in this order, or else as they are."""
+        packed = packed_strides(self.shape, order or range(self.rank))
+        return all(a == b or n == 1 for a, b, n in zip(self.strides, packed, self.shape))
+
+
+def packed_strides(shape: Sizes, order: Sequence[int]) -> Sizes:
+    strides: list[Size] = [0] * len(shape)
+    stride: Size = 1
+    for axis in reversed(order):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+def channels_last(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def matching_axes(old: Sizes, new: Sizes) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of axes that hold the same elements in two shapes, less those of size 1."""
+    olds = (axis for axis, size in enumerate(old) if size != 1)
+    news = (axis for axis, size in enumerate(new) if size != 1)
+    runs = []
+    for first_old, first_new in zip(olds, news):
+        run, have, want = ([first_old], [first_new]), old[first_old], new[first_new]
+        while have != want:
+            if have < want:
+                run[0].append(next(olds))
+                have *= old[run[0][-1]]
+            else:
+                run[1].append(next(news))
+                want *= new[run[1][-1]]
+        runs.append(run)
+    return runs
+
+
+def collapse(views: Sequence[View], count: int, rank: int = 1) -> list[View]:
+    """Merge the first `count` axes, shared by all views, into as few as strides allow.
+
+    Axes of size 1 are put in front to leave at least `rank`.
+    """
+    axes: list[int] = []  # the innermost axis of each merged run
+    sizes: list[Size] = []
+    for axis, size in enumerate(views[0].shape[:count]):
+        if size == 1:
+            continue
+        if axes and all(v.strides[axes[-1]] == v.strides[axis] * size for v in views):
+            axes[-1], sizes[-1] = axis, sizes[-1] * size
+        else:
+            axes.append(axis)
+            sizes.append(size)
+    if count and not axes:
+        axes, sizes = [count - 1], [1]
+    missing = rank - len(axes)
+    return [
+        view.restrided(
+            (*(1,) * missing, *sizes, *view.shape[count:]),
+            (*(0,) * missing, *[view.strides[axis] for axis in axes], *view.strides[count:]),
+        )
+        for view in views
+    ]

@@ -1,0 +1,54 @@
+"""The text of one LLVM function, as it is being written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.engines.native.base.target import InstructionSet
+
+
+class Listing:
+    def __init__(self, isa: InstructionSet) -> None:
+        self.isa = isa
+        self.lanes = isa.vectors.lanes
+        self.lines: list[str] = []
+        self.block = "entry"  # the label of the block that lines now go to
+        self._allocations: list[str] = []
+        self._declarations: dict[str, str] = {}
+        self._count = 0
+
+    def module(self, name: str, parameters: Sequence[str]) -> str:
+        width = 32 * self.lanes
+        hints = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        head = f"define void @{name}({', '.join(parameters)}) nounwind {hints}"
+        body = "\n".join((*self._allocations, *self.lines))
+        declarations = "\n".join(self._declarations.values())
+        return f"{declarations}\n{head} {{\nentry:\n{body}\nret void\n}}"
+
+    def label(self) -> str:
+        self._count += 1
+        return f"t{self._count}"
+
+    def emit(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def assign(self, instruction: str) -> str:
+        """Emits an instruction that has a result, and returns the result's name."""
+        name = f"%{self.label()}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def declare(self, function: str, result: str, parameters: Sequence[str]) -> None:
+        self._declarations[function] = f"declare {result} @{function}({', '.join(parameters)})"
+
+    def allocate(self, element: str, count: int) -> str:
+        name = f"%{self.label()}"
+        self._allocations.append(f"{name} = alloca {element}, i32 {count}, align 64")
+        return name
+
+    def start(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.block = label
+
+    def jump(self, label: str) -> None:
+        self.emit(f"br label %{label}")

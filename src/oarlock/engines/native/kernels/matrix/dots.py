@@ -1,0 +1,96 @@
+"""The instructions that multiply vectors and add to sums. Each has a twin in plain vector code."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from oarlock.core.types import FLOAT32, INT32, DType
+from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, INT16, UINT8
+from oarlock.engines.native.base.target import Capability
+from oarlock.engines.native.codegen.code import Code
+from oarlock.engines.native.codegen.elements import BF16, BFLOAT, F32, I32, U32, element_of, signed
+from oarlock.engines.native.codegen.pointers import Pointer
+from oarlock.engines.native.codegen.records import ArgumentError
+from oarlock.engines.native.codegen.terms import Term, call
+
+
+class Dot(NamedTuple):
+    """Each 32-bit lane of the sums gains the products of `terms` pairs of operands."""
+
+    capability: Capability | None  # None if plain vector code is all there is to it
+    left: DType
+    right: DType
+    sums: DType
+    terms: int
+    cycles: float = 0.5
+    spare_registers: int = 0  # that it needs besides its operands
+
+    @property
+    def instructions(self) -> str:
+        return self.capability.value if self.capability else ""
+
+
+FMA = Dot(None, FLOAT32, FLOAT32, FLOAT32, terms=1)
+WIDENING = Dot(None, INT16, INT8, INT32, terms=1, cycles=1, spare_registers=1)
+# pmaddubsw would take bytes, but it saturates.
+PAIRS = Dot(Capability.PAIRS, INT16, INT8, INT32, terms=2, cycles=0.6, spare_registers=1)
+VNNI = Dot(Capability.VNNI, UINT8, INT8, INT32, terms=4)
+ARM_DOT = Dot(Capability.ARM_DOT, INT8, INT8, INT32, terms=4)
+AVX512_BFLOAT16 = Dot(Capability.AVX512_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
+ARM_BFLOAT16 = Dot(Capability.ARM_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
+
+_PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+
+
+def load_right(dot: Dot, place: Pointer) -> Term:
+    """One vector's operands. Weights that are narrower than the left's grow only in registers."""
+    operands = place.get(place.flow.lanes * dot.terms)
+    return operands.to(element_of(dot.left)) if dot.left.itemsize > dot.right.itemsize else operands
+
+
+def load_left(dot: Dot, place: Pointer, fold: int = 1) -> Term:
+    """The terms of `fold` lanes, repeated across a vector."""
+    lane = place.element if dot.terms == 1 else signed(place.element.bits * dot.terms)
+    repeated = place.cast(lane).get(fold).pick([n % fold for n in range(place.flow.lanes)])
+    return repeated.bits_as(place.element)
+
+
+def add_products(code: Code, dot: Dot, sums: Term, left: Term, right: Term) -> Term:
+    if dot.capability is None or dot.capability in code.isa.twins:
+        return plain_products(dot, sums, left, right)
+
+    def intrinsic(name: str, *operands: Term) -> Term:
+        return call(code, f"llvm.{name}", sums.element, code.lanes, *operands)
+
+    match dot.capability:
+        case Capability.PAIRS:
+            return sums + intrinsic(f"x86.{_PMADDWD[code.lanes]}", left, right)
+        case Capability.VNNI:
+            name = f"x86.avx512.vpdpbusd.{32 * code.lanes}"
+            return intrinsic(name, sums, left.bits_as(I32), right.bits_as(I32))
+        case Capability.ARM_DOT:
+            return intrinsic("aarch64.neon.sdot.v4i32.v16i8", sums, right, left)
+        case Capability.AVX512_BFLOAT16:
+            name = "x86.avx512bf16.dpbf16ps.512"
+            return intrinsic(name, sums, left.bits_as(BFLOAT), right.bits_as(BFLOAT))
+        case Capability.ARM_BFLOAT16:
+            name = "aarch64.neon.bfdot.v4f32.v8bf16"
+            return intrinsic(name, sums, right.bits_as(BFLOAT), left.bits_as(BFLOAT))
+    raise ArgumentError(f"{dot.capability} has no vector instruction")
+
+
+def plain_products(dot: Dot, sums: Term, left: Term, right: Term) -> Term:
+    for term in range(dot.terms):
+        a, b = _term(left, term, dot.terms), _term(right, term, dot.terms)
+        sums = a.fma(b, sums) if dot.sums == FLOAT32 else sums + a * b
+    return sums
+
+
+def _term(operands: Term, term: int, terms: int) -> Term:
+    """One of the terms in each lane, as wide as the lane."""
+    element = operands.element
+    if terms == 1:
+        return operands if element == F32 else operands.to(I32)
+    lanes = operands.bits_as(I32 if element.kind == "signed" else U32)
+    lowered = (lanes << (32 - (term + 1) * element.bits)) >> (32 - element.bits)
+    return (lowered << 16).bits_as(F32) if element == BF16 else lowered.to(I32)

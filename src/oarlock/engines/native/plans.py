@@ -1,0 +1,98 @@
+"""A segment's plan for the shapes that come in: kept, replayed from a trace, or made afresh."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from oarlock.core.types import Array
+from oarlock.engines.native.base.sizes import Trace
+from oarlock.engines.native.context import Context
+from oarlock.engines.native.runtime.replay import Replay, compile_replay
+from oarlock.engines.native.schedule.plan import Plan, Template
+from oarlock.engines.native.segment import Segment
+from oarlock.engines.protocol import Planning
+from oarlock.errors import NAMED_ERRORS
+
+_MOST_PLANS = 64
+_MOST_TRACES = 16
+_TRACES_ON_TRUST = 6  # more are made only as earlier ones get used
+
+
+class _Recording(NamedTuple):
+    premises: list[Any]  # the contents of the known inputs, and the ranks of the others
+    replay: Replay
+    template: Template
+
+
+class PlanCache:
+    """Threads share it without a lock: its tables are replaced whole, never changed in place.
+
+    A lost race only costs a second planning.
+    """
+
+    def __init__(self, segment: Segment, context: Context) -> None:
+        self._segment, self._isa, self._log = segment, context.target.isa, context.plannings
+        self._is_known = [value in segment.known for value in segment.inputs]
+        self._plans: dict[Hashable, tuple[Plan, list[float]]] = {}  # with the time of its last use
+        self._traces: tuple[_Recording, ...] = ()
+        self._credit = _TRACES_ON_TRUST
+        compile_replay(self._isa)
+
+    def plan(self, arrays: Sequence[Array]) -> Plan:
+        key = tuple(
+            (x.shape, x.tobytes() if known else x.strides)
+            for x, known in zip(arrays, self._is_known)
+        )
+        if kept := self._plans.get(key):
+            plan, last_use = kept
+            last_use[0] = time.monotonic()
+            return plan
+        plan, plans = self._new_plan(arrays, key), self._plans.copy()
+        if len(plans) == _MOST_PLANS:
+            del plans[min(plans, key=lambda key: plans[key][1])]
+        plans[key] = plan, [time.monotonic()]
+        self._plans = plans
+        return plan
+
+    def described(self, arrays: Sequence[Array]) -> Plan:
+        """One that a profile can report on."""
+        return self._segment.template(arrays, self._sizes(arrays), describe=True).plan()
+
+    def _sizes(self, arrays: Sequence[Array]) -> list[int]:
+        unknown = (x for x, known in zip(arrays, self._is_known) if not known)
+        return [size for x in unknown for size in (*x.shape, *x.strides)]
+
+    def _new_plan(self, arrays: Sequence[Array], key: tuple[Any, ...]) -> Plan:
+        sizes = self._sizes(arrays)
+        premises = [part if known else len(part[0]) for part, known in zip(key, self._is_known)]
+        reason = "nothing has been traced yet" if self._plans else "it is the first"
+        if self._traces:
+            reason = "the contents of a size, bound or offset that comes with the run differ"
+        for traced in self._traces:
+            if traced.premises == premises:
+                replayed = traced.replay(sizes)
+                if not isinstance(replayed, str):
+                    self._credit = min(self._credit + 1, _MOST_TRACES)
+                    return traced.template.plan(replayed)
+                reason = replayed
+        start, plan = time.perf_counter(), None
+        # Tracing is slower than plain planning, so it waits until shapes prove to vary.
+        if self._plans and self._credit > 0:
+            self._credit -= 1
+            try:
+                plan = self._traced_plan(arrays, sizes, premises)
+            except NAMED_ERRORS as error:  # If it is real, plain numbers will tell it better.
+                reason = f"it cannot be traced: {error}"
+        plan = plan or self._segment.template(arrays, sizes).plan()
+        name, shapes = self._segment.nodes[0].describe(), tuple(x.shape for x in arrays)
+        self._log.append(Planning(name, shapes, reason, time.perf_counter() - start))
+        return plan
+
+    def _traced_plan(self, arrays: Sequence[Array], sizes: list[int], premises: list[Any]) -> Plan:
+        trace = Trace(sizes)
+        template = self._segment.template(arrays, trace.inputs(), trace)
+        traced = _Recording(premises, Replay(trace, self._isa), template)
+        self._traces = (*self._traces[1 - _MOST_TRACES :], traced)
+        return template.plan(trace.registers)

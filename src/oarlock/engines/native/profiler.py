@@ -1,0 +1,34 @@
+"""Where a run's time goes, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from oarlock.core.graph import Node
+from oarlock.engines.native.base.sizes import peek
+from oarlock.engines.native.schedule.plan import StepSummary, Template
+from oarlock.engines.native.segment import Segment
+from oarlock.engines.protocol import StepTime
+
+
+class Profiler:
+    def __init__(self, instructions: str) -> None:
+        self.steps: dict[Hashable, StepTime] = {}
+        self._instructions = instructions  # those of a step that needs no special ones
+
+    def saw_step(
+        self, segment: Segment, template: Template, step: StepSummary, seconds: float
+    ) -> None:
+        described = StepTime(
+            name=segment.nodes[step.nodes[0]].describe(),
+            kernel=" > ".join(step.labels),
+            shape=tuple(map(peek, template.nodes[step.nodes[-1]].shape)),
+            instructions=", ".join(dict.fromkeys(step.instructions)) or self._instructions,
+        )
+        entry = self.steps.setdefault((segment, step.nodes, step.labels), described)
+        entry.seconds += seconds
+        entry.flops += sum(template.nodes[node].flops for node in step.multiplying)
+
+    def saw_node(self, node: Node, results: Sequence[Any], seconds: float) -> None:
+        self.steps.setdefault(node, StepTime.in_numpy(node, results)).seconds += seconds

@@ -1,0 +1,50 @@
+"""Enters the dispatcher, and stays until a plan's steps are done or the run is stopped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock.core.interpreter import check_deadline
+from oarlock.engines.native.base.slots import NEXT_WORD, PAUSE
+from oarlock.engines.native.base.target import InstructionSet
+from oarlock.engines.native.runtime import dispatch
+from oarlock.engines.native.runtime.team import team_of
+from oarlock.engines.native.runtime.watch import watched
+from oarlock.engines.native.schedule.plan import Plan
+
+
+class Walker:
+    def __init__(self, isa: InstructionSet) -> None:
+        self._isa = isa
+        self._lead = dispatch.leader(isa)
+
+    def walk(self, plan: Plan, bases: Any, stop: int, deadline: float | None) -> None:
+        """From the word that `bases` says up to `stop`."""
+        if plan.is_long:
+            with watched(bases, deadline):
+                self._with_team(plan, bases, stop, deadline)
+        else:
+            self._with_team(plan, bases, stop, deadline)
+
+    def _with_team(self, plan: Plan, bases: Any, stop: int, deadline: float | None) -> None:
+        threads = plan.template.threads
+        team = team_of(self._isa, threads) if threads > 1 else None
+        # If the team is taken, other calls are using the cores, so this one runs alone.
+        if team is None or team.lock.locked():
+            self._until_done(plan, bases, None, stop, deadline)
+            return
+        with team.lock:
+            try:
+                team.muster(plan.scratch_bytes)
+                self._until_done(plan, bases, team.words, stop, deadline)
+            finally:
+                team.dismiss()
+
+    def _until_done(
+        self, plan: Plan, bases: Any, team: Any, stop: int, deadline: float | None
+    ) -> None:
+        # No task runs during a pause, so it is safe for Ctrl-C to raise its error here.
+        while bases[NEXT_WORD] < stop:
+            self._lead(plan.address, bases, team, stop)
+            bases[PAUSE] = 0
+            check_deadline(deadline)

@@ -1,0 +1,72 @@
+"""Group launches that only need each other's results for the same pixels.
+
+A strip of pixels then passes through all of them while it is in cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.engines.native.base.sizes import Size, larger
+from oarlock.engines.native.base.views import Buffer
+from oarlock.engines.native.schedule.launches import Launch, Reach
+
+
+class Chain:
+    def __init__(self, launch: Launch) -> None:
+        self.launches = [launch]
+        self.pitches = dict(launch.pitches)
+        self.written = {launch.written}
+        self.unit = launch.work.pixels or 1  # a strip is a multiple of this many pixels
+        self.pixels = launch.work.units * self.unit
+        # Task t takes the pixels from t * strip + lag up to (t + 1) * strip + lag. If its thread
+        # did not just do the task before, it starts at t * strip + lead instead.
+        self.strip = self.pixels
+        self.lead: Size = 0
+        self.lag: Size = 0
+
+    def take(self, launch: Launch) -> bool:
+        """Add the launch, if it can follow the others strip by strip."""
+        work = launch.work
+        shared = [buffer for buffer in launch.pitches if buffer in self.written]
+        if not (
+            shared
+            and work.pixels
+            and self.launches[0].work.pixels
+            and work.units * work.pixels == self.pixels
+            and (work.pixels == 1 or self.unit == 1 or work.pixels == self.unit)
+            and all(0 != launch.pitches[buffer] == self.pitches[buffer] for buffer in shared)
+        ):
+            return False
+        self.launches.append(launch)
+        self.unit = larger(self.unit, work.pixels)
+        self.written.add(launch.written)
+        for buffer, pitch in launch.pitches.items():
+            if self.pitches.setdefault(buffer, pitch) != pitch:
+                self.pitches[buffer] = 0
+        return True
+
+    @property
+    def line(self) -> Size:
+        """The pixels in a line of the image, if a launch says, or else in a unit."""
+        lines = (reach.line for launch in self.launches for reach in launch.reaches.values())
+        return next(lines, self.unit)
+
+    def reach(self, buffer: Buffer) -> Reach | None:
+        """Which bytes of the buffer each line touches, if that is a window that slides."""
+        line = self.line
+        if not self.launches[0].work.pixels or line % self.unit:
+            return None
+        if pitch := self.pitches[buffer]:
+            return Reach(line, line * pitch, 0, 0)
+        users = [launch for launch in self.launches if buffer in launch.pitches]
+        reach = users[0].reaches.get(buffer)
+        return reach if len(users) == 1 and reach and reach.line == line else None
+
+
+def make_chains(launches: Sequence[Launch], longest: int) -> list[Chain]:
+    chains: list[Chain] = []
+    for launch in launches:
+        if not (chains and len(chains[-1].launches) < longest and chains[-1].take(launch)):
+            chains.append(Chain(launch))
+    return chains

@@ -1,0 +1,138 @@
+"""The kernel calls of a plan, in the order that they were asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from oarlock.core.types import DType
+from oarlock.engines.native.base.sizes import Size, Sizes
+from oarlock.engines.native.base.target import Target
+from oarlock.engines.native.base.views import Buffer, Constant, View, packed_strides
+from oarlock.engines.native.codegen.kernel import KernelCall
+
+
+class Work(NamedTuple):
+    """How a launch may be cut into tasks."""
+
+    units: Size
+    cycles: Size  # a rough cost of one unit
+    pixels: Size = 0  # in one unit; 0 keeps the launch out of any chain
+    grain: Size = 1  # tasks are best given a multiple of this many units
+    least: Size = 1  # and no fewer than this, for the sake of the cache
+
+
+class Reach(NamedTuple):
+    """Line y of a launch, of `line` pixels, touches only these bytes of a buffer:
+
+    from y * advance - before up to (y + 1) * advance + after.
+    """
+
+    line: Size
+    advance: Size
+    before: Size
+    after: Size
+
+    def bytes_of(self, pixels: Size) -> Size:
+        return pixels // self.line * self.advance
+
+
+Reaches = Mapping[Buffer, Reach]
+
+
+def reaching(
+    image: View, lines: Size, line: Size, stride: int = 1, extent: int = 1, top: Size = 0
+) -> dict[Buffer, Reach]:
+    """For a launch with `lines` lines for each of the images in [image, y, ...].
+
+    Each line reads a window of `extent` rows, `stride` below the last. The first `top` are padding.
+    """
+    row = _pitch(image.narrowed(0, 0, 1), 2)
+    if not row or (image.shape[0] != 1 and image.strides[0] != lines * stride * image.strides[1]):
+        return {}
+    return {image.buffer: Reach(line, stride * row, top * row, (extent - stride - top) * row)}
+
+
+class Launch(NamedTuple):
+    call: KernelCall
+    work: Work
+    written: Buffer
+    # For each buffer, the bytes from one pixel to the next if a pixel only touches its own; else 0.
+    pitches: dict[Buffer, Size]
+    reaches: Reaches
+    label: str
+    instructions: str  # those that it multiplies with, if they are not the ordinary vector ones
+    node: int
+
+
+class Fault(NamedTuple):
+    node: int
+    message: str  # with gaps for two numbers
+
+
+class Launches:
+    def __init__(self, target: Target, threads: int) -> None:
+        self.target = target
+        self.threads = threads
+        self.node = 0  # the node being planned, for profiles and faults
+        self.items: list[Launch] = []
+        self.faults: list[Fault] = []
+
+    def allocate(self, shape: Sizes, dtype: DType, order: Sequence[int] = ()) -> View:
+        """A packed tensor, whose axes lie in `order`, outermost first."""
+        view = View(Buffer(0), dtype, shape, packed_strides(shape, order or range(len(shape))))
+        view.buffer.nbytes = view.size * dtype.itemsize
+        return view
+
+    def add(
+        self,
+        label: str,
+        call: KernelCall,
+        work: Work,
+        out: View,
+        *,
+        by_pixel: Sequence[View] = (),
+        pixel_axes: int = 0,
+        reaches: Reaches | None = None,
+        instructions: str = "",
+    ) -> None:
+        """`by_pixel` are the arguments of which each pixel touches only its own part.
+
+        Their first `pixel_axes` count pixels, in the order of the units.
+        """
+        pitches: dict[Buffer, Size] = {}
+        reaches = dict(reaches or {})
+        for view in call.arguments.words:
+            if type(view) is View and not isinstance(view.buffer, Constant):
+                pitch = _pitch(view, pixel_axes) if view in by_pixel else 0
+                if view.buffer in pitches:  # A reach speaks for one view only.
+                    reaches.pop(view.buffer, None)
+                if pitches.setdefault(view.buffer, pitch) != pitch:
+                    pitches[view.buffer] = 0
+        self.items.append(
+            Launch(call, work, out.buffer, pitches, reaches, label, instructions, self.node)
+        )
+
+    def fault(self, message: str) -> int:
+        """The number by which a kernel reports this fault."""
+        self.faults.append(Fault(self.node, message))
+        return len(self.faults)
+
+
+def _pitch(view: View, pixel_axes: int) -> Size:
+    """The bytes from one pixel to the next, if that is even and no two overlap; else 0."""
+    pitch: Size = 0
+    expected: Size = 0
+    for axis in reversed(range(pixel_axes)):
+        size, stride = view.shape[axis], view.strides[axis]
+        if size == 1:
+            continue
+        if stride <= 0 or (pitch and stride != expected):
+            return 0
+        pitch, expected = pitch or stride, stride * size
+    last = view.offset
+    for size, stride in zip(view.shape[pixel_axes:], view.strides[pixel_axes:]):
+        if stride < 0:
+            return 0
+        last += (size - 1) * stride
+    return pitch * view.dtype.itemsize if view.offset >= 0 and last < pitch else 0

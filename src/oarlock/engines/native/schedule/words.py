@@ -1,0 +1,99 @@
+"""Steps as the words that the dispatcher walks.
+
+A step is a `StepHeader`, then for each launch a `LaunchHeader` and the kernel's arguments.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from oarlock.engines.native.base.sizes import Size
+from oarlock.engines.native.base.target import InstructionSet
+from oarlock.engines.native.base.views import Constant, Table, View
+from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import F32
+from oarlock.engines.native.codegen.kernel import KernelCall, kernel
+from oarlock.engines.native.codegen.records import Record, address_words
+from oarlock.engines.native.schedule.steps import Step
+
+
+class StepHeader(NamedTuple):
+    length: Size  # in words, with its launches
+    tasks: Size
+
+
+class LaunchHeader(NamedTuple):
+    """Task t runs the units from t * chunk + lead up to (t + 1) * chunk + lag.
+
+    If it follows task t - 1 on one thread, it starts where that one ended.
+    """
+
+    length: Size  # in words, with its arguments
+    kernel: Size
+    chunk: Size
+    lead: Size
+    lag: Size
+    units: Size
+
+
+class StepEncoder:
+    def __init__(self, isa: InstructionSet) -> None:
+        self.words: list[Size] = []
+        self.constants: set[Constant] = set()  # The words hold their addresses.
+        self.tables: dict[int, Table] = {}  # by the place of the address among the words
+        self._isa = isa
+        _carry(start=0, distance=0, count=0).address(isa)  # so that a larger image compiles nothing
+
+    def add(self, step: Step) -> None:
+        start = len(self.words)
+        self.words += StepHeader(0, step.tasks)
+        for link, writer, reader in zip(step.links, step.chains, step.chains[1:]):
+            # Lines that the task before made, and this one still reads, move to their new place.
+            first = link.read.bytes_of(reader.lag) - link.read.before
+            move = _carry(
+                start=link.buffer.start + first,
+                distance=-link.buffer.shift,
+                count=link.written.bytes_of(writer.lag) - first,
+            )
+            # With this lead, it runs only when a task follows another.
+            self._add_launch(move, chunk=1, lead=1, lag=0, units=step.tasks)
+        for chain in step.chains:
+            for launch in chain.launches:
+                unit = launch.work.pixels or 1
+                chunk, lead, lag = chain.strip // unit, chain.lead // unit, chain.lag // unit
+                self._add_launch(launch.call, chunk, lead, lag, launch.work.units)
+        self.words[start] = len(self.words) - start
+
+    def _add_launch(
+        self, call: KernelCall, chunk: Size, lead: Size, lag: Size, units: Size
+    ) -> None:
+        words, start = self.words, len(self.words)
+        words += LaunchHeader(0, call.address(self._isa), chunk, lead, lag, units)
+        for word in call.arguments.words:
+            if not isinstance(word, View):
+                words.append(word)
+                continue
+            if isinstance(word.buffer, Table):
+                self.tables[len(words) + 1] = word.buffer
+            elif isinstance(word.buffer, Constant):
+                self.constants.add(word.buffer)
+            words += address_words(word)
+        words[start] = len(words) - start
+
+
+class _Carry(Record):
+    """Bytes of the scratch space, which move toward its start."""
+
+    start = fields.integer()
+    distance = fields.integer()
+    count = fields.integer()
+
+
+@kernel(_Carry)
+def _carry(code: KernelCode, args: _Carry) -> None:
+    target = code.scratch + args.start
+    source, count = target + args.distance, args.count.at_least(0)
+    code.copy(source.cast(F32), target.cast(F32), count >> 2)
+    for byte in code.range(count & -4, count):
+        (target + byte).set((source + byte).get())

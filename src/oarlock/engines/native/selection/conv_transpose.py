@@ -1,0 +1,160 @@
+"""Transposed convolutions. Their biases have become part of the fused formula."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.core.ops.conv import ConvTranspose
+from oarlock.core.types import FLOAT32, Array, TensorType
+from oarlock.engines.native.base.sizes import ceil_div, larger, product
+from oarlock.engines.native.base.views import View, channels_last
+from oarlock.engines.native.kernels.elementwise import copy, elementwise
+from oarlock.engines.native.kernels.matrix.dots import FMA
+from oarlock.engines.native.kernels.matrix.panels import Panels, pack
+from oarlock.engines.native.kernels.matrix.product import multiply
+from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
+from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.schedule.launches import Launches, reaching
+from oarlock.engines.native.selection.images import Padding, grouped, padded_image, windows_of
+from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+
+
+@serves(ConvTranspose)
+class ConvTransposeLauncher(Launcher):
+    fuses = True
+
+    @classmethod
+    def accepts(cls, op: ConvTranspose, operands: Sequence[TensorType]) -> bool:
+        x, weight, *bias = operands
+        if x.dtype != FLOAT32 or weight.constant is None or bias:
+            return False
+        geometry = zip(weight.constant.shape[2:], op.strides, op.dilations)
+        return all(taps >= stride and math.gcd(stride, gap) == 1 for taps, stride, gap in geometry)
+
+    def __init__(self, op: ConvTranspose, operands: Sequence[TensorType], setup: Setup) -> None:
+        weight = operands[1].constant
+        assert weight is not None
+        self.op, self.packed = op, (1,)
+        is_bare = not (np.any(op.pads) or any(op.output_padding) or max(op.dilations) > 1)
+        tiles = is_bare and weight.shape[2:] == op.strides and op.groups == 1
+        self._method = _Tiling(weight, setup) if tiles else _Phased(op, weight, setup)
+
+    def launch(self, launches: Launches, result: Result, x: View) -> View:
+        out, sink = result.sink(channels_last(x.rank))
+        self._method.launch(launches, x, sink)
+        return out
+
+
+def _packed(matrices: Array, setup: Setup) -> Panels:
+    _, runs, run, columns = matrices.shape
+    microkernel = vector_microkernel(FMA, setup.target, columns, runs * run, run)
+    return pack(matrices, microkernel, setup.store)
+
+
+class _Tiling:
+    """Windows that tile the output make one product."""
+
+    def __init__(self, weight: Array, setup: Setup) -> None:
+        channels, filters, *self._window = weight.shape
+        by_place = weight.reshape(channels, filters, -1).transpose(2, 0, 1)
+        # With few filters, a window's outputs share vectors, and are put in place afterwards.
+        self._is_narrow = filters <= setup.target.lanes // 2
+        matrices = by_place.swapaxes(0, 1).reshape(1, channels, -1) if self._is_narrow else by_place
+        self._panels = _packed(matrices[:, None], setup)
+
+    def _by_place(self, view: View) -> View:
+        """The output as [batch, *input's space, *window, filter]."""
+        for axis, taps in reversed(list(enumerate(self._window, 1))):
+            view = view.split(axis, view.shape[axis] // taps, taps)
+        last = view.rank - 1
+        return view.transposed((0, *range(1, last, 2), *range(2, last, 2), last))
+
+    def launch(self, launches: Launches, x: View, sink: Sink) -> None:
+        image = padded_image(launches, x, (), self._panels.microkernel.dot.left)
+        if self._is_narrow:
+            self._launch_narrow(launches, image, sink)
+            return
+        window, row_axes = self._window, image.rank - 1
+        shape = (*image.shape[:-1], *window, image.shape[-1])
+        left = image.restrided(shape, (*image.strides[:-1], *(0,) * len(window), 1))
+        line = product(image.shape[2:-1])
+        reaches = reaching(sink.out, image.shape[1], line, window[0], window[0])
+        placed = sink.each(self._by_place)
+        multiply(launches, "transposed conv", left, self._panels, placed, row_axes, reaches=reaches)
+
+    def _launch_narrow(self, launches: Launches, image: View, sink: Sink) -> None:
+        row_axes, shape = image.rank - 1, self._by_place(sink.out).shape
+        columns = launches.allocate((*shape[:row_axes], product(shape[row_axes:])), FLOAT32)
+        multiply(launches, "pointwise", image, self._panels, Sink.into(columns), row_axes)
+        windows = columns.reshaped(shape)
+        assert windows is not None
+        if sink.formula.parts:
+            placed = launches.allocate(sink.out.shape, FLOAT32)
+            copy(launches, windows, self._by_place(placed))
+            elementwise(launches, sink.fed_by(placed))
+        else:
+            copy(launches, windows, self._by_place(sink.out))
+
+
+class _Phase(NamedTuple):
+    """Along one axis, the outputs that the same taps reach: `first`, then one in each stride."""
+
+    first: int
+    taps: list[int]
+    source: int  # the input that the first tap brings to `first`
+
+
+def _phases(taps: int, stride: int, dilation: int, cut: int) -> list[_Phase]:
+    phases = []
+    for first in range(stride):
+        used = [tap for tap in range(taps) if (first + cut - tap * dilation) % stride == 0]
+        phases.append(_Phase(first, used, (first + cut - used[0] * dilation) // stride))
+    return phases
+
+
+class _Phased:
+    """Each phase of the output is an ordinary convolution."""
+
+    def __init__(self, op: ConvTranspose, weight: Array, setup: Setup) -> None:
+        channels, filters, *window = weight.shape
+        depth, cuts = channels // op.groups, [before for before, _ in op.pads]
+        self._op = op
+        self._axes = list(map(_phases, window, op.strides, op.dilations, cuts))
+        self._panels = []
+        for phases in itertools.product(*self._axes):
+            part = weight.reshape(op.groups, depth, filters, *window)
+            for axis, phase in enumerate(phases, 3):
+                part = part.take(phase.taps, axis)
+            ordered = np.moveaxis(part, (1, 2), (-2, -1))
+            self._panels.append(_packed(ordered.reshape(op.groups, -1, depth, filters), setup))
+
+    def _padding(self, x: View, out: View) -> Padding:
+        op, pads = self._op, []
+        for axis, phases in enumerate(self._axes):
+            lowest = min(each.source - (len(each.taps) - 1) * op.dilations[axis] for each in phases)
+            count = ceil_div(out.shape[1 + axis], op.strides[axis])
+            beyond = max(each.source for each in phases) + count - x.shape[2 + axis]
+            pads.append((max(-lowest, 0), larger(beyond, 0)))
+        return pads
+
+    def launch(self, launches: Launches, x: View, sink: Sink) -> None:
+        op, pads = self._op, self._padding(x, sink.out)
+        image = padded_image(launches, x, pads, self._panels[0].microkernel.dot.left)
+        backward = [-dilation for dilation in op.dilations]
+        for phases, panels in zip(itertools.product(*self._axes), self._panels):
+            views, start = sink.views, image
+            for axis, (phase, stride, (before, _)) in enumerate(zip(phases, op.strides, pads), 1):
+                count = ceil_div(sink.out.shape[axis] - phase.first, stride)
+                views = [view.narrowed(axis, phase.first, count, stride) for view in views]
+                start = start.narrowed(axis, before + phase.source, count)
+            if not views[0].size:
+                continue
+            taps, places = [len(phase.taps) for phase in phases], views[0].shape[1:-1]
+            left = windows_of(start, places, [1] * len(taps), taps, backward, op.groups)
+            part = grouped(sink.with_views(views), op.groups)
+            multiply(launches, "transposed conv", left, panels, part, 1 + len(taps))

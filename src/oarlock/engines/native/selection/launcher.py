@@ -1,0 +1,124 @@
+"""What every launcher offers, and the table that finds one for an op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from oarlock.core.op import Op
+from oarlock.core.types import FLOAT32, Array, DType, TensorType
+from oarlock.engines.native.base.memory import WeightStore
+from oarlock.engines.native.base.sizes import Sizes
+from oarlock.engines.native.base.target import Target
+from oarlock.engines.native.base.views import Constant, Formal, View, channels_last
+from oarlock.engines.native.kernels.elementwise import repacked
+from oarlock.engines.native.kernels.formula import Formula
+from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.schedule.launches import Launches
+
+# Gives room for a result: its shape, its dtype, and the order of its axes in memory.
+Allocator = Callable[[Sizes, DType, Sequence[int]], View]
+
+
+class Setup(NamedTuple):
+    """What launchers are made with."""
+
+    target: Target
+    store: WeightStore
+
+
+class Result:
+    """The tensor that a launcher must produce, with the formula that is fused after it."""
+
+    def __init__(
+        self,
+        launches: Launches,
+        allocator: Allocator,
+        shape: Sizes,
+        formula: Formula,
+        tensors: Sequence[View] = (),
+        scalars: Sequence[Array] = (),
+    ) -> None:
+        self._launches, self._allocator = launches, allocator
+        self._formula, self._tensors, self._scalars = formula, tensors, scalars
+        self.shape, self.dtype = shape, formula.result
+        self.is_plain = not formula.parts
+
+    def allocate(self, order: Sequence[int] = ()) -> View:
+        """Its last axis in `order` has no gaps. It may be a slice of a concat."""
+        return self._allocator(self.shape, self.dtype, order or range(len(self.shape)))
+
+    def sink(self, order: Sequence[int]) -> tuple[View, Sink]:
+        """The output, and a sink for it with the axes put in `order`."""
+        out = self.allocate(order)
+        views = [out.transposed(order)]
+        for tensor in self._tensors:
+            view = tensor.broadcast(self.shape).transposed(order)
+            if view.shape[-1] != 1 and view.strides[-1] not in (0, 1):
+                ranked = tensor.broadcast((1,) * (len(order) - tensor.rank) + tensor.shape)
+                tensor = repacked(self._launches, ranked, order)
+                view = tensor.broadcast(self.shape).transposed(order)
+            views.append(view)
+        return out, Sink(self._formula, views, self._scalars)
+
+
+class Launcher:
+    """Chooses the kernels for one op. It is made at compile time, which is when weights are packed.
+
+    One that packs may serve several nodes, so it depends only on its op and its constant operands.
+    """
+
+    known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
+    takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
+    fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`
+    takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
+    gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
+
+    def __init__(self, op: Any, operands: Sequence[TensorType], setup: Setup) -> None:
+        self.op = op
+        self.packed: Sequence[int] = ()  # operands that it has copied, and is not given again
+
+    @classmethod
+    def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:
+        return operands[0].dtype == FLOAT32
+
+    def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        """With numbers in place of any traced sizes that the op's shape rule cannot work on."""
+        return operands
+
+    def launch(self, launches: Launches, result: Result, *operands: Any, **_: Any) -> Any:
+        """Adds kernel calls, and returns the result's view. Operands have passed the shape rule."""
+        raise NotImplementedError
+
+
+_LAUNCHERS: dict[type[Op], type[Launcher]] = {}
+_Class = TypeVar("_Class", bound=type[Launcher])
+
+
+def serves(*ops: type[Op]) -> Callable[[_Class], _Class]:
+    def register(launcher: _Class) -> _Class:
+        _LAUNCHERS.update(dict.fromkeys(ops, launcher))
+        return launcher
+
+    return register
+
+
+def find_launcher(op: Op, operands: Sequence[TensorType]) -> type[Launcher] | None:
+    launcher = _LAUNCHERS.get(type(op))
+    if launcher is None or any(x.is_list or x.dims is None for x in operands):
+        return None
+    return launcher if launcher.accepts(op, operands) else None
+
+
+def contents(view: View) -> Array:
+    """Of one of a launcher's `known` operands."""
+    assert isinstance(view.buffer, Constant | Formal)
+    return view.buffer.array
+
+
+def as_image(launches: Launches, x: View) -> View:
+    """[batch, channels, *space] as [batch, *space, channels], with adjacent channels."""
+    order = channels_last(x.rank)
+    if x.strides[1] != 1 and x.shape[1] != 1:
+        x = repacked(launches, x, order)
+    return x.transposed(order)

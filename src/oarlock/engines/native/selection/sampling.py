@@ -1,0 +1,152 @@
+"""Pooling, resizing and sampling in one or two dimensions. The core ops supply the geometry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
+from oarlock.core.ops.resize import Resize
+from oarlock.core.ops.sampling import GridSample
+from oarlock.core.types import FLOAT32, INT64, TensorType
+from oarlock.engines.native.base.sizes import Size, pin
+from oarlock.engines.native.base.views import Constant, Table, View, channels_last
+from oarlock.engines.native.codegen.records import Encoded
+from oarlock.engines.native.kernels.depthwise import Sliding, slide
+from oarlock.engines.native.kernels.elementwise import elementwise, repacked
+from oarlock.engines.native.kernels.grid_sample import grid_sample
+from oarlock.engines.native.kernels.sampling import Blend, pool, resize
+from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.schedule.launches import Launches
+from oarlock.engines.native.selection.launcher import Launcher, Result, as_image, contents, serves
+
+_ONE_ROW = View.of(np.array([0, 1, 1], INT64))
+_TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+
+@lru_cache(maxsize=512)
+def _windows(op: Pooling, axis: int, size: int) -> Constant:
+    return Constant(np.stack(op.windows(axis, size), axis=1).astype(INT64, order="C"))
+
+
+@lru_cache(maxsize=512)
+def _factors(op: Pooling, axis: int, size: int) -> Constant:
+    return Constant(1 / op.windows(axis, size).divisors.astype(FLOAT32))
+
+
+@lru_cache(maxsize=512)
+def _indices(op: Resize, scale: float | None, size: int, count: int) -> Constant:
+    return Constant(op.taps(size, count, scale)[0].astype(INT64, order="C"))
+
+
+@lru_cache(maxsize=512)
+def _shares(op: Resize, scale: float | None, size: int, count: int) -> Constant:
+    return Constant(op.taps(size, count, scale)[1].astype(FLOAT32, order="C"))
+
+
+def _table(make: Callable[..., Constant], *arguments: Any) -> View:
+    table = Table(make, *arguments)
+    return View(table, table.array.dtype, (), ())
+
+
+class _SamplingLauncher(Launcher):
+    fuses = True
+
+    @classmethod
+    def accepts(cls, op: Pooling | Resize, operands: Sequence[TensorType]) -> bool:
+        return operands[0].dtype == FLOAT32 and operands[0].rank in (3, 4)
+
+
+def _images(
+    launches: Launches, result: Result, x: View, is_planar: bool = False
+) -> tuple[View, View, Sink]:
+    """The output; and the input and the sink as [image, y, x, channel]."""
+    order = channels_last(x.rank)
+    if is_planar:
+        out = result.allocate()
+        sink = Sink.into(out.transposed(order), FLOAT32)
+    else:
+        out, sink = result.sink(order)
+    if x.rank == 3:
+        x, sink = x.unsqueezed(2), sink.each(lambda view: view.unsqueezed(1))
+    return out, as_image(launches, x), sink
+
+
+def _planes(image: View) -> View:
+    """Channels take the place of x, and x that of the channels."""
+    return image.transposed((0, 1, 3, 2))
+
+
+@serves(Pool, AdaptivePool)
+class PoolLauncher(_SamplingLauncher):
+    def launch(self, launches: Launches, result: Result, x: View) -> View:
+        op, axes = self.op, list(enumerate(x.shape[2:]))
+        out, image, sink = _images(launches, result, x)
+        if isinstance(op, Pool) and (how := Sliding(op.kind, op.window, op.strides)).fits():
+            top, left = (self.op.padding(axis, size)[0] for axis, size in axes)
+            factors = [_table(_factors, op, axis, size) for axis, size in axes if op.kind == "avg"]
+            slide(launches, how, image, sink, (top, left), factors=factors)
+        else:
+            windows = [_table(_windows, op, axis, size) for axis, size in axes]
+            pool(launches, op.kind, image, [_ONE_ROW, *windows][-2:], sink)
+        return out
+
+
+@serves(Resize)
+class ResizeLauncher(_SamplingLauncher):
+    known = slice(1, None)
+    takes_traced = True
+
+    def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        x, target = operands
+        if target.dtype.kind != "f" or target.constant is None or not (target.constant % 1).any():
+            return operands
+        space = [pin(size or 0, "a scale that is not whole") for size in x.shape[2:]]
+        return TensorType(x.dtype, (*x.shape[:2], *space)), target
+
+    def launch(self, launches: Launches, result: Result, x: View, target: View) -> View:
+        taps = _TAPS[self.op.mode]
+        # With few channels, whole vectors only come from running along x.
+        is_planar = taps > 1 and result.is_plain and x.shape[1] <= launches.target.lanes // 2
+        out, image, sink = _images(launches, result, x, is_planar)
+        if x.shape == result.shape:
+            elementwise(launches, sink.fed_by(image))
+            return out
+        scales = [None, None]
+        if target.dtype.kind == "f":
+            scales = [None, *contents(target).ravel().tolist()][-2:]
+        down, across = map(self._blend, scales, image.shape[1:3], sink.out.shape[1:3])
+        if taps == 1:
+            resize(launches, taps, image, down, across, sink)
+            return out
+        wide = launches.allocate((*image.shape[:2], *sink.out.shape[2:]), FLOAT32)
+        resize(launches, taps, image, None, across, Sink.into(wide))
+        if is_planar:
+            wide, sink = _planes(repacked(launches, wide, (0, 3, 1, 2))), sink.each(_planes)
+        resize(launches, taps, wide, down, None, sink)
+        return out
+
+    def _blend(self, scale: float | None, size: Size, count: Size) -> Encoded:
+        return Blend.encode(
+            taps=_TAPS[self.op.mode],
+            indices=_table(_indices, self.op, scale, size, count),
+            shares=_table(_shares, self.op, scale, size, count),
+        )
+
+
+@serves(GridSample)
+class GridSampleLauncher(Launcher):
+    fuses = True
+
+    @classmethod
+    def accepts(cls, op: GridSample, operands: Sequence[TensorType]) -> bool:
+        is_plain = op.mode == "linear" and op.padding != "reflection"
+        return is_plain and operands[0].rank == 4 and super().accepts(op, operands)
+
+    def launch(self, launches: Launches, result: Result, x: View, grid: View) -> View:
+        out, image, sink = _images(launches, result, x)
+        grid_sample(launches, self.op, image, grid, sink)
+        return out

@@ -1,0 +1,59 @@
+"""An engine between a model's inputs and outputs, as users give and get them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from oarlock.core.graph import Graph
+from oarlock.core.types import Array
+from oarlock.engines import Engine
+from oarlock.errors import InputError, LimitError, OperandError
+from oarlock.lower.boundary import Lowered
+from oarlock.model.inputs import explained, prepare
+from oarlock.model.tensors import LoDTensor, TensorInfo
+
+
+class Compiled:
+    """It refers to no Model, so that a Model can hold one and still be freed at once."""
+
+    def __init__(self, engine: Engine, lowered: Lowered, inputs: Sequence[TensorInfo]) -> None:
+        self.engine = engine
+        self._boundary = replace(lowered, graph=Graph())
+        self._inputs = tuple(inputs)
+        self._computes_offsets = any(lod.levels for lod in lowered.output_lods)
+
+    def engine_inputs(self, inputs: Mapping[str, Any]) -> list[Array]:
+        return self._boundary.feed(*prepare(self._inputs, inputs))
+
+    def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> list[Any]:
+        deadline = None if timeout is None else _deadline(timeout)
+        try:
+            arrays, lods = prepare(self._inputs, inputs)
+            try:
+                made = self.engine.run(self._boundary.feed(arrays, lods), deadline)
+            except OperandError as error:
+                raise explained(error, self._inputs, arrays) from None
+            fresh = self.engine.fresh_outputs
+            results = [x if n in fresh else np.array(x, order="C") for n, x in enumerate(made)]
+        except MemoryError as error:
+            raise out_of_memory("the run", error) from None
+        if not (self._computes_offsets or any(lods)):
+            return results
+        collected = self._boundary.collect(results, lods)
+        return [LoDTensor(array, lod) if lod else array for array, lod in collected]
+
+
+def out_of_memory(subject: str, error: MemoryError) -> LimitError:
+    return LimitError(f"{subject} does not fit in memory" + (f": {error}" if str(error) else ""))
+
+
+def _deadline(timeout: Any) -> float:
+    if not (isinstance(timeout, (float, int, Real)) and float(timeout) > 0):
+        raise InputError(f"timeout must be a positive number of seconds, but got {timeout!r}")
+    return time.monotonic() + float(timeout)
