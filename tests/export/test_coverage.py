@@ -8,8 +8,8 @@ import oarlock.core.ops
 from oarlock.core.op import Op
 from oarlock.export.registry import mappers
 
-# Fused is for engines alone, Custom is NumPy code, and runtimes have no complex tensors.
-UNMAPPED = {"Fused", "Custom", "AsComplex", "AsReal"}
+# Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
+UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul", "Saturate"}
 
 
 def test_every_core_op_has_a_mapper():

@@ -24,13 +24,13 @@ def with_budgets(**budgets):
     return target._replace(budgets=target.budgets._replace(**budgets))
 
 
-def native(build, arrays, threads=1):
-    return create_engine("native", graph_of(build, arrays), Options(threads))
+def native(build, arrays, threads=1, precision="float32"):
+    return create_engine("native", graph_of(build, arrays), Options(threads, None, precision))
 
 
-def agree(build, *samples, threads=1, tolerance=2e-5):
+def agree(build, *samples, threads=1, tolerance=2e-5, precision="float32"):
     """Each sample is a list of inputs. Returns the engine."""
-    engine = native(build, samples[0], threads)
+    engine = native(build, samples[0], threads, precision)
     reference = Interpreter(graph_of(build, samples[0]))
     for arrays in samples:
         for got, wanted in zip(engine.run(arrays), reference.run(arrays), strict=True):
@@ -41,6 +41,10 @@ def agree(build, *samples, threads=1, tolerance=2e-5):
             largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
             np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * largest)
     return engine
+
+
+def instructions(engine, arrays):
+    return {name for step in engine.profile(arrays) for name in step.instructions.split(", ")}
 
 
 def kernels(engine, arrays):

@@ -13,6 +13,17 @@ def every_vector_shape(request, monkeypatch):
 
 
 @pytest.fixture
+def as_processor(monkeypatch):
+    """Takes a name for OARLOCK_TWINS and one for OARLOCK_VECTORS. "" is the host's own."""
+
+    def become(twins, vectors=""):
+        monkeypatch.setenv("OARLOCK_TWINS", twins)
+        monkeypatch.setenv("OARLOCK_VECTORS", vectors)
+
+    return become
+
+
+@pytest.fixture
 def set_budgets(monkeypatch):
     """Moves thresholds, so that small graphs reach the paths that large ones take."""
 

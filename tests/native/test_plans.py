@@ -15,7 +15,7 @@ from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.sizes import Trace, larger, peek, pin, smaller
 from oarlock.engines.native.kernels import winograd
 from oarlock.engines.native.runtime.replay import Replay
-from oarlock.engines.native.selection import matmul
+from oarlock.engines.native.selection import layers
 from oarlock.errors import LimitError, OperandError
 
 LAYERS = {
@@ -148,8 +148,8 @@ def test_a_replay_that_would_overflow_fails():
 
 
 def test_a_shared_weight_is_packed_once(monkeypatch):
-    packed, pack = [], matmul.pack
-    monkeypatch.setattr(matmul, "pack", lambda *given: packed.append(1) or pack(*given))
+    packed, pack = [], layers.pack
+    monkeypatch.setattr(layers, "pack", lambda *given: packed.append(1) or pack(*given))
 
     def build(g, x):
         shared, other = (g.constant(noise(9, 9, seed=seed)) for seed in (1, 2))

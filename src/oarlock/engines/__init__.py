@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 
 from oarlock.core.graph import Graph
-from oarlock.engines.protocol import Engine, Options
+from oarlock.engines.protocol import PRECISIONS, Engine, Options
 from oarlock.errors import InputError
 
 __all__ = ["ENGINES", "Engine", "Options", "create_engine"]
@@ -20,5 +20,12 @@ def create_engine(name: str, graph: Graph, options: Options) -> Engine:
     """
     if name not in ENGINES:
         raise InputError(f"unknown engine {name!r}; choose one of {', '.join(ENGINES)}")
+    if options.precision not in PRECISIONS:
+        choices = " or ".join(PRECISIONS)
+        raise InputError(f"unknown precision {options.precision!r}; choose {choices}")
+    if options.precision != "float32" and name != "native":
+        raise InputError(
+            f"precision {options.precision} is for the native engine, not for {name!r}"
+        )
     engine: Engine = importlib.import_module(f"oarlock.engines.{name}").create(graph, options)
     return engine

@@ -13,10 +13,13 @@ from oarlock.core.graph import Node
 from oarlock.core.interpreter import Observer
 from oarlock.core.types import Array
 
+PRECISIONS = ("float32", "bfloat16")
+
 
 class Options(NamedTuple):
     threads: int | None = None
     providers: Sequence[Any] | None = None
+    precision: str = "float32"  # The other, "bfloat16", is for the native engine.
 
 
 @dataclass

@@ -71,8 +71,13 @@ class Model:
         engine: str = "native",
         threads: int | None = None,
         providers: Sequence[Any] | None = None,
+        precision: str = "float32",
     ) -> Predictor:
-        """A new predictor. `providers` is for the onnxruntime engine, in ONNX Runtime's terms."""
+        """A new predictor. `providers` is for the onnxruntime engine, in ONNX Runtime's terms.
+
+        With the precision "bfloat16", the native engine rounds the operands of products to that,
+        where the processor then multiplies faster.
+        """
         if threads is not None:
             if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
                 raise InputError(f"threads must be a whole number from 1 up, but got {threads!r}")
@@ -82,8 +87,10 @@ class Model:
                 raise InputError(f"providers are for the onnxruntime engine, not for {engine!r}")
             providers = [providers] if isinstance(providers, str) else list(providers)
         with collector_paused():
-            compiled = self._compile(engine, Options(threads, providers))
+            compiled = self._compile(engine, Options(threads, providers, precision))
         settings = {"engine": engine, "threads": threads, "providers": providers}
+        if precision != "float32":
+            settings["precision"] = precision
         return Predictor(self, compiled, settings)
 
     def to_onnx(

@@ -8,7 +8,8 @@ import numpy as np
 
 from oarlock.core.graph import Graph, Node, Value, constant
 from oarlock.core.ops.conv import Conv, ConvTranspose
-from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.ops.elementwise import Cast, Elementwise
+from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, Array
 from oarlock.passes.rewrite import Rewriter, rewrite
@@ -23,6 +24,7 @@ class Affine(NamedTuple):
 
 
 def fold_affine_chains(graph: Graph) -> None:
+    rewrite(graph, _fold_into_rescaling)
     rewrite(graph, _fold_backward)
     rewrite(graph, _fold_forward)
 
@@ -69,6 +71,26 @@ def _rebuilt(conv: Node, x: Value, weight: Array, bias: Array, g: Rewriter) -> V
     g.origin = conv.origin
     biases = [g.constant(bias, FLOAT32)] if bias.any() else []
     return g.emit(conv.op, x, constant(weight, conv.inputs[1].name), *biases)
+
+
+def _fold_into_rescaling(node: Node, g: Rewriter) -> Value | None:
+    """The sums of an integer layer need one scale and one shift, however many follow it."""
+    for axis, layer in (1, IntegerConv), (-1, IntegerMatMul):
+        if not (chain := _as_affine(node, axis)):
+            continue
+        x, scale, shift = chain
+        length = 1
+        while length < 3 and (earlier := _as_affine(g.sole_producer(x), axis)):
+            x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
+            length += 1
+        sums = (
+            x.producer.inputs[0].producer if x.producer and x.producer.op == Cast(FLOAT32) else None
+        )
+        if length > 1 and sums and isinstance(sums.op, layer):
+            shape = (-1, *(1,) * (x.rank - 1 - axis % x.rank))
+            y = g.mul(x, g.constant(scale.reshape(shape), FLOAT32))
+            return g.add(y, g.constant(shift.reshape(shape), FLOAT32)) if shift.any() else y
+    return None
 
 
 def _fold_backward(node: Node, g: Rewriter) -> Value | None:

@@ -36,7 +36,8 @@ class Pooling(Op):
 
     def compute(self, x: Array) -> Array:
         # A window that covers nothing gives the lowest finite number, as in Paddle.
-        neutral = x.dtype.type(np.finfo(x.dtype).min if self.kind == "max" else 0)
+        lowest = np.finfo(x.dtype).min if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+        neutral = x.dtype.type(lowest if self.kind == "max" else 0)
         combine = np.maximum if self.kind == "max" else np.add
         for axis in range(2, x.ndim):
             starts, ends, divisors = self.windows(axis - 2, x.shape[axis])
@@ -91,7 +92,8 @@ class Pool(Pooling):
         space = [n and self.count(axis, n) for axis, n in enumerate(x.shape[2:])]
         if any(n is not None and n < 1 for n in space):
             raise OperandError(f"the input {x} is smaller than the window {list(self.window)}")
-        return TensorType(check_dtypes(x, kinds="f"), (*x.shape[:2], *space))
+        kinds = "iuf" if self.kind == "max" and x.dtype.itemsize == 1 else "f"
+        return TensorType(check_dtypes(x, kinds=kinds), (*x.shape[:2], *space))
 
 
 @frozen

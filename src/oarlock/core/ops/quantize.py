@@ -34,6 +34,18 @@ def aligned(bound: Array, rank: int, axis: int | None) -> Array:
     return bound if axis is None else bound.reshape(-1, *[1] * (rank - 1 - axis))
 
 
+def almost_half(dtype: DType) -> Array:
+    """Adding a whole half would carry the largest number below a tie over it."""
+    return np.asarray(np.nextafter(dtype.type(0.5), dtype.type(0)))
+
+
+def rounded(x: Array, ties_to_even: bool) -> Array:
+    """Or else with ties away from zero."""
+    if ties_to_even:
+        return np.asarray(np.rint(x))
+    return np.asarray(np.trunc(x + np.copysign(almost_half(x.dtype), x)))
+
+
 @frozen
 class Quantize(Op):
     """round(x * (levels * (1 / bound))), held within `low` and `high`. NaN gives 0."""
@@ -56,20 +68,13 @@ class Quantize(Op):
     def compute(self, x: Array, bound: Array) -> Array:
         scaled = x * aligned(self.factor(bound), x.ndim, self.axis)
         held = np.asarray(np.clip(np.nan_to_num(scaled), self.low, self.high), x.dtype)
-        if self.ties_to_even:
-            return np.asarray(np.rint(held), self.dtype)
-        return np.asarray(held + np.copysign(self.almost_half(x.dtype), held)).astype(self.dtype)
+        return rounded(held, self.ties_to_even).astype(self.dtype)
 
     def factor(self, bound: Array) -> Array:
         real = bound.dtype.type
         nudge = real(BOUND_NUDGE if self.ties_to_even else np.inf)
         inverse = real(1) / np.where(bound <= TINY_BOUND, bound + nudge, bound)
         return np.asarray(real(self.levels) * inverse)
-
-    @staticmethod
-    def almost_half(dtype: DType) -> Array:
-        """Adding a whole half would carry the largest number below a tie over it."""
-        return np.asarray(np.nextafter(dtype.type(0.5), dtype.type(0)))
 
 
 @frozen

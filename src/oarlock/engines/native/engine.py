@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.context import Context
 from oarlock.engines.native.executor import Executor
+from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
 from oarlock.engines.native.prepare import prepared
 from oarlock.engines.native.profiler import Profiler
 from oarlock.engines.native.runner import Run
@@ -27,12 +29,17 @@ _PROFILE_RUNS = 9
 class NativeEngine(Engine):
     def __init__(self, graph: Graph, options: Options) -> None:
         target = current_target()
+        bfloat16 = options.precision == "bfloat16"
+        if bfloat16 and not multiplies_bfloat16(target):
+            notice = "this processor has no fast bfloat16 instructions, so float32 is used"
+            warnings.warn(notice, stacklevel=5)  # at the caller of `compile`
+        setup = Setup(target, WeightStore(), bfloat16)
         graph = prepared(graph, target)
         # Threads beyond the processors could only wait for each other.
         threads = (
             min(options.threads, usable_processors()) if options.threads else default_threads()
         )
-        context = Context(graph, Setup(target, WeightStore()), threads)
+        context = Context(graph, setup, threads)
         self._executor = Executor(graph, context)
         self._constants, self._plannings = context.constants, context.plannings
         self._instructions = target.isa.vectors.name

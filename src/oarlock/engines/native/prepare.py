@@ -8,7 +8,7 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.slicing import SetSlice
-from oarlock.engines.native.base.target import InstructionSet, Target
+from oarlock.engines.native.base.target import Capability, InstructionSet, Target
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
@@ -16,6 +16,7 @@ from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.fusion import fuse
 from oarlock.passes.hoisting import hoist_invariants
+from oarlock.passes.quantisation import use_integers
 from oarlock.passes.rewrite import Rewriter, rewrite
 from oarlock.passes.upsampling import convolve_before_upsampling
 
@@ -23,7 +24,8 @@ from oarlock.passes.upsampling import convolve_before_upsampling
 def prepared(graph: Graph, target: Target) -> Graph:
     """A copy of the graph, in the form that segments are made from."""
     graph = graph.copy()
-    simplify(graph, keep_quantised=False)
+    simplify(graph)
+    use_integers(graph, unsigned=target.isa.has(Capability.VNNI))
     convolve_before_upsampling(graph)
     hoist_invariants(graph)
     rewrite(graph, partial(_native_form, target.isa))

@@ -11,8 +11,8 @@ UINT8: DType = np.dtype("uint8")
 INT16: DType = np.dtype("int16")
 # A way to store float32 values, and no dtype of the core. NumPy sees only its bits.
 BFLOAT16: DType = np.dtype([("bfloat16", "u2")])
-# The ways in which a float32 tensor may be stored. Integers serve where its values are whole.
-FLOATS = (FLOAT32, BFLOAT16, INT8, UINT8)
+FLOATS = (FLOAT32, BFLOAT16)  # the ways in which a float32 tensor may be stored
+BYTES = (INT8, UINT8)
 
 
 def stored_as(array: Array, dtype: DType) -> Array:

@@ -54,8 +54,8 @@ class InstructionSet(NamedTuple):
     def has(self, capability: Capability) -> bool:
         return capability in self.capabilities
 
-    def without(self, capability: Capability) -> InstructionSet:
-        return self._replace(capabilities=tuple(c for c in self.capabilities if c != capability))
+    def as_twin(self, capability: Capability) -> InstructionSet:
+        return self._replace(twins=(*self.twins, capability))
 
     def __hash__(self) -> int:
         return hash(self.vectors)  # Every launch looks a kernel up by it.

@@ -9,8 +9,10 @@ import numpy as np
 
 from oarlock.core.op import Op
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
+from oarlock.core.ops.integer import Saturate
+from oarlock.core.ops.quantize import almost_half
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType
-from oarlock.engines.native.base.dtypes import INT8, UINT8
+from oarlock.engines.native.base.dtypes import INT8, INT16, UINT8
 from oarlock.engines.native.base.target import Capability
 from oarlock.engines.native.codegen.elements import BIT, F32, I32, Element, element_of
 from oarlock.engines.native.codegen.terms import Term, call
@@ -181,6 +183,7 @@ _BY_DTYPE = {
     FLOAT32: FLOAT_FUNCTIONS,
     INT32: _ON_ALL | _ON_NUMBERS,
     INT64: _ON_ALL | _ON_NUMBERS,
+    INT16: _ON_ALL,
     INT8: _ON_ALL,
     UINT8: _ON_ALL,
     BOOL: _ON_ALL,
@@ -193,6 +196,8 @@ def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
             return function in _BY_DTYPE.get(dtypes[0], ())
         case Cast(dtype):
             return dtype in _BY_DTYPE and dtypes[0] in _BY_DTYPE
+        case Saturate(dtype):
+            return dtypes[0] == FLOAT32 and dtype in _BY_DTYPE
         case Where():
             return dtypes[1] in _BY_DTYPE
     return False
@@ -211,4 +216,17 @@ def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
         return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
     if isinstance(op, Cast):
         return operands[0].to(computed_as(op.dtype))
+    if isinstance(op, Saturate):
+        return _saturate(op, operands[0])
     return operands[0].select(*operands[1:])
+
+
+def _saturate(op: Saturate, x: Term) -> Term:
+    held = x.at_least(op.low).at_most(op.high)
+    if op.ties_to_even:
+        held = held.intrinsic("rint")
+    else:
+        half = held.like(float(almost_half(FLOAT32)))
+        held = held.binary("fadd", half if op.low >= 0 else half.intrinsic("copysign", held))
+    # Processors convert NaN to 0 or to the lowest int32, whose low bits are 0 too.
+    return held.to(I32).to(element_of(op.dtype)) + op.zero_point

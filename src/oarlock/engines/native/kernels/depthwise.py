@@ -25,10 +25,10 @@ from oarlock.engines.native.codegen.pointers import Mask
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Index, Term
 from oarlock.engines.native.kernels.sink import Sink, SinkArguments
-from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
+from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage, lowest
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
-_LOWEST = float(np.finfo(np.float32).min)
+MOST_INTEGER_TAPS = 2**24 // (2 * 255 * 128)  # counting the sum that takes a zero point out
 _FEW = 4  # pixels in the tile that ends a row
 _ROWS = 4  # done one below the other for each vector, while their inputs are in the first cache
 
@@ -92,7 +92,7 @@ def slide(
     lanes, (top, left) = launches.target.lanes, corner
     outside: float = taps.zero_point if taps else 0
     if how.kind == "max":
-        outside = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else _LOWEST
+        outside = lowest(x.dtype)
     call = _slide(
         how=how,
         ragged=channels % lanes != 0,
@@ -179,7 +179,7 @@ class _Generator:
     def _first_sum(self, channel: Term) -> Term:
         if self.args.first_sums is not None:
             return (self.args.first_sums + channel).load()
-        return self.code.vector(_LOWEST if self.how.kind == "max" else 0)
+        return self.code.vector(lowest(self.args.image.x.dtype) if self.how.kind == "max" else 0)
 
     def _lines(self, y: Term, sums: list[Term]) -> Iterable[Index]:
         """A small window is written out. A large one skips the padding, if that adds nothing."""

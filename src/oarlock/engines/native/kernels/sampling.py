@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from oarlock.core.types import FLOAT32, INT64
-from oarlock.engines.native.base.dtypes import FLOATS
+from oarlock.engines.native.base.dtypes import BYTES, FLOATS
 from oarlock.engines.native.base.sizes import Size, ceil_div
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, maths
@@ -17,6 +15,7 @@ from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import Encoded, Record
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.windows import lowest
 from oarlock.engines.native.schedule.launches import Launches, Work
 
 
@@ -28,7 +27,7 @@ def _work(launches: Launches, sink: Sink, cycles_per_vector: Size) -> Work:
 
 class _Pool(Record):
     is_max = fields.fixed(bool)
-    x = fields.tensor(*FLOATS, rank=4)
+    x = fields.tensor(*FLOATS, *BYTES, rank=4)
     # For y and for x, a row of (start, end, divisor) for each output place.
     windows = fields.several(fields.pointer(INT64), 2)
     sink = fields.nested(SinkArguments)
@@ -45,7 +44,7 @@ def pool(launches: Launches, kind: str, x: View, windows: Sequence[View], sink: 
 def _pool(code: KernelCode, args: _Pool) -> None:
     images, height, width, channels = args.sink.shape
     sink, (y_windows, x_windows) = args.sink.cursor(code), args.windows
-    neutral = code.vector(float(np.finfo(np.float32).min) if args.is_max else 0)
+    neutral = code.vector(lowest(args.x.dtype) if args.is_max else 0)
     combine = maths.maximum if args.is_max else Term.__add__
     for (image,), low, high in code.spans([images, height]):
         for y in code.range(low, high):
@@ -75,7 +74,7 @@ class Blend(Record):
 
 
 class _Resize(Record):
-    x = fields.tensor(*FLOATS, rank=4)
+    x = fields.tensor(*FLOATS, *BYTES, rank=4)
     down = fields.optional(fields.nested(Blend))  # None keeps the axis as it is
     across = fields.optional(fields.nested(Blend))
     width = fields.integer()
@@ -118,7 +117,7 @@ def _resize(code: KernelCode, args: _Resize) -> None:
                 columns, x_shares = _sources(args.across, x, args.x.strides[2])
                 pixels = [[start + row + column for column in columns] for row in rows]
                 for channel, mask in code.vectors(args.channels):
-                    seen = [[(pixel + channel).floats(mask) for pixel in row] for row in pixels]
+                    seen = [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
                     value = blended([blended(row, x_shares) for row in seen], y_shares)
                     place.store(channel, value, mask)
 
@@ -126,7 +125,7 @@ def _resize(code: KernelCode, args: _Resize) -> None:
 def blended(values: Sequence[Term], shares: Sequence[Term]) -> Term:
     if len(values) == 1:
         return values[0]
-    total = values[0] * shares[0]
+    total = values[0].to(F32) * shares[0]
     for value, share in zip(values[1:], shares[1:]):
-        total = value.fma(share, total)
+        total = value.to(F32).fma(share, total)
     return total

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from oarlock.core.types import FLOAT32, DType
-from oarlock.engines.native.base.dtypes import FLOATS, stored_as
+from oarlock.engines.native.base.dtypes import BYTES, FLOATS, stored_as
 from oarlock.engines.native.base.sizes import Size, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields
@@ -27,6 +27,11 @@ def _constant_pixel(value: float, dtype: DType, channels: int) -> View:
     return View.of(stored_as(np.full(channels, value, FLOAT32), dtype))
 
 
+def lowest(dtype: DType) -> float:
+    """The maximum of no elements."""
+    return float(np.iinfo(dtype).min if dtype in BYTES else np.finfo(np.float32).min)
+
+
 def outside_pixel(x: View, value: float) -> View:
     """As long as a pixel of `x`, at least, and of its dtype."""
     channels = 2048
@@ -36,7 +41,7 @@ def outside_pixel(x: View, value: float) -> View:
 
 
 class PaddedImage(Record):
-    x = fields.tensor(*FLOATS, rank=4)  # [image, y, x, channel]
+    x = fields.tensor(*FLOATS, *BYTES, rank=4)  # [image, y, x, channel]
     outside = fields.tensor(like="x", rank=1)
     top = fields.integer()
     left = fields.integer()

@@ -116,6 +116,13 @@ def tile_side(filters: int, channels: int, budgets: Budgets) -> int:
     return 4 if filters * channels <= budgets.winograd_large_tile_weights else 2
 
 
+def winograd_cycles(filters: int, channels: int, target: Target) -> float:
+    """A rough cost for one pixel, to set beside a microkernel's."""
+    # Small tiles serve wide layers, whose many weights come from memory.
+    multiplies = {4: 2.25, 2: 4 * 1.5}[tile_side(filters, channels, target.budgets)]
+    return (FMA.cycles * multiplies * filters * channels + 8 * (filters + channels)) / target.lanes
+
+
 def _tile_buffer(launches: Launches, tiles: Size, places: int, channels: Size) -> View:
     """[tile, place, channel], in whole vectors. An odd one keeps tiles in different cache sets."""
     lanes = launches.target.lanes

@@ -30,5 +30,7 @@ class RequireLauncher(Launcher):
 
 @serves(ExpectSize)
 class ExpectSizeLauncher(Launcher):
+    takes_bfloat16 = True
+
     def launch(self, launches: Launches, result: Result, x: View, other: View) -> View:
         return x

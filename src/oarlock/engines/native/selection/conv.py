@@ -2,52 +2,73 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
-from oarlock.core.types import FLOAT32, Array, TensorType
-from oarlock.engines.native.base.sizes import Sizes
+from oarlock.core.ops.integer import IntegerConv
+from oarlock.core.types import Array, TensorType
+from oarlock.engines.native.base.sizes import Sizes, round_up
 from oarlock.engines.native.base.views import View, channels_last
-from oarlock.engines.native.kernels.depthwise import Sliding, Taps, pack_taps, slide
+from oarlock.engines.native.kernels.depthwise import (
+    MOST_INTEGER_TAPS,
+    Sliding,
+    Taps,
+    pack_taps,
+    slide,
+)
+from oarlock.engines.native.kernels.elementwise import repacked
+from oarlock.engines.native.kernels.matrix.choice import Dimensions, cycles_per_row, for_floats
 from oarlock.engines.native.kernels.matrix.dots import FMA
-from oarlock.engines.native.kernels.matrix.panels import Panels, pack
+from oarlock.engines.native.kernels.matrix.microkernel import MemoryMicrokernel, Microkernel
 from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
-from oarlock.engines.native.kernels.winograd import Winograd
+from oarlock.engines.native.kernels.winograd import Winograd, winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches, reaching
-from oarlock.engines.native.selection.images import Padding, grouped, padded_image, windows_of
+from oarlock.engines.native.selection.images import (
+    Padding,
+    geometry,
+    grouped,
+    padded_image,
+    windows_of,
+)
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, as_image, serves
+from oarlock.engines.native.selection.layers import Multiplier, has_kernels, rounded_operands
 
 
 class _Method(Protocol):
     def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None: ...
 
 
-@serves(Conv)
+@serves(Conv, IntegerConv)
 class ConvLauncher(Launcher):
-    fuses = True
+    fuses = takes_bfloat16 = True
 
     @classmethod
-    def accepts(cls, op: Conv, operands: Sequence[TensorType]) -> bool:
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
         x, weight, *bias = operands
-        return x.dtype == FLOAT32 and weight.constant is not None and not bias
+        return isinstance(geometry(op), Conv) and not bias and has_kernels(op, x, weight)
 
-    def __init__(self, op: Conv, operands: Sequence[TensorType], setup: Setup) -> None:
-        weight = operands[1].constant
-        assert weight is not None
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
+        super().__init__(op, operands, setup)
+        layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
+        assert operands[1].constant is not None and isinstance(conv, Conv)
+        weight = layer.centred(operands[1].constant)
         self._is_line = weight.ndim == 3
         if self._is_line:  # It becomes an image of one row.
-            pads = op.pads and ((0, 0), *op.pads)
-            op = Conv((1, *op.strides), pads, (1, *op.dilations), op.groups)
+            pads = conv.pads and ((0, 0), *conv.pads)
+            conv = Conv((1, *conv.strides), pads, (1, *conv.dilations), conv.groups)
             weight = weight[:, :, None]
-        self.op, self.packed = op, (1,)
+        self.op, self.packed = conv, (1,)
         self._window = weight.shape[2:]
-        self._method = _choose_method(op, weight, setup)
+        self._method = method = _choose_method(conv, weight, layer)
+        if isinstance(method, _Direct):
+            self.rounded = rounded_operands(method.panels.microkernel)
 
     def launch(self, launches: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(x.rank))
@@ -57,18 +78,44 @@ class ConvLauncher(Launcher):
         return out
 
 
-def _choose_method(op: Conv, weight: Array, setup: Setup) -> _Method:
+def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     filters, depth, *window = weight.shape
-    budgets = setup.target.budgets
+    target, store, _ = layer.setup
     sliding = Sliding("conv", tuple(window), op.strides, op.dilations)
-    if depth == 1 < filters == op.groups and sliding.fits():
-        return _Depthwise(sliding, pack_taps(weight, setup.target.lanes, setup.store))
+    is_exact = not layer.is_integer or math.prod(window) <= MOST_INTEGER_TAPS
+    if depth == 1 < filters == op.groups and sliding.fits() and is_exact:
+        return _Depthwise(sliding, pack_taps(weight, target.lanes, store, layer.zero_point))
+    is_first = op.groups == 1 and depth <= target.budgets.planar_channels
+    if is_first and op.dilations[-1] == 1 < window[-1]:
+        return _Planar(op, weight, layer)
+    sizes, microkernel = _fastest_direct(op, weight, layer)
     is_plain_3x3 = window == [3, 3] and op.strides == op.dilations == (1, 1) and op.groups == 1
-    if is_plain_3x3 and min(filters, depth) >= budgets.winograd_channels:
-        return _ByWinograd(Winograd(weight, setup.target, setup.store))
-    if op.groups == 1 and depth <= budgets.planar_channels and op.dilations[-1] == 1 < window[-1]:
-        return _Planar(op, weight, setup)
-    return _Direct(op, weight, setup)
+    if (
+        is_plain_3x3
+        and not layer.is_integer
+        and min(filters, depth) >= target.budgets.winograd_channels
+    ):
+        is_rounded = microkernel.dot != FMA
+        if not is_rounded or winograd_cycles(filters, depth, target) < cycles_per_row(
+            microkernel, sizes
+        ):
+            return _ByWinograd(Winograd(weight, target, store))
+    return _Direct(op, weight, layer, sizes, microkernel)
+
+
+def _fastest_direct(op: Conv, weight: Array, layer: Multiplier) -> tuple[Dimensions, Microkernel]:
+    """A run is one tap's channels or, if long bites make that faster, those of a row of taps."""
+    filters, depth, *window = weight.shape
+    by_tap = Dimensions(filters // op.groups, math.prod(window), depth)
+    microkernel = layer.choose(by_tap, op.groups)
+    if op.groups == 1 and op.dilations[-1] == 1 < window[-1]:
+        by_row = Dimensions(filters, math.prod(window[:-1]), window[-1] * depth)
+        other = layer.choose(by_row)
+        fills_lanes = depth % other.dot.terms == 0
+        gains = cycles_per_row(other, by_row) < cycles_per_row(microkernel, by_tap)
+        if isinstance(other, MemoryMicrokernel) and fills_lanes and gains:
+            return by_row, other
+    return by_tap, microkernel
 
 
 class _Depthwise(NamedTuple):
@@ -86,29 +133,42 @@ class _ByWinograd(NamedTuple):
         self.winograd.launch(launches, as_image(launches, x), sink, (pads[0][0], pads[1][0]))
 
 
+def _matrices(ordered: Array, groups: int, run: int) -> Array:
+    """[filter, *summed] as [group, run, term, column]."""
+    return np.moveaxis(ordered.reshape(groups, len(ordered) // groups, -1, run), 1, -1)
+
+
 class _Direct:
-    """One product, whose rows are the output's pixels. Each tap is a run of channels."""
+    """One product, whose rows are the output's pixels."""
 
-    def __init__(self, op: Conv, weight: Array, setup: Setup) -> None:
-        self.op, self.window = op, weight.shape[2:]
-        self.panels = self._packed(np.moveaxis(weight, 1, -1), setup)
-
-    def _packed(self, ordered: Array, setup: Setup) -> Panels:
-        """From [filter, *taps, term]."""
-        groups, run = self.op.groups, ordered.shape[-1]
-        columns = len(ordered) // groups
-        matrices = np.moveaxis(ordered.reshape(groups, columns, -1, run), 1, -1)
-        microkernel = vector_microkernel(FMA, setup.target, columns, ordered[0].size, run)
-        return pack(matrices, microkernel, setup.store)
+    def __init__(
+        self,
+        op: Conv,
+        weight: Array,
+        layer: Multiplier,
+        sizes: Dimensions,
+        microkernel: Microkernel,
+    ) -> None:
+        assert sizes.run is not None
+        self.op, self.window, self.layer = op, weight.shape[2:], layer
+        self.panels = layer.pack(
+            _matrices(np.moveaxis(weight, 1, -1), op.groups, sizes.run), microkernel
+        )
+        self.run = round_up(sizes.run, microkernel.dot.terms)
+        self._spare = self.run - sizes.run
+        self._joins_taps = sizes.run > weight.shape[1]
 
     def _image(self, launches: Launches, x: View, pads: Padding) -> View:
-        return padded_image(launches, x, pads, self.panels.microkernel.dot.left)
+        image = padded_image(launches, x, pads, self.layer, self.panels.microkernel, self._spare)
+        has_gaps = image.strides[-2] != image.shape[-1]
+        return repacked(launches, image) if self._joins_taps and has_gaps else image
 
     def _left(self, image: View, places: Sizes) -> View:
-        op = self.op
-        if max(*self.window, *op.strides) == 1:
-            return windows_of(image, places, op.strides, (), (), op.groups)
-        return windows_of(image, places, op.strides, self.window, op.dilations, op.groups)
+        op, taps = self.op, self.window if max(*self.window, *self.op.strides) > 1 else ()
+        taps = taps[:-1] if self._joins_taps else taps
+        return windows_of(
+            image, places, op.strides, taps, op.dilations[: len(taps)], op.groups, self.run
+        )
 
     def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
         op, places = self.op, sink.out.shape[1:-1]
@@ -125,19 +185,33 @@ class _Direct:
 class _Planar(_Direct):
     """For a first layer, with few channels that come one after another. Runs lie along x."""
 
-    def __init__(self, op: Conv, weight: Array, setup: Setup) -> None:
-        self.op, self.window = op, weight.shape[2:]
-        self.panels = self._packed(weight, setup)
+    def __init__(self, op: Conv, weight: Array, layer: Multiplier) -> None:
+        self.op, self.window, self.layer = op, weight.shape[2:], layer
+        self._channels, run = weight.shape[1], self.window[-1]
+        # Never bfloat16: a lane that passed the end of the window could bring in a NaN.
+        sizes = Dimensions(len(weight), weight[0].size // run, run)
+        microkernel = (
+            layer.choose(sizes)
+            if layer.is_integer
+            else for_floats(layer.setup.target, sizes, False)
+        )
+        self.panels = layer.pack(_matrices(weight, 1, run), microkernel)
+        self.run = round_up(run, microkernel.dot.terms)
 
     def _image(self, launches: Launches, x: View, pads: Padding) -> View:
         # Each line holds the channels one after another, so that lines can be made as needed.
-        last = x.rank - 1
+        microkernel, last = self.panels.microkernel, x.rank - 1
+        x = self.layer.signed_to_suit(launches, x, microkernel)
         lines = x.transposed((0, *range(2, last), 1, last))
-        dtype = self.panels.microkernel.dot.left
-        image = padded(launches, lines, [(0, 0), *pads[:-1], (0, 0), pads[-1]], dtype)
+        along_x = pads[-1][0], pads[-1][1] + self.run - self.window[-1]
+        all_pads = [(0, 0), *pads[:-1], (0, 0), along_x]
+        image = padded(
+            launches, lines, all_pads, microkernel.dot.left, self.layer.fill(microkernel)
+        )
         return image.transposed((*range(last - 1), last, last - 1))
 
     def _left(self, image: View, places: Sizes) -> View:
-        left = super()._left(image, places)
+        op, taps = self.op, (*self.window[:-1], self.run)
+        left = windows_of(image, places, op.strides, taps, op.dilations, 1, self._channels)
         first_tap, channel = image.rank, left.rank - 1
         return left.transposed((*range(first_tap), channel, *range(first_tap, channel)))

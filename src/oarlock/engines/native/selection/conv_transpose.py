@@ -9,40 +9,51 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.core.op import Op
 from oarlock.core.ops.conv import ConvTranspose
-from oarlock.core.types import FLOAT32, Array, TensorType
+from oarlock.core.ops.integer import IntegerConv
+from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.sizes import ceil_div, larger, product
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.elementwise import copy, elementwise
-from oarlock.engines.native.kernels.matrix.dots import FMA
-from oarlock.engines.native.kernels.matrix.panels import Panels, pack
+from oarlock.engines.native.kernels.matrix.choice import Dimensions
 from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches, reaching
-from oarlock.engines.native.selection.images import Padding, grouped, padded_image, windows_of
+from oarlock.engines.native.selection.images import (
+    Padding,
+    geometry,
+    grouped,
+    padded_image,
+    windows_of,
+)
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.layers import Multiplier, has_kernels, rounded_operands
 
 
-@serves(ConvTranspose)
+@serves(ConvTranspose, IntegerConv)
 class ConvTransposeLauncher(Launcher):
-    fuses = True
+    fuses = takes_bfloat16 = True
 
     @classmethod
-    def accepts(cls, op: ConvTranspose, operands: Sequence[TensorType]) -> bool:
-        x, weight, *bias = operands
-        if x.dtype != FLOAT32 or weight.constant is None or bias:
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
+        (x, weight, *bias), conv = operands, geometry(op)
+        if not isinstance(conv, ConvTranspose) or bias or not has_kernels(op, x, weight):
             return False
-        geometry = zip(weight.constant.shape[2:], op.strides, op.dilations)
-        return all(taps >= stride and math.gcd(stride, gap) == 1 for taps, stride, gap in geometry)
+        axes = zip(weight.shape[2:], conv.strides, conv.dilations)
+        return all(
+            (taps or 0) >= stride and math.gcd(stride, gap) == 1 for taps, stride, gap in axes
+        )
 
-    def __init__(self, op: ConvTranspose, operands: Sequence[TensorType], setup: Setup) -> None:
-        weight = operands[1].constant
-        assert weight is not None
-        self.op, self.packed = op, (1,)
-        is_bare = not (np.any(op.pads) or any(op.output_padding) or max(op.dilations) > 1)
-        tiles = is_bare and weight.shape[2:] == op.strides and op.groups == 1
-        self._method = _Tiling(weight, setup) if tiles else _Phased(op, weight, setup)
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
+        super().__init__(op, operands, setup)
+        layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
+        assert operands[1].constant is not None and isinstance(conv, ConvTranspose)
+        weight = layer.centred(operands[1].constant)
+        is_bare = not (np.any(conv.pads) or any(conv.output_padding) or max(conv.dilations) > 1)
+        tiles = is_bare and weight.shape[2:] == conv.strides and conv.groups == 1
+        self._method = _Tiling(weight, layer) if tiles else _Phased(conv, weight, layer)
+        self.packed, self.rounded = (1,), rounded_operands(self._method.microkernel)
 
     def launch(self, launches: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(x.rank))
@@ -50,22 +61,18 @@ class ConvTransposeLauncher(Launcher):
         return out
 
 
-def _packed(matrices: Array, setup: Setup) -> Panels:
-    _, runs, run, columns = matrices.shape
-    microkernel = vector_microkernel(FMA, setup.target, columns, runs * run, run)
-    return pack(matrices, microkernel, setup.store)
-
-
 class _Tiling:
     """Windows that tile the output make one product."""
 
-    def __init__(self, weight: Array, setup: Setup) -> None:
+    def __init__(self, weight: Array, layer: Multiplier) -> None:
         channels, filters, *self._window = weight.shape
         by_place = weight.reshape(channels, filters, -1).transpose(2, 0, 1)
         # With few filters, a window's outputs share vectors, and are put in place afterwards.
-        self._is_narrow = filters <= setup.target.lanes // 2
+        self._is_narrow = filters <= layer.setup.target.lanes // 2
         matrices = by_place.swapaxes(0, 1).reshape(1, channels, -1) if self._is_narrow else by_place
-        self._panels = _packed(matrices[:, None], setup)
+        self._layer, self._panels = layer, layer.pack(matrices[:, None])
+        self.microkernel = self._panels.microkernel
+        self._spare = -channels % self.microkernel.dot.terms
 
     def _by_place(self, view: View) -> View:
         """The output as [batch, *input's space, *window, filter]."""
@@ -75,7 +82,9 @@ class _Tiling:
         return view.transposed((0, *range(1, last, 2), *range(2, last, 2), last))
 
     def launch(self, launches: Launches, x: View, sink: Sink) -> None:
-        image = padded_image(launches, x, (), self._panels.microkernel.dot.left)
+        pads = [(0, 0)] * len(self._window)
+        image = padded_image(launches, x, pads, self._layer, self.microkernel, self._spare)
+        image = image.narrowed(image.rank - 1, 0, image.shape[-1] + self._spare)
         if self._is_narrow:
             self._launch_narrow(launches, image, sink)
             return
@@ -89,12 +98,14 @@ class _Tiling:
 
     def _launch_narrow(self, launches: Launches, image: View, sink: Sink) -> None:
         row_axes, shape = image.rank - 1, self._by_place(sink.out).shape
-        columns = launches.allocate((*shape[:row_axes], product(shape[row_axes:])), FLOAT32)
+        columns = launches.allocate(
+            (*shape[:row_axes], product(shape[row_axes:])), self.microkernel.dot.sums
+        )
         multiply(launches, "pointwise", image, self._panels, Sink.into(columns), row_axes)
         windows = columns.reshaped(shape)
         assert windows is not None
         if sink.formula.parts:
-            placed = launches.allocate(sink.out.shape, FLOAT32)
+            placed = launches.allocate(sink.out.shape, columns.dtype)
             copy(launches, windows, self._by_place(placed))
             elementwise(launches, sink.fed_by(placed))
         else:
@@ -120,18 +131,23 @@ def _phases(taps: int, stride: int, dilation: int, cut: int) -> list[_Phase]:
 class _Phased:
     """Each phase of the output is an ordinary convolution."""
 
-    def __init__(self, op: ConvTranspose, weight: Array, setup: Setup) -> None:
+    def __init__(self, op: ConvTranspose, weight: Array, layer: Multiplier) -> None:
         channels, filters, *window = weight.shape
         depth, cuts = channels // op.groups, [before for before, _ in op.pads]
-        self._op = op
+        self._op, self._layer = op, layer
         self._axes = list(map(_phases, window, op.strides, op.dilations, cuts))
+        # All the phases read one image, so they share a microkernel.
+        sizes = Dimensions(filters, math.prod(len(phases[0].taps) for phases in self._axes), depth)
+        self.microkernel = layer.choose(sizes, op.groups)
+        self._depth, self._spare = depth, -depth % self.microkernel.dot.terms
         self._panels = []
         for phases in itertools.product(*self._axes):
             part = weight.reshape(op.groups, depth, filters, *window)
             for axis, phase in enumerate(phases, 3):
                 part = part.take(phase.taps, axis)
             ordered = np.moveaxis(part, (1, 2), (-2, -1))
-            self._panels.append(_packed(ordered.reshape(op.groups, -1, depth, filters), setup))
+            matrices = ordered.reshape(op.groups, -1, depth, filters)
+            self._panels.append(layer.pack(matrices, self.microkernel))
 
     def _padding(self, x: View, out: View) -> Padding:
         op, pads = self._op, []
@@ -144,7 +160,7 @@ class _Phased:
 
     def launch(self, launches: Launches, x: View, sink: Sink) -> None:
         op, pads = self._op, self._padding(x, sink.out)
-        image = padded_image(launches, x, pads, self._panels[0].microkernel.dot.left)
+        image = padded_image(launches, x, pads, self._layer, self.microkernel, self._spare)
         backward = [-dilation for dilation in op.dilations]
         for phases, panels in zip(itertools.product(*self._axes), self._panels):
             views, start = sink.views, image
@@ -155,6 +171,7 @@ class _Phased:
             if not views[0].size:
                 continue
             taps, places = [len(phase.taps) for phase in phases], views[0].shape[1:-1]
-            left = windows_of(start, places, [1] * len(taps), taps, backward, op.groups)
+            run = self._depth + self._spare
+            left = windows_of(start, places, [1] * len(taps), taps, backward, op.groups, run)
             part = grouped(sink.with_views(views), op.groups)
             multiply(launches, "transposed conv", left, panels, part, 1 + len(taps))

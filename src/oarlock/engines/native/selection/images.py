@@ -4,24 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.core.types import DType
+from oarlock.core.op import Op
+from oarlock.core.ops.integer import IntegerConv
 from oarlock.engines.native.base.sizes import Size, Sizes
-from oarlock.engines.native.base.views import View
-from oarlock.engines.native.kernels.elementwise import converted
+from oarlock.engines.native.base.views import View, channels_last
+from oarlock.engines.native.kernels.elementwise import converted, repacked
+from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import as_image
+from oarlock.engines.native.selection.layers import Multiplier
 
 Padding = Sequence[tuple[Size, Size]]  # before and after, for each spatial axis
 
 
-def padded_image(launches: Launches, x: View, pads: Padding, dtype: DType) -> View:
-    """[batch, channels, *space] as [batch, *space, channels], with its padding."""
-    image = as_image(launches, x)
-    if any(before or after for before, after in pads):
-        return padded(launches, image, [(0, 0), *pads, (0, 0)], dtype)
-    return converted(launches, image, dtype)
+def geometry(op: Op) -> Op:
+    """The float convolution behind an integer one."""
+    return op.conv if isinstance(op, IntegerConv) else op
+
+
+def padded_image(
+    launches: Launches,
+    x: View,
+    pads: Padding,
+    layer: Multiplier,
+    microkernel: Microkernel,
+    spare: int = 0,
+) -> View:
+    """[batch, channels, *space] as [batch, *space, channels], padded, for a microkernel.
+
+    `spare` more channels may be read after each pixel's last.
+    """
+    dtype, order = microkernel.dot.left, channels_last(x.rank)
+    x = layer.signed_to_suit(launches, x, microkernel)
+    if x.strides[1] != 1 and x.shape[1] != 1:
+        x = repacked(launches, x, order, dtype)
+    image = x.transposed(order)
+    if not (spare or any(before or after for before, after in pads)):
+        return converted(launches, image, dtype)
+    image = padded(launches, image, [(0, 0), *pads, (0, spare)], dtype, layer.fill(microkernel))
+    return image.narrowed(image.rank - 1, 0, x.shape[1])
 
 
 def windows_of(
@@ -31,12 +53,13 @@ def windows_of(
     taps: Sequence[int],
     dilations: Sequence[int],
     groups: int,
+    run: int,
 ) -> View:
-    """A padded image as [batch, *places, group, *taps, channel in the group]."""
+    """A padded image as [batch, *places, group, *taps, run of channels]."""
     batch_stride, *pixel_strides, channel_stride = image.strides
     depth = image.shape[-1] // groups
     return image.restrided(
-        (image.shape[0], *places, groups, *taps, depth),
+        (image.shape[0], *places, groups, *taps, run),
         (
             batch_stride,
             *(pixel * stride for pixel, stride in zip(pixel_strides, strides)),

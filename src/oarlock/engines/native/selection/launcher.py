@@ -25,6 +25,7 @@ class Setup(NamedTuple):
 
     target: Target
     store: WeightStore
+    bfloat16: bool = False  # whether products may round their operands to that
 
 
 class Result:
@@ -72,11 +73,13 @@ class Launcher:
     takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
     fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
+    takes_bfloat16: ClassVar[bool] = False  # whether its float32 tensors may be stored as that
     gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
 
     def __init__(self, op: Any, operands: Sequence[TensorType], setup: Setup) -> None:
         self.op = op
         self.packed: Sequence[int] = ()  # operands that it has copied, and is not given again
+        self.rounded: Sequence[int] = ()  # operands that it rounds to bfloat16, if they are not
 
     @classmethod
     def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:
@@ -91,23 +94,25 @@ class Launcher:
         raise NotImplementedError
 
 
-_LAUNCHERS: dict[type[Op], type[Launcher]] = {}
+_LAUNCHERS: dict[type[Op], list[type[Launcher]]] = {}
 _Class = TypeVar("_Class", bound=type[Launcher])
 
 
 def serves(*ops: type[Op]) -> Callable[[_Class], _Class]:
+    """Of an op's launchers, the latest that accepts its operands is used."""
+
     def register(launcher: _Class) -> _Class:
-        _LAUNCHERS.update(dict.fromkeys(ops, launcher))
+        for op in ops:
+            _LAUNCHERS.setdefault(op, []).insert(0, launcher)
         return launcher
 
     return register
 
 
 def find_launcher(op: Op, operands: Sequence[TensorType]) -> type[Launcher] | None:
-    launcher = _LAUNCHERS.get(type(op))
-    if launcher is None or any(x.is_list or x.dims is None for x in operands):
+    if any(x.is_list or x.dims is None for x in operands):
         return None
-    return launcher if launcher.accepts(op, operands) else None
+    return next((each for each in _LAUNCHERS.get(type(op), ()) if each.accepts(op, operands)), None)
 
 
 def contents(view: View) -> Array:

@@ -4,56 +4,118 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from oarlock.core.op import Op
+from oarlock.core.ops.integer import IntegerMatMul
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.types import FLOAT32, TensorType
-from oarlock.engines.native.base.sizes import Sizes, ceil_div
+from oarlock.core.types import FLOAT32, DType, TensorType
+from oarlock.engines.native.base.dtypes import INT8, UINT8
+from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
+from oarlock.engines.native.kernels.matrix.choice import Dimensions
 from oarlock.engines.native.kernels.matrix.dots import FMA
-from oarlock.engines.native.kernels.matrix.panels import Panels, pack
+from oarlock.engines.native.kernels.matrix.interleave import interleave
+from oarlock.engines.native.kernels.matrix.panels import Panels
 from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
+from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.layers import (
+    Multiplier,
+    has_kernels,
+    rounded_operands,
+    shifted,
+    zero_points,
+)
 
 
-@serves(MatMul)
-class MatMulLauncher(Launcher):
-    fuses = True
+@serves(MatMul, IntegerMatMul)
+class WeightedLauncher(Launcher):
+    fuses = takes_bfloat16 = True
 
-    def __init__(self, op: MatMul, operands: Sequence[TensorType], setup: Setup) -> None:
+    @classmethod
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
+        return _is_weight(operands[1]) and has_kernels(op, *operands)
+
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
-        right = operands[1]
-        self._depth, columns = right.shape[-2:]
-        self._weight = None
-        if right.constant is not None and right.rank == 2 and right.size:
-            self._microkernel = vector_microkernel(
-                FMA, setup.target, columns, self._depth, self._depth or 1
-            )
-            self._weight = pack(right.constant[None, None], self._microkernel, setup.store)
-            self.packed = (1,)
-        else:
-            self._microkernel = vector_microkernel(FMA, setup.target, columns, self._depth)
+        assert operands[1].constant is not None
+        self._layer = Multiplier(op, operands[0].dtype, setup)
+        self._panels = self._layer.pack(self._layer.centred(operands[1].constant)[None, None])
+        self.packed, self.rounded = (1,), rounded_operands(self._panels.microkernel)
 
-    def launch(self, launches: Launches, result: Result, a: View, *b: View) -> View:
-        rows = result.shape[:-1]
+    def launch(self, launches: Launches, result: Result, a: View) -> View:
+        microkernel = self._panels.microkernel
         out, sink = result.sink(range(len(result.shape)))
-        left = adjacent(launches, a, FLOAT32).broadcast((*rows, a.shape[-1]))
-        right = self._weight or self._in_place(launches, b[0], rows)
-        multiply(launches, "matmul", left, right, sink, len(rows))
+        a = self._layer.signed_to_suit(launches, a, microkernel)
+        left = _in_whole(launches, a, microkernel.dot.terms, microkernel.dot.left)
+        multiply(launches, "matmul", left, self._panels, sink, left.rank - 1)
         return out
 
-    def _in_place(self, launches: Launches, b: View, rows: Sizes) -> Panels:
+
+def _is_weight(right: TensorType) -> bool:
+    return right.constant is not None and right.rank == 2 and bool(right.size)
+
+
+def _in_whole(launches: Launches, a: View, multiple: int, dtype: DType) -> View:
+    """With its rows adjacent, as `dtype`, and filled up with zeros to a multiple of terms."""
+    if multiple == 1 or a.shape[-1] % multiple == 0:
+        return adjacent(launches, a, dtype)
+    pads = [(0, 0)] * (a.rank - 1) + [(0, -a.shape[-1] % multiple)]
+    return padded(launches, a, pads, dtype)
+
+
+@serves(MatMul, IntegerMatMul)
+class ActivationsLauncher(Launcher):
+    fuses = takes_bfloat16 = True
+
+    @classmethod
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
+        if _is_weight(operands[1]):
+            return False
+        if isinstance(op, MatMul):
+            return operands[0].dtype == FLOAT32
+        # Both sides are made signed, so their zero points must lie in the middle.
+        return zero_points(op) == tuple(128 if x.dtype == UINT8 else 0 for x in operands)
+
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
+        super().__init__(op, operands, setup)
+        self._depth, self._columns = operands[1].shape[-2:]
+        sizes = Dimensions(self._columns, 1, self._depth, is_weight=False)
+        self._microkernel = Multiplier(op, operands[0].dtype, setup).choose(sizes)
+        self.rounded = rounded_operands(self._microkernel)
+
+    def launch(self, launches: Launches, result: Result, a: View, b: View) -> View:
+        microkernel, rows = self._microkernel, result.shape[:-1]
+        out, sink = result.sink(range(len(result.shape)))
+        if b.dtype == UINT8:
+            b = shifted(launches, b, -128, INT8)
+        if microkernel.dot == FMA:
+            view = self._in_place(launches, b)
+        else:
+            view = interleave(launches, adjacent(launches, b), microkernel)
+        view = view.unsqueezed(view.rank - 3).broadcast((*rows, *view.shape[-3:]))
+        run = self._depth and round_up(self._depth, microkernel.bite)
+        right = Panels(view, microkernel, is_weight=False, run=run)
+        if a.dtype == UINT8:
+            a = shifted(launches, a, -128, microkernel.dot.left)
+        left = _in_whole(launches, a, microkernel.bite, microkernel.dot.left)
+        multiply(
+            launches, "matmul", left.broadcast((*rows, left.shape[-1])), right, sink, len(rows)
+        )
+        return out
+
+    def _in_place(self, launches: Launches, b: View) -> View:
+        """In float32, a matrix's rows already are the lines of its panels."""
         *batch, depth, columns = b.shape
         width = self._microkernel.width
         panels = ceil_div(columns, width)
-        if self._microkernel.ragged_vectors or b.strides[-1] != 1 or b.dtype != FLOAT32:
+        is_ragged = self._columns is None or self._columns % width != 0
+        if is_ragged or b.strides[-1] != 1 or b.dtype != FLOAT32:
             # The kernel reads whole panels, so the rows are given room for that.
             roomy = launches.allocate((*batch, depth, panels * width), FLOAT32)
             copy(launches, b, roomy.narrowed(b.rank - 1, 0, columns))
             b = roomy
-        view = b.restrided(
-            (*batch, 1, panels, depth, width), (*b.strides[:-2], 0, width, b.strides[-2], 1)
+        return b.restrided(
+            (*batch, panels, depth, width), (*b.strides[:-2], width, b.strides[-2], 1)
         )
-        spread = view.broadcast((*rows, panels, depth, width))
-        return Panels(spread, self._microkernel, is_weight=False, run=self._depth)

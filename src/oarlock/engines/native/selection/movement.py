@@ -21,7 +21,7 @@ from oarlock.engines.native.selection.launcher import Launcher, Result, contents
 
 class _MovementLauncher(Launcher):
     known = slice(1, None)
-    takes_traced = True
+    takes_traced = takes_bfloat16 = True
 
     @classmethod
     def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:
@@ -111,6 +111,7 @@ class SetRange(SetSlice):
 class SetRangeLauncher(_MovementLauncher):
     known = slice(0)
     takes_empty = True
+    takes_bfloat16 = False
 
     def launch(
         self, launches: Launches, result: Result, x: View, update: View, *bounds: View

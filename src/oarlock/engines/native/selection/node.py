@@ -15,7 +15,7 @@ from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.sizes import pin
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import maths
-from oarlock.engines.native.kernels.elementwise import elementwise
+from oarlock.engines.native.kernels.elementwise import converted, elementwise
 from oarlock.engines.native.kernels.formula import Formula, plain
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
@@ -111,6 +111,10 @@ class NodeLauncher:
         views: Sequence[Any],
     ) -> Sequence[View]:
         types = self._pinned(types)
+        if self.anchor and not self.anchor.takes_bfloat16:
+            views = list(views)
+            for place in self.anchor_places:
+                views[place] = converted(launches, views[place], types[place].dtype)
         if not isinstance(self._op, Fused) or self._formula is None:
             return self._launch_anchor(launches, allocator, infer(self._op, types), types, views)
         results: list[Any] = self._op.types(types)[len(types) :]

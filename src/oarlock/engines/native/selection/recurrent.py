@@ -25,7 +25,8 @@ class RecurrentLauncher(Launcher):
 
     def __init__(self, op: Recurrence, operands: Sequence[TensorType], setup: Setup) -> None:
         assert operands[2].constant is not None
-        self.op, self.packed = op, (2,)
+        super().__init__(op, operands, setup)
+        self.packed = (2,)
         self._weights = pack_recurrent(operands[2].constant, setup.target, setup.store)
 
     def launch(

@@ -34,7 +34,7 @@ class SoftmaxLauncher(Launcher):
 
 @serves(LayerNorm)
 class LayerNormLauncher(Launcher):
-    fuses = True
+    fuses = takes_bfloat16 = True
 
     def launch(self, launches: Launches, result: Result, x: View) -> View:
         axis = self.op.axis % x.rank
@@ -64,6 +64,8 @@ class ArgReduceLauncher(Launcher):
 @serves(Reduce)
 class ReduceLauncher(Launcher):
     """One axis at a time, so that the first pass can join the strips that produce its input."""
+
+    takes_bfloat16 = True
 
     @classmethod
     def accepts(cls, op: Reduce, operands: Sequence[TensorType]) -> bool:

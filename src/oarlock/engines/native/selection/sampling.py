@@ -12,6 +12,7 @@ from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
+from oarlock.engines.native.base.dtypes import BYTES
 from oarlock.engines.native.base.sizes import Size, pin
 from oarlock.engines.native.base.views import Constant, Table, View, channels_last
 from oarlock.engines.native.codegen.records import Encoded
@@ -53,11 +54,11 @@ def _table(make: Callable[..., Constant], *arguments: Any) -> View:
 
 
 class _SamplingLauncher(Launcher):
-    fuses = True
+    fuses = takes_bfloat16 = True
 
     @classmethod
     def accepts(cls, op: Pooling | Resize, operands: Sequence[TensorType]) -> bool:
-        return operands[0].dtype == FLOAT32 and operands[0].rank in (3, 4)
+        return operands[0].dtype in (FLOAT32, *BYTES) and operands[0].rank in (3, 4)
 
 
 def _images(

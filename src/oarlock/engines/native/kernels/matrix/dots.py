@@ -38,6 +38,10 @@ VNNI = Dot(Capability.VNNI, UINT8, INT8, INT32, terms=4)
 ARM_DOT = Dot(Capability.ARM_DOT, INT8, INT8, INT32, terms=4)
 AVX512_BFLOAT16 = Dot(Capability.AVX512_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
 ARM_BFLOAT16 = Dot(Capability.ARM_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
+# The matrix unit's, of which a tile makes many at once.
+AMX_BFLOAT16 = Dot(Capability.AMX_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
+AMX_SIGNED = Dot(Capability.AMX_INT8, INT8, INT8, INT32, terms=4)
+AMX_UNSIGNED = Dot(Capability.AMX_INT8, UINT8, INT8, INT32, terms=4)
 
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 

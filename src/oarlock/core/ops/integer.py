@@ -1,0 +1,89 @@
+"""Exact arithmetic on 8-bit integers. An operand stands for itself less its zero point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.core.frozen import frozen
+from oarlock.core.op import Op
+from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.quantize import rounded
+from oarlock.core.types import FLOAT64, INT32, INT64, Array, DType, TensorType, check_dtypes
+from oarlock.errors import OperandError
+
+# Up to this many terms, no sum of products of numbers within ±128 passes int32.
+MOST_TERMS = 2**17 - 1
+
+
+def _as_real(operand: TensorType, zero_point: int) -> TensorType:
+    if operand.dtype not in (np.int8, np.uint8):
+        raise OperandError(f"expected 8-bit integers, got {operand}")
+    bounds = np.iinfo(operand.dtype)
+    if not bounds.min <= zero_point <= bounds.max:
+        raise OperandError(f"{operand.dtype} cannot hold the zero point {zero_point}")
+    return TensorType(FLOAT64, operand.dims)
+
+
+class _IntegerProduct(Op):
+    """Gives int32, which wraps around. It is worked out in float64, which holds every sum."""
+
+    zero_points: tuple[int, int]
+
+    @property
+    def real(self) -> Conv | ConvTranspose | MatMul:
+        raise NotImplementedError
+
+    def infer(self, left: TensorType, right: TensorType) -> TensorType:
+        result = self.real.infer(*map(_as_real, (left, right), self.zero_points))
+        return TensorType(INT32, result.dims)
+
+    def compute(self, left: Array, right: Array) -> Array:
+        centred = (x.astype(FLOAT64) - zero for x, zero in zip((left, right), self.zero_points))
+        return np.asarray(self.real.compute(*centred)).astype(INT64).astype(INT32)
+
+    def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
+        return self.real.flops(operands, result)
+
+
+@frozen
+class IntegerConv(_IntegerProduct):
+    """(x, weight), with the geometry of `conv`. The padding stands for 0."""
+
+    conv: Conv | ConvTranspose
+    zero_points: tuple[int, int] = (0, 0)
+
+    @property
+    def real(self) -> Conv | ConvTranspose:
+        return self.conv
+
+
+@frozen
+class IntegerMatMul(_IntegerProduct):
+    zero_points: tuple[int, int] = (0, 0)
+
+    @property
+    def real(self) -> MatMul:
+        return MatMul()
+
+
+@frozen
+class Saturate(Op):
+    """(x) → x held within `low` and `high`, rounded, plus the zero point. NaN counts as 0."""
+
+    dtype: DType
+    low: float
+    high: float
+    ties_to_even: bool  # or else away from zero
+    zero_point: int = 0
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_dtypes(x, kinds="f")
+        return TensorType(self.dtype, x.dims)
+
+    def compute(self, x: Array) -> Array:
+        held = np.clip(x, x.dtype.type(self.low), x.dtype.type(self.high))
+        whole = rounded(np.asarray(np.nan_to_num(held)), self.ties_to_even)
+        return np.asarray(whole + self.zero_point).astype(self.dtype)

@@ -1,0 +1,96 @@
+"""Keep a tensor in 8 bits across the ops that only choose among its elements.
+
+Quantising moves up through such an op, and dequantising moves down.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oarlock.core.graph import Node, Value
+from oarlock.core.op import Op
+from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.ops.integer import Saturate
+from oarlock.core.ops.pool import Pool
+from oarlock.core.ops.quantize import Dequantize
+from oarlock.core.ops.resize import Resize
+from oarlock.core.ops.shape import Reshape, ShapeOf, Squeeze, Transpose, Unsqueeze
+from oarlock.core.ops.slicing import Concat, Slice
+from oarlock.core.types import FLOAT32
+from oarlock.passes.rewrite import Rewriter
+
+_MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
+_FARTHEST = 16  # ops that quantising moves past
+
+
+def _only_chooses(op: Op) -> bool:
+    """Among the elements of its first operand, by their places or by their order."""
+    if isinstance(op, Pool):  # A window that covers only padding would give another number.
+        widest = max(max(pair) for pair in op.pads or [(0, 0)])
+        steps_over = any(stride > size for stride, size in zip(op.strides, op.window))
+        overshoots = op.ceil_mode and (widest > 0 or steps_over)
+        return op.kind == "max" and widest < min(op.window) and not overshoots
+    return isinstance(op, _MOVES) or (isinstance(op, Resize) and op.mode == "nearest")
+
+
+def quantise_early(
+    g: Rewriter, x: Value, factor: float, rounding: Saturate, distance: int = _FARTHEST
+) -> Value:
+    """`rounding` of x times a positive factor, done as near as can be to the layer that made x."""
+    source = g.sole_producer(x) if distance and rounding.dtype.itemsize == 1 else None
+    if source and isinstance(source.op, Concat):
+        parts = [quantise_early(g, part, factor, rounding, distance - 1) for part in source.inputs]
+        return g.emit(source.op, *parts)
+    if source and _only_chooses(source.op):
+        integers = quantise_early(g, source.inputs[0], factor, rounding, distance - 1)
+        return g.emit(source.op, integers, *source.inputs[1:])
+    if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
+        # Rounding keeps order, so these bounds can join its own.
+        bounds = np.array(source.op.parameters or (0, np.inf), FLOAT32)
+        with np.errstate(over="ignore"):
+            low, high = np.clip(bounds * np.float32(factor), rounding.low, rounding.high).tolist()
+        rounding = Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
+        x = source.inputs[0]
+    return g.emit(rounding, g.mul(x, factor))
+
+
+def dequantise_later(node: Node, g: Rewriter) -> Value | None:
+    """A rule for `rewrite`."""
+    op = node.op
+    if isinstance(op, Concat):
+        return _after_concat(node, g)
+    source = node.inputs[0].producer if node.inputs else None
+    if source is None or not isinstance(source.op, Dequantize):
+        return None
+    dequantize, (integers, bound) = source.op, source.inputs
+    if isinstance(op, ShapeOf):
+        return g.shape(integers)
+    if isinstance(op, Transpose) and dequantize.axis is not None:
+        axis = op.perm.index(dequantize.axis % integers.rank)
+        return g.emit(type(dequantize)(axis, dequantize.levels), g.emit(op, integers), bound)
+    keeps_order = bound.constant is not None and bool(
+        (bound.constant / dequantize.levels > 0).all()
+    )
+    if dequantize.axis is not None or integers.dtype.itemsize > 1 or not _only_chooses(op):
+        return None
+    if isinstance(op, Pool) and not keeps_order:
+        return None
+    return g.emit(dequantize, g.emit(op, integers, *node.inputs[1:]), bound)
+
+
+def _after_concat(node: Node, g: Rewriter) -> Value | None:
+    """If all its parts have one scale."""
+    sources, scales = [], set()
+    for part in node.inputs:
+        source = part.producer
+        if source is None or not isinstance(source.op, Dequantize) or source.op.axis is not None:
+            return None
+        integers, bound = source.inputs
+        sources.append(source)
+        scales.add(
+            (source.op, integers.dtype, bound if bound.constant is None else bound.constant.item())
+        )
+    if len(scales) != 1:
+        return None
+    joined = g.emit(node.op, *(source.inputs[0] for source in sources))
+    return g.emit(sources[0].op, joined, sources[0].inputs[1])
