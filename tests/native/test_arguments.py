@@ -57,7 +57,7 @@ def test_a_missing_field_is_named():
 
 def test_a_view_that_cannot_hold_a_formulas_result_is_refused():
     launches = Launches(current_target(), 1)
-    elementwise(launches, Sink(copying(FLOAT32), [view("int16"), view()]))
+    elementwise(launches, Sink(copying(FLOAT32), [view("int32"), view()]))
     with pytest.raises(ArgumentError, match="do not suit"):
         launches.items[0].call.address(launches.target.isa)
 

@@ -111,6 +111,12 @@ def convolution(c):
     return c.layer(op, image(c, depth * groups, axes), (filters, depth, *window))
 
 
+def plain_3x3(c):
+    depth, filters = c.pick(*CHANNELS[7:]), c.pick(*CHANNELS[7:])
+    op = Conv((1, 1), ((1, 1), (c.pick(0, 1), 1)), (1, 1))
+    return c.layer(op, image(c, depth, 2), (filters, depth, 3, 3))
+
+
 def depthwise(c):
     channels, side, stride = c.pick(*CHANNELS), c.pick(2, 3, 3, 5), c.pick(1, 2)
     op = Conv((stride, stride), ((side // 2,) * 2,) * 2, (c.pick(1, 1, 2),) * 2, channels)
@@ -171,7 +177,9 @@ def check(monkeypatch):
         monkeypatch.setenv("OARLOCK_TWINS", twins)
         monkeypatch.setenv("OARLOCK_VECTORS", c.pick(*shapes))
         budgets = {name: n for name, n in SMALL_BUDGETS.items() if c.pick(True, False)}
-        target = with_budgets(**budgets | {"winograd_channels": math.inf})  # It is not exact.
+        if not is_integer:
+            budgets["winograd_channels"] = math.inf  # On floats it is not exact.
+        target = with_budgets(**budgets)
         monkeypatch.setattr("oarlock.engines.native.engine.current_target", lambda: target)
         at_end = c.pick(True, True, False)
         if HAS_GUARDS:
@@ -210,7 +218,7 @@ def cases(layers, processors):
             )
 
 
-LAYERS = [convolution, dense, convolution, attention, transposed_convolution]
+LAYERS = [convolution, dense, plain_3x3, attention, transposed_convolution]
 
 
 @pytest.mark.parametrize(

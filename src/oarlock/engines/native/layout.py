@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import DType
-from oarlock.engines.native.base.dtypes import BFLOAT16
 from oarlock.engines.native.base.sizes import Sizes
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.schedule.launches import Launches
@@ -28,10 +27,10 @@ class _Slice(NamedTuple):
 
 class Layout:
     def __init__(
-        self, nodes: Sequence[Node], in_row_order: set[Value], in_bfloat16: set[Value]
+        self, nodes: Sequence[Node], in_row_order: set[Value], storage: Mapping[Value, DType]
     ) -> None:
         self._slices = _concat_slices(nodes)
-        self._in_row_order, self._in_bfloat16 = in_row_order, in_bfloat16
+        self._in_row_order, self._storage = in_row_order, storage
 
     def allocator(self, launches: Launches) -> Callable[..., View]:
         """For one plan. Given a value first, it is an `Allocator` for that value."""
@@ -48,8 +47,8 @@ class Layout:
     ) -> View:
         if value in wholes and wholes[value].shape == shape:
             return wholes[value]
-        place, is_narrow = self._slices.get(value), value in self._in_bfloat16
-        if place and is_narrow == (place.whole in self._in_bfloat16):
+        place, stored = self._slices.get(value), self._storage.get(value, dtype)
+        if place and stored == self._storage.get(place.whole, dtype):
             if place.whole not in wholes:
                 full = (*shape[: place.axis], place.total, *shape[place.axis + 1 :])
                 wholes[place.whole] = self._allocate(
@@ -58,7 +57,6 @@ class Layout:
             part = wholes[place.whole].narrowed(place.axis, place.start, shape[place.axis])
             if part.shape == shape and part.strides[order[-1]] == 1:
                 return part
-        stored = BFLOAT16 if is_narrow else dtype
         return launches.allocate(shape, stored, () if value in self._in_row_order else order)
 
 

@@ -19,11 +19,11 @@ from oarlock.engines.native.context import Context
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.known import Known, as_numbers, known_array, known_view, work_out
 from oarlock.engines.native.layout import Layout
-from oarlock.engines.native.narrowing import stored_in_bfloat16
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.schedule.plan import NodeSummary, Output, Template
 from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.engines.native.stages import known_operands
+from oarlock.engines.native.storage import storage_dtypes
 from oarlock.errors import NAMED_ERRORS, error_at
 
 
@@ -53,8 +53,8 @@ class Segment:
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
         self.inputs = [v for v in used if v not in self._makers and v not in self._constants]
         self.known.intersection_update(self.inputs)
-        narrow = stored_in_bfloat16(self._launchers, outputs)
-        self._layout = Layout(list(self._launchers), context.gathered, narrow)
+        storage = storage_dtypes(self._launchers, outputs)
+        self._layout = Layout(list(self._launchers), context.gathered, storage)
 
     def _keep_constants(self, node: Node) -> None:
         launcher = self._launchers.get(node)

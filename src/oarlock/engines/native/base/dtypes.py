@@ -13,6 +13,7 @@ INT16: DType = np.dtype("int16")
 BFLOAT16: DType = np.dtype([("bfloat16", "u2")])
 FLOATS = (FLOAT32, BFLOAT16)  # the ways in which a float32 tensor may be stored
 BYTES = (INT8, UINT8)
+_OTHER_STORAGE = {(BFLOAT16, FLOAT32), (INT16, INT8), (INT16, UINT8)}
 
 
 def stored_as(array: Array, dtype: DType) -> Array:
@@ -25,4 +26,4 @@ def stored_as(array: Array, dtype: DType) -> Array:
 
 def holds(storage: DType, dtype: DType) -> bool:
     """Whether a tensor of `dtype` may lie in memory as `storage`. Kernels convert as they load."""
-    return storage == dtype or (dtype == np.float32 and storage in FLOATS)
+    return storage == dtype or (storage, dtype) in _OTHER_STORAGE

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from collections.abc import Mapping
 from functools import cache
 
@@ -28,6 +30,7 @@ TWINS = {
     "arm-bf16": (Capability.ARM_BFLOAT16, Capability.ARM_DOT),
     "none": (),
 }
+_HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # Linux's words, each with its bit
 
 
 def current_target() -> Target:
@@ -43,12 +46,24 @@ def _target(vectors: str, twins: str) -> Target:
         features = dict(llvm.get_host_cpu_features())
     except RuntimeError:  # LLVM cannot read them on every system; the baseline is always safe.
         features = {}
-    isa = instruction_set(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, vectors)
+    # Microsoft's form shares constants between objects, which the linker here cannot follow.
+    triple = llvm.get_process_triple().replace("windows-msvc", "windows-gnu")
+    if triple.startswith(("aarch64", "arm64")):
+        features |= _arm_features()
+    isa = instruction_set(triple, llvm.get_host_cpu_name(), features, vectors)
     if twins:
         kept = (Capability.MASKS,) if isa.has(Capability.MASKS) else ()
         isa = isa._replace(capabilities=kept + TWINS[twins], twins=TWINS[twins])
     caches = own_caches()
     return Target(isa, caches, Budgets.for_caches(caches))
+
+
+def _arm_features() -> dict[str, bool]:
+    """Those that LLVM does not report."""
+    if sys.platform == "linux":
+        ask = ctypes.CDLL(None).getauxval
+        return {"dotprod": bool(ask(_HWCAP) & _ASIMDDP), "bf16": bool(ask(_HWCAP2) & _BF16)}
+    return {"dotprod": sys.platform == "darwin"}  # All of Apple's cores have it.
 
 
 def instruction_set(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache
@@ -97,6 +98,9 @@ def _linker(triple: str, cpu: str, features: str) -> Any:
     # The small code model needs an object's code within 2 GB of its constants. LLVM's own memory
     # manager maps them apart, and aborts if a large array lies between; llvmlite's does not.
     machine = _new_machine(triple, cpu, features)
+    if sys.platform == "win32":  # A function with a large frame calls this to grow the stack.
+        probe = ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p)
+        llvm.add_symbol("___chkstk_ms", probe.value)
     linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
     # Another thread may still be inside a kernel when the interpreter exits.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))

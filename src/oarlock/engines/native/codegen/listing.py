@@ -23,7 +23,10 @@ class Listing:
         head = f"define void @{name}({', '.join(parameters)}) nounwind {hints}"
         body = "\n".join((*self._allocations, *self.lines))
         declarations = "\n".join(self._declarations.values())
-        return f"{declarations}\n{head} {{\nentry:\n{body}\nret void\n}}"
+        # A call into the C library needs a writable table, which the memory manager makes room for
+        # only beside other writable data. Without SSE4.1, rounding is such a call.
+        room = f"@{name}_room = global i64 1"
+        return f"{room}\n{declarations}\n{head} {{\nentry:\n{body}\nret void\n}}"
 
     def label(self) -> str:
         self._count += 1

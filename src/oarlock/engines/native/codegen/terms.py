@@ -199,6 +199,8 @@ class Term:
         return call(self.listing, function, self.element, self.lanes, *operands)
 
     def fma(self, factor: Term | float, addend: Term | float) -> Term:
+        if self.element != F32:
+            return self * factor + addend
         return self.intrinsic("fmuladd", factor, addend)
 
     # Comparisons

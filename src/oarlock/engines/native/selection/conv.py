@@ -12,6 +12,7 @@ from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.integer import IntegerConv
 from oarlock.core.types import Array, TensorType
+from oarlock.engines.native.base.dtypes import BFLOAT16, INT16
 from oarlock.engines.native.base.sizes import Sizes, round_up
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.depthwise import (
@@ -28,7 +29,7 @@ from oarlock.engines.native.kernels.matrix.microkernel import MemoryMicrokernel,
 from oarlock.engines.native.kernels.matrix.product import multiply
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
-from oarlock.engines.native.kernels.winograd import Winograd, winograd_cycles
+from oarlock.engines.native.kernels.winograd import Winograd, is_exact, winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches, reaching
 from oarlock.engines.native.selection.images import (
     Padding,
@@ -38,7 +39,7 @@ from oarlock.engines.native.selection.images import (
     windows_of,
 )
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, as_image, serves
-from oarlock.engines.native.selection.layers import Multiplier, has_kernels, rounded_operands
+from oarlock.engines.native.selection.layers import Multiplier, has_kernels
 
 
 class _Method(Protocol):
@@ -68,7 +69,7 @@ class ConvLauncher(Launcher):
         self._window = weight.shape[2:]
         self._method = method = _choose_method(conv, weight, layer)
         if isinstance(method, _Direct):
-            self.rounded = rounded_operands(method.panels.microkernel)
+            self.multiplies_as = method.panels.microkernel.dot.left
 
     def launch(self, launches: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(x.rank))
@@ -82,24 +83,22 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     filters, depth, *window = weight.shape
     target, store, _ = layer.setup
     sliding = Sliding("conv", tuple(window), op.strides, op.dilations)
-    is_exact = not layer.is_integer or math.prod(window) <= MOST_INTEGER_TAPS
-    if depth == 1 < filters == op.groups and sliding.fits() and is_exact:
+    stays_exact = not layer.is_integer or math.prod(window) <= MOST_INTEGER_TAPS
+    if depth == 1 < filters == op.groups and sliding.fits() and stays_exact:
         return _Depthwise(sliding, pack_taps(weight, target.lanes, store, layer.zero_point))
     is_first = op.groups == 1 and depth <= target.budgets.planar_channels
     if is_first and op.dilations[-1] == 1 < window[-1]:
         return _Planar(op, weight, layer)
     sizes, microkernel = _fastest_direct(op, weight, layer)
     is_plain_3x3 = window == [3, 3] and op.strides == op.dilations == (1, 1) and op.groups == 1
-    if (
-        is_plain_3x3
-        and not layer.is_integer
-        and min(filters, depth) >= target.budgets.winograd_channels
-    ):
-        is_rounded = microkernel.dot != FMA
-        if not is_rounded or winograd_cycles(filters, depth, target) < cycles_per_row(
-            microkernel, sizes
-        ):
-            return _ByWinograd(Winograd(weight, target, store))
+    if is_plain_3x3 and min(filters, depth) >= target.budgets.winograd_channels:
+        dot = microkernel.dot
+        if dot.left == BFLOAT16:
+            cheaper = winograd_cycles(filters, depth, target) < cycles_per_row(microkernel, sizes)
+            dot = FMA if cheaper else dot
+        # Its wider weights are worth having only where no instruction multiplies bytes.
+        if dot == FMA or (dot.left == INT16 and is_exact(weight, target.budgets)):
+            return _ByWinograd(Winograd(weight, dot, target, store, layer.zero_point))
     return _Direct(op, weight, layer, sizes, microkernel)
 
 

@@ -28,7 +28,7 @@ from oarlock.engines.native.selection.images import (
     windows_of,
 )
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
-from oarlock.engines.native.selection.layers import Multiplier, has_kernels, rounded_operands
+from oarlock.engines.native.selection.layers import Multiplier, has_kernels
 
 
 @serves(ConvTranspose, IntegerConv)
@@ -53,7 +53,7 @@ class ConvTransposeLauncher(Launcher):
         is_bare = not (np.any(conv.pads) or any(conv.output_padding) or max(conv.dilations) > 1)
         tiles = is_bare and weight.shape[2:] == conv.strides and conv.groups == 1
         self._method = _Tiling(weight, layer) if tiles else _Phased(conv, weight, layer)
-        self.packed, self.rounded = (1,), rounded_operands(self._method.microkernel)
+        self.packed, self.multiplies_as = (1,), self._method.microkernel.dot.left
 
     def launch(self, launches: Launches, result: Result, x: View) -> View:
         out, sink = result.sink(channels_last(x.rank))

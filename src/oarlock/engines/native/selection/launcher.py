@@ -79,7 +79,7 @@ class Launcher:
     def __init__(self, op: Any, operands: Sequence[TensorType], setup: Setup) -> None:
         self.op = op
         self.packed: Sequence[int] = ()  # operands that it has copied, and is not given again
-        self.rounded: Sequence[int] = ()  # operands that it rounds to bfloat16, if they are not
+        self.multiplies_as: DType | None = None  # It converts operands that are stored otherwise.
 
     @classmethod
     def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:

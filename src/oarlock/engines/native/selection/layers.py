@@ -9,7 +9,7 @@ from oarlock.core.ops.elementwise import Cast, Elementwise
 from oarlock.core.ops.fused import Part
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.core.types import FLOAT32, INT32, Array, DType, TensorType
-from oarlock.engines.native.base.dtypes import BFLOAT16, BYTES, INT8, UINT8
+from oarlock.engines.native.base.dtypes import BYTES, INT8, UINT8
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import elementwise
 from oarlock.engines.native.kernels.formula import Formula
@@ -80,7 +80,3 @@ def shifted(launches: Launches, x: View, amount: int, dtype: DType) -> View:
     formula = Formula(dtype, None, (x.dtype,), (INT32,), parts)
     elementwise(launches, Sink(formula, [out, x], [np.array(amount, INT32)]), "shift")
     return out
-
-
-def rounded_operands(microkernel: Microkernel) -> tuple[int, ...]:
-    return (0, 1) if microkernel.dot.left == BFLOAT16 else ()

@@ -8,7 +8,7 @@ from oarlock.core.op import Op
 from oarlock.core.ops.integer import IntegerMatMul
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, DType, TensorType
-from oarlock.engines.native.base.dtypes import INT8, UINT8
+from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, UINT8
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
@@ -23,7 +23,6 @@ from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, s
 from oarlock.engines.native.selection.layers import (
     Multiplier,
     has_kernels,
-    rounded_operands,
     shifted,
     zero_points,
 )
@@ -42,7 +41,7 @@ class WeightedLauncher(Launcher):
         assert operands[1].constant is not None
         self._layer = Multiplier(op, operands[0].dtype, setup)
         self._panels = self._layer.pack(self._layer.centred(operands[1].constant)[None, None])
-        self.packed, self.rounded = (1,), rounded_operands(self._panels.microkernel)
+        self.packed, self.multiplies_as = (1,), self._panels.microkernel.dot.left
 
     def launch(self, launches: Launches, result: Result, a: View) -> View:
         microkernel = self._panels.microkernel
@@ -83,7 +82,8 @@ class ActivationsLauncher(Launcher):
         self._depth, self._columns = operands[1].shape[-2:]
         sizes = Dimensions(self._columns, 1, self._depth, is_weight=False)
         self._microkernel = Multiplier(op, operands[0].dtype, setup).choose(sizes)
-        self.rounded = rounded_operands(self._microkernel)
+        if self._microkernel.dot.left == BFLOAT16:
+            self.multiplies_as = BFLOAT16
 
     def launch(self, launches: Launches, result: Result, a: View, b: View) -> View:
         microkernel, rows = self._microkernel, result.shape[:-1]

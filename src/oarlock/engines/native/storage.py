@@ -1,8 +1,6 @@
-"""Which tensors of a segment are stored as bfloat16.
+"""Which tensors of a segment are stored in the dtype that the next product multiplies in.
 
-One is if it is on its way into a product that would round it anyway, and none of its other readers
-needs more. So logits, coordinates and results stay in float32. Any choice gives a plan that works,
-since kernels convert as they load and store.
+Any choice gives a plan that works, since kernels convert as they load and store.
 """
 
 from __future__ import annotations
@@ -22,7 +20,8 @@ from oarlock.core.ops.reduction import Reduce
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.shape import Reshape, Squeeze, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
-from oarlock.core.types import FLOAT32
+from oarlock.core.types import FLOAT32, DType
+from oarlock.engines.native.base.dtypes import BFLOAT16, BYTES, INT16
 from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.passes.upsampling import ExpectSize
 
@@ -41,12 +40,34 @@ class _Reading(NamedTuple):
     result: Value
 
 
-def stored_in_bfloat16(
+def storage_dtypes(
     launchers: Mapping[Node, NodeLauncher], outputs: Sequence[Value]
-) -> set[Value]:
+) -> dict[Value, DType]:
     """`launchers` are in the order of their nodes, and `outputs` leave the segment."""
-    if not any(each.anchor and each.anchor.rounded for each in launchers.values()):
-        return set()
+    wanted = {each.anchor.multiplies_as for each in launchers.values() if each.anchor}
+    storage: dict[Value, DType] = {}
+    if BFLOAT16 in wanted:
+        storage |= dict.fromkeys(_in_bfloat16(launchers, set(outputs)), BFLOAT16)
+    if INT16 in wanted:
+        storage |= dict.fromkeys(_in_int16(launchers) - set(outputs), INT16)
+    return storage
+
+
+def _in_int16(launchers: Mapping[Node, NodeLauncher]) -> set[Value]:
+    """Bytes that a formula makes, and that all their readers would have to widen."""
+    made = {node.output for node in launchers if isinstance(node.op, Fused)}
+    for node, launcher in launchers.items():
+        widens = launcher.anchor and launcher.anchor.multiplies_as == INT16
+        made.difference_update(node.inputs[n] for n in launcher.formula_places)
+        made.difference_update(node.inputs[n] for n in launcher.anchor_places if not widens)
+    return {value for value in made if value.dtype in BYTES}
+
+
+def _in_bfloat16(launchers: Mapping[Node, NodeLauncher], leaving: set[Value]) -> set[Value]:
+    """Those on their way into a product that would round them, if no other reader needs more.
+
+    So logits, coordinates and results stay in float32.
+    """
     readings: dict[Value, list[_Reading]] = defaultdict(list)
     from_layers: set[Value] = set()  # a layer's activations, perhaps moved or mixed
     for node, launcher in launchers.items():
@@ -58,7 +79,6 @@ def stored_in_bfloat16(
             from_layers.add(node.output)
 
     narrow: set[Value] = set()
-    leaving = set(outputs)
     for node, launcher in reversed(list(launchers.items())):
         value, own = node.output, readings[node.output]
         can_store = launcher.anchor is None or launcher.anchor.takes_bfloat16
@@ -88,9 +108,9 @@ def _readings(node: Node, launcher: NodeLauncher) -> Iterator[tuple[Value, _Read
         isinstance(part.op, Elementwise) and part.op.function in _SMOOTH for part in formula
     )
     averages = (isinstance(op, Reduce) and op.kind == "mean") or isinstance(op, AdaptivePool)
-    for index, place in enumerate(launcher.anchor_places):
+    for place in launcher.anchor_places:
         role: _Role = "needs all"
-        if anchor and index in anchor.rounded:
+        if anchor and anchor.multiplies_as == BFLOAT16:
             role = "rounds"
         elif isinstance(op, _MOVES):
             role = "moves"
