@@ -83,7 +83,7 @@ def instruction_set(
     flags = ",".join(f"{'+' if name in present else '-'}{name}" for name in sorted(features))
     found = _capabilities(shape, cpu, present) if shape == own else {}
     capabilities = tuple(capability for capability, has in found.items() if has)
-    return InstructionSet(triple, cpu, flags, VECTOR_SHAPES[shape], capabilities)
+    return InstructionSet(triple, cpu, flags, VECTOR_SHAPES[shape], shape == own, capabilities)
 
 
 def _capabilities(shape: str, cpu: str, present: set[str]) -> dict[Capability, bool]:

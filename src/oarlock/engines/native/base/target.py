@@ -43,6 +43,7 @@ class InstructionSet(NamedTuple):
     cpu: str
     features: str  # in LLVM's terms
     vectors: VectorShape
+    is_own_shape: bool  # whether `vectors` is the processor's
     capabilities: tuple[Capability, ...]
     # Those capabilities that are written out in plain vector code, which runs anywhere.
     twins: tuple[Capability, ...] = ()

@@ -10,7 +10,7 @@ from oarlock.engines.native.base.target import Capability, InstructionSet
 from oarlock.engines.native.codegen.elements import ADDRESS, F32, I8, I32, I64, VOID, Element
 from oarlock.engines.native.codegen.flow import Flow
 from oarlock.engines.native.codegen.pointers import Mask, Pointer
-from oarlock.engines.native.codegen.terms import Index, Term, call
+from oarlock.engines.native.codegen.terms import Index, Term, call, emitted
 
 CACHE_LINE = 64  # bytes
 _FLUSH_RESULTS_AND_OPERANDS = 0x8040  # bits of MXCSR
@@ -63,6 +63,20 @@ class Code(Flow):
     def fence(self) -> None:
         """Stops LLVM from moving loads up past here, and then spilling them."""
         self.emit('call void asm sideeffect "", "~{memory}"()')
+
+    def settled(self, vectors: Sequence[Term]) -> list[Term]:
+        """A fence that also makes LLVM work these vectors out first."""
+        if not self.isa.is_own_shape:  # A vector may then take several registers.
+            self.fence()
+            return list(vectors)
+        register = "w" if not self.isa.is_x86 else "v" if self.lanes == 16 else "x"
+        constraints = f"={register},0,~{{memory}}"
+        return [
+            emitted(
+                self, x.element, x.lanes, f'call {x.type} asm sideeffect "", "{constraints}"({x})'
+            )
+            for x in vectors
+        ]
 
     @contextmanager
     def flushing(self) -> Iterator[None]:

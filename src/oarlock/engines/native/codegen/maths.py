@@ -217,11 +217,12 @@ def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
     if isinstance(op, Cast):
         return operands[0].to(computed_as(op.dtype))
     if isinstance(op, Saturate):
-        return _saturate(op, operands[0])
+        return saturated(op, operands[0]).to(element_of(op.dtype))
     return operands[0].select(*operands[1:])
 
 
-def _saturate(op: Saturate, x: Term) -> Term:
+def saturated(op: Saturate, x: Term) -> Term:
+    """As int32, of which the low 16 bits count."""
     held = x.at_least(op.low).at_most(op.high)
     if op.ties_to_even:
         held = held.intrinsic("rint")
@@ -229,4 +230,4 @@ def _saturate(op: Saturate, x: Term) -> Term:
         half = held.like(float(almost_half(FLOAT32)))
         held = held.binary("fadd", half if op.low >= 0 else half.intrinsic("copysign", held))
     # Processors convert NaN to 0 or to the lowest int32, whose low bits are 0 too.
-    return held.to(I32).to(element_of(op.dtype)) + op.zero_point
+    return held.to(I32) + op.zero_point

@@ -168,7 +168,7 @@ class _Generator:
                 sums = [self._first_sum(channel)] * pixels
                 for line in self._lines((top + y) * stride_y, sums):
                     self._add_line(sums, y * stride_y + line, line, channel, mask)
-                    code.fence()
+                    sums[:] = code.settled(sums)
                 if how.kind == "avg":
                     sums = self._averages(sums, top + y, x)
                 places = sink.at([y], first_axis=1).run_of_pixels(2, x, pixels, last)

@@ -7,6 +7,7 @@ from functools import cache
 
 from oarlock.core.ops.elementwise import Cast
 from oarlock.core.ops.fused import Part
+from oarlock.core.ops.integer import Saturate
 from oarlock.core.types import FLOAT32, DType
 from oarlock.engines.native.codegen import maths
 from oarlock.engines.native.codegen.terms import Term
@@ -49,7 +50,9 @@ class Formula:
         # Only after a sum of floats is the last bit uncertain anyway. Elsewhere it may show in a
         # floor or a comparison, and must not depend on whether the processor can fuse.
         exact = self.anchor is None or self.anchor.kind != "f"
-        for op, operands in self.parts:
+        for count, (op, operands) in enumerate(self.parts, 1):
+            if count == len(self.parts) and isinstance(op, Saturate):
+                return maths.saturated(op, known[operands[0]])  # The store narrows it, just once.
             known.append(maths.emit(op, [known[n] for n in operands], exact))
         return known[-1]
 
