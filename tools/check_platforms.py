@@ -1,6 +1,6 @@
 """Run the tests under emulation, as other processors and as Windows.
 
-    python tools/check_platforms.py [nehalem] [aarch64] [windows] [--pytest ARGUMENT...]
+    python tools/check_platforms.py [nehalem] [aarch64] [armv9] [windows] [--pytest ARGUMENT...]
 
 It needs Debian or Ubuntu on x86-64. The processors run the native engine's property tests, with the
 package qemu-user. Windows runs the whole suite, with the packages wine and wine64, and micromamba.
@@ -16,19 +16,20 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# The emulator's name for each processor, and the vector shape that Oarlock should pick on it.
+# The emulator's name for each processor, then the vector shape and the instructions to expect.
 # AVX2 is left to OARLOCK_VECTORS: QEMU 7.2 faults on the lanes that a masked load leaves out.
 PROCESSORS = {
-    "nehalem": ("Nehalem", "sse"),
+    "nehalem": ("Nehalem", "sse pmaddwd"),
     "aarch64": ("cortex-a72", "neon"),
+    "armv9": ("max,pauth=off,sve=off", "neon arm-dot round-bf16 arm-bf16"),
 }
-WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "pytest"]
+WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "ml_dtypes", "pytest"]
 CHECK_TARGET = """
 import sys
 from oarlock.engines.native.base.host import current_target
-target = current_target()
-print(target.isa.cpu, target.isa.vectors, *(each.value for each in target.isa.capabilities))
-sys.exit(target.isa.vectors.name != sys.argv[1])
+isa = current_target().isa
+print(found := " ".join([isa.vectors.name, *(each.value for each in isa.capabilities)]))
+sys.exit(found != sys.argv[1])
 """
 # Wine 8 cannot load pydantic's core, which later releases of Typer import.
 WINE_PINS = ["typer==0.19.2"]
@@ -76,20 +77,21 @@ def unpack_arm_python(root: Path) -> None:
 
 
 def check_processor(name: str, folder: Path, seeds: str) -> bool:
-    cpu, shape = PROCESSORS[name]
+    cpu, expected = PROCESSORS[name]
     python: list[str | Path] = ["qemu-x86_64", "-cpu", cpu, sys.executable]
     paths = [ROOT / "src"]
-    if name == "aarch64":
+    if name != "nehalem":
         if not (folder / "wheels").exists():
             unpack_arm_python(folder)
         python = ["qemu-aarch64", "-cpu", cpu, "-L", folder, folder / "usr/bin/python3"]
         paths.append(folder / "wheels")
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PROPERTY_SEEDS": seeds}
     env.pop("OPENBLAS_CORETYPE", None)  # It would name the real processor.
-    tests = ["-m", "pytest", "-q", "tests/properties/test_random_graphs.py", "-k", "not onnx"]
+    tests = ["-m", "pytest", "-q", "-k", "not onnx and (host or not low_precision)"]
+    tests += [f"tests/properties/test_{kind}.py" for kind in ("random_graphs", "low_precision")]
     return all(
         subprocess.run([*python, *arguments], cwd=ROOT, env=env).returncode == 0
-        for arguments in (["-c", CHECK_TARGET, shape], tests)
+        for arguments in (["-c", CHECK_TARGET, expected], tests)
     )
 
 
@@ -158,10 +160,9 @@ def main() -> None:
         parser.error(f"unknown platform {min(unknown)}")
 
     def passes(name: str) -> bool:
-        folder = args.folder.resolve() / name
         if name == "windows":
-            return check_windows(folder, args.pytest)
-        return check_processor(name, folder, args.seeds)
+            return check_windows(args.folder.resolve() / name, args.pytest)
+        return check_processor(name, args.folder.resolve() / "aarch64", args.seeds)
 
     if failed := [name for name in args.platforms or platforms if not passes(name)]:
         sys.exit(f"failed as {', '.join(failed)}")

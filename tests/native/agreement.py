@@ -6,7 +6,6 @@ from export.graphs import graph_of
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.ops.conv import Conv
 from oarlock.engines import Options, create_engine
-from oarlock.engines.native.base.host import current_target
 
 
 def noise(*shape, seed=0):
@@ -17,11 +16,6 @@ def conv(g, x, channels, filters, size=1, stride=1, groups=1):
     weight = noise(filters, channels // groups, size, size) / (size * (channels / groups) ** 0.5)
     op = Conv((stride, stride), ((size // 2, size // 2),) * 2, (1, 1), groups)
     return g.emit(op, x, g.constant(weight, "float32"), g.constant(noise(filters)))
-
-
-def with_budgets(**budgets):
-    target = current_target()
-    return target._replace(budgets=target.budgets._replace(**budgets))
 
 
 def native(build, arrays, threads=1, precision="float32"):

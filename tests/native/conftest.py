@@ -1,9 +1,10 @@
+from functools import partial
+
 import pytest
 
-from native.agreement import with_budgets
-from oarlock.engines.native import engine
 from oarlock.engines.native.base.target import VECTOR_SHAPES
 from oarlock.engines.native.segment import Segment
+from properties.budgets import use_budgets
 from properties.guards import HAS_GUARDS, guard_native_engine
 
 
@@ -26,11 +27,7 @@ def as_processor(monkeypatch):
 @pytest.fixture
 def set_budgets(monkeypatch):
     """Moves thresholds, so that small graphs reach the paths that large ones take."""
-
-    def change(**budgets):
-        monkeypatch.setattr(engine, "current_target", lambda: with_budgets(**budgets))
-
-    return change
+    return partial(use_budgets, monkeypatch)
 
 
 @pytest.fixture

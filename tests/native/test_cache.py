@@ -12,7 +12,9 @@ import pytest
 
 import oarlock
 from api import handmade
+from native.agreement import agree, noise
 from oarlock.engines.native import engine
+from oarlock.engines.native.base.host import instruction_set
 from oarlock.engines.native.codegen import cache, jit
 
 X = handmade.whole_numbers(1, 1, 3, 9, 11)
@@ -91,6 +93,14 @@ def test_another_processor_compiles_its_own(start_afresh, monkeypatch):
     other = here._replace(isa=here.isa._replace(cpu="generic" if here.isa.cpu != "generic" else ""))
     monkeypatch.setattr(engine, "current_target", lambda: other)
     assert start_afresh() >= kernels
+
+
+@pytest.mark.skipif(not engine.current_target().isa.is_x86, reason="about x86's first vectors")
+def test_a_kernel_may_call_the_c_library(monkeypatch):
+    here = engine.current_target()
+    oldest = here._replace(isa=instruction_set(here.isa.triple, "x86-64", {}))
+    monkeypatch.setattr(engine, "current_target", lambda: oldest)
+    agree(lambda g, x: g.apply("floor", g.apply("exp", x)), [noise(5, 9)])
 
 
 def test_another_release_compiles_its_own(start_afresh, monkeypatch):

@@ -10,7 +10,6 @@ import random
 import numpy as np
 import pytest
 
-from native.agreement import with_budgets
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.interpreter import Interpreter
@@ -22,8 +21,8 @@ from oarlock.core.ops.resize import Resize
 from oarlock.core.types import TensorType
 from oarlock.engines import Options, create_engine
 from oarlock.errors import OperandError
+from properties.budgets import SMALL_BUDGETS, use_budgets
 from properties.guards import HAS_GUARDS, guard_native_engine, guarded_copy
-from properties.test_random_graphs import SMALL_BUDGETS
 
 SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:12").split(":")))
 CHANNELS = (1, 2, 3, 4, 6, 8, 15, 16, 18, 24, 32, 33, 48, 64, 67, 72, 130)
@@ -179,13 +178,12 @@ def check(monkeypatch):
         budgets = {name: n for name, n in SMALL_BUDGETS.items() if c.pick(True, False)}
         if not is_integer:
             budgets["winograd_channels"] = math.inf  # On floats it is not exact.
-        target = with_budgets(**budgets)
-        monkeypatch.setattr("oarlock.engines.native.engine.current_target", lambda: target)
+        use_budgets(monkeypatch, **budgets)
         at_end = c.pick(True, True, False)
         if HAS_GUARDS:
             guard_native_engine(monkeypatch, at_end, separate=c.pick(True, False))
         c.graph.outputs = [build(c)]
-        print(c.graph, budgets, target.isa.vectors, flush=True)
+        print(c.graph, budgets, os.environ["OARLOCK_VECTORS"], flush=True)
         options = Options(c.pick(1, 2, 3), None, "float32" if is_integer else "bfloat16")
         engine, reference, checked = (
             create_engine("native", c.graph, options),

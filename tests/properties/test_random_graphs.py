@@ -9,32 +9,18 @@ import random
 import numpy as np
 import pytest
 
-from native.agreement import with_budgets
 from oarlock.core.liveness import prune
 from oarlock.core.ops.shape import Reshape
 from oarlock.engines import Options, create_engine
 from oarlock.engines.native.base.target import VECTOR_SHAPES
 from oarlock.errors import OperandError
 from properties import layers
+from properties.budgets import SMALL_BUDGETS, use_budgets
 from properties.draft import CHANNELS, SIZES, Draft
 from properties.guards import HAS_GUARDS, guard_native_engine, guarded_copy
 
 SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:30").split(":")))
 TOLERANCE = 1e-4  # of the largest magnitude, or of 1
-# Thresholds at which small graphs take the paths of large ones.
-SMALL_BUDGETS = {
-    "strip_bytes": 2048,
-    "large_bytes": 1024,
-    "band_strip_bytes": 1,
-    "cached_weight_bytes": 256,
-    "panel_bytes": 512,
-    "depth_block_bytes": 512,
-    "least_task_cycles": 100,
-    "most_task_cycles": 5000,
-    "elementwise_block": 32,
-    "winograd_channels": 4,
-    "winograd_large_tile_weights": 0,
-}
 
 
 def picture_network(d):
@@ -73,8 +59,7 @@ def check(monkeypatch):
             guard_native_engine(monkeypatch, at_end, separate=settings.random() < 0.6)
         if small_budgets:
             chosen = {name: n for name, n in SMALL_BUDGETS.items() if settings.random() < 0.7}
-            target = with_budgets(**chosen)
-            monkeypatch.setattr("oarlock.engines.native.engine.current_target", lambda: target)
+            use_budgets(monkeypatch, **chosen)
         d = drafted(network, seed)
         print(d.graph)
         reshapes = any(isinstance(node.op, Reshape) for node in d.graph.nodes)

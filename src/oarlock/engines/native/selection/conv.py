@@ -23,7 +23,7 @@ from oarlock.engines.native.kernels.depthwise import (
     slide,
 )
 from oarlock.engines.native.kernels.elementwise import repacked
-from oarlock.engines.native.kernels.matrix.choice import Dimensions, cycles_per_row, for_floats
+from oarlock.engines.native.kernels.matrix.choice import Dimensions, cycles_per_row
 from oarlock.engines.native.kernels.matrix.dots import FMA
 from oarlock.engines.native.kernels.matrix.microkernel import MemoryMicrokernel, Microkernel
 from oarlock.engines.native.kernels.matrix.product import multiply
@@ -187,15 +187,8 @@ class _Planar(_Direct):
     def __init__(self, op: Conv, weight: Array, layer: Multiplier) -> None:
         self.op, self.window, self.layer = op, weight.shape[2:], layer
         self._channels, run = weight.shape[1], self.window[-1]
-        # Never bfloat16: a lane that passed the end of the window could bring in a NaN.
-        sizes = Dimensions(len(weight), weight[0].size // run, run)
-        microkernel = (
-            layer.choose(sizes)
-            if layer.is_integer
-            else for_floats(layer.setup.target, sizes, False)
-        )
-        self.panels = layer.pack(_matrices(weight, 1, run), microkernel)
-        self.run = round_up(run, microkernel.dot.terms)
+        self.panels = layer.pack(_matrices(weight, 1, run))
+        self.run = round_up(run, self.panels.microkernel.dot.terms)
 
     def _image(self, launches: Launches, x: View, pads: Padding) -> View:
         # Each line holds the channels one after another, so that lines can be made as needed.

@@ -36,6 +36,8 @@ class AmxMicrokernel(MemoryMicrokernel):
     column_tiles: int
     terms: int  # in a row of a tile
 
+    appetite = 8
+
     @property
     def dot(self) -> Dot:
         return self.arithmetic

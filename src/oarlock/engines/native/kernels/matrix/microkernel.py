@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from oarlock.core.frozen import Frozen
 from oarlock.core.types import Array
@@ -20,6 +20,9 @@ from oarlock.engines.native.kernels.matrix.dots import Dot
 
 class Microkernel(Frozen):
     """It is part of its kernels' names, so subclasses are marked `@frozen`."""
+
+    # How many times sooner than for a vector unit the fetching of weights holds it up.
+    appetite: ClassVar[int] = 1
 
     @property
     def dot(self) -> Dot:

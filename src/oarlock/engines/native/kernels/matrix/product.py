@@ -53,7 +53,8 @@ def multiply(
     row_axes = sink.out.rank - group_axes - 1
 
     panel_bytes = product(panels.shape[-2:]) * panels.dtype.itemsize
-    is_large = right.is_weight and panels.shape[-3] * panel_bytes > budgets.cached_weight_bytes
+    weight_bytes = panels.shape[-3] * panel_bytes * microkernel.appetite
+    is_large = right.is_weight and weight_bytes > budgets.cached_weight_bytes
     work, shares = _divided(launches, right, sink.out, row_axes, is_large, least_rows)
     by_pixel = [*sink.views] if has_taps else [left, *sink.views]
     unrolling, blocks = _unrolling(microkernel, right.run), None
