@@ -158,7 +158,7 @@ def test_a_mask_has_the_size_of_its_picture(oarlock, tmp_path, steps):
     (record,) = oarlock("run", model, "in", "--json", "--masks", "out", "--draw", "drawn").records
     wanted = np.ones((8, 20))
     wanted[:4, :10] = 2
-    assert Path(record["mask"]) == Path("out/in/a.bmp.png")
+    assert Path(record["mask"]) == Path("out/a.bmp.png")
     with Image.open(record["mask"]) as mask, Image.open(record["drawing"]) as drawn:
         np.testing.assert_array_equal(mask, wanted)
         assert drawn.size == (20, 8)

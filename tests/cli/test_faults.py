@@ -210,5 +210,5 @@ def test_chinese_paths_are_text_under_a_c_locale(child, oarlock, segmenter, monk
     saved = [json.loads(line) for line in Path("结果/文.jsonl").read_text("utf-8").splitlines()]
     for kind, folder in (("mask", "掩码"), ("drawing", "画")):
         paths = [Path(record[kind]) for record in saved]
-        assert paths == [Path(folder, "图", f"{name}.png") for name in "猫狗鱼"]
+        assert paths == [Path(folder, f"{name}.png") for name in "猫狗鱼"]
         assert all(path.is_file() for path in paths)

@@ -117,6 +117,16 @@ def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):
         assert mask.getpixel((0, 0)) == 2
 
 
+def test_a_shortened_root_is_kept_from_another_folder(oarlock, segmenter, monkeypatch):
+    shutil.copy(RELEASED / "0.1" / "shortened.jsonl", "out.jsonl")
+    for path in ("a/x.png", "a/y.png", "masks/x.png"):
+        toys.picture(path)
+    monkeypatch.chdir("a")
+    options = ["..", "--masks", "../masks", "--engine", "reference"]
+    resume(oarlock, segmenter, *options, saved="../out.jsonl")
+    assert sorted(path.name for path in Path("../masks").iterdir()) == ["x.png", "y.png"]
+
+
 @pytest.mark.parametrize("release", ["0.1", "settings"])
 @pytest.mark.parametrize(("value", "status"), [(None, 0), ("other", 1)])
 def test_a_later_setting_counts_only_away_from_its_default(

@@ -1,5 +1,8 @@
 """An option that takes one value never drops another in silence."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from cli import toys
@@ -7,20 +10,18 @@ from cli import toys
 SAMPLE = toys.SHAPES / "sample.png"
 
 
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        (["run", "m", "x.png", "--then", "a", "--then", "b"], "--then"),
-        (["run", "m", "x.png", "--then=a", "--then", "a"], "--then"),
-        (["run", "m", "x.png", "--labels", "a", "--labels", "b"], "--labels"),
-        (["run", "m", "x.png", "-o", "a.jsonl", "--output", "b.npz"], "--output"),
-        (["run", "m", "x.png", "--draw", "a", "--draw", "b"], "--draw"),
-        (["bench", "m", "--input", "a.npy", "--input", "b.npy"], "--input"),
-        (["inspect", "m", "--params", "a", "--params", "b"], "--params"),
-    ],
-)
-def test_a_second_file_or_model_is_refused(oarlock, command, name):
-    assert f"{name} takes one" in oarlock(*command, status=1).err
+@pytest.mark.parametrize("stages", [["--then", "a", "--then", "b"], ["--then=a", "--then", "a"]])
+def test_a_second_recogniser_is_refused(oarlock, stages):
+    assert "--then takes one" in oarlock("run", "m", "x.png", *stages, status=1).err
+
+
+def test_the_last_file_or_folder_counts(oarlock, segmenter):
+    Path("names.txt").write_text("r\ng\nb\n")
+    first = ["-o", "a.npz", "--masks", "a", "--draw", "b", "--labels", "missing.txt"]
+    last = ["--output", "c.jsonl", "--masks", "d", "--draw", "e", "--labels", "names.txt"]
+    outcome = oarlock("run", segmenter, toys.picture("x.png"), *first, *last)
+    assert outcome.err.count("only the last counts") == 4
+    assert sorted(os.listdir()) == ["c.jsonl", "d", "e", "names.txt", "seg", "x.png"]
 
 
 def test_the_last_of_a_setting_counts_and_a_note_says_so(oarlock):

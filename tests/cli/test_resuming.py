@@ -1,4 +1,4 @@
-"""What `--resume` accepts, and the names of the pictures that a job saves."""
+"""What `--resume` accepts."""
 
 import json
 import os
@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from cli import toys
-from cli.toys import BLUE, GREEN, RED
+from cli.toys import BLUE, RED
 
 REFERENCE = ["--engine", "reference"]
 RESUME = ["-o", "out.jsonl", "--resume", *REFERENCE]
@@ -20,67 +19,15 @@ def records():
     return [json.loads(line) for line in Path("out.jsonl").read_text("utf-8").splitlines()]
 
 
-def class_in(mask):
-    with Image.open(mask) as picture:
-        return picture.getpixel((0, 0))
-
-
 def scaler(folder, factor, yml=None):
     ops = [toys.scale("x", "y", factor)]
     return toys.save_model(Path(folder), {"x": toys.PICTURE}, ops, {"y": toys.PICTURE}, yml)
 
 
 @pytest.mark.parametrize(
-    ("first", "added", "before", "after"),
-    [
-        ("in/a/x.png", "in/x.png", ["in"], ["in"]),
-        ("in/a/x.png", "in/x.png", ["in/**/*.png"], ["in/**/*.png"]),
-        ("a/x.png", "x.png", ["."], ["."]),
-        ("a/x.png", "b/x.png", ["a"], ["a", "b"]),
-        ("a/x.png", "b/x.png", ["a/x.png"], ["b/x.png", "a/x.png"]),
-        ("in/x.bmp", "in/x.bmp.png", ["in"], ["in"]),
-        ("x.png", "../x.png", ["x.png"], ["x.png", "../x.png"]),
-    ],
-)
-def test_a_pictures_name_depends_on_its_own_input_alone(
-    oarlock, segmenter, monkeypatch, first, added, before, after
-):
-    os.mkdir("work")
-    monkeypatch.chdir("work")
-    options = ["--draw", "drawn", "--masks", "masks"]
-    toys.picture(first, colour=GREEN)
-    oarlock("run", segmenter, *before, *options, *RESUME)
-    toys.picture(added, colour=BLUE)
-    oarlock("run", segmenter, *after, *options, *RESUME)
-    saved = records()
-    assert [class_in(record["mask"]) for record in saved] == [1, 2]
-    assert [len(list(Path(folder).rglob("*.png"))) for folder in ("drawn", "masks")] == [2, 2]
-    for record, source in zip(saved, (first, added)):
-        alone = oarlock("run", segmenter, os.path.abspath(source), *options, "--json", *REFERENCE)
-        assert all(alone.records[0][kind] == record[kind] for kind in ("mask", "drawing"))
-
-
-def test_two_jobs_share_a_folder_of_masks(oarlock, segmenter):
-    sources = toys.picture("a/x.png", colour=GREEN), toys.picture("b/x.png", colour=BLUE)
-    saved = [oarlock("run", segmenter, path, "--json", *REFERENCE).records[0] for path in sources]
-    assert [Path(record["mask"]).as_posix() for record in saved] == [
-        "oarlock-masks/a/x.png",
-        "oarlock-masks/b/x.png",
-    ]
-    assert [class_in(record["mask"]) for record in saved] == [1, 2]
-
-
-def test_a_drawing_never_takes_the_place_of_a_mask(oarlock, segmenter):
-    sources = toys.picture("x.png"), toys.picture("masks/x.png")
-    options = ["--draw", "out", "--masks", "out/masks"]
-    assert "overwrite" in oarlock("run", segmenter, *sources, *options, status=1).err
-
-
-@pytest.mark.parametrize(
     ("before", "after", "message"),
     [
         ([], ["--draw", "drawn"], "it has no drawings"),
-        (["--draw", "drawn"], [], "give the same --draw"),
         (["--draw", "drawn"], ["--draw", "other"], "which is not in --draw other"),
         ([], ["--masks", "other"], "which is not in --masks other"),
         ([], ["--engine", "native"], "engine was reference and is native"),

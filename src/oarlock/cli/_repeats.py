@@ -10,8 +10,8 @@ from typer.core import TyperCommand
 from oarlock.cli._terminal import complain
 from oarlock.errors import InputError
 
-# Repeating one of these asks for both. Repeating a setting is how scripts override a default.
-_NOT_SETTINGS = ("MODEL", "FILE", "FOLDER")
+# Repeating this asks for both. Repeating any other is how scripts override a default.
+_STAGE = "--then"
 
 
 class CommandWithoutRepeats(TyperCommand):
@@ -21,7 +21,7 @@ class CommandWithoutRepeats(TyperCommand):
             if count == 1 or option.multiple or (option.is_flag and not option.secondary_opts):
                 continue
             name = "/".join([*option.opts, *option.secondary_opts])
-            if option.metavar in _NOT_SETTINGS:
+            if name == _STAGE:
                 raise InputError(f"{name} takes one {option.metavar}, but is given {count} times")
             complain(f"{name} is given {count} times, and only the last counts", "note")
         return super().parse_args(ctx, args)

@@ -36,7 +36,7 @@ from oarlock.pipeline.labels import read_lines
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.plan import can_draw, can_mask, plan_stages
 from oarlock.pipeline.saving import ResultFile, as_json, result_file
-from oarlock.pipeline.sources import Samples, find_samples
+from oarlock.pipeline.sources import Samples, common_root, find_samples
 
 
 def _option(metavar: str, purpose: str, *names: str) -> Any:
@@ -103,7 +103,8 @@ def command(
     if draw and not can_draw(stages[0]):
         raise InputError("--draw paints boxes and masks, but this run gives neither")
     wanted = {"drawing": draw, "mask": masks if can_mask(stages[0]) else None}
-    folders = PictureFolders({kind: folder for kind, folder in wanted.items() if folder})
+    wanted_folders = {kind: folder for kind, folder in wanted.items() if folder}
+    folders = PictureFolders(wanted_folders, common_root(inputs))
     job = Job(stages, engine, threads, draw is not None)
     file = None
     if output is not None:

@@ -14,10 +14,10 @@ from typing import Any
 from oarlock.errors import InputError
 from oarlock.formats.files import encodable_path
 from oarlock.pipeline.paths import as_text, path_key, writing
-from oarlock.pipeline.sources import PICTURE_SUFFIXES, Sample, Samples
+from oarlock.pipeline.sources import Sample, Samples
 
 _OPTIONS = {"drawing": "--draw", "mask": "--masks"}
-_OUTSIDE = "_root"  # stands for the file system's root
+_OUTSIDE = "_outside"  # holds the pictures of inputs that are not below the root
 # These are the fault of one name. Any other, such as a full disk, would strike every picture.
 _ERRORS_OF_A_NAME = {
     *(errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL),
@@ -25,43 +25,60 @@ _ERRORS_OF_A_NAME = {
 }
 
 
-def picture_name(source: str) -> PurePath:
-    """The path from the current folder or, outside it, from the root, with the suffix .png."""
+def picture_name(source: str, root: PurePath) -> PurePath:
+    """The path below `root`, with the suffix .png."""
     path = PurePath(os.path.abspath(source))
-    if path.is_relative_to(os.getcwd()):
-        path = path.relative_to(os.getcwd())
-    else:
-        drive = path.drive.translate(str.maketrans("", "", ":?")).strip("\\")
-        path = PurePath(_OUTSIDE, drive, *path.parts[1:])
-    if path.suffix == ".png" and not path.stem.lower().endswith(PICTURE_SUFFIXES):
-        return path
-    # Keeping the old suffix tells a.jpg from a.png, and from a.jpg.png.
-    return PurePath(f"{path}.png")
+    # Keeping the old suffix tells a.jpg from a.png.
+    name = path if path.name.endswith(".png") else PurePath(f"{path}.png")
+    if path.is_relative_to(root):
+        return name.relative_to(root)
+    return _with_hash(PurePath(_OUTSIDE, name.name), source)
+
+
+def _with_hash(name: PurePath, source: str) -> PurePath:
+    digest = hashlib.sha256(ascii(path_key(source)).encode()).hexdigest()
+    return name.with_suffix(f".{digest[:16]}.png")
+
+
+def pictures_of(record: Mapping[str, Any]) -> list[Path]:
+    return [encodable_path(record[kind]) for kind in _OPTIONS if kind in record]
 
 
 class PictureFolders:
     """A folder for each kind of picture that a job gives: "drawing", "mask", both or neither."""
 
-    def __init__(self, folders: Mapping[str, Path]) -> None:
+    def __init__(self, folders: Mapping[str, Path], root: PurePath) -> None:
         if len({folder.resolve() for folder in folders.values()}) < len(folders):
             raise InputError("--draw and --masks need a folder each")
-        self._folders = folders
+        self._folders, self._root = folders, root
+        self._saved_root: PurePath | None = None
         self._kept: set[str] = set()
 
-    def difference(self, record: Mapping[str, Any]) -> str | None:
-        """How the pictures that a saved record names differ from this job's, if they do."""
-        if "drawing" in record and "drawing" not in self._folders:
-            return "it has drawings, so give the same --draw"
+    def difference(self, record: Mapping[str, Any], cwd: Path) -> str | None:
+        """Why these folders would lack a saved record's pictures. Its paths start at `cwd`."""
         if "drawing" in self._folders and "drawing" not in record and "outputs" not in record:
             return "it has no drawings, so --draw would leave its inputs out"
         for kind, folder in self._folders.items():
-            if kind in record and not PurePath(_place(record[kind])).is_relative_to(_place(folder)):
+            if kind in record and self._saved_name(kind, record[kind], cwd) is None:
                 return f"it names {record[kind]}, which is not in {_OPTIONS[kind]} {folder}"
         return None
 
-    def keep(self, record: Mapping[str, Any]) -> None:
-        """Never overwrite the pictures that a saved record names."""
-        self._kept.update(_place(record[kind]) for kind in self._folders if kind in record)
+    def keep(self, record: Mapping[str, Any], cwd: Path) -> None:
+        """Never overwrite a saved record's pictures, and go on below the root that named them."""
+        self._kept.update(_place(cwd / path) for path in pictures_of(record))
+        for kind in self._folders:
+            if self._saved_root is None and kind in record:
+                source = os.path.abspath(cwd / encodable_path(record["input"]))
+                name = self._saved_name(kind, record[kind], cwd)
+                self._saved_root = name and _root_that_gives(name, source)
+
+    def _saved_name(self, kind: str, saved: str, cwd: Path) -> PurePath | None:
+        """The folder may be the same one, or have been typed in the same way somewhere else."""
+        folder = _place(self._folders[kind])
+        for path in (cwd / encodable_path(saved), saved):
+            if (place := PurePath(_place(path))).is_relative_to(folder):
+                return place.relative_to(folder)
+        return None
 
     def refuse_clashes(self, wanted: Samples, inputs: Samples) -> None:
         if not self._folders:
@@ -91,11 +108,18 @@ class PictureFolders:
         return as_text(str(path))
 
     def _path(self, kind: str, source: str) -> Path:
-        path = self._folders[kind] / picture_name(source)
-        if self._kept and _place(path) in self._kept:
-            # Oarlock 0.1 shortened names, so its records may hold this one for another input.
-            return path.with_suffix(f".{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.png")
-        return path
+        folder, name = self._folders[kind], picture_name(source, self._saved_root or self._root)
+        # Such as a.jpg.png after a.jpg, or any name that Oarlock 0.1 gave below another root.
+        if self._kept and _place(folder / name) in self._kept:
+            name = _with_hash(name, source)
+        return folder / name
+
+
+def _root_that_gives(name: PurePath, source: str) -> PurePath | None:
+    for root in PurePath(source).parents:
+        if PurePath(as_text(str(picture_name(source, root)))) == name:
+            return root
+    return None
 
 
 def _place(path: str | Path) -> str:

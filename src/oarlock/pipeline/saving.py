@@ -8,6 +8,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,10 +16,11 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.pipeline.folders import PictureFolders
+from oarlock.formats.files import encodable_path
+from oarlock.pipeline.folders import PictureFolders, pictures_of
 from oarlock.pipeline.identity import Identity, is_bare_hash
 from oarlock.pipeline.job import Result
-from oarlock.pipeline.paths import path_key, writing
+from oarlock.pipeline.paths import as_text, path_key, writing
 from oarlock.pipeline.sources import Samples
 
 
@@ -45,16 +47,21 @@ class ResultFile:
     def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
         """Keep the whole records that the file has, and return the samples that it lacks."""
         done, jobs = set(), set()
+        cwds: dict[str | None, Path] = {}
         try:
             for record in self._saved():
-                difference = self._identity.difference(record["job"]) or folders.difference(record)
+                if record.get("cwd") not in cwds:
+                    cwds[record.get("cwd")] = self._cwd_of(record)
+                cwd = cwds[record.get("cwd")]
+                difference = self._identity.difference(record["job"])
+                difference = difference or folders.difference(record, cwd)
                 if difference:
                     raise InputError(
                         f"{self.path} was written with another model or other options: "
                         f"{difference}. To start afresh, leave out --resume."
                     )
-                folders.keep(record)
-                done.add(path_key(record["input"]))
+                folders.keep(record, cwd)
+                done.add(path_key(os.path.join(cwd, record["input"])))
                 jobs.add(record["job"])
         except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile):
             raise InputError(f"{self.path} is damaged, or `oarlock run` did not write it") from None
@@ -63,6 +70,26 @@ class ResultFile:
             raise InputError(f"{self.path} holds results, but none for these inputs")
         self.omits_engine = bool(jobs) and all(map(is_bare_hash, jobs))
         return left
+
+    def _cwd_of(self, record: Any) -> Path:
+        """The folder at which the record's relative paths start."""
+        here = Path()
+        if not (pictures := pictures_of(record)):
+            return here
+        stated = self.path.resolve().parent / encodable_path(record.get("cwd", os.curdir))
+        files = [encodable_path(record["input"]), *pictures]
+        # This file may have been moved, and Oarlock 0.1 stated no folder. A tie goes to the first.
+        choices = (stated.resolve(), here) if "cwd" in record else (here, stated)
+        return max(choices, key=lambda cwd: sum(os.path.exists(cwd / file) for file in files))
+
+    @cached_property
+    def _cwd(self) -> str:
+        """As seen from this file's folder, so that the two can be moved together."""
+        try:
+            cwd = os.path.relpath(Path.cwd().resolve(), self.path.resolve().parent)
+        except ValueError:  # on another drive
+            cwd = os.getcwd()
+        return as_text(Path(cwd).as_posix())
 
     def write(self, result: Result) -> None:
         record = self._encode(result)
@@ -107,8 +134,10 @@ class JsonLines(ResultFile):
                         self._kept_bytes += len(line)
 
     def _encode(self, result: Result) -> bytes:
+        extra = {"cwd": self._cwd} if result.pictures else {}
+        line = as_json(result, False, **extra, job=self._identity.text)
         # A file name that is not valid text becomes JSON's own escapes.
-        return f"{as_json(result, job=self._identity.text)}\n".encode(errors="backslashreplace")
+        return f"{line}\n".encode(errors="backslashreplace")
 
 
 class Npz(ResultFile):

@@ -9,7 +9,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import takewhile
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -97,10 +98,35 @@ def find_samples(
     return Samples(found)
 
 
+def common_root(arguments: Sequence[str]) -> PurePath:
+    """The deepest folder that holds every picture which these arguments could ever give."""
+    folders = [PurePath(os.path.abspath(folder)) for folder in map(_folder_of, arguments) if folder]
+    if not folders:
+        return Path.cwd()
+    # On Windows, another drive has nothing in common with the first.
+    same_drive = [folder for folder in folders if folder.is_relative_to(folders[0].anchor)]
+    return PurePath(os.path.commonpath(same_drive))
+
+
+def _folder_of(argument: str) -> PurePath | None:
+    path = PurePath(argument)
+    if os.path.isdir(argument):
+        return path
+    if argument.lower().endswith(_ARRAY_SUFFIXES):
+        return None
+    if _is_pattern(argument):
+        return PurePath(*takewhile(lambda part: glob.escape(part) == part, path.parts))
+    return path.parent
+
+
+def _is_pattern(argument: str) -> bool:
+    return glob.escape(argument) != argument and not os.path.exists(argument)
+
+
 def _expand(argument: str, avoided: set[str]) -> Iterator[str]:
     if os.path.isdir(argument):
         yield from _walk(argument, avoided)
-    elif os.path.exists(argument) or glob.escape(argument) == argument:
+    elif not _is_pattern(argument):
         yield argument
     else:
         for path in sorted(glob.glob(argument, recursive=True)):
