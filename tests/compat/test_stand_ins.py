@@ -128,8 +128,8 @@ def test_a_gpu_goes_to_onnx_runtime_or_is_refused(inference, files, monkeypatch)
 
 
 def test_switches_that_would_change_a_result_are_not_passed_over(inference):
-    with pytest.warns(UserWarning, match="enable_mkldnn_bfloat16 has no effect"):
-        inference.Config().enable_mkldnn_bfloat16()
+    with pytest.warns(UserWarning, match="enable_tensorrt_engine has no effect"):
+        inference.Config().enable_tensorrt_engine()
     for name in ("enable_xpu", "enable_custom_device", "enable_low_precision_io"):
         with pytest.raises(OarlockError, match=name):
             getattr(inference.Config(), name)("npu")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NoReturn
 
+from oarlock.compat.precision import chosen_precision, cpu_precision
 from oarlock.compat.session import as_bytes, threads_for
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.model import Predictor, load
@@ -113,7 +114,8 @@ class _Config:
             model = load(self._folder)
         else:
             raise InputError(f"the {type(self).__name__} names no model")
-        return model.compile(threads=threads_for(self._threads))
+        precision = cpu_precision(model, chosen_precision())
+        return model.compile(threads=threads_for(self._threads), precision=precision)
 
 
 class MobileConfig(_Config):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any
 
+from oarlock.compat.precision import chosen_precision, cpu_precision, is_quantised
 from oarlock.compat.session import as_bytes, threads_for
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.model import Predictor, load
@@ -35,6 +36,7 @@ class PassBuilder:
 class Config:
     Precision = PrecisionType
     Float32, Int8, Half, Bfloat16 = PrecisionType
+    _bfloat16_ops: frozenset[str] = frozenset()  # here, since older pickles lack it
 
     def __init__(self, model: Config | str | None = None, params: str | None = None) -> None:
         self._folder = self._program = self._params = ""
@@ -97,7 +99,7 @@ class Config:
     ) -> None:
         self._gpu = int(device_id)
         if precision_mode != PrecisionType.Float32:
-            _warn(f"precision_mode={precision_mode!r}", _FULL_PRECISION)
+            _warn(f"precision_mode={precision_mode!r}", "on a GPU, a model keeps its own precision")
 
     def disable_gpu(self) -> None:
         self._gpu = None
@@ -111,6 +113,24 @@ class Config:
     def enable_low_precision_io(self, x: bool = True) -> None:
         if x:
             raise UnsupportedError("Config.enable_low_precision_io is not supported")
+
+    def disable_mkldnn(self) -> None:
+        """In Paddle, bfloat16 is part of oneDNN."""
+        self._switches.update(mkldnn_enabled=False, mkldnn_bfloat16_enabled=False)
+
+    def set_bfloat16_op(self, op_types: Iterable[str]) -> None:
+        self._bfloat16_ops = frozenset(op_types)
+
+    def enable_mkldnn_int8(self, mkldnn_int8_enabled_op_types: Iterable[str] = ()) -> None:
+        """A quantised model runs on integer kernels with or without this."""
+        self._switches["mkldnn_int8_enabled"] = True
+        if set(mkldnn_int8_enabled_op_types):
+            _warn("Config.enable_mkldnn_int8's list of ops", "every quantised layer runs in int8")
+
+    def enable_onednn_int8(self, onednn_int8_enabled_op_types: Iterable[str] = ()) -> None:
+        self.enable_mkldnn_int8(onednn_int8_enabled_op_types)
+
+    disable_onednn = disable_mkldnn
 
     def pass_builder(self) -> PassBuilder:
         return PassBuilder()
@@ -128,8 +148,17 @@ class Config:
         else:
             raise InputError("the Config names no model: call set_model or set_model_buffer")
         threads = threads_for(self._threads)
+        if self._switches.get("mkldnn_int8_enabled") and not is_quantised(model):
+            _warn("Config.enable_mkldnn_int8", "the model is not quantised")
+        asks_bfloat16 = self._switches.get("mkldnn_bfloat16_enabled")
         if self._gpu is None:
-            return model.compile(threads=threads)
+            chosen = chosen_precision("bfloat16" if asks_bfloat16 else "float32")
+            precision = cpu_precision(model, chosen, self._bfloat16_ops)
+            return model.compile(threads=threads, precision=precision)
+        if chosen_precision() != "float32":
+            raise UnsupportedError("--precision is for the CPU, but the program asks for a GPU")
+        if asks_bfloat16:
+            _warn("Config.enable_mkldnn_bfloat16", "it is for the CPU, and the GPU is in use")
         return model.compile("onnxruntime", threads, _gpu_providers(self._gpu))
 
 
@@ -149,20 +178,20 @@ def _warn(request: str, reason: str) -> None:
     warnings.warn(f"{request} has no effect: {reason}", stacklevel=3)
 
 
-_FULL_PRECISION = "Oarlock computes at the model's own precision"
-
 # Switches that programs read back: getter -> Paddle's default, what sets it, what clears it.
 _REMEMBERED = {
     "glog_info_disabled": (False, "disable_glog_info", ""),
     "ir_optim": (True, "switch_ir_optim", ""),
-    "mkldnn_enabled": (True, "enable_mkldnn enable_onednn", "disable_mkldnn disable_onednn"),
+    "mkldnn_enabled": (True, "enable_mkldnn enable_onednn", ""),
+    "mkldnn_bfloat16_enabled": (False, "enable_mkldnn_bfloat16 enable_onednn_bfloat16", ""),
+    "mkldnn_int8_enabled": (False, "", ""),
     "new_ir_enabled": (False, "enable_new_ir", ""),
     "onnxruntime_enabled": (False, "enable_onnxruntime", "disable_onnxruntime"),
     "specify_input_name": (False, "switch_specify_input_names", ""),
     "use_feed_fetch_ops_enabled": (False, "switch_use_feed_fetch_ops", ""),
 }
 _ALWAYS_OFF = """
-    lite_engine_enabled mkldnn_int8_enabled onednn_int8_enabled openvino_engine_enabled
+    lite_engine_enabled openvino_engine_enabled
     shape_range_info_collected tensorrt_dla_enabled tensorrt_dynamic_shape_enabled
     tensorrt_engine_enabled tuned_tensorrt_dynamic_shape use_opencl use_xpu
 """
@@ -173,13 +202,11 @@ _TUNING = """
     enable_ort_optimization enable_tensorrt_memory_optim enable_tuned_tensorrt_dynamic_shape
     exp_disable_mixed_precision_ops exp_disable_tensorrt_dynamic_shape_ops exp_disable_tensorrt_ops
     exp_disable_tensorrt_subgraph exp_enable_mixed_precision_ops exp_enable_use_cutlass
-    set_bfloat16_op set_mkldnn_cache_capacity set_mkldnn_op set_onednn_cache_capacity set_onednn_op
+    set_mkldnn_cache_capacity set_mkldnn_op set_onednn_cache_capacity set_onednn_op
     set_optim_cache_dir set_optimization_level set_tensorrt_optimization_level
     set_trt_dynamic_shape_info switch_ir_debug use_optimized_model
 """
 _WARNED = {
-    "enable_mkldnn_bfloat16 enable_onednn_bfloat16": _FULL_PRECISION,
-    "enable_mkldnn_int8 enable_onednn_int8": _FULL_PRECISION,
     "enable_custom_passes enable_lite_engine": "Oarlock runs its own passes",
     "enable_profile": "use `oarlock bench --profile`",
     "enable_save_optim_model": "Oarlock caches kernels, and writes no optimised model",
@@ -227,7 +254,10 @@ for _getter, _switch in _REMEMBERED.items():
     _define_switch(_getter, *_switch)
 for _names, _reason in _WARNED.items():
     _define_warning(_names, _reason)
-_define("onednn_enabled", lambda _: vars(Config)["mkldnn_enabled"])
+_define(
+    "onednn_enabled onednn_bfloat16_enabled onednn_int8_enabled",
+    lambda name: vars(Config)[name.replace("onednn", "mkldnn")],
+)
 _define(_ALWAYS_OFF, lambda _: lambda config: False)
 _define(_TUNING, lambda _: lambda *_, **__: None)
 _define(_REFUSED, _refusal)

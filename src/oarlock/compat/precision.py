@@ -1,0 +1,65 @@
+"""The precision in which a stand-in's predictor runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from functools import cache
+
+from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.quantize import Dequantize
+from oarlock.engines.protocol import PRECISIONS
+from oarlock.errors import InputError
+from oarlock.model import Model
+from oarlock.model.model import graph_of
+
+VARIABLE = "OARLOCK_EXEC_PRECISION"  # carries `oarlock exec --precision` to every process
+
+
+def chosen_precision(programs_own: str = "float32") -> str:
+    """The command line has the last word."""
+    chosen = os.environ.get(VARIABLE, "").lower() or programs_own
+    if chosen not in PRECISIONS:
+        raise InputError(f"{VARIABLE} is {' or '.join(PRECISIONS)}, not {chosen!r}")
+    return chosen
+
+
+def cpu_precision(model: Model, chosen: str, bfloat16_ops: Collection[str] = ()) -> str:
+    """`bfloat16_ops`, if there are any, are the only op types that may run in bfloat16."""
+    if chosen == "float32":
+        return chosen
+    if bfloat16_ops and (left_out := _product_types(model).difference(bfloat16_ops)):
+        warnings.warn(
+            f"Config.set_bfloat16_op leaves out {', '.join(sorted(left_out))}, but Oarlock uses "
+            "bfloat16 for all of a model's products or for none, so float32 is used",
+            stacklevel=5,
+        )
+        return "float32"
+    # Importing LLVM is slow.
+    from oarlock.engines.native.base.host import current_target
+    from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
+
+    if multiplies_bfloat16(current_target()):
+        return chosen
+    _note_fallback_once()
+    return "float32"
+
+
+def is_quantised(model: Model) -> bool:
+    return any(isinstance(node.op, Dequantize) for node in graph_of(model).walk())
+
+
+def _product_types(model: Model) -> set[str]:
+    products = (
+        n for n in graph_of(model).walk() if isinstance(n.op, Conv | ConvTranspose | MatMul)
+    )
+    return {node.describe().partition(" ")[0] for node in products}
+
+
+@cache
+def _note_fallback_once() -> None:
+    notice = "this processor has no fast bfloat16 instructions, so float32 is used"
+    print(f"note: {notice}", file=sys.stderr)
