@@ -6,6 +6,7 @@ import numpy as np
 from google.protobuf.wrappers_pb2 import BytesValue
 from PIL import Image
 
+from api import handmade
 from oarlock.formats.schema import message_class
 
 SHAPES = Path(__file__).parents[2] / "examples" / "shapes"
@@ -115,3 +116,19 @@ def picture(path, size=(8, 6), colour=RED, patches=()):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     image.save(path)
     return path
+
+
+# Bfloat16 has 8 significant bits, so it rounds each of these to 1.
+NEARLY_ONES = np.full((16, 64), 1 + 2**-10, np.float32)
+SUMS = {"float32": 64 + 2**-4, "bfloat16": 64}
+
+
+def summer(folder):
+    """Multiplies by a matrix of ones, so that each result is a row's sum."""
+    product = handmade.op("matmul_v2", {"X": "x", "Y": "w"}, {"Out": "y"})
+    weights = {"w": np.ones((64, 64), np.float32)}
+    program, params = handmade.files({"x": ("float32", (-1, 64))}, [product], "y", weights)
+    folder.mkdir(parents=True)
+    (folder / "inference.pdmodel").write_bytes(program)
+    (folder / "inference.pdiparams").write_bytes(params)
+    return folder

@@ -8,8 +8,11 @@ from typing import Annotated
 
 import typer
 
+from oarlock.cli._terminal import complain
 from oarlock.engines import ENGINES
+from oarlock.engines.protocol import PRECISIONS
 from oarlock.errors import InputError
+from oarlock.pipeline.precision import FALLBACK_NOTICE, usable_precision
 
 ModelPath = Annotated[
     str,
@@ -23,6 +26,9 @@ Params = Annotated[
 ]
 EngineName = Annotated[
     str, typer.Option("--engine", metavar="NAME", help=f"One of {', '.join(ENGINES)}.")
+]
+Precision = Annotated[
+    str, typer.Option(metavar="NAME", help="float32, or bfloat16 on the native engine.")
 ]
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads to use. The default is every core.")
@@ -40,6 +46,23 @@ Size = Annotated[str | None, typer.Option(metavar="HEIGHT,WIDTH", help="Resize p
 Mean = Annotated[str | None, typer.Option(metavar="A,B,C", help="Subtract this from each channel.")]
 Std = Annotated[str | None, typer.Option(metavar="A,B,C", help="Then divide by this.")]
 Bgr = Annotated[bool | None, typer.Option("--bgr/--rgb", help="The channels' order.")]
+
+
+def parse_precision(text: str, engine: str = "native") -> str:
+    precision = text.strip().lower()
+    if precision not in PRECISIONS:
+        raise InputError(f"unknown precision {text!r}; choose {' or '.join(PRECISIONS)}")
+    if precision != "float32" and engine != "native":
+        raise InputError(f"precision {precision} is for the native engine, not for {engine!r}")
+    return precision
+
+
+def settle_precision(asked: str) -> str:
+    """The precision that this machine will use, with a note if that is another."""
+    used = usable_precision(asked)
+    if used != asked:
+        complain(FALLBACK_NOTICE, "note")
+    return used
 
 
 def parse_dims(text: str) -> tuple[int, ...]:

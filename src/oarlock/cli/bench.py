@@ -24,9 +24,12 @@ from oarlock.cli._options import (
     EngineName,
     ModelPath,
     Params,
+    Precision,
     Shapes,
     Threads,
+    parse_precision,
     parse_shapes,
+    settle_precision,
 )
 from oarlock.cli._terminal import quantity, say, say_table
 from oarlock.errors import InputError
@@ -48,13 +51,16 @@ def command(
     by_step: Annotated[bool, typer.Option("--profile", help="Also time each step.")] = False,
     params: Params = None,
     as_json: AsJson = False,
+    precision: Precision = "float32",
 ) -> None:
     """Time a model."""
     if arrays and shape:
         raise InputError("give --shape or --input, not both")
+    asked = parse_precision(precision, engine)
     start = time.perf_counter()
     loaded = load(model, params)
-    predictor = loaded.compile(engine, threads)
+    used = settle_precision(asked)
+    predictor = loaded.compile(engine, threads, precision=used)
     compile_ms = (time.perf_counter() - start) * 1e3
     names = [info.name for info in loaded.inputs]
     if arrays:
@@ -69,6 +75,7 @@ def command(
     flops = count_flops(program_of(loaded), shapes)
     if as_json:
         report: dict[str, Any] = {"engine": engine, "threads": threads, "shapes": shapes}
+        report |= {"precision": used, "precision_asked": asked}
         report |= {"compile_ms": compile_ms, **asdict(latency), "flops": flops}
         if by_step:
             report |= {"steps": [*map(asdict, steps)], "plannings": [*map(asdict, plannings)]}
@@ -81,6 +88,7 @@ def command(
         [
             ("inputs", ", ".join(f"{name}={list(dims)}" for name, dims in shapes.items())),
             ("engine", f"{engine}, threads: {threads or 'one for each core'}"),
+            ("precision", used if used == asked else f"{used}, in place of {asked}"),
             ("load and compile", f"{compile_ms:.0f} ms"),
             *_latency_rows(latency, flops),
         ]

@@ -20,18 +20,22 @@ from oarlock.cli._options import (
     Mean,
     ModelPath,
     Params,
+    Precision,
     Shapes,
     Size,
     Std,
     Threads,
     parse_figures,
+    parse_precision,
     parse_shapes,
     parse_size,
+    settle_precision,
 )
 from oarlock.cli._terminal import complain, say, say_table
 from oarlock.errors import InputError
 from oarlock.model import Model, load
 from oarlock.pipeline.choices import Choices
+from oarlock.pipeline.paths import writing
 from oarlock.pipeline.pictures import decode_picture
 from oarlock.pipeline.plan import plan_stages
 from oarlock.pipeline.sources import find_samples, read_arrays
@@ -49,7 +53,11 @@ def command(
     engine: EngineName = "native",
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, metavar="ERROR", help="The default is 0.001, or 0.25 for zynqmp."),
+        typer.Option(
+            min=0,
+            metavar="ERROR",
+            help="The default is 0.001, 0.05 for bfloat16, or 0.25 for zynqmp.",
+        ),
     ] = None,
     as_json: AsJson = False,
     page: Annotated[
@@ -62,12 +70,14 @@ def command(
     bgr: Bgr = None,
     params: Params = None,
     threads: Threads = None,
+    precision: Precision = "float32",
 ) -> None:
     """Compare an engine with the reference engine, layer by layer."""
     if inputs and shape:
         raise InputError("--shape is for made-up inputs; give it or INPUT, not both")
     if tolerance is not None and not math.isfinite(tolerance):
         raise InputError(f"--tolerance takes a finite number, got {tolerance}")
+    precision = parse_precision(precision, engine)
     choices = Choices(
         parse_size(size), parse_figures("--mean", mean), parse_figures("--std", std), bgr, raw=True
     )
@@ -80,9 +90,10 @@ def command(
         names = [info.name for info in loaded.inputs]
         samples = iter([made_up_inputs(loaded, parse_shapes(shape, names))])
         complain("the inputs are made up; real ones may give other ranges and errors", "note")
-    comparison = compare(loaded, samples, engine, threads, tolerance)
+    comparison = compare(loaded, samples, engine, threads, tolerance, settle_precision(precision))
     if page is not None:
-        page.write_text(render_page(comparison, Path(model).resolve().name), "utf-8")
+        with writing(page):
+            page.write_text(render_page(comparison, Path(model).resolve().name), "utf-8")
     if as_json:
         wrong = comparison.first_wrong
         print(json.dumps({"first_wrong": wrong and wrong.name, **asdict(comparison)}, indent=2))

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from oarlock import compat
+from oarlock.cli._options import parse_precision, settle_precision
+from oarlock.compat.precision import VARIABLE
 from oarlock.errors import InputError
 
 SETTINGS = {"ignore_unknown_options": True, "allow_interspersed_args": False}
@@ -22,6 +24,10 @@ def command(
             help="A script, -m MODULE, -c CODE, or an installed command such as paddleocr.",
         ),
     ],
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="float32 or bfloat16, whatever the program asks for."),
+    ] = None,
 ) -> None:
     """Run a Python program with Oarlock in the place of Paddle.
 
@@ -30,6 +36,9 @@ def command(
     """
     compat.install()
     line = _command_line(program)
+    if precision is not None:
+        # Settled here, so that none of the program's processes repeats the note.
+        os.environ[VARIABLE] = settle_precision(parse_precision(precision))
     if os.name == "nt":  # Its exec starts a new process and returns to the shell at once.
         raise typer.Exit(subprocess.call(line))
     # Becoming the program leaves its signals, tracebacks and exit status as they always were.

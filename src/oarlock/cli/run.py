@@ -18,10 +18,12 @@ from oarlock.cli._options import (
     Mean,
     ModelPath,
     Params,
+    Precision,
     Size,
     Std,
     Threads,
     parse_figures,
+    parse_precision,
     parse_size,
 )
 from oarlock.cli._results import print_result
@@ -77,10 +79,12 @@ def command(
     engine: EngineName = "native",
     threads: Threads = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
+    precision: Precision = "float32",
 ) -> None:
     """Run a model on pictures or arrays."""
     if (resume and output is None) or (json_lines and output is not None):
         raise InputError("--resume needs -o, and --json prints what -o would save")
+    precision = parse_precision(precision, engine)
     choices = Choices(
         size=parse_size(size),
         mean=parse_figures("--mean", mean),
@@ -105,7 +109,7 @@ def command(
     wanted = {"drawing": draw, "mask": masks if can_mask(stages[0]) else None}
     wanted_folders = {kind: folder for kind, folder in wanted.items() if folder}
     folders = PictureFolders(wanted_folders, common_root(inputs))
-    job = Job(stages, engine, threads, draw is not None)
+    job = Job(stages, engine, threads, draw is not None, precision)
     file = None
     if output is not None:
         one_file = bool(samples.names) or samples.paths == inputs[:1]
@@ -142,9 +146,13 @@ def _deliver(
 ) -> int:
     """Save or print each result, and count the samples that gave none."""
     failures, finished = 0, False
+    noted: set[str] = set()
     try:
         with _progress(total - len(samples), total, prints=file is None) as advance:
             for result in mapper(samples):
+                if result.notice and result.notice not in noted:
+                    noted.add(result.notice)
+                    complain(result.notice, "note")
                 if result.error is None:
                     try:
                         _deliver_one(result, folders, file, json_lines)

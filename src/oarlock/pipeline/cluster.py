@@ -63,10 +63,13 @@ def _process(plugin: str, batch: _Batch) -> list[Result]:
     if plugin not in plugins:  # a new worker can be given tasks before its plugins are set up
         raise distributed.Reschedule
     runner = plugins[plugin].runner()
-    return [
+    results = [
         contents if isinstance(contents, Result) else runner.process(sample, contents)
         for sample, contents in batch
     ]
+    for result in results:
+        result.notice = result.notice and f"on a worker, {result.notice}"
+    return results
 
 
 def _batches(samples: Iterable[Sample]) -> Iterator[_Batch]:

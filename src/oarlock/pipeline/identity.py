@@ -36,6 +36,7 @@ def _settings(job: Job, choices: Choices) -> dict[str, object]:
         "model": _stage_digest(job.stages[0]),
         "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
         "engine": job.engine,
+        "precision": None if job.precision == "float32" else job.precision,
         **asdict(choices),
         "labels": choices.labels and _digest(_labels_of(job.stages[-1])),
         "raw": choices.raw or None,
@@ -59,8 +60,10 @@ class Identity:
         if saved == self.text:
             return None
         if is_bare_hash(saved):
-            same = self._settings.keys() <= _SETTINGS_OF_BARE_HASHES and saved == self._bare_hash
-            return None if same else f"its job is {saved}"
+            for name, value in self._settings.items():
+                if name not in _SETTINGS_OF_BARE_HASHES:
+                    return f"{name} was not set and is {value}"
+            return None if saved == self._bare_hash else f"its job is {saved}"
         before = dict(setting.split("=") for setting in saved.split())
         changes = [
             f"{name} was {before.get(name, 'not set')} and is {self._settings.get(name, 'not set')}"

@@ -17,6 +17,7 @@ from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text_boxes import cut_out
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.pictures import decode_picture, encode_png
+from oarlock.pipeline.precision import FALLBACK_NOTICE, usable_precision
 from oarlock.pipeline.recipe import Recipe
 from oarlock.pipeline.sources import Sample, read_arrays
 
@@ -35,6 +36,7 @@ class Job:
     engine: str = "native"
     threads: int | None = None
     draw: bool = False
+    precision: str = "float32"  # as asked for; each machine uses it if it can
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Result:
     arrays: dict[str, Array] = field(default_factory=dict)  # if nothing was decoded
     pictures: dict[str, bytes] = field(default_factory=dict)  # PNG files: "mask" and "drawing"
     error: str | None = None
+    notice: str | None = None  # about the machine that ran it
 
 
 def failure(sample: Sample, error: Exception) -> Result:
@@ -58,11 +61,20 @@ class Runner:
 
     def __init__(self, job: Job, threads: int | None) -> None:
         self._job = job
-        self._predictors = [stage.model.compile(job.engine, threads) for stage in job.stages]
+        precision = usable_precision(job.precision)
+        self._notice = None if precision == job.precision else FALLBACK_NOTICE
+        self._predictors = [
+            stage.model.compile(job.engine, threads, precision=precision) for stage in job.stages
+        ]
         self._turn = threading.Lock()
 
     def process(self, sample: Sample, contents: Sequence[bytes] | None = None) -> Result:
         """`contents` are the sample's files, if they were read elsewhere."""
+        result = self._process(sample, contents)
+        result.notice = self._notice
+        return result
+
+    def _process(self, sample: Sample, contents: Sequence[bytes] | None) -> Result:
         try:
             contents = sample.read() if contents is None else contents
             if sample.is_picture:

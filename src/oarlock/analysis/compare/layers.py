@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.analysis.compare.probes import Reading, attach_probe
+from oarlock.analysis.compare.probes import Reading, Step, attach_probe
 from oarlock.core.graph import Node, Value
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array
@@ -22,6 +22,7 @@ from oarlock.model.predictor import compiled_of
 
 FLOAT16_MAX = 65504.0
 FLOAT32_TOLERANCE = 1e-3
+BFLOAT16_TOLERANCE = 0.05  # One rounding costs up to 0.4%, and a deep network has hundreds.
 INT8_TOLERANCE = 0.25
 _TINY = 1e-30
 
@@ -41,6 +42,7 @@ class Layer:
     overflow: bool = False  # the engine turned finite values into infinities here
     fault: str | None = None  # a difference that no figure measures
     warnings: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
     def problem(self, tolerance: float) -> str | None:
         if self.overflow:
@@ -62,6 +64,7 @@ class Layer:
 @dataclass(frozen=True)
 class Comparison:
     engine: str
+    precision: str
     samples: int
     tolerance: float
     layers: list[Layer]
@@ -97,8 +100,9 @@ def compare(
     engine: str,
     threads: int | None = None,
     tolerance: float | None = None,
+    precision: str = "float32",
 ) -> Comparison:
-    options = Options(threads)
+    options = Options(threads, precision=precision)
     graph, plain = graph_of(model), compiled_of(model.compile("reference"))
     probe = attach_probe(engine, graph, options)
     ordinary = create_engine(engine, graph, options)
@@ -120,8 +124,14 @@ def compare(
         for layer, got, wanted in zip(outputs, quiet or ordinary.run(inputs), expected):
             layer.measure(np.asarray(got), np.asarray(wanted))
     if tolerance is None:
-        tolerance = INT8_TOLERANCE if engine == "zynqmp" else FLOAT32_TOLERANCE
-    return Comparison(engine, count, tolerance, list(layers.values()), outputs)
+        tolerance = _usual_tolerance(engine, precision)
+    return Comparison(engine, precision, count, tolerance, list(layers.values()), outputs)
+
+
+def _usual_tolerance(engine: str, precision: str) -> float:
+    if engine == "zynqmp":
+        return INT8_TOLERANCE
+    return BFLOAT16_TOLERANCE if precision == "bfloat16" else FLOAT32_TOLERANCE
 
 
 def _measure_layers(
@@ -137,7 +147,7 @@ def _measure_layers(
         origins = dict.fromkeys(node.describe() for node in reading.nodes)
         ops = [origin.partition(" ")[0] for origin in origins]
         name = value.name or reading.nodes[-1].describe()
-        layer = layers.setdefault(value, Layer(name, ops, reading.place))
+        layer = layers.setdefault(value, Layer(name, ops, reading.place, steps=reading.steps))
         layer.overflow |= reading.overflow
         layer.warnings = list(dict.fromkeys(layer.warnings + reading.warnings))
         owners |= {node.output: layer for node in reading.nodes[:-1] if node.output.name}

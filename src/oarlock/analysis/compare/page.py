@@ -30,7 +30,7 @@ circle { fill: var(--main); } circle.cpu { fill: var(--cpu); } circle.bad { fill
 table { border-collapse: collapse; width: 100%; font-size: 13px; overflow-wrap: normal; }
 th, td { text-align: left; padding: .2em .6em; border-bottom: 1px solid var(--rule);
   font-variant-numeric: tabular-nums; unicode-bidi: isolate; }
-:is(th, td):nth-child(n+3):nth-child(-n+7) { white-space: nowrap; }
+:is(th, td):nth-child(n+4):nth-child(-n+7) { white-space: nowrap; }
 :is(th, td):nth-child(n+5):nth-child(-n+7) { text-align: right; }
 tr.bad { background: var(--bad-row); } tr:target { outline: 2px solid var(--main); }
 """
@@ -38,7 +38,8 @@ tr.bad { background: var(--bad-row); } tr:target { outline: 2px solid var(--main
 
 def render_page(comparison: Comparison, model_name: str) -> str:
     layers, tolerance = comparison.layers, comparison.tolerance
-    title = _text(f"{model_name}: {comparison.engine} beside the reference engine")
+    precision = "" if comparison.precision == "float32" else f" in {comparison.precision}"
+    title = _text(f"{model_name}: {comparison.engine}{precision} beside the reference engine")
     verdict = "<br>".join(map(_text, comparison.verdict()))
     magnitudes = [max(abs(layer.low or 0), abs(layer.high or 0)) for layer in layers]
     samples = f"{comparison.samples} sample{'s' * (comparison.samples != 1)}"

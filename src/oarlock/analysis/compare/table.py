@@ -23,9 +23,15 @@ def cells(layer: Layer, tolerance: float) -> tuple[str, ...]:
     return (
         layer.name,
         "+".join(ops),
-        layer.place,
+        _ran_on(layer),
         "x".join(map(str, layer.shape)) or "scalar",
         *("" if bound is None else f"{bound:.4g}" for bound in (layer.low, layer.high)),
         "" if layer.error is None else f"{layer.error:.1e}" if layer.error else "0",
         ", ".join(filter(None, notes)),
     )
+
+
+def _ran_on(layer: Layer) -> str:
+    """Such as "conv (amx-bf16), transpose (avx512)"."""
+    steps = (f"{s.kernel} ({s.instructions})" if s.instructions else s.kernel for s in layer.steps)
+    return ", ".join(steps) or layer.place

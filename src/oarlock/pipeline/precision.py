@@ -1,0 +1,18 @@
+"""What `--precision` comes to on this machine.
+
+Asking before compiling lets a command give one notice, where each `compile` would warn.
+"""
+
+from __future__ import annotations
+
+FALLBACK_NOTICE = "this processor has no fast bfloat16 instructions, so float32 is used"
+
+
+def usable_precision(asked: str) -> str:
+    if asked != "bfloat16":
+        return asked
+    # Importing LLVM is slow.
+    from oarlock.engines.native.base.host import current_target
+    from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
+
+    return asked if multiplies_bfloat16(current_target()) else "float32"
