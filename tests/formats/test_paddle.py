@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import struct
 
 import numpy as np
@@ -81,7 +82,7 @@ def test_large_weights_are_mapped_and_read_only(tmp_path):
     with open(tmp_path / "m.pdiparams", "r+b") as file:
         file.seek(-4, 2)
         file.write(struct.pack("<f", -7))
-    assert weight[-1] == -7
+    assert (weight[-1] == -7) == (os.name != "nt")  # Windows would lock a mapped file.
 
 
 @pytest.mark.parametrize("model", [PDMODEL, JSON])

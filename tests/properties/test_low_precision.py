@@ -83,7 +83,7 @@ class Case(Builder):
         return self.emit(integer, x, self.constant(weight))
 
     def sample(self):
-        sizes = {"n": self.pick(1, 1, 2), "z": self.pick(2, 3)}
+        sizes = {"n": self.pick(1, 1, 2), "z": self.pick(2, 3, 9)}
         sizes |= {letter: self.pick(*SIZES) for letter in "yx"}
         return [self.draw([sizes.get(n, n) for n in dims], self.dtype) for dims in self.shapes]
 
@@ -190,7 +190,7 @@ def check(monkeypatch):
             Interpreter(c.graph),
             0,
         )
-        while checked < 3:
+        for _ in range(200):
             inputs = c.sample()
             try:
                 (wanted,) = reference.run(inputs)
@@ -199,7 +199,9 @@ def check(monkeypatch):
             print([x.shape for x in inputs], flush=True)
             given = [guarded_copy(x, at_end) if HAS_GUARDS else x for x in inputs]
             np.testing.assert_array_equal(engine.run(given)[0], wanted, strict=True)
-            checked += 1
+            if (checked := checked + 1) == 3:
+                break
+        assert checked
         assert not [each for each in engine.plannings() if "cannot be traced" in each.reason]
         return engine, given
 
