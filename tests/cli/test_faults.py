@@ -17,7 +17,9 @@ from oarlock.pipeline import job
 REFERENCE = ["--engine", "reference"]
 C_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 FULL = os.strerror(errno.ENOSPC)
-needs_dev_full = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+needs_dev_full = pytest.mark.skipif(
+    os.name == "nt" or not os.path.exists("/dev/full"), reason="needs /dev/full"
+)
 
 
 @pytest.fixture

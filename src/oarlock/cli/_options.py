@@ -10,9 +10,9 @@ import typer
 
 from oarlock.cli._terminal import complain
 from oarlock.engines import ENGINES
-from oarlock.engines.protocol import PRECISIONS
+from oarlock.engines.precision import usable_precision
+from oarlock.engines.protocol import FALLBACK_NOTICE, PRECISIONS
 from oarlock.errors import InputError
-from oarlock.pipeline.precision import FALLBACK_NOTICE, usable_precision
 
 ModelPath = Annotated[
     str,

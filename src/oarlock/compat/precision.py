@@ -11,7 +11,8 @@ from functools import cache
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import Dequantize
-from oarlock.engines.protocol import PRECISIONS
+from oarlock.engines.precision import usable_precision
+from oarlock.engines.protocol import FALLBACK_NOTICE, PRECISIONS
 from oarlock.errors import InputError
 from oarlock.model import Model
 from oarlock.model.model import graph_of
@@ -38,11 +39,7 @@ def cpu_precision(model: Model, chosen: str, bfloat16_ops: Collection[str] = ())
             stacklevel=5,
         )
         return "float32"
-    # Importing LLVM is slow.
-    from oarlock.engines.native.base.host import current_target
-    from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
-
-    if multiplies_bfloat16(current_target()):
+    if usable_precision(chosen) == chosen:
         return chosen
     _note_fallback_once()
     return "float32"
@@ -61,5 +58,4 @@ def _product_types(model: Model) -> set[str]:
 
 @cache
 def _note_fallback_once() -> None:
-    notice = "this processor has no fast bfloat16 instructions, so float32 is used"
-    print(f"note: {notice}", file=sys.stderr)
+    print(f"note: {FALLBACK_NOTICE}", file=sys.stderr)

@@ -91,7 +91,7 @@ class Session(Engine):
         """The whole model is one step."""
         start = time.perf_counter()
         self.run(inputs)
-        return [StepTime("the model", "ONNX Runtime", (), seconds=time.perf_counter() - start)]
+        return [StepTime(("the model",), "ONNX Runtime", (), seconds=time.perf_counter() - start)]
 
 
 def _required_runtime() -> Any:

@@ -14,6 +14,7 @@ from oarlock.core.interpreter import Observer
 from oarlock.core.types import Array
 
 PRECISIONS = ("float32", "bfloat16")
+FALLBACK_NOTICE = "this processor has no fast bfloat16 instructions, so float32 is used"
 
 
 class Options(NamedTuple):
@@ -26,17 +27,21 @@ class Options(NamedTuple):
 class StepTime:
     """What an engine runs as one. A step inside a loop holds the sum over its turns."""
 
-    name: str
+    ops: tuple[str, ...]  # the Paddle ops that it works for, in order
     kernel: str
     shape: tuple[int, ...]
     instructions: str = ""  # the instruction set, where the engine chooses one
     seconds: float = 0
     flops: int = 0
 
+    @property
+    def name(self) -> str:
+        return self.ops[0]
+
     @staticmethod
     def in_numpy(node: Node, results: Sequence[Any]) -> StepTime:
         shape = results[0].shape if isinstance(results[0], np.ndarray) else ()
-        return StepTime(node.describe(), f"NumPy {node.op.name}", shape)
+        return StepTime((node.describe(),), f"NumPy {node.op.name}", shape)
 
 
 class Planning(NamedTuple):

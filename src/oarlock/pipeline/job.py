@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.types import Array
+from oarlock.engines.precision import usable_precision
+from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.lower.boundary import offsets_name
 from oarlock.model import Model
@@ -17,7 +19,6 @@ from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text_boxes import cut_out
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.pictures import decode_picture, encode_png
-from oarlock.pipeline.precision import FALLBACK_NOTICE, usable_precision
 from oarlock.pipeline.recipe import Recipe
 from oarlock.pipeline.sources import Sample, read_arrays
 

@@ -13,7 +13,14 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.resample import Size
-from oarlock.pipeline.steps import Frame, Normalize, PadLine, ResizeLine, Step, with_crops_joined
+from oarlock.pipeline.steps import (
+    Frame,
+    Normalize,
+    PadLine,
+    Preparation,
+    ResizeLine,
+    with_crops_joined,
+)
 
 Colour = Literal["RGB", "BGR", "GRAY"]
 
@@ -25,7 +32,7 @@ _GEOMETRY_INPUTS = ("im_shape", "scale_factor")
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: tuple[Step, ...]
+    steps: tuple[Preparation, ...]
     decoder: Decoder | None = None  # without one, results are arrays
     colour: Colour = "RGB"
     channels_first: bool = True
@@ -64,6 +71,6 @@ def picture_input(names: Sequence[str]) -> str:
     return others[0]
 
 
-def line_steps(size: Size, widest: int = 3200) -> tuple[Step, ...]:
+def line_steps(size: Size, widest: int = 3200) -> tuple[Preparation, ...]:
     """What PaddleOCR does to a line of text."""
     return ResizeLine(size, max(widest, size[1])), Normalize((127.5,), (127.5,)), PadLine(size[1])

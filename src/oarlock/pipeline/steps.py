@@ -59,7 +59,7 @@ class Frame:
         return np.array(values, np.float32)
 
 
-Step = Callable[[Frame], Frame]
+Preparation = Callable[[Frame], Frame]
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -239,9 +239,9 @@ class Normalize:
         return replace(frame, pixels=planes.transpose(1, 2, 0))
 
 
-def with_crops_joined(steps: Sequence[Step]) -> list[Step]:
+def with_crops_joined(steps: Sequence[Preparation]) -> list[Preparation]:
     """Join each crop to the resize before it. Normalising between them can as well come after."""
-    joined: list[Step] = []
+    joined: list[Preparation] = []
     for step in steps:
         last = len(joined) - 1
         while last >= 0 and isinstance(joined[last], Normalize):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.analysis.compare.probes import Reading, Step, attach_probe
+from oarlock.analysis.compare.probes import KernelUse, Reading, attach_probe
 from oarlock.core.graph import Node, Value
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array
@@ -42,7 +42,7 @@ class Layer:
     overflow: bool = False  # the engine turned finite values into infinities here
     fault: str | None = None  # a difference that no figure measures
     warnings: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[KernelUse] = field(default_factory=list)
 
     def problem(self, tolerance: float) -> str | None:
         if self.overflow:

@@ -9,8 +9,6 @@ from typing import Any
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.elementwise import Elementwise
-from oarlock.core.ops.shape import Reshape, Squeeze, Transpose, Unsqueeze
-from oarlock.core.ops.slicing import Concat, Slice
 from oarlock.core.types import Array
 from oarlock.engines import Options, create_engine
 from oarlock.engines.protocol import StepTime
@@ -18,13 +16,9 @@ from oarlock.engines.zynqmp import ZynqEngine
 from oarlock.engines.zynqmp.engine import NodeRun
 from oarlock.passes.rewrite import count_uses
 
-_CHAINED = " > "  # between the kernels of a step that runs several
-_MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice, Concat)
-_COPYING_KERNELS = ("transpose", "copy")
-
 
 @dataclass(frozen=True)
-class Step:
+class KernelUse:
     kernel: str
     instructions: str
 
@@ -39,7 +33,7 @@ class Reading:
     place: str
     overflow: bool = False
     warnings: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[KernelUse] = field(default_factory=list)
 
 
 Probe = Callable[[Sequence[Array]], list[Reading]]
@@ -102,27 +96,15 @@ def _tap(name: str, graph: Graph, options: Options) -> Probe:
 
 def _steps_by_layer(
     layers: dict[Value, list[Node]], profile: Sequence[StepTime]
-) -> dict[Value, list[Step]]:
-    """A profile names a step after its first op alone, although it may run several layers.
-
-    So a layer that computes, but has no step to do it in, ran in the chain that gave its operand.
-    """
+) -> dict[Value, list[KernelUse]]:
     numbers = defaultdict(list)
     for number, step in enumerate(profile):
-        numbers[step.name].append(number)
-    chain_behind: dict[Value, int] = {}
+        for op in step.ops:
+            numbers[op].append(number)
     found = {}
     for value, nodes in layers.items():
-        own = {number for node in nodes for number in numbers[node.describe()]}
-        chains = [number for number in own if _CHAINED in profile[number].kernel]
-        computes = not all(isinstance(node.op, _MOVES) for node in nodes)
-        if computes and all(profile[number].kernel in _COPYING_KERNELS for number in own):
-            operands = (operand for node in nodes for operand in node.inputs)
-            chains = [chain_behind[operand] for operand in operands if operand in chain_behind]
-        if chains:
-            chain_behind[value] = max(chains)
-            own.add(max(chains))
-        steps = (Step(profile[n].kernel, profile[n].instructions) for n in sorted(own))
+        own = sorted({number for node in nodes for number in numbers[node.describe()]})
+        steps = (KernelUse(profile[n].kernel, profile[n].instructions) for n in own)
         found[value] = list(dict.fromkeys(steps))
     return found
 

@@ -21,7 +21,7 @@ from oarlock.engines.native.runner import Run
 from oarlock.engines.native.runtime.arena import Arena
 from oarlock.engines.native.runtime.cores import default_threads, usable_processors
 from oarlock.engines.native.selection.launcher import Setup
-from oarlock.engines.protocol import Engine, Options, Planning, StepTime
+from oarlock.engines.protocol import FALLBACK_NOTICE, Engine, Options, Planning, StepTime
 
 _PROFILE_RUNS = 9
 
@@ -31,8 +31,7 @@ class NativeEngine(Engine):
         target = current_target()
         bfloat16 = options.precision == "bfloat16"
         if bfloat16 and not multiplies_bfloat16(target):
-            notice = "this processor has no fast bfloat16 instructions, so float32 is used"
-            warnings.warn(notice, stacklevel=5)  # at the caller of `compile`
+            warnings.warn(FALLBACK_NOTICE, stacklevel=5)  # at the caller of `compile`
         setup = Setup(target, WeightStore(), bfloat16)
         graph = prepared(graph, target)
         # Threads beyond the processors could only wait for each other.

@@ -6,10 +6,15 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from oarlock.core.graph import Node
+from oarlock.core.ops.fused import Fused
 from oarlock.engines.native.base.sizes import peek
 from oarlock.engines.native.schedule.plan import StepSummary, Template
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.protocol import StepTime
+
+
+def _origins(node: Node) -> Sequence[str]:
+    return node.op.origins if isinstance(node.op, Fused) else [node.describe()]
 
 
 class Profiler:
@@ -20,8 +25,9 @@ class Profiler:
     def saw_step(
         self, segment: Segment, template: Template, step: StepSummary, seconds: float
     ) -> None:
+        ops = (op for number in step.nodes for op in _origins(segment.nodes[number]))
         described = StepTime(
-            name=segment.nodes[step.nodes[0]].describe(),
+            ops=tuple(dict.fromkeys(ops)),
             kernel=" > ".join(step.labels),
             shape=tuple(map(peek, template.nodes[step.nodes[-1]].shape)),
             instructions=", ".join(dict.fromkeys(step.instructions)) or self._instructions,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.pipeline import steps as s
-from oarlock.pipeline.config.fields import Fields, StepReaders, read_typed_steps
+from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
 
@@ -24,29 +24,29 @@ def read(root: Fields) -> Recipe:
     return Recipe(steps, decoder, "RGB", channels_first)
 
 
-def _resize(fields: Fields) -> list[s.Step]:
+def _resize(fields: Fields) -> list[s.Preparation]:
     size, method = fields.height_width("target_size"), fields.method("interp")
     if fields.flag("keep_ratio"):
         return [s.ResizeToFit(min(size), max(size), method)]
     return [s.Resize(size, method)]
 
 
-def _normalize(fields: Fields) -> list[s.Step]:
+def _normalize(fields: Fields) -> list[s.Preparation]:
     mean, std = fields.numbers("mean", IMAGENET_MEAN), fields.numbers("std", IMAGENET_STD)
     if fields.choice("norm_type", "mean_std", "none") == "none":
         mean, std = (0.0,), (1.0,)
     return [s.Normalize.after_scaling(mean, std, 1 / 255 if fields.flag("is_scale", True) else 1)]
 
 
-def _pad(fields: Fields) -> list[s.Step]:
+def _pad(fields: Fields) -> list[s.Preparation]:
     return [s.Pad(fields.height_width("size"), fields.numbers("fill_value", (114.0,)))]
 
 
-def _pad_to_stride(fields: Fields) -> list[s.Step]:
+def _pad_to_stride(fields: Fields) -> list[s.Preparation]:
     return [s.PadToMultiple(fields.count("stride"))] if fields.number("stride") > 0 else []
 
 
-_STEPS: StepReaders = {
+_STEPS: PreparationReaders = {
     "Resize": _resize,
     "NormalizeImage": _normalize,
     "Permute": lambda fields: [],

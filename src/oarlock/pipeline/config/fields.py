@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.pipeline.resample import OPENCV_METHODS, PILLOW_METHODS, Size
-from oarlock.pipeline.steps import Step
+from oarlock.pipeline.steps import Preparation
 
 _T = TypeVar("_T")
 _NULLS = (None, "", "~", "null", "Null", "NULL", "None")
@@ -123,10 +123,10 @@ class Fields:
             raise ModelError(f"{self.name} {key} should be {kind}, got {got}".lstrip()) from None
 
 
-StepReaders = Mapping[str, Callable[[Fields], list[Step]]]
+PreparationReaders = Mapping[str, Callable[[Fields], list[Preparation]]]
 
 
-def read_step(fields: Fields, readers: StepReaders) -> list[Step]:
+def read_step(fields: Fields, readers: PreparationReaders) -> list[Preparation]:
     if fields.name not in readers:
         raise UnsupportedError(
             f"the preprocessing step {fields.name} is not supported; "
@@ -137,7 +137,7 @@ def read_step(fields: Fields, readers: StepReaders) -> list[Step]:
     return steps
 
 
-def read_typed_steps(entries: list[Fields], readers: StepReaders) -> list[Step]:
+def read_typed_steps(entries: list[Fields], readers: PreparationReaders) -> list[Preparation]:
     """Steps that are each written as `{type: NAME, ...}`."""
     for entry in entries:
         entry.name = entry.text("type")

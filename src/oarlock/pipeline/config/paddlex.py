@@ -7,7 +7,7 @@ from typing import cast
 
 from oarlock.errors import UnsupportedError
 from oarlock.pipeline import steps as s
-from oarlock.pipeline.config.fields import Fields, StepReaders, read_step
+from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_step
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.decode.classes import Classes
 from oarlock.pipeline.decode.text import Text
@@ -18,7 +18,7 @@ _MAKE_CHANNELS_FIRST = ("ToCHWImage", "RecResizeImg", "ClsResizeImg")
 
 
 def read(root: Fields) -> Recipe:
-    steps: list[s.Step] = []
+    steps: list[s.Preparation] = []
     colour, channels_first = "RGB", False
     for entry in root.section("PreProcess").sections("transform_ops"):
         for fields in map(entry.section, entry.names()):
@@ -47,7 +47,7 @@ def _colour(fields: Fields) -> str:
     return fields.choice("img_mode", "RGB", "BGR", "GRAY")
 
 
-def _resize(fields: Fields) -> list[s.Step]:
+def _resize(fields: Fields) -> list[s.Preparation]:
     library = "pillow" if fields.choice("backend", "cv2", "pil") == "pil" else ""
     method = fields.method("interpolation", library)
     if fields.has("resize_short"):
@@ -55,14 +55,14 @@ def _resize(fields: Fields) -> list[s.Step]:
     return [s.Resize(fields.width_height("size"), method)]
 
 
-def _normalize(fields: Fields) -> list[s.Step]:
+def _normalize(fields: Fields) -> list[s.Preparation]:
     fields.choice("channel_num", "3")
     fields.choice("order", "hwc", "chw")  # only says where the channels are at this point
     mean, std = fields.numbers("mean", IMAGENET_MEAN), fields.numbers("std", IMAGENET_STD)
     return [s.Normalize.after_scaling(mean, std, fields.number("scale", 1 / 255))]
 
 
-def _resize_page(fields: Fields) -> list[s.Step]:
+def _resize_page(fields: Fields) -> list[s.Preparation]:
     if fields.has("image_shape"):
         if fields.flag("keep_ratio", False):
             raise fields.unsupported("keep_ratio")
@@ -75,7 +75,7 @@ def _resize_page(fields: Fields) -> list[s.Step]:
     return [s.ResizePage(fields.count("resize_long", 960), limit)]
 
 
-def _resize_line(fields: Fields) -> list[s.Step]:
+def _resize_line(fields: Fields) -> list[s.Preparation]:
     fields.skip("eval_mode", "infer_mode", "character_dict_path")
     if not fields.flag("padding", True):
         raise fields.unsupported("padding")
@@ -85,7 +85,7 @@ def _resize_line(fields: Fields) -> list[s.Step]:
     return [*line_steps((height, width))]
 
 
-_STEPS: StepReaders = {
+_STEPS: PreparationReaders = {
     "ResizeImage": _resize,
     "CropImage": lambda fields: [s.CropCentre(fields.width_height("size"))],
     "NormalizeImage": _normalize,

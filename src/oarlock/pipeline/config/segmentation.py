@@ -6,19 +6,19 @@ import math
 from functools import partial
 
 from oarlock.pipeline import steps as s
-from oarlock.pipeline.config.fields import Fields, StepReaders, read_typed_steps
+from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
 from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.recipe import Recipe
 
 
 def read(root: Fields, for_paddlex: bool) -> Recipe:
     """PaddleX resizes with other defaults than PaddleSeg, and in whole levels."""
-    readers: StepReaders = {**_STEPS, "Resize": partial(_resize, for_paddlex=for_paddlex)}
+    readers: PreparationReaders = {**_STEPS, "Resize": partial(_resize, for_paddlex=for_paddlex)}
     steps = read_typed_steps(root.section("Deploy").sections("transforms"), readers)
     return Recipe(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), Mask())
 
 
-def _resize(fields: Fields, for_paddlex: bool) -> list[s.Step]:
+def _resize(fields: Fields, for_paddlex: bool) -> list[s.Preparation]:
     size, method = fields.width_height("target_size"), fields.method("interp")
     multiple = fields.count("size_divisor", 32 if for_paddlex else 1)
     if fields.flag("keep_ratio", for_paddlex):
@@ -27,17 +27,17 @@ def _resize(fields: Fields, for_paddlex: bool) -> list[s.Step]:
     return [s.Resize((height, width), method)]
 
 
-def _normalize(fields: Fields) -> list[s.Step]:
+def _normalize(fields: Fields) -> list[s.Preparation]:
     mean, std = fields.numbers("mean", (0.5,)), fields.numbers("std", (0.5,))
     return [s.Normalize.after_scaling(mean, std)]
 
 
-def _pad(fields: Fields) -> list[s.Step]:
+def _pad(fields: Fields) -> list[s.Preparation]:
     fields.skip("label_padding_value")
     return [s.Pad(fields.width_height("target_size"), fields.numbers("im_padding_value", (127.5,)))]
 
 
-_STEPS: StepReaders = {
+_STEPS: PreparationReaders = {
     "Normalize": _normalize,
     "Padding": _pad,
     "ResizeByLong": lambda fields: [s.ResizeToFit(long=fields.count("long_size"))],

@@ -1,11 +1,9 @@
-"""What `--precision` comes to on this machine.
+"""What a precision comes to on this machine.
 
 Asking before compiling lets a command give one notice, where each `compile` would warn.
 """
 
 from __future__ import annotations
-
-FALLBACK_NOTICE = "this processor has no fast bfloat16 instructions, so float32 is used"
 
 
 def usable_precision(asked: str) -> str:
