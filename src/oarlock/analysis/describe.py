@@ -11,9 +11,10 @@ from oarlock.core.graph import Graph
 from oarlock.core.op import Op
 from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats.program import Port, Program, Variable
+from oarlock.formats import AnyProgram
+from oarlock.formats.program import Port, Variable
 from oarlock.lower.bfloat16 import core_dtype
-from oarlock.lower.driver import lower, unsupported_ops
+from oarlock.lower.programs import count_unsupported, lower_program
 
 Dims = tuple[int, ...]  # -1 is an unknown size
 
@@ -41,13 +42,13 @@ class Description:
     problem: str | None  # why the model cannot run
 
 
-def describe(program: Program, shapes: Mapping[str, Dims] | None = None) -> Description:
+def describe(program: AnyProgram, shapes: Mapping[str, Dims] | None = None) -> Description:
     """Describe any program that could be read, at the input dims in `shapes` if there are any."""
     return _describe(program, shapes or {}, {})
 
 
 def _describe(
-    program: Program, shapes: Mapping[str, Dims], fixed: Mapping[str, Shape]
+    program: AnyProgram, shapes: Mapping[str, Dims], fixed: Mapping[str, Shape]
 ) -> Description:
     """`fixed` holds the dims of inputs that can have no others."""
     for port in program.inputs:
@@ -59,7 +60,7 @@ def _describe(
     flops, problem = None, None
     assumed = {**{port.name: _one_sample(port.dims) for port in inputs if port.dims}, **shapes}
     try:
-        graph = lower(program, fixed).graph
+        graph = lower_program(program, fixed).graph
     except OarlockError as error:
         problem = str(error)
     else:
@@ -69,14 +70,14 @@ def _describe(
             graph = sized
             inputs = [_sized(port, assumed.get(port.name)) for port in inputs]
         outputs = [_inferred(p, v.type, bool(shapes)) for p, v in zip(outputs, graph.outputs)]
-    counts = Counter(operation.type for operation in program.block.walk())
+    counts = Counter(program.op_types())
     return Description(
         format=program.format,
-        version=".".join(map(str, program.version)) if program.version else None,
+        version=program.producer,
         inputs=inputs,
         outputs=outputs,
         ops=dict(counts.most_common()),
-        unsupported_ops=dict(unsupported_ops(program).most_common()),
+        unsupported_ops=dict(count_unsupported(program).most_common()),
         parameters=sum(weight.size for weight in program.weights.values()),
         weight_bytes=sum(weight.nbytes for weight in program.weights.values()),
         flops=flops,
@@ -86,7 +87,7 @@ def _describe(
 
 
 def describe_outline(
-    program: Program, weights: Sequence[Variable], problem: str, shapes: Mapping[str, Dims]
+    program: AnyProgram, weights: Sequence[Variable], problem: str, shapes: Mapping[str, Dims]
 ) -> Description:
     """Describe a program by what it declares of its `weights`, which `problem` keeps unread."""
     stored = {weight.name: weight for weight in weights}
@@ -97,17 +98,18 @@ def describe_outline(
     found = _describe(replace(program, inputs=program.inputs + ports), shapes, sizes)
     counts = {name: math.prod(dims) for name, dims in sizes.items()}
     is_whole = len(sizes) == len(dtypes) == len(stored)
+    unread_bytes = sum(counts[name] * dtypes[name].itemsize for name in stored) if is_whole else 0
     return replace(
         found,
         inputs=found.inputs[: len(program.inputs)],
-        parameters=sum(counts.values()) if is_whole else None,
-        weight_bytes=sum(counts[n] * dtypes[n].itemsize for n in stored) if is_whole else None,
+        parameters=(found.parameters or 0) + sum(counts.values()) if is_whole else None,
+        weight_bytes=(found.weight_bytes or 0) + unread_bytes if is_whole else None,
         flops_shapes={name: d for name, d in found.flops_shapes.items() if name not in stored},
         problem=problem,
     )
 
 
-def count_flops(program: Program, shapes: Mapping[str, Dims]) -> int | None:
+def count_flops(program: AnyProgram, shapes: Mapping[str, Dims]) -> int | None:
     graph = _lower_at(program, shapes, must_fit=False)
     return None if graph is None else _count_flops(graph)
 
@@ -133,10 +135,10 @@ def _one_sample(dims: Dims) -> Dims:
     return (1, *dims[1:]) if dims[0] < 0 else dims
 
 
-def _lower_at(program: Program, shapes: Mapping[str, Dims], must_fit: bool) -> Graph | None:
+def _lower_at(program: AnyProgram, shapes: Mapping[str, Dims], must_fit: bool) -> Graph | None:
     known = {name: tuple(None if n < 0 else n for n in dims) for name, dims in shapes.items()}
     try:
-        return lower(program, known).graph
+        return lower_program(program, known).graph
     except OarlockError as error:
         if must_fit:
             raise InputError(f"the model does not take those shapes: {error}") from None

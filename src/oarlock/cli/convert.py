@@ -9,8 +9,7 @@ import typer
 from oarlock.cli._options import ModelPath, Params, parse_shapes
 from oarlock.cli._terminal import complain, quantity, say
 from oarlock.errors import InputError
-from oarlock.formats import read_model
-from oarlock.formats.program import Program
+from oarlock.formats import AnyProgram, read_model
 from oarlock.pipeline.paths import as_text
 
 if TYPE_CHECKING:
@@ -102,7 +101,7 @@ def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
     return {old: new for old, _, new in pairs} if pairs[0][1] else items
 
 
-def _read_sample(program: Program, files: Sequence[str]) -> dict[str, Any]:
+def _read_sample(program: AnyProgram, files: Sequence[str]) -> dict[str, Any]:
     from oarlock.pipeline.sources import find_samples, read_arrays
 
     names = [port.name for port in program.inputs]

@@ -28,13 +28,16 @@ def command(
         str | None,
         typer.Option(metavar="NAME", help="float32 or bfloat16, whatever the program asks for."),
     ] = None,
+    onnxruntime: Annotated[
+        bool, typer.Option("--onnxruntime", help="Stand in for ONNX Runtime's sessions too.")
+    ] = False,
 ) -> None:
     """Run a Python program with Oarlock in the place of Paddle.
 
     In the program and its child processes, paddle.inference, paddle.fluid, paddlelite and
     paddle2onnx are Oarlock's stand-ins.
     """
-    compat.install()
+    compat.install(onnxruntime)
     line = _command_line(program)
     if precision is not None:
         # Settled here, so that none of the program's processes repeats the note.

@@ -7,8 +7,7 @@ from oarlock.analysis.describe import Description, Dims, PortDescription, descri
 from oarlock.cli._options import AsJson, ModelPath, Params, Shapes, parse_shapes
 from oarlock.cli._terminal import quantity, say, say_table
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats import read_model, read_outline
-from oarlock.formats.program import Program
+from oarlock.formats import AnyProgram, read_model, read_outline
 
 
 def command(
@@ -33,7 +32,7 @@ def _describe(model: str, params: str | None, shape: list[str] | None) -> Descri
     return describe(program, _shapes(program, shape))
 
 
-def _shapes(program: Program, shape: list[str] | None) -> dict[str, Dims]:
+def _shapes(program: AnyProgram, shape: list[str] | None) -> dict[str, Dims]:
     return parse_shapes(shape, [port.name for port in program.inputs])
 
 

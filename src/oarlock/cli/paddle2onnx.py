@@ -89,7 +89,7 @@ def command(
         model_dir / (model_filename or ""), model_dir / str(params_filename) if has_params else None
     )
     custom = _literal("--custom_ops", custom_ops, "a dict", dict) or {}
-    if used := sorted({op.type for op in program.block.walk()}.intersection(custom)):
+    if used := sorted(set(program.op_types()).intersection(custom)):
         raise UnsupportedError(f"--custom_ops names {used}, but only standard ONNX ops are written")
     saved = convert_to_file(
         program,

@@ -1,4 +1,4 @@
-"""Stand-ins for `paddle`, `paddlelite` and `paddle2onnx`, so that programs run unchanged."""
+"""Stand-ins for Paddle, Paddle Lite, Paddle2ONNX and ONNX Runtime, so programs run unchanged."""
 
 import os
 import sys
@@ -8,21 +8,28 @@ from oarlock.errors import UnsupportedError
 
 __all__ = ["install"]
 
-# Holds a small module for each stand-in, which a child process finds through PYTHONPATH.
-_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+# Each holds a small module for its stand-ins, which a child process finds through PYTHONPATH.
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_PATH = os.path.join(_HERE, "path")
+_ONNX_RUNTIME_PATH = os.path.join(_HERE, "onnxruntime_path")
 
 
-def install() -> None:
-    """Make Paddle's imports give the stand-ins, in this process and those that it starts."""
-    for name in importer.PACKAGES:
+def install(onnxruntime: bool = False) -> None:
+    """Make Paddle's imports give the stand-ins, in this process and those that it starts.
+
+    With `onnxruntime`, importing that gives a stand-in too.
+    """
+    packages = [*importer.PACKAGES, *[importer.ONNX_RUNTIME] * onnxruntime]
+    for name in packages:
         if sys.modules.get(name) and not importer.is_stand_in(sys.modules[name]):
             raise UnsupportedError(
                 f"the real {name} is already imported: call oarlock.compat.install() before that"
             )
-    importer.activate()
-    if _PATH not in sys.path:  # multiprocessing hands sys.path to its children
-        sys.path.insert(0, _PATH)
-    _put_first("PYTHONPATH", _PATH, "")
+    importer.activate(packages)
+    for folder in [_ONNX_RUNTIME_PATH, _PATH] if onnxruntime else [_PATH]:
+        if folder not in sys.path:  # multiprocessing hands sys.path to its children
+            sys.path.insert(0, folder)
+        _put_first("PYTHONPATH", folder, "")
     _put_first("PATH", os.path.join(_PATH, "bin"), os.defpath)
     os.environ["OARLOCK_PYTHON"] = sys.executable
 

@@ -1,4 +1,4 @@
-"""Serves Paddle's module names from the stand-ins."""
+"""Serves Paddle's module names, and on request ONNX Runtime's, from the stand-ins."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import Any
 from oarlock.compat.absent import absent, inference_only
 
 PACKAGES = ("paddle", "paddlelite", "paddle2onnx")
+ONNX_RUNTIME = "onnxruntime"
 
 # Each module's contents, as "module in this package: names". With no names, its `__all__`.
 _BUILD_FLAGS = "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu"
@@ -21,6 +22,7 @@ _FLUID = [f"paddle.runtime: {_PLACES} {_BUILD_FLAGS} Executor"]
 _FLUID_CORE = ["paddle.fluid:", f"paddle.runtime: {_PLACES} {_BUILD_FLAGS}"]
 _DEVICE = f"paddle.runtime: {_BUILD_FLAGS} is_compiled_with_custom_device get_device set_device"
 _CONTENTS: dict[str, list[str]] = {
+    ONNX_RUNTIME: ["onnxruntime:"],
     "paddle": [
         _DEVICE,
         f"paddle.runtime: __version__ {_PLACES} enable_static disable_static set_flags",
@@ -47,26 +49,37 @@ _CONTENTS: dict[str, list[str]] = {
 }
 
 
-def activate() -> None:
-    if _IMPORTER not in sys.meta_path:
-        sys.meta_path.insert(0, _IMPORTER)
+def activate(packages: Sequence[str]) -> None:
+    served = {
+        name
+        for finder in sys.meta_path
+        if isinstance(finder, _Importer)
+        for name in finder.packages
+    }
+    if not served.issuperset(packages):
+        sys.meta_path.insert(0, _Importer(packages))
 
 
 def take_over(name: str) -> None:
     """Put the stand-in in place of the module that is being imported."""
-    activate()
+    activate([name] if name == ONNX_RUNTIME else PACKAGES)
     del sys.modules[name]
     importlib.import_module(name)
 
 
 def is_stand_in(module: ModuleType) -> bool:
-    return getattr(module, "__loader__", None) is _IMPORTER
+    return isinstance(getattr(module, "__loader__", None), _Importer)
 
 
 class _Importer:
+    def __init__(self, packages: Sequence[str]) -> None:
+        self.packages = packages
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name.partition(".")[0] not in self.packages:
+            return None
         if name.startswith("paddle.") and name.endswith(".__main__"):
             raise inference_only(f"python -m {name.removesuffix('.__main__')}")
         if name in _CONTENTS or (name.startswith("paddle.") and _is_framework(name)):
@@ -101,6 +114,3 @@ def _is_framework(module: str) -> bool:
     """
     parts = module.split(".")
     return parts[0] == "paddle" and parts[1:2] != ["inference"]
-
-
-_IMPORTER = _Importer()

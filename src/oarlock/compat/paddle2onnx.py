@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 
 from oarlock.compat.absent import inference_only
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import read_model
-from oarlock.formats.program import Program
+from oarlock.formats import AnyProgram, read_model
 from oarlock.model.conversion import convert_to_file
 
 __version__ = "2.1.0"  # the release whose API is offered
@@ -67,7 +66,7 @@ def _export(
     if deploy_backend not in _BACKENDS:
         raise InputError(f"deploy_backend is one of {', '.join(_BACKENDS)}, got {deploy_backend!r}")
     program = read_model(model_filename, params_filename or None)
-    if used := sorted({op.type for op in program.block.walk()}.intersection(custom_op_info or ())):
+    if used := sorted(set(program.op_types()).intersection(custom_op_info or ())):
         raise UnsupportedError(f"custom_op_info names {used}, but only standard ONNX is written")
     if deploy_backend == "tensorrt":
         warnings.warn("no calibration file is written; any scales are in the model", stacklevel=3)
@@ -129,6 +128,6 @@ def dygraph2onnx(*_: Any, **__: Any) -> NoReturn:
     raise inference_only("paddle2onnx.dygraph2onnx")
 
 
-def _save(program: Program, path: Path, opset: int, **options: Any) -> None:
+def _save(program: AnyProgram, path: Path, opset: int, **options: Any) -> None:
     for notice in convert_to_file(program, path, opset, **options).notices:
         warnings.warn(notice, stacklevel=4)

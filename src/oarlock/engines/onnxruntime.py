@@ -31,9 +31,11 @@ def import_runtime() -> Any:
     """The onnxruntime module, or None where it is not installed."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        return importlib.import_module("onnxruntime")
+        runtime = importlib.import_module("onnxruntime")
     except ImportError:
         return None
+    # Oarlock's own stand-in for it could verify nothing.
+    return None if getattr(runtime.__spec__, "origin", None) == "oarlock" else runtime
 
 
 @cache

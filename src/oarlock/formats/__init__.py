@@ -1,5 +1,5 @@
-"""Find a model's files and turn their bytes into a Program."""
+"""Find a model's files and turn their bytes into a program."""
 
-from oarlock.formats.read import Source, read_model, read_outline
+from oarlock.formats.read import AnyProgram, Source, read_model, read_outline
 
-__all__ = ["Source", "read_model", "read_outline"]
+__all__ = ["AnyProgram", "Source", "read_model", "read_outline"]

@@ -70,6 +70,10 @@ class Folder(ABC):
     def head(self, name: str) -> bytes:
         return self.open(name).head
 
+    def links_out(self, name: str, program: str) -> bool:
+        """Whether links lead from `name` to a file that is neither in here nor beside `program`."""
+        return False
+
 
 class DiskFolder(Folder):
     def __init__(self, path: Path) -> None:
@@ -94,6 +98,13 @@ class DiskFolder(Folder):
                 return stream.read(HEAD_BYTES)
         except OSError:
             return b""
+
+    def links_out(self, name: str, program: str) -> bool:
+        # In the Hugging Face cache, the program and its data both link into one other folder.
+        homes = [self.path.resolve()]
+        if self.has(program):
+            homes.append(self._path_of(program).resolve().parent)
+        return not any(map(self._path_of(name).resolve().is_relative_to, homes))
 
     def _path_of(self, name: str) -> Path:
         if not stays_inside(name):

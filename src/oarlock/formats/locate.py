@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -23,8 +24,8 @@ from oarlock.formats.sniff import head_text, kind_of, refuse_impostor
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
 
 # In order of preference: Paddle 3 writes both .json and .pdmodel for one model, and reads .json.
-_PROGRAM_SUFFIXES = (".json", ".pdmodel", ".nb")
-_PROGRAM_KINDS = ("protobuf", "json", "lite", "split lite")
+_PROGRAM_SUFFIXES = (".json", ".pdmodel", ".nb", ".onnx")
+_PROGRAM_KINDS = ("protobuf", "json", "lite", "split lite", "onnx")
 _FLUID_PROGRAMS = ("__model__", "model")
 _FLUID_WEIGHTS = ("__params__", "params", "weights")
 SPLIT_LITE_PROGRAM = "__model__.nb"
@@ -60,7 +61,8 @@ class ModelFiles:
         if self.params is not None or self.name != "__model__":
             return None
         folder = self.folder
-        names = [name for name in folder.files() if kind_of(folder.head(name)) == "weights"]
+        others = (name for name in folder.files() if not is_onnx_name(name))
+        names = [name for name in others if kind_of(folder.head(name)) == "weights"]
         return folder.open(names[0]) if len(names) == len(_programs_in(folder)) == 1 else None
 
     @property
@@ -148,9 +150,11 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
         stem != name
         and kind not in _PROGRAM_KINDS
         and (program := _program_with_stem(folder, stem))
+        and not is_onnx_name(program)
     ):
         return ModelFiles(folder.open(program), program, folder, params or file)
-    refuse_impostor(file)
+    if kind != "onnx":
+        refuse_impostor(file)
     is_weights = name == SPLIT_LITE_WEIGHTS or (kind == "weights" and not name.endswith(".nb"))
     if not is_weights:
         return ModelFiles(file, name, folder, params)
@@ -164,13 +168,21 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
 
 
 def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
+    """A Paddle model anywhere goes before an ONNX one."""
+    for programs_in in (_programs_in, _onnx_files_in):
+        if found := _nearest(top, programs_in):
+            folder, name = found
+            return ModelFiles(folder.open(name), name, folder, params)
+    raise _no_model(top)
+
+
+def _nearest(top: Folder, programs_in: Callable[[Folder], list[str]]) -> tuple[Folder, str] | None:
     """The one model in `top`, or else at the nearest depth below it that has any."""
     level = [top]
     for _ in range(_SEARCH_DEPTH + 1):
-        found = [(folder, name) for folder in level for name in _programs_in(folder)]
+        found = [(folder, name) for folder in level for name in programs_in(folder)]
         if len(found) == 1:
-            folder, name = found[0]
-            return ModelFiles(folder.open(name), name, folder, params)
+            return found[0]
         if found:
             paths = [f"{folder.label[len(top.label) + 1 :]}/{name}" for folder, name in found]
             listed = ", ".join(path.lstrip("/") for path in paths[:8])
@@ -179,16 +191,16 @@ def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
         level = [child for folder in level for child in folder.folders()]
         if len(level) > _SEARCH_FOLDERS:
             break
-    raise _no_model(top)
+    return None
 
 
 def _no_model(top: Folder) -> ModelError:
     for folder in [top, *top.folders()[:_SEARCH_FOLDERS]]:
         for name in folder.files():
-            if name.endswith((".pdparams", ".onnx")):
+            if name.endswith(".pdparams"):
                 refuse_impostor(folder.open(name))
     return ModelError(
-        f"no model in {top.label}: expected a .pdmodel, .json, .nb or __model__ program"
+        f"no model in {top.label}: expected a .pdmodel, .json, .nb, __model__ or .onnx file"
     )
 
 
@@ -201,7 +213,19 @@ def _programs_in(folder: Folder) -> list[str]:
     return [name for name in programs if name not in twins]
 
 
+def _onnx_files_in(folder: Folder) -> list[str]:
+    names = list(filter(is_onnx_name, folder.files()))
+    return ["inference.onnx"] if "inference.onnx" in names else names
+
+
+def is_onnx_name(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def _is_program(folder: Folder, name: str) -> bool:
+    """Of Paddle's."""
+    if is_onnx_name(name):
+        return False
     if name == "__model__" or name.endswith((".pdmodel", ".nb")):
         return True
     if name.endswith(".json"):
@@ -216,7 +240,8 @@ def _is_program(folder: Folder, name: str) -> bool:
 
 def _program_with_stem(folder: Folder, stem: str) -> str | None:
     names = [stem + suffix for suffix in _PROGRAM_SUFFIXES]
-    return next((name for name in names if folder.has(name) and _is_program(folder, name)), None)
+    present = filter(folder.has, names)
+    return next((name for name in present if is_onnx_name(name) or _is_program(folder, name)), None)
 
 
 def _stem(name: str) -> str:

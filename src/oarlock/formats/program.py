@@ -125,3 +125,10 @@ class Program:
     op_versions: dict[str, int] = field(default_factory=dict)
     side_files: dict[str, bytes] = field(default_factory=dict)  # such as inference.yml, unparsed
     files: Snapshot | None = field(default=None, compare=False)  # what it was read from
+
+    @property
+    def producer(self) -> str | None:
+        return ".".join(map(str, self.version)) if self.version else None
+
+    def op_types(self) -> Iterator[str]:
+        return (operation.type for operation in self.block.walk())

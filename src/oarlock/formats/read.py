@@ -1,28 +1,32 @@
-"""From whatever names a model to its Program."""
+"""From whatever names a model to its program, be it Paddle's or ONNX."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from oarlock import limits
 from oarlock.errors import ModelError, OarlockError, UnsupportedError
 from oarlock.formats.files import File, Folder
 from oarlock.formats.legacy import read_legacy
 from oarlock.formats.lite import container
-from oarlock.formats.locate import ModelFiles, Source, locate
+from oarlock.formats.locate import ModelFiles, Source, is_onnx_name, locate
+from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.pir import read_pir
 from oarlock.formats.program import Program, Variable
 from oarlock.formats.snapshot import Snapshot
 from oarlock.formats.sniff import kind_of, refuse_impostor
 from oarlock.formats.weights import read_weights
 
-__all__ = ["Source", "read_model", "read_outline"]
+__all__ = ["AnyProgram", "Source", "read_model", "read_outline"]
+
+AnyProgram: TypeAlias = Program | OnnxProgram
 
 _SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml")
 
 
-def read_model(source: Source, params: Source | None = None) -> Program:
+def read_model(source: Source, params: Source | None = None) -> AnyProgram:
     """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
 
     `params` is the weights' file, folder or bytes, where they are not beside the program.
@@ -30,22 +34,29 @@ def read_model(source: Source, params: Source | None = None) -> Program:
     return read_files(locate(source, params))
 
 
-def read_outline(source: Source) -> tuple[Program, list[Variable]]:
+def read_outline(source: Source) -> tuple[AnyProgram, list[Variable]]:
     """A model's program with no weights in it, and what it declares of them. It cannot run."""
     return _read(locate(source, None), with_weights=False)
 
 
-def read_files(located: ModelFiles) -> Program:
+def read_files(located: ModelFiles) -> AnyProgram:
     snapshot = Snapshot(located)
     files = snapshot.watched
     program, _ = _read(files, with_weights=True)
-    _declare_weights(program)
+    if isinstance(program, Program):
+        _declare_weights(program)
     program.side_files = _side_files(files.folder)
     program.files = snapshot
     return program
 
 
-def _read(files: ModelFiles, with_weights: bool) -> tuple[Program, list[Variable]]:
+def _read(files: ModelFiles, with_weights: bool) -> tuple[AnyProgram, list[Variable]]:
+    kind = kind_of(files.program.head)
+    if kind == "onnx" or (kind == "unknown" and is_onnx_name(files.name)):
+        from oarlock.formats.onnx.read import read_onnx  # importing onnx is slow
+
+        with _naming(files.program):
+            return read_onnx(files, with_weights)
     refuse_impostor(files.program)
     if not _is_lite(files):
         return _read_paddle(files, with_weights)
@@ -65,8 +76,8 @@ def _read_paddle(files: ModelFiles, with_weights: bool) -> tuple[Program, list[V
     kind = kind_of(file.head)
     if kind not in ("json", "protobuf"):
         raise ModelError(
-            f"{file.label} is not a Paddle program: it starts with {file.head[:8]!r}. "
-            "If it is encrypted, decrypt it and pass the bytes."
+            f"{file.label} is not a Paddle program or an ONNX model: it starts with "
+            f"{file.head[:8]!r}. If it is encrypted, decrypt it and pass the bytes."
         )
     limits.PROGRAM_BYTES.check(len(file.data), file.label)
     with _naming(file):

@@ -84,9 +84,13 @@ class _WatchedFolder(Folder):
     def head(self, name: str) -> bytes:
         return self._folder.head(name)
 
+    def links_out(self, name: str, program: str) -> bool:
+        return self._folder.links_out(name, program)
+
     def open(self, name: str) -> File:
-        file = self.opened[name] = self._folder.open(name)
-        return file
+        if name not in self.opened:  # One file may hold many tensors.
+            self.opened[name] = self._folder.open(name)
+        return self.opened[name]
 
     def contents(self) -> dict[str, bytes]:
         return {name: bytes(file.data) for name, file in self.opened.items()}

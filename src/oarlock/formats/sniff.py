@@ -21,7 +21,8 @@ _LITE = re.compile(rb"[\x00-\x3f]\x00([ -~]{1,15}\x00|[ -~]{16})")
 # A count of blocks, then the first one's index, 0, and its parent's, -1.
 _SPLIT_LITE = re.compile(rb"(?s)..\x00{10}\xff{4}")
 _WEIGHTS = re.compile(rb"\x00{4}[\x00-\x08]\x00{7}")
-_ONNX = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x3a]")
+# A ModelProto opens with its IR version, and one of its other fields follows.
+_ONNX = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
 _HTML = re.compile(r"<(!doctype|html|head|body|\?xml|error|!--)", re.IGNORECASE)
 
 _EXPLANATIONS: dict[Kind, str] = {
@@ -33,7 +34,7 @@ _EXPLANATIONS: dict[Kind, str] = {
     "pickle": "is a Python pickle, such as a training checkpoint (.pdparams), and pickles are "
     "never opened. Export an inference model with paddle.jit.save or your toolkit's export script.",
     "zip": "is a zip archive. Unpack it first; only tar archives are read in place.",
-    "onnx": "is an ONNX model. Oarlock reads Paddle models; run this one with ONNX Runtime.",
+    "onnx": "is an ONNX model, which holds its own weights. Load it by itself.",
 }
 
 

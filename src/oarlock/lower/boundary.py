@@ -48,6 +48,7 @@ class Lowered:
     output_names: tuple[str, ...]  # one for each graph output
     offsets: tuple[InputOffsets, ...]
     output_lods: tuple[OutputLod, ...]  # one for each model output
+    has_fixed_sizes: bool = False  # whether the sizes that the inputs declare must be kept to
 
     def feed(self, arrays: Sequence[Array], lods: Sequence[Lod]) -> list[Array]:
         """The graph's inputs, from the model's. The caller has checked that each LoD is valid."""

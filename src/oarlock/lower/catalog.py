@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from oarlock.lower.onnx.registry import onnx_rules
 from oarlock.lower.registry import rules
 from oarlock.lower.rewrite import REWRITTEN_TYPES
 
@@ -17,7 +18,7 @@ _STRUCTURE = {
 class Entry(NamedTuple):
     name: str
     family: str
-    spelling: str  # "legacy" is .pdmodel, __model__ and Lite's .nb; "pir" is .json
+    spelling: str  # "legacy" is .pdmodel, __model__ and Lite's .nb; "pir" is .json; or "onnx"
 
 
 def catalog() -> list[Entry]:
@@ -27,4 +28,11 @@ def catalog() -> list[Entry]:
         for name, rule in rules(dialect).items():
             family = rule.function.__module__.rpartition(".")[2].replace("_", " ")
             entries.add(Entry(name, family, dialect))
+    return sorted(entries)
+
+
+def onnx_catalog() -> list[Entry]:
+    entries = [Entry("Constant", "structure", "onnx")]  # The reader makes it a weight.
+    for name, rule in onnx_rules().items():
+        entries.append(Entry(name, rule.function.__module__.rpartition(".")[2], "onnx"))
     return sorted(entries)

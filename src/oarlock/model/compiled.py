@@ -14,8 +14,8 @@ from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines import Engine
 from oarlock.errors import InputError, LimitError, OperandError
-from oarlock.lower.boundary import Lowered
-from oarlock.model.inputs import explained, prepare
+from oarlock.lower.boundary import Lod, Lowered
+from oarlock.model.inputs import check_fixed_sizes, explained, prepare
 from oarlock.model.tensors import LoDTensor, TensorInfo
 
 
@@ -29,12 +29,18 @@ class Compiled:
         self._computes_offsets = any(lod.levels for lod in lowered.output_lods)
 
     def engine_inputs(self, inputs: Mapping[str, Any]) -> list[Array]:
-        return self._boundary.feed(*prepare(self._inputs, inputs))
+        return self._boundary.feed(*self._prepare(inputs))
+
+    def _prepare(self, inputs: Mapping[str, Any]) -> tuple[list[Array], list[Lod]]:
+        arrays, lods = prepare(self._inputs, inputs)
+        if self._boundary.has_fixed_sizes:
+            check_fixed_sizes(self._inputs, arrays)
+        return arrays, lods
 
     def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> list[Any]:
         deadline = None if timeout is None else _deadline(timeout)
         try:
-            arrays, lods = prepare(self._inputs, inputs)
+            arrays, lods = self._prepare(inputs)
             try:
                 made = self.engine.run(self._boundary.feed(arrays, lods), deadline)
             except OperandError as error:

@@ -1,4 +1,4 @@
-"""A Program's way to ONNX."""
+"""A program's way to ONNX."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from oarlock.core.types import Shape
 from oarlock.errors import InputError
 from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
 from oarlock.export.files import check, fits_one_file, staged
+from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
-from oarlock.formats.program import Program
-from oarlock.lower.driver import lower
+from oarlock.lower.programs import lower_program
 from oarlock.model.verification import Verdict, verify
 
 Shapes = Mapping[str, Sequence[int]]
@@ -58,7 +58,7 @@ class Saved:
 
 
 def convert(
-    program: Program,
+    program: AnyProgram,
     opset: int | None = None,
     input_shapes: Shapes | None = None,
     *,
@@ -73,7 +73,7 @@ def convert(
 
 
 def convert_to_file(
-    program: Program,
+    program: AnyProgram,
     path: str | os.PathLike[str],
     opset: int | None = None,
     input_shapes: Shapes | None = None,
@@ -118,9 +118,9 @@ def _refuse_other_format(path: Path) -> None:
 
 
 def _export(
-    program: Program, opset: int | None, shapes: dict[str, Shape], strict_opset: bool, fp16: bool
+    program: AnyProgram, opset: int | None, shapes: dict[str, Shape], strict_opset: bool, fp16: bool
 ) -> Exported:
-    lowered = lower(program, shapes)
+    lowered = lower_program(program, shapes)
     return export_graph(
         lowered.graph,
         lowered.output_names,
@@ -131,7 +131,7 @@ def _export(
     )
 
 
-def _renamed(program: Program, renaming: Renaming) -> Program:
+def _renamed(program: AnyProgram, renaming: Renaming) -> AnyProgram:
     old = [port.name for port in program.outputs]
     if isinstance(renaming, Mapping):
         if unknown := [name for name in renaming if name not in old]:
@@ -150,7 +150,7 @@ def _renamed(program: Program, renaming: Renaming) -> Program:
     return replace(program, outputs=outputs)
 
 
-def fixed_shapes(program: Program, asked: Shapes | None) -> dict[str, Shape]:
+def fixed_shapes(program: AnyProgram, asked: Shapes | None) -> dict[str, Shape]:
     """Each input's dims in the export: those asked for, or else those declared."""
     declared = {port.name: port.variable.dims for port in program.inputs}
     asked = {} if asked is None else asked

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from oarlock.errors import InputError
+from oarlock.formats import AnyProgram
+from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Operation, Port, Program, Variable, VariableAttribute
 
 
-def cut(program: Program, names: Sequence[str]) -> Program:
+def cut(program: AnyProgram, names: Sequence[str]) -> AnyProgram:
     """Drops the ops and inputs that those tensors do not need, supported or not."""
-    block = program.block
-    written = (name for op in block.operations for name in _writes(op))
-    known = {name: block.variables.get(name, Variable(name)) for name in written}
-    known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
+    return (
+        _cut_paddle(program, names) if isinstance(program, Program) else _cut_onnx(program, names)
+    )
+
+
+def _check_known(names: Sequence[str], known: Mapping[str, Variable]) -> None:
     for name in names:
         if name not in known or known[name].kind != "tensor":
             near = difflib.get_close_matches(name, [other for other in known if other != name])
@@ -23,6 +27,34 @@ def cut(program: Program, names: Sequence[str]) -> Program:
             raise InputError(
                 f"the model computes no tensor {name!r} outside branches and loops{hint}"
             )
+
+
+def _cut_onnx(program: OnnxProgram, names: Sequence[str]) -> OnnxProgram:
+    nodes = program.graph.nodes
+    writers = {name: n for n, node in enumerate(nodes) for name in node.outputs if name}
+    known = {name: program.graph.declared.get(name, Variable(name)) for name in writers}
+    known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
+    _check_known(names, known)
+    needed, waiting = set(names), list(names)
+    while waiting:
+        if (writer := writers.get(waiting.pop())) is not None:
+            waiting += nodes[writer].reads() - needed
+            needed |= nodes[writer].reads()
+    kept = [node for node in nodes if needed.intersection(node.outputs)]
+    return replace(
+        program,
+        graph=replace(program.graph, nodes=kept),
+        inputs=[port for port in program.inputs if port.name in needed],
+        outputs=[Port(name, known[name]) for name in names],
+    )
+
+
+def _cut_paddle(program: Program, names: Sequence[str]) -> Program:
+    block = program.block
+    written = (name for op in block.operations for name in _writes(op))
+    known = {name: block.variables.get(name, Variable(name)) for name in written}
+    known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
+    _check_known(names, known)
     needed, kept = {known[name].name for name in names}, []
     for operation in reversed(block.operations):
         parts = [operation, *(op for inner in operation.blocks for op in inner.walk())]

@@ -34,6 +34,15 @@ def prepare(
     return arrays, lods
 
 
+def check_fixed_sizes(infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> None:
+    for info, array in zip(infos, arrays):
+        if info.dims is not None and not _fits(info.dims, array.shape):
+            raise InputError(
+                f"input {info.name!r} has shape {list(array.shape)}, but the model is fixed to "
+                f"{list(info.dims)}.{_cure(info.dims, array.shape)}"
+            )
+
+
 def explained(
     error: OperandError, infos: Sequence[TensorInfo], arrays: Sequence[Array]
 ) -> OarlockError:

@@ -14,11 +14,11 @@ from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Graph, Value
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import Source, read_model
-from oarlock.formats.program import Port, Program
+from oarlock.formats import AnyProgram, Source, read_model
+from oarlock.formats.program import Port
 from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
-from oarlock.lower.driver import lower
+from oarlock.lower.programs import lower_program
 from oarlock.model.compiled import Compiled, out_of_memory
 from oarlock.model.predictor import Predictor
 from oarlock.model.tensors import TensorInfo
@@ -46,9 +46,9 @@ class Model:
 
     __module__ = "oarlock"  # pickles must not depend on the package's layout
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: AnyProgram) -> None:
         self._program = program
-        self._lowered = lowered = lower(program)
+        self._lowered = lowered = lower_program(program)
         self._default: Compiled | None = None  # what `run` uses
         self._first_run_locks: dict[int, threading.Lock] = {}
         needed = {offsets.input: offsets.depth for offsets in lowered.offsets}
@@ -152,7 +152,7 @@ class Model:
         return f"<Model ({self._program.format}) from {inputs} to {outputs}>"
 
 
-def program_of(model: Model) -> Program:
+def program_of(model: Model) -> AnyProgram:
     """For the rest of the package. It is no method, which would make it public."""
     return model._program
 

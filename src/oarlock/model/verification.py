@@ -19,9 +19,9 @@ from oarlock.engines import Options
 from oarlock.engines.onnxruntime import Session, import_runtime, newest_loadable_opset
 from oarlock.errors import InputError, LimitError, OperandError, UnsupportedError
 from oarlock.export.convert import DEFAULT_OPSET
-from oarlock.formats.program import Program
+from oarlock.formats import AnyProgram
 from oarlock.lower.boundary import Lod, Lowered
-from oarlock.lower.driver import lower
+from oarlock.lower.programs import lower_program
 from oarlock.model.inputs import prepare
 from oarlock.model.tensors import TensorInfo
 
@@ -45,7 +45,7 @@ class Verdict:
 
 
 def verify(
-    program: Program,
+    program: AnyProgram,
     draft: bytes | Path,
     opset: int,
     shapes: Mapping[str, Shape],
@@ -57,7 +57,7 @@ def verify(
         return Verdict(False, "not run, because onnxruntime is not installed")
     if opset > DEFAULT_OPSET and opset > (newest := newest_loadable_opset()):
         return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
-    session, lowered = Session(draft, Options(threads=1)), lower(program)
+    session, lowered = Session(draft, Options(threads=1)), lower_program(program)
     reference = Interpreter(lowered.graph)
     if inputs is not None:
         fed = _given(program, lowered, shapes, inputs)
@@ -123,7 +123,7 @@ def relative_error(got: Array, expected: Array) -> float:
 
 
 def _given(
-    program: Program, lowered: Lowered, shapes: Mapping[str, Shape], inputs: Mapping[str, Any]
+    program: AnyProgram, lowered: Lowered, shapes: Mapping[str, Shape], inputs: Mapping[str, Any]
 ) -> list[Array]:
     infos = [
         TensorInfo(port.name, x.dtype, tuple(-1 if n is None else n for n in shapes[port.name]), 0)
@@ -140,7 +140,7 @@ def _given(
 
 
 def _generate(
-    program: Program, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
+    program: AnyProgram, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
 ) -> tuple[list[Array], list[Array]] | str:
     """The first made-up input that the model takes, with the results; or why there is none."""
     deadline = time.monotonic() + _GENERATED_SECONDS
@@ -166,7 +166,7 @@ def _generate(
 
 
 def _candidate(
-    program: Program,
+    program: AnyProgram,
     lowered: Lowered,
     shapes: Mapping[str, Shape],
     random: np.random.Generator,
@@ -194,7 +194,7 @@ def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> 
     return np.asarray(random.integers(int(is_few), 2, dims), dtype)
 
 
-def _nudged_results(program: Program, fed: Sequence[Array], share: float) -> list[Array]:
+def _nudged_results(program: AnyProgram, fed: Sequence[Array], share: float) -> list[Array]:
     random = np.random.default_rng(1)
 
     def nudge(array: Array) -> Array:
@@ -203,5 +203,5 @@ def _nudged_results(program: Program, fed: Sequence[Array], share: float) -> lis
         return np.asarray(array * (1 + share * random.uniform(-1, 1, array.shape)), array.dtype)
 
     weights = {name: nudge(w) if w.ndim > 1 else w for name, w in program.weights.items()}
-    graph = lower(replace(program, weights=weights)).graph
+    graph = lower_program(replace(program, weights=weights)).graph
     return Interpreter(graph).run(list(map(nudge, fed)))

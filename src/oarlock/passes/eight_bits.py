@@ -5,11 +5,13 @@ Quantising moves up through such an op, and dequantising moves down.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from oarlock.core.graph import Node, Value
 from oarlock.core.op import Op
-from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.ops.elementwise import FUNCTIONS, Elementwise
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.quantize import Dequantize
@@ -23,6 +25,13 @@ _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
 _FARTHEST = 16  # ops that quantising moves past
 
 
+class Scaling(NamedTuple):
+    """A multiplication or a division by a positive number."""
+
+    function: str
+    number: float
+
+
 def _only_chooses(op: Op) -> bool:
     """Among the elements of its first operand, by their places or by their order."""
     if isinstance(op, Pool):  # A window that covers only padding would give another number.
@@ -34,24 +43,25 @@ def _only_chooses(op: Op) -> bool:
 
 
 def quantise_early(
-    g: Rewriter, x: Value, factor: float, rounding: Saturate, distance: int = _FARTHEST
+    g: Rewriter, x: Value, scaling: Scaling, rounding: Saturate, distance: int = _FARTHEST
 ) -> Value:
-    """`rounding` of x times a positive factor, done as near as can be to the layer that made x."""
+    """`rounding` of the scaled x, done as near as can be to the layer that made x."""
     source = g.sole_producer(x) if distance and rounding.dtype.itemsize == 1 else None
     if source and isinstance(source.op, Concat):
-        parts = [quantise_early(g, part, factor, rounding, distance - 1) for part in source.inputs]
+        parts = [quantise_early(g, part, scaling, rounding, distance - 1) for part in source.inputs]
         return g.emit(source.op, *parts)
     if source and _only_chooses(source.op):
-        integers = quantise_early(g, source.inputs[0], factor, rounding, distance - 1)
+        integers = quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
         return g.emit(source.op, integers, *source.inputs[1:])
     if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
         # Rounding keeps order, so these bounds can join its own.
         bounds = np.array(source.op.parameters or (0, np.inf), FLOAT32)
         with np.errstate(over="ignore"):
-            low, high = np.clip(bounds * np.float32(factor), rounding.low, rounding.high).tolist()
+            bounds = FUNCTIONS[scaling.function].meaning(bounds, np.float32(scaling.number))
+        low, high = np.clip(bounds, rounding.low, rounding.high).tolist()
         rounding = Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
         x = source.inputs[0]
-    return g.emit(rounding, g.mul(x, factor))
+    return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
 
 
 def dequantise_later(node: Node, g: Rewriter) -> Value | None:
@@ -67,7 +77,8 @@ def dequantise_later(node: Node, g: Rewriter) -> Value | None:
         return g.shape(integers)
     if isinstance(op, Transpose) and dequantize.axis is not None:
         axis = op.perm.index(dequantize.axis % integers.rank)
-        return g.emit(type(dequantize)(axis, dequantize.levels), g.emit(op, integers), bound)
+        moved = Dequantize(axis, dequantize.levels, dequantize.zero_point)
+        return g.emit(moved, g.emit(op, integers), bound)
     keeps_order = bound.constant is not None and bool(
         (bound.constant / dequantize.levels > 0).all()
     )

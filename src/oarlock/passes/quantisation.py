@@ -6,13 +6,11 @@ However a file spells it, a quantised layer is lowered as a float op between `De
 from __future__ import annotations
 
 from collections import Counter
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.core.builder import Builder
-from oarlock.core.frozen import frozen
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv, ConvTranspose
@@ -20,29 +18,20 @@ from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import MOST_TERMS, IntegerConv, IntegerMatMul, Saturate
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quantize
-from oarlock.core.types import FLOAT32, INT32, Array, DType, TensorType
+from oarlock.core.types import FLOAT32, DType
 from oarlock.passes import simplify
 from oarlock.passes.constants import fold_constants
-from oarlock.passes.eight_bits import dequantise_later, quantise_early
+from oarlock.passes.eight_bits import Scaling, dequantise_later, quantise_early
 from oarlock.passes.rewrite import Rewriter, count_uses, rewrite
 
-_MIDDLE = 128  # the zero point of an activation that is held as uint8
-
-
-@frozen
-class _UnsignedDequantize(Dequantize):
-    def infer(self, q: TensorType, bound: TensorType) -> TensorType:
-        return super().infer(TensorType(INT32, q.dims), bound)
-
-    def compute(self, q: Array, bound: Array) -> Array:
-        return super().compute(q.astype(INT32) - _MIDDLE, bound)
+_MIDDLE = 128  # what an int8 activation gains when it is held as uint8
 
 
 def use_integers(graph: Graph, unsigned: bool) -> None:
     """For a simplified graph. With `unsigned`, activations are held as uint8 where they can be."""
     if not any(isinstance(node.op, Quantize | Dequantize) for node in graph.walk()):
         return
-    rewrite(graph, partial(_spell_quantize, _only_dequantised(graph) if unsigned else set()))
+    rewrite(graph, _Speller(_only_dequantised(graph) if unsigned else set()).spell)
     rewrite(graph, dequantise_later)
     fold_constants(graph)
     rewrite(graph, _integer_layer)
@@ -67,25 +56,53 @@ def _has_known_channels(x: Value, bound: Value, axis: int | None) -> bool:
     return axis is None or None not in (x.shape[axis], bound.shape[0])
 
 
-def _spell_quantize(unsigned: set[Value], node: Node, g: Rewriter) -> Value | None:
-    op = node.op
-    if isinstance(op, Dequantize) and node.inputs[0].dtype == np.uint8:
-        return g.emit(_UnsignedDequantize(op.axis, op.levels), *node.inputs)
-    if not isinstance(op, Quantize):
+class _Speller:
+    """Makes each quantisation a scaling and a `Saturate`, as early in the graph as can be."""
+
+    def __init__(self, wanted_unsigned: set[Value]) -> None:
+        self._wanted_unsigned = wanted_unsigned
+        self._made_unsigned: set[Value] = set()
+
+    def spell(self, node: Node, g: Rewriter) -> Value | None:
+        op = node.op
+        if isinstance(op, Dequantize) and node.inputs[0] in self._made_unsigned:
+            return g.emit(Dequantize(op.axis, op.levels, op.zero_point + _MIDDLE), *node.inputs)
+        if not isinstance(op, Quantize | Saturate) or node.inputs[0].dtype != FLOAT32:
+            return None
+        dtype, zero_point = op.dtype, op.zero_point if isinstance(op, Saturate) else 0
+        if node.output in self._wanted_unsigned:
+            dtype, zero_point = np.dtype("uint8"), zero_point + _MIDDLE
+        rounding = Saturate(dtype, op.low, op.high, op.ties_to_even, zero_point)
+        if isinstance(op, Saturate):
+            integers: Value | None = _round_quotient(g, rounding, node.inputs[0])
+        else:
+            integers = _spell_quantize(g, op, rounding, *node.inputs)
+        if integers and node.output in self._wanted_unsigned:
+            self._made_unsigned.add(integers)
+        return integers
+
+
+def _round_quotient(g: Rewriter, rounding: Saturate, scaled: Value) -> Value:
+    """ONNX divides by a step, where Paddle multiplies."""
+    source = g.sole_producer(scaled)
+    if source and source.op == Elementwise("div"):
+        x, step = source.inputs[0], source.inputs[1].constant
+        if step is not None and step.ndim == 0 and 0 < step < np.inf:
+            return quantise_early(g, x, Scaling("div", float(step)), rounding)
+    return g.emit(rounding, scaled)
+
+
+def _spell_quantize(
+    g: Rewriter, op: Quantize, rounding: Saturate, x: Value, bound: Value
+) -> Value | None:
+    if not _has_known_channels(x, bound, op.axis):
         return None
-    x, bound = node.inputs
-    if x.dtype != FLOAT32 or not _has_known_channels(x, bound, op.axis):
-        return None
-    if node.output in unsigned:
-        rounding = Saturate(np.dtype("uint8"), op.low, op.high, op.ties_to_even, _MIDDLE)
-    else:
-        rounding = Saturate(op.dtype, op.low, op.high, op.ties_to_even)
     # As `Quantize.factor`, in steps that also serve a bound which comes with the run.
     nudged = g.add(bound, BOUND_NUDGE if op.ties_to_even else np.inf)
     safe = g.where(g.apply("less_equal", bound, TINY_BOUND), nudged, bound)
     factor = g.mul(op.levels, g.div(1, safe))
     if op.axis is None and factor.constant is not None and 0 < factor.constant < np.inf:
-        return quantise_early(g, x, float(factor.constant), rounding)
+        return quantise_early(g, x, Scaling("mul", float(factor.constant)), rounding)
     return g.emit(
         rounding, g.mul(x, factor if op.axis is None else _along(g, factor, x.rank, op.axis))
     )
@@ -105,11 +122,19 @@ def _quantised(g: Builder, value: Value) -> _Quantised | None:
     integers, bound = source.inputs
     if not _has_known_channels(integers, bound, source.op.axis):
         return None
-    zero_point = _MIDDLE if isinstance(source.op, _UnsignedDequantize) else 0
-    axis = source.op.axis
-    return _Quantised(
-        integers, zero_point, g.div(bound, source.op.levels), axis and axis % integers.rank
-    )
+    axis, step = source.op.axis, g.div(bound, source.op.levels)
+    return _Quantised(integers, source.op.zero_point, step, axis and axis % integers.rank)
+
+
+def _suits_kernels(left: _Quantised, right: _Quantised) -> bool:
+    """Floats serve the other layers as well, and much faster than NumPy's integers would."""
+    if left.integers.dtype.itemsize > 1 or right.integers.dtype.itemsize > 1:
+        return False
+    weight = right.integers.constant
+    if weight is None:
+        return all(x.zero_point == _MIDDLE * (x.integers.dtype == np.uint8) for x in (left, right))
+    low, high = int(weight.min(initial=right.zero_point)), int(weight.max(initial=right.zero_point))
+    return right.zero_point - low <= _MIDDLE and high - right.zero_point < _MIDDLE
 
 
 def _integer_layer(node: Node, g: Rewriter) -> Value | None:
@@ -117,9 +142,7 @@ def _integer_layer(node: Node, g: Rewriter) -> Value | None:
     if not isinstance(op, Conv | ConvTranspose | MatMul) or node.output.dtype != FLOAT32:
         return None
     left, right = (_quantised(g, value) for value in node.inputs[:2])
-    if not (left and right) or left.axis is not None:
-        return None
-    if left.integers.dtype.itemsize > 1 or right.integers.dtype.itemsize > 1:
+    if not (left and right) or left.axis is not None or not _suits_kernels(left, right):
         return None
     weight, zero_points = right.integers, (left.zero_point, right.zero_point)
     integer: Op

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.pipeline import steps as s
@@ -15,7 +17,7 @@ from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
-from oarlock.pipeline.labels import dictionary, listed_labels, object_names
+from oarlock.pipeline.labels import dictionary, label_on, listed_labels, object_names
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -128,15 +130,19 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
         raise UnsupportedError(f"cannot decode this model's results: {recipe.undecodable}")
     if choices.task and decoder is not None and not isinstance(decoder, TASKS[choices.task]):
         raise InputError(f"expected a model for {choices.task}, got one for {_task_of(decoder)}")
-    if decoder is None and (choices.task or choices.labels):
+    own_labels = _metadata_labels(model)
+    is_classifier = [len(info.dims or ()) for info in model.outputs] == [2]
+    if decoder is None and (
+        choices.task or choices.labels or (own_labels and is_classifier and not recipe.undecodable)
+    ):
         decoder = TASKS[choices.task or "classes"]()
     for key in settings:
         if decoder is None or key not in [field.name for field in fields(decoder)]:
             raise InputError(f"--{key} does not apply to {_task_of(decoder)}")
     if decoder is None:
         return recipe
-    if choices.labels:
-        settings["labels"] = _fitted_labels(choices.labels, decoder, model)
+    if lines := choices.labels or (getattr(decoder, "labels", ()) is None and own_labels):
+        settings["labels"] = _fitted_labels(lines, decoder, model)
     decoder = replace(decoder, **settings)
     if isinstance(decoder, Text) and decoder.labels is None:
         raise InputError(
@@ -151,6 +157,14 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     ):
         raise UnsupportedError(f"cannot map {_task_of(decoder)} back onto a cropped picture")
     return replace(recipe, decoder=decoder)
+
+
+def _metadata_labels(model: Model) -> tuple[str, ...]:
+    """RapidOCR and its kin keep a label file in the ONNX model."""
+    program = program_of(model)
+    text = program.metadata.get("character", "") if isinstance(program, OnnxProgram) else ""
+    lines = tuple(re.split(r"\r\n|\r|\n", text.rstrip("\r\n")))
+    return lines if any(map(label_on, lines)) else ()
 
 
 def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:

@@ -89,7 +89,7 @@ def _bare_hash(stages: Sequence[Stage]) -> str:
     for stage in stages:
         program = program_of(stage.model)
         digest.update(ascii(stage.recipe).encode())
-        digest.update(ascii([operation.type for operation in program.block.walk()]).encode())
+        digest.update(ascii(list(program.op_types())).encode())
         for _, weight in sorted(program.weights.items()):
             digest.update(weight.tobytes())
     return digest.hexdigest()[:8]

@@ -37,10 +37,11 @@ class AsReal(Op):
 
 @frozen
 class Dft(Op):
-    """(pairs) → their transform along `axis`, counted from the front. Neither direction scales."""
+    """(pairs) → their transform along `axis`, counted from the front."""
 
     axis: int
     inverse: bool = False
+    divides: bool = False  # the inverse divides by the length
 
     def infer(self, pairs: TensorType) -> TensorType:
         signal = AsComplex().infer(pairs)
@@ -51,7 +52,9 @@ class Dft(Op):
     def compute(self, pairs: Array) -> Array:
         z = AsComplex().compute(pairs)
         if self.inverse:
-            spectrum = np.fft.ifft(z, axis=self.axis, norm="forward")
+            spectrum = np.fft.ifft(
+                z, axis=self.axis, norm="backward" if self.divides else "forward"
+            )
         else:
             spectrum = np.fft.fft(z, axis=self.axis)
         return AsReal().compute(spectrum).astype(pairs.dtype, copy=False)

@@ -168,6 +168,18 @@ class Nms(Op):
 
 
 @frozen
+class NmsByOperand(Op):
+    """(boxes, scores, threshold) → the indices that `Nms` gives by class, then score."""
+
+    def infer(self, boxes: TensorType, scores: TensorType, threshold: TensorType) -> TensorType:
+        check_dtypes(threshold, kinds="f")
+        return Nms(None).infer(boxes, scores)[1]
+
+    def compute(self, boxes: Array, scores: Array, threshold: Array) -> Array:
+        return Nms(threshold.item(), order="class_then_score").compute(boxes, scores)[1]
+
+
+@frozen
 class MatrixDecay(Op):
     """(boxes, scores), as for `Nms` → the scores, lowered by overlap with better boxes.
 

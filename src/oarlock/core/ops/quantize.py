@@ -1,4 +1,4 @@
-"""Symmetric quantisation: the integer `levels` stands for the real number `bound`.
+"""Quantisation: the integer `levels` stands for the real number `bound`.
 
 A bound is 0-D, or 1-D with one element for each place on `axis`. One step is bound / levels; the
 two are kept apart so that the arithmetic, and with it each rounding, is the same as Paddle's.
@@ -79,18 +79,20 @@ class Quantize(Op):
 
 @frozen
 class Dequantize(Op):
-    """q * bound / levels, in the bound's dtype."""
+    """(q - zero_point) * bound / levels, in the bound's dtype."""
 
     axis: int | None
     levels: float
+    zero_point: int = 0
 
     folds_early: ClassVar[bool] = False  # an export keeps quantised weights as integers
 
     def infer(self, q: TensorType, bound: TensorType) -> TensorType:
-        check_dtypes(q, kinds="i")
+        check_dtypes(q, kinds="iu")
         _check_bound(q, bound, self.axis)
         return TensorType(check_dtypes(bound, kinds="f"), q.dims)
 
     def compute(self, q: Array, bound: Array) -> Array:
-        real = q.astype(bound.dtype) * aligned(bound, q.ndim, self.axis)
+        centred = q.astype(bound.dtype) - bound.dtype.type(self.zero_point)
+        real = centred * aligned(bound, q.ndim, self.axis)
         return np.asarray(real / bound.dtype.type(self.levels))

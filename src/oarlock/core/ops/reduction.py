@@ -12,6 +12,7 @@ from oarlock.core.op import Op
 from oarlock.core.types import (
     INT64,
     Array,
+    DType,
     Shape,
     TensorType,
     check_axes,
@@ -31,6 +32,13 @@ def _reduced(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(n for i, n in enumerate(shape) if i not in axes)
 
 
+def extremes(dtype: DType) -> tuple[float, float]:
+    """The lowest and the highest number that it holds."""
+    return (
+        (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+
+
 def _check_filled(x: TensorType, axes: tuple[int, ...]) -> None:
     if any(x.shape[axis] == 0 for axis in axes):
         raise OperandError(f"{x} has no elements to choose from on axes {list(axes)}")
@@ -43,6 +51,7 @@ class Reduce(Op):
     kind: Reduction
     axes: tuple[int, ...]
     keepdims: bool = False
+    takes_empty: bool = False  # the largest of no numbers is the lowest there is, and the reverse
 
     @property
     def name(self) -> str:
@@ -50,12 +59,15 @@ class Reduce(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         axes = check_axes(self.axes, x.rank)
-        if self.kind in ("max", "min"):
+        if self.kind in ("max", "min") and not self.takes_empty:
             _check_filled(x, axes)
         dtype = check_dtypes(x, kinds=_KINDS.get(self.kind, "iufc"))
         return TensorType(dtype, _reduced(x.shape, axes, self.keepdims))
 
     def compute(self, x: Array) -> Any:
+        if self.takes_empty:
+            neutral = extremes(x.dtype)[self.kind == "min"]
+            return getattr(x, self.kind)(self.axes, keepdims=self.keepdims, initial=neutral)
         if self.kind not in ("sum", "mean", "prod"):
             return getattr(x, self.kind)(self.axes, keepdims=self.keepdims)
         wide = np.float64 if x.dtype.kind == "f" else x.dtype

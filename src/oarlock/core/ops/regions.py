@@ -87,6 +87,37 @@ class RoiAlign(RoiPooling):
 
 
 @frozen
+class RoiAlignMax(RoiAlign):
+    """As ONNX has it: each bin is the largest of the four weighted terms of all its samples."""
+
+    def compute(self, x: Array, boxes: Array, images: Array) -> Array:
+        corners = self._scaled(boxes) - x.dtype.type(0.5 * self.aligned)
+        y = np.zeros((len(boxes), x.shape[1], *self.sizes), x.dtype)
+        for box, image in enumerate(check_indices(images, len(x), wraps=False)):
+            rows, row_shares = self._taps(corners[box, 1::2], self.sizes[0], x.shape[2])
+            columns, column_shares = self._taps(corners[box, ::2], self.sizes[1], x.shape[3])
+            count = rows.size * columns.size
+            limits.check_tensor(count * x.shape[1] * x.itemsize, "the samples of roi_align")
+            if count:
+                terms = x[image][:, rows][..., columns] * row_shares[..., None, None]
+                y[box] = (terms * column_shares).max((2, 4))
+        return y
+
+    def _taps(self, span: Array, bins: int, size: int) -> tuple[Array, Array]:
+        """On one axis, the pixels that each bin reads and their weights."""
+        start, end = span
+        step = (end - start if self.aligned else max(end - start, 1)) / bins
+        count = self.samples or max(int(np.ceil(step)), 0)
+        limits.check_tensor(count * bins * 64, "the samples of roi_align")
+        places = start + step * (np.arange(bins)[:, None] + (np.arange(count) + 0.5) / count)
+        inside = (places >= -1) & (places <= size)
+        places = places.clip(0, size - 1)
+        below = places.astype(INT64)
+        shares = np.hstack([(below + 1 - places) * inside, (places - below) * inside])
+        return np.hstack([below, np.minimum(below + 1, size - 1)]), shares
+
+
+@frozen
 class RoiMaxPool(RoiPooling):
     """Boxes are rounded to whole pixels, ends included. A bin outside the map gives 0."""
 

@@ -14,6 +14,12 @@ from oarlock.errors import OperandError
 _CUBIC = -0.75
 
 
+def cubic_kernel(distance: Array, slope: float = _CUBIC) -> Array:
+    near = ((slope + 2) * distance - (slope + 3)) * distance * distance + 1
+    far = slope * (((distance - 5) * distance + 8) * distance - 4)
+    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+
+
 def _scaled(size: int, scale: np.floating[Any]) -> int:
     """A whole scale needs only integers, which a plan can trace."""
     if scale == int(scale) and size * int(scale) < 2**24:
@@ -72,9 +78,7 @@ class Resize(Op):
         elif self.mode == "linear":
             offsets, weights = [0, 1], np.hstack([1 - t, t])
         else:
-            offsets, d = [-1, 0, 1, 2], np.hstack([1 + t, t, 1 - t, 2 - t])
-            near = ((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1
-            weights = np.where(d <= 1, near, _CUBIC * (((d - 5) * d + 8) * d - 4))
+            offsets, weights = [-1, 0, 1, 2], cubic_kernel(np.hstack([1 + t, t, 1 - t, 2 - t]))
         return np.clip(below.astype(np.int64)[:, None] + offsets, 0, size - 1), weights
 
     def compute(self, x: Array, target: Array) -> Array:
@@ -83,12 +87,13 @@ class Resize(Op):
             return x
         for axis, given in enumerate(target.ravel().tolist(), 2):
             scale = given if target.dtype.kind == "f" else None
-            indices, weights = self.taps(x.shape[axis], shape[axis] or 0, scale)
-            if self.mode == "nearest":
-                x = x.take(indices[:, 0], axis)
-                continue
-            shares = weights.astype(x.dtype).T.reshape(
-                -1, len(indices), *(1,) * (x.ndim - axis - 1)
-            )
-            x = np.asarray(sum(x.take(i, axis) * share for i, share in zip(indices.T, shares)))
+            x = blend(x, axis, *self.taps(x.shape[axis], shape[axis] or 0, scale))
         return x
+
+
+def blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
+    """Resizes one axis by its taps."""
+    if indices.shape[1] == 1:
+        return x.take(indices[:, 0], axis)
+    shares = weights.astype(x.dtype).T.reshape(-1, len(indices), *(1,) * (x.ndim - axis - 1))
+    return np.asarray(sum(x.take(i, axis) * share for i, share in zip(indices.T, shares)))

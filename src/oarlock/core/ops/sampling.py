@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.core.frozen import frozen
 from oarlock.core.op import Op
+from oarlock.core.ops.resize import cubic_kernel
 from oarlock.core.types import Array, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
 
@@ -22,9 +23,10 @@ class GridSample(Op):
     and "nearest_away" away from zero.
     """
 
-    mode: Literal["linear", "nearest", "nearest_away"]
+    mode: Literal["linear", "nearest", "nearest_away", "cubic"]
     padding: Literal["zeros", "border", "reflection"]
     align_corners: bool
+    in_pixels: bool = False  # the grid counts pixels from 0 instead
 
     def infer(self, x: TensorType, grid: TensorType) -> TensorType:
         if (
@@ -56,13 +58,19 @@ class GridSample(Op):
     def _taps(self, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
         """Indices into one rimmed axis, with their weights."""
         span, margin = (size - 1, 0.0) if self.align_corners else (size, 0.5)
-        places = (coordinates + 1) * (span / 2) - margin
-        if self.padding == "reflection" and span:
-            folded = np.abs(places + margin) % (2 * span)
-            places = np.minimum(folded, 2 * span - folded) - margin
-        low, high = (-1, size) if self.padding == "zeros" else (0, size - 1)
-        places = places.clip(low, high)
-        if self.mode == "linear":
+        places = coordinates if self.in_pixels else (coordinates + 1) * (span / 2) - margin
+
+        def held(places: Array) -> Array:
+            if self.padding == "reflection" and span:
+                folded = np.abs(places + margin) % (2 * span)
+                places = np.minimum(folded, 2 * span - folded) - margin
+            return places.clip(-1, size) if self.padding == "zeros" else places.clip(0, size - 1)
+
+        places = places if self.mode == "cubic" else held(places)
+        if self.mode == "cubic":  # Here the padding applies to each of the four pixels.
+            pixels = [np.floor(places) + offset for offset in (-1, 0, 1, 2)]
+            taps = [(held(at), cubic_kernel(np.abs(at - places))) for at in pixels]
+        elif self.mode == "linear":
             below = np.floor(places)
             taps = [(below, below + 1 - places), (below + 1, places - below)]
         else:

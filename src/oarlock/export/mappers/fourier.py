@@ -18,6 +18,6 @@ def dft(op: Dft, g: OnnxBuilder, pairs: Value) -> Value:
     spectrum = g.onnx(
         "DFT", batch, None, where, dims=batch.shape, axis=attribute, inverse=op.inverse
     )
-    if op.inverse:
+    if op.inverse and not op.divides:
         spectrum = g.mul(spectrum, g.cast(g.dim(pairs, axis), FLOAT64))
     return g.squeeze(g.cast(spectrum, pairs.dtype), [0])

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from oarlock.core.graph import Value
 from oarlock.core.ops.control import Loop
 from oarlock.core.ops.indexing import GatherElements, GatherNd, NonZero, ScatterElements
-from oarlock.core.ops.nms import MatrixDecay, Nms
+from oarlock.core.ops.nms import MatrixDecay, Nms, NmsByOperand
 from oarlock.core.ops.polygons import PolygonNms
 from oarlock.core.ops.reduction import ArgReduce, TopK
 from oarlock.core.ops.slicing import Pad
@@ -202,3 +204,13 @@ def matrix_decay(op: MatrixDecay, g: OnnxBuilder, boxes: Value, scores: Value) -
     blank = g.full([g.dim(values, 0), g.add(g.dim(scores, 2), 1)], _OUT, scores.dtype)
     placed = g.emit(ScatterElements(1), blank, ranked.members, values)
     return g.reshape(g.narrow(placed, 1, 0, -1), g.shape(scores), zero_copies=False)
+
+
+@maps(NmsByOperand, since=11)
+def nms_by_operand(
+    op: NmsByOperand, g: OnnxBuilder, boxes: Value, scores: Value, threshold: Value
+) -> Value:
+    """It comes only from ONNX's own op, whose classes share their boxes."""
+    lowest = g.constant([-np.inf], FLOAT32)
+    operands = g.squeeze(boxes, [1]), scores, g.dim(scores, 2), g.reshape(threshold, [1]), lowest
+    return g.onnx("NonMaxSuppression", *operands, result=INT64)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from oarlock.core.graph import Value
-from oarlock.core.ops.regions import RoiAlign, RoiMaxPool
+from oarlock.core.ops.regions import RoiAlign, RoiAlignMax, RoiMaxPool
 from oarlock.core.types import INT64
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
 
 
-@maps(RoiAlign, since=10)
+@maps(RoiAlign, RoiAlignMax, since=10)
 def roi_align(op: RoiAlign, g: OnnxBuilder, x: Value, boxes: Value, images: Value) -> Value:
     mode = "half_pixel" if op.aligned else "output_half_pixel"
     return g.onnx(
@@ -18,6 +18,7 @@ def roi_align(op: RoiAlign, g: OnnxBuilder, x: Value, boxes: Value, images: Valu
         boxes,
         g.cast(images, INT64),
         coordinate_transformation_mode=mode if op.aligned or g.opset >= 16 else None,
+        mode="max" if isinstance(op, RoiAlignMax) else None,
         output_height=op.sizes[0],
         output_width=op.sizes[1],
         sampling_ratio=op.samples,

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from oarlock.core.graph import Value
+from oarlock.core.ops.resample import CropAndResample, Resample
 from oarlock.core.ops.resize import Resize
 from oarlock.core.types import FLOAT32, FLOAT64, INT64, Dim
+from oarlock.errors import UnsupportedError
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
 
@@ -166,3 +168,45 @@ def _weights(op: Resize, g: OnnxBuilder, t: Value) -> list[tuple[int, Value | No
         return g.mul(g.sub(g.mul(g.add(g.mul(g.sub(d, 5), d), 8), d), 4), _CUBIC)
 
     return [(-1, far(g.add(t, 1))), (0, near(t)), (1, near(g.sub(1, t))), (2, far(g.sub(2, t)))]
+
+
+@maps(Resample, CropAndResample, since=11)
+def resample(
+    op: Resample | CropAndResample, g: OnnxBuilder, x: Value, target: Value, *window: Value
+) -> Value:
+    how = op.how if isinstance(op, CropAndResample) else op
+    unused = g.constant([], FLOAT32) if g.opset < 13 else None
+    is_stretched = how.aspect == "stretch"
+    roi, scales, sizes = unused, unused, None
+    if window:
+        starts, ends = (g.narrow(window[0], 0, *span) for span in ((0, x.rank - 2), (x.rank - 2,)))
+        whole = [g.constant([0, 0], FLOAT32), starts, g.constant([1, 1], FLOAT32), ends]
+        roi = g.concat(whole, 0) if is_stretched else window[0]
+    if target.dtype.kind == "f":
+        scales = g.concat([g.constant([1, 1], FLOAT32), target], 0)
+    else:
+        sizes = g.ints([g.narrow(g.shape(x), 0, 0, 2), target]) if is_stretched else target
+    if how.mapping == "half_pixel_symmetric":
+        g.require(19)
+    if how.rounding == "simple" and how.mode == "nearest":
+        if target.constant is None or target.constant.min() < 1 < target.constant.max():
+            raise UnsupportedError("opset 10's rounding has no later form for these scales")
+        rounding = "ceil" if target.constant.min() < 1 else "floor"
+    else:
+        rounding = how.rounding
+    return g.onnx(
+        "Resize",
+        x,
+        roi,
+        scales,
+        sizes,
+        antialias=how.antialias or None,
+        axes=None if is_stretched else list(range(2, x.rank)),
+        coordinate_transformation_mode=how.mapping,
+        cubic_coeff_a=how.cubic if how.mode == "cubic" else None,
+        exclude_outside=how.exclude_outside or None,
+        extrapolation_value=op.fill if isinstance(op, CropAndResample) else None,
+        keep_aspect_ratio_policy=None if is_stretched else how.aspect,
+        mode=how.mode,
+        nearest_mode=rounding if how.mode == "nearest" else None,
+    )

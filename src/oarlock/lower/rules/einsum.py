@@ -93,7 +93,11 @@ def _contracted(g: Builder, a: _Term, b: _Term, needed: str) -> _Term:
 
 @lowers("einsum", pir="einsum(operands)")
 def einsum(op: PaddleOp, g: Builder) -> Value:
-    (total, *rest), wanted = _parse(op.attr("equation"), op.inputs("operands"))
+    return op.as_written(summation(g, op.attr("equation"), op.inputs("operands")))
+
+
+def summation(g: Builder, equation: str, operands: list[Value]) -> Value:
+    (total, *rest), wanted = _parse(equation, operands)
     for index, term in enumerate(rest, 1):
         total = _contracted(g, total, term, wanted + "".join(t.labels for t in rest[index:]))
-    return op.as_written(_simplified(g, total, wanted).ordered(g, wanted))
+    return _simplified(g, total, wanted).ordered(g, wanted)

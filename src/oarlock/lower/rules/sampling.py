@@ -15,9 +15,7 @@ from oarlock.lower.registry import lowers
 
 def sample_pixels(g: Builder, x: Value, places: Value) -> Value:
     """Bilinear samples at (x, y) in pixels, with zeros all around."""
-    size = g.cast(g.ints([g.dim(x, 3), g.dim(x, 2)]), x.dtype)
-    grid = g.sub(g.div(g.add(places, 0.5), g.mul(size, 0.5)), 1)
-    return g.emit(GridSample("linear", "zeros", align_corners=False), x, grid)
+    return g.emit(GridSample("linear", "zeros", align_corners=False, in_pixels=True), x, places)
 
 
 @lowers("grid_sampler", pir="grid_sample(x, grid)")
@@ -56,15 +54,31 @@ def affine_grid(op: PaddleOp, g: Builder) -> Value:
     ignores=["im2col_step"],
 )
 def deformable_conv(op: PaddleOp, g: Builder) -> Value:
-    """Samples what each tap of the window sees, then mixes that with a pointwise convolution."""
     x, offset, weight = (of_rank(op.input(slot), 4) for slot in ("input", "offset", "filter"))
     strides, pads, dilations = (counted(op, n, 2) for n in ("strides", "paddings", "dilations"))
-    groups = op.attr("deformable_groups", 1)
+    conv = Conv(tuple(strides), tuple(zip(pads, pads)), tuple(dilations), op.attr("groups", 1))
+    groups, mask = op.attr("deformable_groups", 1), op.optional("mask")
+    return deformed(g, conv, groups, x, offset, mask, weight, *op.inputs("bias"))
+
+
+def deformed(
+    g: Builder,
+    conv: Conv,
+    groups: int,
+    x: Value,
+    offset: Value,
+    mask: Value | None,
+    weight: Value,
+    *bias: Value,
+) -> Value:
+    """Samples what each tap of the window sees, then mixes that with a pointwise convolution."""
+    strides, dilations, padding = list(conv.strides), list(conv.dilations), conv.pads or ()
+    pads = [before for before, _ in padding]
     if min(groups, *strides) < 1:
         raise ModelError(f"strides {strides} and deformable_groups {groups} must be positive")
     window, space = spatial_sizes(g, weight), spatial_sizes(g, offset)
     extent = g.add(g.mul(g.sub(window, 1), g.ints(dilations)), 1)
-    room = g.sub(g.add(spatial_sizes(g, x), g.ints([2 * pad for pad in pads])), extent)
+    room = g.sub(g.add(spatial_sizes(g, x), g.ints(list(map(sum, padding)))), extent)
     fits = g.apply("equal", g.add(g.div(room, g.ints(strides)), 1), space)
     offset = require(g, offset, fits, "the offsets do not have the size of the output")
 
@@ -78,8 +92,8 @@ def deformable_conv(op: PaddleOp, g: Builder) -> Value:
     shifts = g.gather(g.reshape(offset, [-1, taps, 2, pixels]), g.ints([1, 0]), 2)
     grouped = g.reshape(x, [-1, g.div(g.dim(x, 1), groups), spatial_sizes(g, x)])
     seen = sample_pixels(g, grouped, g.add(regular, g.move_axis(shifts, 2, 3)))
-    if mask := op.optional("mask"):
+    if mask:
         seen = g.mul(seen, g.reshape(mask, [-1, 1, taps, pixels]))
     columns = g.reshape(seen, [g.dim(x, 0), g.mul(g.dim(x, 1), taps), space])
-    mix = Conv((1, 1), ((0, 0), (0, 0)), (1, 1), op.attr("groups", 1))
-    return g.emit(mix, columns, g.reshape(weight, [0, -1, 1, 1]), *op.inputs("bias"))
+    mix = Conv((1, 1), ((0, 0), (0, 0)), (1, 1), conv.groups)
+    return g.emit(mix, columns, g.reshape(weight, [0, -1, 1, 1]), *bias)

@@ -60,7 +60,7 @@ def _neighbours(op: GridSample, coordinate: Term, size: Term) -> tuple[list[Term
     """Two indices, which may lie outside the axis, and their shares."""
     length = size.to(F32)
     span, margin = (length - 1, 0.0) if op.align_corners else (length, 0.5)
-    place = (coordinate + 1).rounded_product(span * 0.5) - margin
+    place = coordinate if op.in_pixels else (coordinate + 1).rounded_product(span * 0.5) - margin
     if op.padding == "border":
         place = place.at_least(0).at_most(length - 1)
     else:

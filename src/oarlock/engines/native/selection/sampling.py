@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
+from oarlock.core.ops.resample import Resample
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
@@ -136,6 +137,14 @@ class ResizeLauncher(_SamplingLauncher):
             indices=_table(_indices, self.op, scale, size, count),
             shares=_table(_shares, self.op, scale, size, count),
         )
+
+
+@serves(Resample)
+class ResampleLauncher(ResizeLauncher):
+    @classmethod
+    def accepts(cls, op: Pooling | Resize, operands: Sequence[TensorType]) -> bool:
+        is_plain = isinstance(op, Resample) and not op.antialias and op.aspect == "stretch"
+        return is_plain and super().accepts(op, operands)
 
 
 @serves(GridSample)

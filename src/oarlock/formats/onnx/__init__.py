@@ -1,0 +1,1 @@
+"""Read an ONNX file. Nothing here but `graph` is imported for a Paddle model."""

@@ -1,0 +1,1 @@
+"""From an ONNX graph straight to the core."""
