@@ -13,6 +13,7 @@ from . import (
     int8,
     latency,
     ocr_page,
+    onnx_models,
     precisions,
     revision,
     scaling,
@@ -78,7 +79,12 @@ def _parser() -> argparse.ArgumentParser:
     ]:
         purpose = f"of {','.join(known)}; '' for none (default: {','.join(peers)})"
         sub.add_argument("--peers", type=_some_of(known), default=peers, help=purpose)
-    for sub in (suite, earlier, reduced, integer, crowd):
+    published = command("onnx", onnx_models.published, 15)
+    command("round-trip", onnx_models.round_trip, 20).add_argument(
+        "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
+    )
+    command("onnx-page", onnx_models.page, 5).add_argument("picture", type=Path, nargs="?")
+    for sub in (suite, earlier, reduced, integer, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")

@@ -34,6 +34,15 @@ class Session:
         self.run = lambda feed: [text for _, text, _ in ocr(picture)[0]]
         return self.run(self.feed)
 
+    def load_onnx_ocr(self, picture: str) -> list[str]:
+        """As `load_ocr`, for rapidocr, which runs ONNX files."""
+        from rapidocr import RapidOCR
+
+        ocr = RapidOCR(params={"Global.log_level": "error"})
+        self.feed = {}
+        self.run = lambda feed: list(ocr(picture).txts)
+        return self.run(self.feed)
+
     def set_feed(self, path: str) -> None:
         with np.load(path) as arrays:
             self.feed = {name: arrays[name] for name in arrays.files}

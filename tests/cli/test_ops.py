@@ -22,7 +22,7 @@ def test_lists_each_spelling(capsys):
 
 def test_a_word_narrows_the_list(capsys):
     _, printed = run(capsys, "EINSUM")
-    assert printed.out.splitlines() == ["einsum  legacy, pir", "1 op"]
+    assert printed.out.splitlines() == ["einsum  legacy, pir", "Einsum  onnx", "2 ops"]
 
 
 def test_no_match_is_a_failure(capsys):

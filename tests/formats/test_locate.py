@@ -89,7 +89,7 @@ def test_side_files_come_along(tmp_path):
         ({"best.pdparams": CHECKPOINT}, "", "training checkpoint.*paddle.jit.save"),
         ({"best.pdparams": CHECKPOINT}, "best.pdparams", "training checkpoint"),
         ({"a.pdmodel": PDMODEL, "a.pdparams": CHECKPOINT}, "", "a.pdparams is a training"),
-        ({"a.onnx": b"\x08\x07\x12\x01p"}, "a.onnx", "is an ONNX model"),
+        ({"a.onnx": b"\x08\x07\x12\x01p"}, "a.onnx", "damaged or incomplete ONNX model"),
         ({"a.zip": b"PK\3\4"}, "a.zip", "Unpack it first"),
         ({"a.pdmodel": b"\x91\xe3 secret"}, "", "encrypted"),
         ({**PAIR, "b.pdmodel": PDMODEL}, "", r"2 models \(b.pdmodel, inference.pdmodel\)"),

@@ -14,7 +14,7 @@ from oarlock.core.op import Op
 from oarlock.core.ops.elementwise import FUNCTIONS, Elementwise
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.pool import Pool
-from oarlock.core.ops.quantize import Dequantize
+from oarlock.core.ops.quantize import PAST_A_TIE, Dequantize
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.shape import Reshape, ShapeOf, Squeeze, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
@@ -60,7 +60,12 @@ def quantise_early(
             bounds = FUNCTIONS[scaling.function].meaning(bounds, np.float32(scaling.number))
         low, high = np.clip(bounds, rounding.low, rounding.high).tolist()
         rounding = Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
-        x = source.inputs[0]
+        return quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
+    if source and source.op == Elementwise("mul") and rounding.ties_to_even:
+        factor = source.inputs[1].constant
+        if factor is not None and factor.ndim == 0 and factor == PAST_A_TIE:
+            away = Saturate(rounding.dtype, rounding.low, rounding.high, False, rounding.zero_point)
+            return quantise_early(g, source.inputs[0], scaling, away, distance - 1)
     return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
 
 

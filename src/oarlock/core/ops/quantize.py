@@ -18,6 +18,8 @@ from oarlock.errors import OperandError
 # Paddle moves a bound that is at most the first of these by the second, to avoid dividing by zero.
 # Where it rounds ties away from zero, it clips to the bound first, so everything becomes 0.
 TINY_BOUND, BOUND_NUDGE = 1e-30, 1e-6
+# ONNX rounds ties to even. This factor turns a tie into its outer neighbour, to round it away.
+PAST_A_TIE = 1 + 2.0**-23
 
 
 def _check_bound(x: TensorType, bound: TensorType, axis: int | None) -> None:

@@ -6,14 +6,11 @@ import numpy as np
 
 from oarlock.core.graph import Value
 from oarlock.core.ops.integer import Saturate
-from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quantize
+from oarlock.core.ops.quantize import BOUND_NUDGE, PAST_A_TIE, TINY_BOUND, Dequantize, Quantize
 from oarlock.core.types import FLOAT32, Array
 from oarlock.errors import UnsupportedError
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
-
-# ONNX rounds ties to even. One unit in the last place turns a tie into its outer neighbour.
-_PAST_A_TIE = 1 + 2.0**-23
 
 
 def _aligned(g: OnnxBuilder, step: Value, x: Value, axis: int | None) -> Value:
@@ -34,7 +31,7 @@ def quantize(op: Quantize, g: OnnxBuilder, x: Value, bound: Value) -> Value:
     nudge = BOUND_NUDGE if op.ties_to_even else float(np.finfo(x.dtype).max) / 2
     step = g.div(g.where(is_tiny, g.add(bound, nudge), bound), op.levels)
     if not op.ties_to_even:
-        x = g.mul(x, _PAST_A_TIE)
+        x = g.mul(x, PAST_A_TIE)
     steps = _aligned(g, step, x, op.axis)
     if op.dtype != np.int8 or x.dtype != FLOAT32:
         held = g.apply("clip", g.div(x, steps), parameters=(op.low, op.high))

@@ -10,6 +10,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Graph, Value
 from oarlock.core.ops.control import If, Loop, Require, truth
 from oarlock.core.ops.lists import EmptyList, ListGet, ListJoin, ListLength, ListSet
+from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import INT64, MAX_RANK, DType, Shape, TensorType, check_dtypes, join
 from oarlock.errors import ModelError, OperandError, UnsupportedError
 from oarlock.lower.regions.forms import placeholder
@@ -40,6 +41,12 @@ class FlowBuilder(Builder):
         if ranks is not None and x.type.dims is None:
             self._ranks[x] = frozenset(ranks)
         return x
+
+    def shaped_by(self, x: Value, shape: Value) -> Value:
+        """Notes that `x` has that shape, which may be another tensor's."""
+        source = shape.producer
+        is_shape = source and isinstance(source.op, ShapeOf)
+        return self.note_ranks(x, self.ranks_of(source.inputs[0])) if source and is_shape else x
 
     def empty_list(self, dtype: DType) -> Value:
         return self.note_ranks(self.emit(EmptyList(dtype, None)), ())

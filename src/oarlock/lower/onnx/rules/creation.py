@@ -16,6 +16,7 @@ from oarlock.formats.onnx.tensors import element_dtype
 from oarlock.lower.axes import positions
 from oarlock.lower.layout import of_rank
 from oarlock.lower.onnx.dtypes import held_as
+from oarlock.lower.onnx.flow import FlowBuilder
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import lowers_onnx
 
@@ -26,9 +27,10 @@ def _dtype(node: NodeReader, like: Value | None = None) -> DType:
 
 
 @lowers_onnx("ConstantOfShape")
-def filled(node: NodeReader, g: Builder) -> Value:
+def filled(node: NodeReader, g: FlowBuilder) -> Value:
     fill = node.attr("value", np.zeros(1, FLOAT32))
-    return g.emit(Expand(), g.constant(fill.reshape(()), held_as(fill.dtype)), node.input())
+    spread = g.emit(Expand(), g.constant(fill.reshape(()), held_as(fill.dtype)), node.input())
+    return g.shaped_by(spread, node.input())
 
 
 @lowers_onnx("Range")

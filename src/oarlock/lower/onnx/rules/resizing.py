@@ -40,6 +40,12 @@ def resize(node: NodeReader, g: Builder) -> Value:
     places = [n for n, axis in sorted(enumerate(named), key=lambda p: p[1]) if axis not in kept]
     if not places:
         return x
+    leading = [n for n in places if named[n] < 2]
+    if may_skip and leading and len(places) > 2 and (x.dtype.kind == "f" or how.mode == "nearest"):
+        # Most likely these stay as they are. Apart from them, the rest suits the kernels.
+        first = [_picked(g, target, leading, len(named))]
+        x = _along_axes(g, x, [named[n] for n in leading], how, first)
+        places = places[len(leading) :]
     operands = [_picked(g, target, places, len(named))]
     op: Op = how
     if crops:

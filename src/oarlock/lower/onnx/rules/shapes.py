@@ -34,10 +34,10 @@ def size(node: NodeReader, g: Builder) -> Value:
 
 
 @lowers_onnx("Reshape", any_rank=True)
-def reshape(node: NodeReader, g: Builder) -> Value:
+def reshape(node: NodeReader, g: FlowBuilder) -> Value:
     x, dims = node.inputs()
     check_dtypes(dims.type, kinds="i")
-    return g.reshape(x, dims, zero_copies=not node.attr("allowzero", 0))
+    return g.shaped_by(g.reshape(x, dims, zero_copies=not node.attr("allowzero", 0)), dims)
 
 
 @lowers_onnx("Flatten")
@@ -54,6 +54,8 @@ def squeeze(node: NodeReader, g: FlowBuilder) -> Value:
     x, axes = node.input(), node.ints(g, "axes", 1)
     if axes and axes.type.size != 0:
         return drop_axes(g, x, axes)
+    if x.type.dims is None:
+        return g.emit(Squeeze(None), x)
     fewest = sum(size not in (1, None) for size in x.shape)
     return g.note_ranks(g.emit(Squeeze(None), x), range(fewest, fewest + x.shape.count(None) + 1))
 
