@@ -101,12 +101,14 @@ def interrupt():
 def beside_a_huge_array():
     """Memory that is mapped between a kernel's code and its constants must not abort LLVM."""
     held = []
+    unbacked = {} if os.name == "nt" else {"flags": mmap.MAP_PRIVATE, "prot": 0}
     for function in ("tanh", "sigmoid", "gelu", "exp", "erf", "softplus", "log", "swish"):
         ops = [handmade.op(function, {"X": "x"}, {"Out": "y"})]
         predictor = oarlock.load(*handmade.files({"x": ("float32", (9,))}, ops, "y")).compile()
         # Fill every gap, then free one page above a huge mapping: the next two lie far apart.
         above = mmap.mmap(-1, mmap.PAGESIZE)
-        held.append(mmap.mmap(-1, 5 << 30, flags=mmap.MAP_PRIVATE, prot=0))
+        if unbacked or not held:  # Windows charges each one to its page file.
+            held.append(mmap.mmap(-1, 5 << 30, **unbacked))
         held += [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(3000)]
         above.close()
         assert np.isfinite(predictor.run({"x": np.ones(9, "float32")})[0]).all()

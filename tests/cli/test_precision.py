@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -164,7 +165,7 @@ def test_layers_that_ran_as_one_step_each_name_it(oarlock):
     assert ["depthwise > pointwise" in used for used in kernels] == [True, True]
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
 def test_a_full_disk_under_the_page_is_named(oarlock, summing):
     os.symlink("/dev/full", "page.html")
     outcome = oarlock("compare", *summing, "--html", "page.html", status=1)
