@@ -60,7 +60,7 @@ def _published_job(args: Namespace, contest: Contest, name: str) -> tuple[Path, 
 
 
 def round_trip(args: Namespace, contest: Contest) -> Report:
-    """Time Oarlock on paddle2onnx's files beside Oarlock on the Paddle models that they came from."""
+    """Time Oarlock on paddle2onnx's files beside the Paddle models that they came from."""
     report = Report("Milliseconds a run. Cost is the median of each round's ratio of the two.")
     for name in args.rows or ("ppocrv4_det", "ppocrv4_rec"):
         job = suite_job(args, name)

@@ -5,6 +5,8 @@
     python fuzz/run.py archives 120
     python fuzz/run.py programs 600
     python fuzz/run.py native 600
+    python fuzz/run.py onnx-files 600
+    python fuzz/run.py onnx-graphs 600
 
 Anything but a result or an OarlockError is a fault, and so is passing the time or memory cap. The
 first input for each kind of fault is kept in build/fuzz/faults; give its path in place of the
@@ -33,12 +35,18 @@ os.environ |= {"OARLOCK_MAX_TENSOR_BYTES": str(1 << 26), "OARLOCK_MAX_ARCHIVE_BY
 os.environ["OARLOCK_MAX_MEMORY_BYTES"] = str(1 << 30)
 
 with atheris.instrument_imports(include=["oarlock"]):
+    from onnx_targets import ONNX_TARGETS
     from targets import TARGETS
 
     import oarlock
+    from oarlock.lower.onnx.registry import onnx_rules
     from oarlock.lower.registry import rules
 
-    rules("legacy")  # imports the rules, so that they are instrumented too
+    # These import the rules, so that they are instrumented too.
+    rules("legacy")
+    onnx_rules()
+
+TARGETS |= ONNX_TARGETS
 
 MEMORY_CAP_BYTES = 3 << 30
 CPU_SECONDS_FOR_AN_INPUT = 10

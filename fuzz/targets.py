@@ -15,7 +15,7 @@ from differential.replay import feed, recordings
 from oarlock import Model
 from oarlock.formats import read_model
 from oarlock.formats.program import DTYPES, VariableAttribute
-from oarlock.lower.driver import lower
+from oarlock.lower.programs import lower_program
 from oarlock.lower.registry import rules
 
 SEED_BYTES = 12_000
@@ -36,7 +36,7 @@ def small_recordings():
 def run_files(data):
     """The input is a program's length, the program, then its weights."""
     length = int.from_bytes(data[:4], "little")
-    lower(read_model(data[4 : 4 + length], data[4 + length :] or None))
+    lower_program(read_model(data[4 : 4 + length], data[4 + length :] or None))
 
 
 def file_seeds():

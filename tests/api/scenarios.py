@@ -2,6 +2,7 @@
 
 import mmap
 import multiprocessing
+import os
 import signal
 import sys
 import threading

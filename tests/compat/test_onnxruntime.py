@@ -1,0 +1,98 @@
+"""The stand-in for ONNX Runtime."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from from_onnx.models import parse
+from oarlock import OarlockError
+from oarlock.compat import onnxruntime as stand_in
+from oarlock.engines.onnxruntime import import_runtime
+
+# What RapidOCR and PaddleX call. It prints the same on the real ONNX Runtime.
+PROGRAM = """
+import importlib.metadata, numpy as np, onnxruntime as ort
+from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions, get_device
+
+options = SessionOptions()
+options.log_severity_level = 4
+options.enable_cpu_mem_arena = False
+options.intra_op_num_threads = options.inter_op_num_threads = 1
+options.graph_optimization_level = GraphOptimizationLevel(99)
+options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
+providers = [("CPUExecutionProvider", {"arena_extend_strategy": "kSameAsRequested"})]
+session = InferenceSession("m.onnx", sess_options=options, providers=providers)
+print(get_device(), session.get_providers(), providers[0][0] in ort.get_available_providers())
+print([(port.name, port.type, port.shape) for port in session.get_inputs() + session.get_outputs()])
+print(session.get_modelmeta().custom_metadata_map, session.get_modelmeta().graph_name)
+feed = {"x": np.array([[1, -2]], "float32")}
+print([y.tolist() for names in (None, ["d", "y"]) for y in session.run(names, feed)])
+assert importlib.metadata.version("onnxruntime") == ort.__version__
+"""
+PRINTED = """CPU ['CPUExecutionProvider'] True
+[('x', 'tensor(float)', ['n', 2]), ('y', 'tensor(float)', ['n', 2]), ('d', 'tensor(int64)', [2])]
+{'character': 'a\\nb'} model
+[[[1.0, 0.0]], [1, 2], [1, 2], [[1.0, 0.0]]]
+"""
+WHOSE = "import onnxruntime; print(onnxruntime.InferenceSession.__module__.split('.')[0])"
+
+
+@pytest.fixture(autouse=True)
+def _model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    model = parse("(float[n,2] x) => (float[n,2] y, int64[2] d) { y = Relu(x) d = Shape(x) }")
+    model.metadata_props.add(key="character", value="a\nb")
+    onnx.save(model, "m.onnx")
+
+
+def python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def under_exec(*arguments):
+    return python("-m", "oarlock", "exec", *arguments)
+
+
+def test_a_program_and_its_children_run_on_oarlock():
+    child = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {WHOSE!r}])"
+    code = f"{PROGRAM}\nprint(end='', flush=True)\n{child}"
+    assert under_exec("--onnxruntime", "-c", code) == PRINTED + "oarlock\n"
+
+
+@pytest.mark.skipif(import_runtime() is None, reason="needs onnxruntime")
+def test_it_is_off_unless_asked_for():
+    assert under_exec("-c", f"import paddle\n{PROGRAM}\n{WHOSE}") == PRINTED + "onnxruntime\n"
+
+
+def test_a_conversion_is_not_verified_on_the_stand_in():
+    printed = under_exec("--onnxruntime", "-m", "oarlock", "convert", "m.onnx", "-o", "new.onnx")
+    assert "not verified" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"providers": ["CUDAExecutionProvider", "CPUExecutionProvider"]}, "CUDAExecutionProvider"),
+        ({"providers": [("DmlExecutionProvider", {})]}, "DmlExecutionProvider"),
+        ({"providers": ["CPUExecutionProvider"], "provider_options": [{"turbo": 1}]}, "turbo"),
+        ({"sess_options": stand_in.SessionOptions(enable_profiling=True)}, "enable_profiling"),
+        ({"disabled_optimizers": []}, "disabled_optimizers"),
+    ],
+)
+def test_what_it_lacks_is_an_error(arguments, words):
+    with pytest.raises(OarlockError, match=words):
+        stand_in.InferenceSession("m.onnx", **arguments)
+
+
+def test_wrong_models_and_outputs_are_named():
+    with pytest.raises(OarlockError, match="no output 'z'"):
+        stand_in.InferenceSession("m.onnx").run(["z"], {"x": np.ones((1, 2))})
+    with pytest.raises(OarlockError, match="takes an ONNX model"):
+        stand_in.InferenceSession(Path(__file__).parents[2] / "examples/shapes")
