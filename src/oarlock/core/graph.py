@@ -19,7 +19,7 @@ class Value:
 
     def __init__(self, type: TensorType, name: str = "", producer: Node | None = None) -> None:
         self.type = type
-        self.name = name  # Paddle's name for it, if it has one; not unique
+        self.name = name  # the file's name for it, if it has one; not unique
         self.producer = producer
 
     # Only graphs keep nodes alive. A cycle would keep a dropped graph's weights until a collection.
@@ -62,7 +62,7 @@ class Node:
     inputs: list[Value]
     outputs: list[Value]
     regions: tuple[Graph, ...] = ()
-    origin: str = ""  # the Paddle op that it came from, for messages
+    origin: str = ""  # the file's op that it came from, for messages
 
     @property
     def output(self) -> Value:

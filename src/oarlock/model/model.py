@@ -32,7 +32,8 @@ _PICKLE_VERSION = 1
 def load(path: Source, params: Source | None = None) -> Model:
     """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
 
-    `params` is the weights' file, folder or bytes, where they are not beside the program.
+    It may be in any of Paddle's formats, or in ONNX. `params` is the weights' file, folder or
+    bytes, where they are not beside the program.
     """
     try:
         with collector_paused():

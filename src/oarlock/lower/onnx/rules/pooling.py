@@ -9,17 +9,19 @@ from typing import Literal
 
 import numpy as np
 
-from oarlock import limits
-from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.reduction import extremes
 from oarlock.core.ops.slicing import END
+from oarlock.errors import UnsupportedError
 from oarlock.lower.axes import extent, positions, sizes
 from oarlock.lower.layout import padded, spatial_sizes
+from oarlock.lower.onnx.flow import FlowBuilder
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import lowers_onnx
 from oarlock.lower.onnx.windows import Amounts, Window, known_pads, read_window
+
+_MOST_TAPS = 4096  # in a window that is spelled out
 
 
 def _overshoots(node: NodeReader, window: Window) -> list[int]:
@@ -38,9 +40,13 @@ def _with_overshoots(amounts: Amounts, overshoots: Sequence[int]) -> Amounts:
     return [(a, b + more if isinstance(b, int) else b) for (a, b), more in sides]
 
 
-def _taps(g: Builder, x: Value, window: Window, amounts: Amounts, fill: float) -> list[Value]:
+def _taps(g: FlowBuilder, x: Value, window: Window, amounts: Amounts, fill: float) -> list[Value]:
     """For each place in the window, in row-major order, what it meets in every window."""
-    limits.OPS.check(math.prod(window.sizes) * 8, "the window")
+    if math.prod(window.sizes) > _MOST_TAPS:
+        raise UnsupportedError(
+            f"these attributes are supported up to a window of {_MOST_TAPS} places"
+        )
+    g.count_ops(4 * math.prod(window.sizes))
     x = padded(g, x, dict(enumerate(amounts, 2)), fill)
     taps = []
     for place in np.ndindex(*window.sizes):
@@ -59,7 +65,7 @@ def _core_pool(kind: Literal["max", "avg"], window: Window, amounts: Amounts) ->
 
 
 @lowers_onnx("AveragePool")
-def average_pool(node: NodeReader, g: Builder) -> Value:
+def average_pool(node: NodeReader, g: FlowBuilder) -> Value:
     x, window = node.input(), read_window(node)
     amounts, overshoots = window.amounts(g, x), _overshoots(node, window)
     pads = known_pads(amounts)
@@ -79,7 +85,7 @@ def average_pool(node: NodeReader, g: Builder) -> Value:
 
 
 @lowers_onnx("MaxPool")
-def max_pool(node: NodeReader, g: Builder) -> list[Value]:
+def max_pool(node: NodeReader, g: FlowBuilder) -> list[Value]:
     x, window = node.input(), read_window(node)
     amounts = _with_overshoots(window.amounts(g, x), _overshoots(node, window))
     is_column_major = node.choice("storage_order", {0: False, 1: True}, 0)
