@@ -81,7 +81,7 @@ def shrink(node: NodeReader, g: Builder) -> Value:
     return g.cast(g.where(g.apply("less", x, -limit), g.add(x, bias), above), given.dtype)
 
 
-def _log_softmax(g: Builder, x: Value, axis: int) -> Value:
+def log_softmax(g: Builder, x: Value, axis: int) -> Value:
     """The largest term, 1, stays out of the sum: the standard wants results near 0 precise too."""
     if x.shape[axis] == 0:
         return x
@@ -96,7 +96,7 @@ def _log_softmax(g: Builder, x: Value, axis: int) -> Value:
 def softmax(node: NodeReader, g: Builder) -> Value:
     def along_axis(x: Value, axis: int) -> Value:
         if node.type != "Hardmax":
-            return g.emit(Softmax(axis), x) if node.type == "Softmax" else _log_softmax(g, x, axis)
+            return g.emit(Softmax(axis), x) if node.type == "Softmax" else log_softmax(g, x, axis)
         places = on_axis(g, positions(g, g.dim(x, axis)), axis, x.rank)
         winner = g.emit(ArgReduce("max", axis, keepdims=True), x)
         return g.cast(g.apply("equal", places, winner), x.dtype)
