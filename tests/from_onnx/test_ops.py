@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import oarlock
-from from_onnx.models import assert_agrees, assert_gives, load, noise, parse
+from from_onnx.models import assert_agrees, assert_gives, load, noise, parse, runtime_results
 from oarlock.errors import ModelError, UnsupportedError
 
 PICTURE = "(float[n,c,h,w] x) => (float[a,b,d,e] y)"
@@ -110,6 +110,22 @@ def test_a_slice_backwards_from_before_the_start_takes_the_first_element():
     bounds = {"a": [-99], "b": [-200], "axes": [0], "steps": [-1]}
     model = parse("(float[n] x) => (float[m] y) { y = Slice(x, a, b, axes, steps) }", **bounds)
     assert_agrees(model, {"x": noise(4)})
+
+
+def test_a_mask_of_any_rank_selects():
+    graph = "(float[n,k] x) => (float[m] y) { low = Less(x, zero) y = Compress(x, low) }"
+    assert_agrees(parse(graph, zero=np.float32(0)), {"x": noise(3, 4)})
+
+
+def test_index_tuples_of_a_length_that_the_run_tells():
+    model = parse(
+        """(float[n,k] x, int64[m,d] at) => (float[n,k] y) {
+            old = GatherND(x, at) new = Neg(old) y = ScatterND(x, at, new)
+        }"""
+    )
+    for at in ([[2], [0]], [[2, 1], [0, 3]]):
+        inputs = {"x": noise(3, 4), "at": np.array(at)}
+        assert_gives(model, inputs, runtime_results(model, inputs))
 
 
 def test_suppression_by_class_and_image():

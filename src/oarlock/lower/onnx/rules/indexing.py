@@ -19,7 +19,8 @@ from oarlock.core.ops.unique import Unique
 from oarlock.core.types import BOOL, FLOAT64, INT64, check_axis
 from oarlock.errors import ModelError
 from oarlock.lower.axes import on_axis, positions
-from oarlock.lower.layout import of_rank
+from oarlock.lower.checks import require
+from oarlock.lower.onnx.flow import FlowBuilder
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import lowers_onnx
 
@@ -45,7 +46,7 @@ def gather_elements(node: NodeReader, g: Builder) -> Value:
 
 
 @lowers_onnx("GatherND")
-def gather_nd(node: NodeReader, g: Builder) -> Value:
+def gather_nd(node: NodeReader, g: FlowBuilder) -> list[Value]:
     (x, indices), batch_axes = node.inputs(), node.attr("batch_dims", 0)
     if not 0 <= batch_axes < min(x.rank, indices.rank):
         raise ModelError(f"batch_dims={batch_axes} does not suit {x.type} and {indices.type}")
@@ -54,7 +55,22 @@ def gather_nd(node: NodeReader, g: Builder) -> Value:
         g.expand(on_axis(g, positions(g, g.dim(x, axis)), axis, indices.rank), column)
         for axis in range(batch_axes)
     ]
-    return g.emit(GatherNd(), x, g.concat([*leading, g.cast(indices, INT64)], -1))
+    tuples = g.concat([*leading, g.cast(indices, INT64)], -1)
+    return g.choose(
+        g.dim(tuples, -1),
+        range(1, x.rank + 1),
+        lambda depth: [g.emit(GatherNd(), x, _with_depth(g, tuples, depth))],
+    )
+
+
+def _with_depth(g: Builder, tuples: Value, depth: int) -> Value:
+    """The core must know how many coordinates a tuple has. A run with another count fails."""
+    if tuples.shape[-1] == depth:
+        return tuples
+    tuples = require(
+        g, tuples, g.apply("equal", g.dim(tuples, -1), depth), "the indices do not suit the data"
+    )
+    return g.reshape(tuples, [g.narrow(g.shape(tuples), 0, 0, -1), depth], zero_copies=False)
 
 
 @lowers_onnx("Scatter", "ScatterElements", "ScatterND")
@@ -66,6 +82,8 @@ def scatter(node: NodeReader, g: Builder) -> Value:
         return g.emit(ScatterElements(axis, combine), x, indices, updates)
 
     x, indices, updates = node.inputs()
+    if node.type == "ScatterND" and indices.shape[-1:] == (None,):
+        indices = _with_depth(g, indices, indices.rank - 1 + x.rank - updates.rank)
     if node.attr("reduction") != "mean":
         return scattered(node.choice("reduction", _REDUCTIONS, "none"), x, updates)
     wide = FLOAT64 if x.dtype.kind == "f" else INT64
@@ -82,7 +100,8 @@ def non_zero(node: NodeReader, g: Builder) -> Value:
 @lowers_onnx("Compress")
 def compress(node: NodeReader, g: Builder) -> Value:
     (x, condition), axis = node.inputs(), node.attr("axis")
-    kept = g.flatten(g.emit(NonZero(), of_rank(condition, 1)))
+    # The standard wants a vector, but Paddle2ONNX passes whole masks, and runtimes take them.
+    kept = g.flatten(g.emit(NonZero(), g.flatten(condition)))
     return g.gather(g.flatten(x), kept) if axis is None else g.gather(x, kept, axis)
 
 

@@ -80,6 +80,20 @@ def erase(node: NodeReader, g: FlowBuilder) -> Value:
     return _extended(g, before, items, g.add(place, 1), count)
 
 
+@lowers_onnx("SequenceMap", any_rank=True)
+def map_members(node: NodeReader, g: FlowBuilder) -> list[Value]:
+    count, operands = g.emit(ListLength(), node.sequence()), node.any_inputs()
+    for other in filter(lambda x: x.type.is_list, operands[1:]):
+        is_as_long = g.apply("equal", g.emit(ListLength(), other), count)
+        count = require(g, count, is_as_long, "the sequences differ in length")
+
+    def turn(index: Value) -> list[Value]:
+        members = [g.member(x, index) if x.type.is_list else x for x in operands]
+        return node.lower_graph(node.attr("body"), members)
+
+    return g.count_up(count, [], turn)
+
+
 @lowers_onnx("ConcatFromSequence")
 def concatenate(node: NodeReader, g: FlowBuilder) -> Value:
     items, stacks = node.sequence(), bool(node.attr("new_axis"))
