@@ -23,6 +23,14 @@ _ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which then sits in the
 _EXP = (0.00833383511, 0.0418990385, 0.166668873, 0.499991392)
 # Abramowitz and Stegun 7.1.26: erfc(x) = t * polynomial(t) * exp(-x²), within 1.5e-7.
 _ERFC, _ERFC_RATE = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592), 0.3275911
+# A fit of 2^r for |r| <= 1 / 2, within 1.1e-7 of it.
+_EXP2 = (0.00134004701, 0.00967607549, 0.0555032712, 0.240221066, 0.693147207, 1.00000008)
+# A fit of log2(erfc(x / √2) / 2), by which GELU is within 1.2e-7. At `_TAIL_END` it is -127.
+_LOG2_TAIL = (
+    2.76836507e-05, -7.20632226e-04, 7.91668319e-03, -5.31514775e-02, -0.458969667, -1.15113672,
+    -0.999999352,
+)  # fmt: skip
+_TAIL_END = 13.9
 
 
 def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
@@ -30,6 +38,11 @@ def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     for coefficient in coefficients[1:]:
         total = total.fma(x, coefficient)
     return total
+
+
+def _two_to_the(shifted: Term) -> Term:
+    """For an integer that has `_ROUNDER` added to it. -127 gives 0."""
+    return ((shifted.bits_as(I32) + 127) << 23).bits_as(F32)
 
 
 def exp(x: Term, is_decay: bool = False) -> Term:
@@ -40,7 +53,7 @@ def exp(x: Term, is_decay: bool = False) -> Term:
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
     mantissa = _polynomial(r, (*_EXP, 1, 1))
     if is_decay:
-        return mantissa * ((shifted.bits_as(I32) + 127) << 23).bits_as(F32)
+        return mantissa * _two_to_the(shifted)
     if x.listing.isa.has(Capability.MASKS):
         name = "llvm.x86.avx512.mask.scalef.ps.512"
         return call(x.listing, name, F32, x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
@@ -86,9 +99,9 @@ def tanh(x: Term) -> Term:
     return (size < 0.3).select(series, (1 - 2 / (exp(size * 2) + 1)).intrinsic("copysign", x))
 
 
-def _erfc(size: Term, scale: float = 1) -> Term:
+def _erfc(size: Term) -> Term:
     t = 1 / size.fma(_ERFC_RATE, 1)
-    return t * _polynomial(t, [scale * c for c in _ERFC]) * exp(-size * size, is_decay=True)
+    return t * _polynomial(t, _ERFC) * exp(-size * size, is_decay=True)
 
 
 def _erf(x: Term) -> Term:
@@ -99,7 +112,11 @@ def _erf(x: Term) -> Term:
 
 
 def _gelu(x: Term) -> Term:
-    tail = _erfc(x.intrinsic("fabs") * math.sqrt(0.5), 0.5)
+    """The normal distribution's tail as a power of two, which needs no division."""
+    power = _polynomial(x.intrinsic("fabs").at_most(_TAIL_END), _LOG2_TAIL)
+    shifted = power + _ROUNDER
+    mantissa = _polynomial(power - (shifted - _ROUNDER), _EXP2)
+    tail = mantissa * _two_to_the(shifted)
     return x * (x < 0).select(tail, 1 - tail)
 
 
