@@ -46,8 +46,8 @@ def _target(vectors: str, twins: str) -> Target:
         features = dict(llvm.get_host_cpu_features())
     except RuntimeError:  # LLVM cannot read them on every system; the baseline is always safe.
         features = {}
-    # Microsoft's form shares constants between objects, which the linker here cannot follow.
-    triple = llvm.get_process_triple().replace("windows-msvc", "windows-gnu")
+    # LLVM's linker misreads Windows' own object format wherever an offset is negative.
+    triple = llvm.get_process_triple().replace("windows-msvc", "windows-gnu-elf")
     if triple.startswith(("aarch64", "arm64")):
         features |= _arm_features()
     isa = instruction_set(triple, llvm.get_host_cpu_name(), features, vectors)
