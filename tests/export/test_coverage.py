@@ -9,7 +9,7 @@ from oarlock.core.op import Op
 from oarlock.export.registry import mappers
 
 # Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
-UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul", "Saturate"}
+UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul"}
 
 
 def test_every_core_op_has_a_mapper():

@@ -15,6 +15,7 @@ import pytest
 
 from formats import writer
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W
+from from_onnx.models import parse
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import read_model
 
@@ -42,6 +43,10 @@ FILES = {
     **{f"two/{stem}.pdmodel": PDMODEL for stem in "ab"},
     **{f"two/{stem}.pdiparams": PARAMS for stem in "ab"},
     "packed.tar": writer.tar(PAIR),
+    "named/model.onnx": b"not to be fetched",
+    "exported/inference.onnx": parse("() => (float[2] w) {}", w=W).SerializeToString(),
+    "exported/inference.yml": b"a: 1",
+    "exported/half.onnx": b"not to be fetched",
 }
 CLIENT = """
 import sys
@@ -50,7 +55,8 @@ from oarlock.formats import read_model
 for line in sys.stdin:
     try:
         read = read_model(*line.split())
-        print(read.dialect, read.weights["w"].tolist(), *read.side_files, flush=True)
+        dialect = getattr(read, "dialect", "onnx")
+        print(dialect, read.weights["w"].tolist(), *read.side_files, flush=True)
     except OarlockError as error:
         print(str(error).splitlines()[0], flush=True)
 """
@@ -166,6 +172,11 @@ def test_the_top_model_comes_alone(hub, repository):
 def test_a_path_fetches_its_model_whole_and_nothing_else(hub, repository, path, files):
     assert hub.read(f"{repository}/{path}") == LEGACY
     assert fetched(hub) == files
+
+
+def test_an_onnx_model_comes_with_its_yml(hub, repository):
+    assert hub.read(f"{repository}/exported") == "onnx [1.5, -2.0] inference.yml"
+    assert fetched(hub) == {"exported/inference.onnx", "exported/inference.yml"}
 
 
 def test_weights_may_have_an_address_too(hub, repository):
