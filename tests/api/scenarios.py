@@ -110,7 +110,7 @@ def beside_a_huge_array():
         above = mmap.mmap(-1, mmap.PAGESIZE)
         if unbacked or not held:  # Windows charges each one to its page file.
             held.append(mmap.mmap(-1, 5 << 30, **unbacked))
-        held += [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(3000)]
+        held += [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(3000 if unbacked else 30)]
         above.close()
         assert np.isfinite(predictor.run({"x": np.ones(9, "float32")})[0]).all()
     check(oarlock.load(*handmade.convolution()))

@@ -29,8 +29,10 @@ def test_load_lists_every_unsupported_op():
 
 def test_a_model_is_lowered_once_however_often_it_is_compiled(monkeypatch):
     lowerings = []
-    lower = oarlock.model.model.lower
-    monkeypatch.setattr("oarlock.model.model.lower", lambda p: lowerings.append(p) or lower(p))
+    lower = oarlock.model.model.lower_program
+    monkeypatch.setattr(
+        "oarlock.model.model.lower_program", lambda p: lowerings.append(p) or lower(p)
+    )
     model = oarlock.load(*handmade.convolution())
     model.run({"x": X})
     model.run({"x": X})

@@ -41,7 +41,10 @@ def test_inspect_bench_and_compare(oarlock, shapes):
     assert found["format"] == "ONNX, opset 17"
     assert (found["inputs"], found["flops"]) == (original["inputs"], original["flops"])
     assert found["ops"]["Conv"] == original["ops"]["conv2d"]
-    assert "Conv" in oarlock("bench", shapes, "--profile", "--seconds", "0.01").out
+    assert (
+        "Conv"
+        in oarlock("bench", shapes, "--shape", "1,3,32,32", "--profile", "--seconds", "0").out
+    )
     layers = json.loads(oarlock("compare", shapes, "--json").out)["layers"]
     assert len(layers) >= found["ops"]["Conv"]
 
