@@ -45,7 +45,7 @@ def test_inspect_bench_and_compare(oarlock, shapes):
         "Conv"
         in oarlock("bench", shapes, "--shape", "1,3,32,32", "--profile", "--seconds", "0").out
     )
-    layers = json.loads(oarlock("compare", shapes, "--json").out)["layers"]
+    layers = json.loads(oarlock("compare", shapes, EXAMPLE / "sample.png", "--json").out)["layers"]
     assert len(layers) >= found["ops"]["Conv"]
 
 
