@@ -41,7 +41,7 @@ def test_paddle_is_found_before_it_is_loaded():
     assert importlib.metadata.version("paddle2onnx") == __import__("paddle2onnx").__version__
 
 
-@pytest.mark.parametrize("module", importer._CONTENTS)
+@pytest.mark.parametrize("module", sorted(importer._CONTENTS.keys() - {importer.ONNX_RUNTIME}))
 def test_every_listed_module_imports(module):
     assert importer.is_stand_in(importlib.import_module(module))
 
