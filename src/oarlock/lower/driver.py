@@ -20,6 +20,7 @@ from oarlock.lower.checks import ASSERTED, after_assertions, readable
 from oarlock.lower.lod import inherit, lod_source
 from oarlock.lower.op import PaddleOp
 from oarlock.lower.open_ranks import lower_at_each_rank
+from oarlock.lower.refusal import refuse_ops
 from oarlock.lower.registry import Rule, find_rule
 from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
 from oarlock.lower.scope import Scope, Tensor
@@ -41,9 +42,7 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
     Paddle does not enforce declared input sizes, so only the ranks are taken as given, and
     whatever sizes `input_shapes` fixes.
     """
-    if missing := unsupported_ops(program):
-        listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
-        raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
+    refuse_ops(unsupported_ops(program))
     program = plain_program(program)
     depths = {port.name: port.variable.lod_level or 0 for port in program.inputs}
     opens_ranks = True

@@ -39,22 +39,23 @@ def _simplified(node: Node, g: Rewriter) -> Value | None:
     return None
 
 
-def _is(number: float, value: Value, beside: Value) -> bool:
-    """Whether `value` is that one number, and leaves the shape of the other operand alone."""
+def lone_number(value: Value, beside: Value) -> float | None:
+    """Of a constant with one element, which leaves the shape of the other operand alone."""
     array, dims = value.constant, beside.type.dims
     if array is None or array.size != 1 or array.ndim > len(dims or ()):
-        return False
-    return bool(array.item() == number)
+        return None
+    number: float = array.item()
+    return number
 
 
 def _without_neutral(function: str, x: Value, y: Value, *, g: Rewriter) -> Value | None:
-    if _is(_NEUTRAL[function], y, x):
+    if lone_number(y, x) == _NEUTRAL[function]:
         return x
-    if function in ("add", "mul") and _is(_NEUTRAL[function], x, y):
+    if function in ("add", "mul") and lone_number(x, y) == _NEUTRAL[function]:
         return y
-    if function == "pow" and _is(2, y, x):
+    if function == "pow" and lone_number(y, x) == 2:
         return g.mul(x, x)
-    if function == "pow" and _is(3, y, x):
+    if function == "pow" and lone_number(y, x) == 3:
         return g.mul(g.mul(x, x), x)
     return None
 

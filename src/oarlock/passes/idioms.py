@@ -11,9 +11,10 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.reduction import LayerNorm, Reduce
 from oarlock.core.types import FLOAT32
+from oarlock.passes.identities import lone_number
 from oarlock.passes.rewrite import Rewriter, rewrite
 
-_MOST_FACTORS = 4
+_MOST_FACTORS = 8  # that are looked into, numbers among them
 
 
 def restore_idioms(graph: Graph) -> None:
@@ -30,14 +31,6 @@ def _restored(node: Node, g: Rewriter) -> Value | None:
     if node.op.function in ("mul", "div"):
         return _gated(node.output, g) or _layer_norm(node, g)
     return None
-
-
-def _number(value: Value, beside: Value) -> float | None:
-    """Of a constant with one element, which leaves the other operand's shape alone."""
-    array, dims = value.constant, beside.type.dims
-    if array is None or dims is None or array.size != 1 or array.ndim > len(dims):
-        return None
-    return float(array.item())
 
 
 def _is_near(found: float | None, wanted: float) -> bool:
@@ -62,7 +55,7 @@ def _plus(value: Value) -> tuple[Value, float] | None:
     """`value` as a tensor plus a number."""
     terms = _operands(value, "add") or []
     for x, y in zip(terms, terms[::-1]):
-        if (number := _number(y, x)) is not None:
+        if (number := lone_number(y, x)) is not None:
             return x, number
     return None
 
@@ -70,18 +63,18 @@ def _plus(value: Value) -> tuple[Value, float] | None:
 def _factors(value: Value, stop: Value | None = None) -> Iterator[tuple[float, list[Value]]]:
     """The ways to read `value` as a number times a few tensors, opening ever more products."""
     coefficient, closed, waiting = 1.0, [], [value]
-    for _ in range(_MOST_FACTORS * 2):
+    for _ in range(_MOST_FACTORS):
         if not waiting:
             return
         factor = waiting.pop()
         pair, quotient = _operands(factor, "mul"), _operands(factor, "div")
         if factor is stop:
             closed.append(factor)
-        elif pair and (number := _number(pair[1], pair[0])) is not None:
+        elif pair and (number := lone_number(pair[1], pair[0])) is not None:
             coefficient, waiting = coefficient * number, [*waiting, pair[0]]
-        elif pair and (number := _number(pair[0], pair[1])) is not None:
+        elif pair and (number := lone_number(pair[0], pair[1])) is not None:
             coefficient, waiting = coefficient * number, [*waiting, pair[1]]
-        elif quotient and (number := _number(quotient[1], quotient[0])):
+        elif quotient and (number := lone_number(quotient[1], quotient[0])):
             coefficient, waiting = coefficient / number, [*waiting, quotient[0]]
         elif pair:
             waiting += pair
@@ -140,13 +133,13 @@ def _layer_norm(node: Node, g: Rewriter) -> Value | None:
         return None
     power = _operands(variance[0], "pow")
     is_square = _operands(variance[0], "mul") == [centred, centred] or (
-        power and power[0] is centred and _number(power[1], centred) == 2
+        power and power[0] is centred and lone_number(power[1], centred) == 2
     )
     return g.emit(LayerNorm(mean[1], shifted[1]), terms[0]) if is_square else None
 
 
 def _clip(function: str, x: Value, bound: Value, *, g: Rewriter) -> Value | None:
-    number = _number(bound, x)
+    number = lone_number(bound, x)
     if number is None or math.isnan(number):
         return None
     low, high = (number, math.inf) if function == "max" else (-math.inf, number)

@@ -20,14 +20,8 @@ def grid_sample(op: GridSample, g: OnnxBuilder, x: Value, grid: Value) -> Value:
         return g.emit(GridSample(op.mode, op.padding, align_corners=False), x, grid)
     # Runtimes round and reflect in ways of their own, which only blending hides.
     plain = op.mode == "linear" and op.padding != "reflection"
-    if plain and g.opset >= 16 and x.rank == 4 and x.dtype == FLOAT32:
-        mode = "linear" if g.opset >= 20 else "bilinear"
-        corners = op.align_corners
-        return g.onnx(
-            "GridSample", x, grid, align_corners=corners, mode=mode, padding_mode=op.padding
-        )
-    if op.mode == "cubic":
-        mode, corners = "cubic" if g.opset >= 20 else "bicubic", op.align_corners
+    if op.mode == "cubic" or (plain and g.opset >= 16 and x.rank == 4 and x.dtype == FLOAT32):
+        mode, corners = op.mode if g.opset >= 20 else f"bi{op.mode}", op.align_corners
         return g.onnx(
             "GridSample", x, grid, align_corners=corners, mode=mode, padding_mode=op.padding
         )

@@ -20,6 +20,7 @@ from oarlock.lower.onnx.dtypes import held_as
 from oarlock.lower.onnx.flow import FlowBuilder
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import onnx_rules
+from oarlock.lower.refusal import refuse_ops
 from oarlock.lower.scope import Tensor
 from oarlock.passes.idioms import restore_idioms
 
@@ -30,9 +31,7 @@ def unsupported_onnx_ops(program: OnnxProgram) -> Counter[str]:
 
 def lower_onnx(program: OnnxProgram, input_shapes: Mapping[str, Shape]) -> Lowered:
     """The declared input sizes are binding, since a converter may have built on them."""
-    if missing := unsupported_onnx_ops(program):
-        listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
-        raise UnsupportedError(f"unsupported ops, with their counts: {listed}")
+    refuse_ops(unsupported_onnx_ops(program))
     if not 0 < program.opset <= NEWEST_KNOWN_OPSET:
         raise UnsupportedError(
             f"opset {program.opset} is not supported: with the installed onnx package, the newest "

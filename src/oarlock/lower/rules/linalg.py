@@ -25,10 +25,14 @@ def inverse(op: PaddleOp, g: Builder) -> Value:
     return g.emit(Inverse(), op.input("input"))
 
 
+def determinant_of(g: Builder, x: Value) -> Value:
+    sign, logarithm = g.emit_all(LogDeterminant(), g.cast(x, np.float64))
+    return g.cast(g.mul(sign, g.apply("exp", logarithm)), x.dtype)
+
+
 @lowers("determinant", pir="det(input)")
 def determinant(op: PaddleOp, g: Builder) -> Value:
-    sign, logarithm = g.emit_all(LogDeterminant(), g.cast(x := op.input("input"), np.float64))
-    return op.as_written(g.cast(g.mul(sign, g.apply("exp", logarithm)), x.dtype))
+    return op.as_written(determinant_of(g, op.input("input")))
 
 
 @lowers("slogdeterminant", pir="slogdet(input)")

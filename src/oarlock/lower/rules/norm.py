@@ -102,13 +102,18 @@ def rms_norm(op: PaddleOp, g: Builder) -> Value:
     return g.mul(y, g.reshape(g.cast(scale, x.dtype), shape)) if scale else y
 
 
-@lowers("lrn", ignores=["is_test"])
-def local_response_norm(op: PaddleOp, g: Builder) -> Value:
-    x, size = channels_first(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
+def local_power(g: Builder, x: Value, size: int) -> Value:
+    """The mean square over `size` neighbouring channels."""
     squares = g.reshape(g.mul(x, x), [0, 1, g.dim(x, 1), -1])
     squares = padded(g, squares, {2: ((size - 1) // 2, size // 2)})
     means = g.emit(Pool("avg", (size, 1), (1, 1), ((0, 0), (0, 0))), squares)
-    energy = g.mul(g.reshape(means, g.shape(x)), size * op.attr("alpha", 1e-4))
+    return g.reshape(means, g.shape(x))
+
+
+@lowers("lrn", ignores=["is_test"])
+def local_response_norm(op: PaddleOp, g: Builder) -> Value:
+    x, size = channels_first(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
+    energy = g.mul(local_power(g, x, size), size * op.attr("alpha", 1e-4))
     damping = g.apply("pow", g.add(energy, op.attr("k", 2)), -op.attr("beta", 0.75))
     return own_layout(op, g, g.mul(x, damping))
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.reduction import LayerNorm
 from oarlock.core.types import check_axis
 from oarlock.formats.onnx.tensors import element_dtype
-from oarlock.lower.layout import padded, per_channel, spatial_sizes
+from oarlock.lower.layout import per_channel, spatial_sizes
 from oarlock.lower.onnx.dtypes import held_as
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import lowers_onnx
+from oarlock.lower.rules.norm import local_power
 
 
 @lowers_onnx("BatchNormalization", ignores=["momentum"])
@@ -94,8 +94,5 @@ def lp_norm(node: NodeReader, g: Builder) -> Value:
 @lowers_onnx("LRN")
 def local_response_norm(node: NodeReader, g: Builder) -> Value:
     x, size = node.input(), node.attr("size")
-    squares = g.reshape(g.mul(x, x), [0, 1, g.dim(x, 1), -1])
-    squares = padded(g, squares, {2: ((size - 1) // 2, size // 2)})
-    means = g.emit(Pool("avg", (size, 1), (1, 1), ((0, 0), (0, 0))), squares)
-    energy = g.add(g.mul(g.reshape(means, g.shape(x)), node.attr("alpha")), node.attr("bias"))
+    energy = g.add(g.mul(local_power(g, x, size), node.attr("alpha")), node.attr("bias"))
     return g.mul(x, g.apply("pow", energy, -node.attr("beta")))

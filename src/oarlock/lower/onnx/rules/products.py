@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.linalg import LogDeterminant
 from oarlock.core.types import FLOAT64
 from oarlock.lower.axes import swap_last
 from oarlock.lower.layout import of_rank
@@ -12,6 +11,7 @@ from oarlock.lower.onnx.dtypes import unrounded
 from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import lowers_onnx
 from oarlock.lower.rules.einsum import summation
+from oarlock.lower.rules.linalg import determinant_of
 
 
 def matrix_product(g: Builder, a: Value, b: Value) -> Value:
@@ -47,6 +47,4 @@ def einsum(node: NodeReader, g: Builder) -> Value:
 
 @lowers_onnx("Det")
 def determinant(node: NodeReader, g: Builder) -> Value:
-    x = node.input()
-    sign, logarithm = g.emit_all(LogDeterminant(), g.cast(x, FLOAT64))
-    return g.cast(g.mul(sign, g.apply("exp", logarithm)), x.dtype)
+    return determinant_of(g, node.input())
