@@ -13,17 +13,19 @@ from oarlock.formats import AnyProgram, read_model
 from oarlock.pipeline.paths import as_text
 
 if TYPE_CHECKING:
-    from oarlock.model.conversion import Saved
+    from oarlock.model.verification import Saved
 
 
 def command(
     model: ModelPath,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="The .onnx or .pdmodel file to write."),
     ],
     opset: Annotated[
-        int, typer.Option(metavar="N", help="From 7 up. It is raised if an op needs more.")
-    ] = 17,
+        int | None,
+        typer.Option(metavar="N", help="From 7 up; 17 by default. Raised if an op needs more."),
+    ] = None,
     strict_opset: Annotated[
         bool, typer.Option("--strict-opset", help="Fail instead of raising the opset.")
     ] = False,
@@ -56,38 +58,59 @@ def command(
         ),
     ] = None,
     verify: Annotated[
-        bool, typer.Option(help="Run the result on ONNX Runtime beside the reference engine.")
+        bool, typer.Option(help="Run the result beside the source, and compare.")
     ] = True,
+    verify_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RUNTIME,...",
+            help="Also run the result on openvino or opencv, where they are installed.",
+        ),
+    ] = None,
     params: Params = None,
 ) -> None:
-    """Convert a model to ONNX, and check the result."""
+    """Convert a model to ONNX or to Paddle 2's .pdmodel, and check the result."""
     from oarlock.model.conversion import convert_to_file  # importing onnx is slow
     from oarlock.model.cut import cut
+    from oarlock.model.saving import is_pdmodel_name, save_pdmodel
 
     program = read_model(model, params)
     if outputs:
         program = cut(program, _split(outputs))
     shapes = [as_text(text) for text in input_shape or ()]
-    saved = convert_to_file(
-        program,
-        output,
-        opset,
-        parse_shapes(shapes, [port.name for port in program.inputs]),
-        strict_opset=strict_opset,
-        fp16=fp16,
-        output_names=_renaming(_split(output_names)) if output_names else None,
-        verified=verify,
-        inputs=_read_sample(program, sample) if sample else None,
-    )
+    options: dict[str, Any] = {
+        "input_shapes": parse_shapes(shapes, [port.name for port in program.inputs]),
+        "output_names": _renaming(_split(output_names)) if output_names else None,
+        "verified": verify,
+        "inputs": _read_sample(program, sample) if sample else None,
+        "peers": [name.lower() for name in _split(verify_on or ())],
+    }
+    if is_pdmodel_name(output):
+        for_onnx = {"--opset": opset is not None, "--strict-opset": strict_opset, "--fp16": fp16}
+        if given := [flag for flag, is_given in for_onnx.items() if is_given]:
+            raise InputError(f"{given[0]} is for ONNX, not for a .pdmodel file")
+        saved = save_pdmodel(program, output, **options)
+    else:
+        saved = convert_to_file(
+            program, output, opset, strict_opset=strict_opset, fp16=fp16, **options
+        )
     report(output, saved)
 
 
 def report(path: Path, saved: "Saved") -> None:
+    from oarlock.model.peers import PEERS
+
     for notice in saved.notices:
         complain(notice, "note")
-    say(f"wrote {path}: opset {saved.opset}, {quantity(path.stat().st_size, 'B')}")
-    say("ONNX checker: passed")
-    say(f"{'verified' if saved.verdict.verified else 'not verified'}: {saved.verdict.summary}")
+    if saved.opset is None:
+        weights = path.resolve().with_suffix(".pdiparams")
+        say(f"wrote {path} and {weights.name}: {quantity(weights.stat().st_size, 'B')} of weights")
+    else:
+        say(f"wrote {path}: opset {saved.opset}, {quantity(path.stat().st_size, 'B')}")
+        say("ONNX checker: passed")
+    others = {f" on {PEERS[name].title}": found for name, found in saved.peer_verdicts.items()}
+    for place, verdict in {"": saved.verdict, **others}.items():
+        say(f"{'verified' if verdict.verified else 'not verified'}{place}: {verdict.summary}")
 
 
 def _split(texts: Sequence[str]) -> list[str]:

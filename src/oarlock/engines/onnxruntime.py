@@ -50,6 +50,10 @@ def newest_loadable_opset() -> int:
     return DEFAULT_OPSET
 
 
+def can_load_opset(opset: int) -> bool:
+    return opset <= DEFAULT_OPSET or opset <= newest_loadable_opset()
+
+
 class Session(Engine):
     """An ONNX model on ONNX Runtime, with Oarlock's errors."""
 

@@ -1,13 +1,9 @@
-"""Checks a model, and writes it so that a failure leaves nothing behind."""
+"""Checks a model and writes it."""
 
 from __future__ import annotations
 
 import math
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -60,55 +56,18 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
             file.write(data)
 
 
-@contextmanager
-def staged(
-    model: onnx.ModelProto, path: Path, data_name: str | None = None
-) -> Iterator[bytes | Path]:
-    """Gives a checked draft for a runtime to load. It becomes `path` if nothing is raised."""
+def write_checked(model: onnx.ModelProto, draft: Path, data_name: str | None) -> bytes | Path:
+    """Gives what a runtime can load."""
     if data_name is not None and (
-        Path(data_name).name != data_name or data_name in ("..", path.name)
+        Path(data_name).name != data_name or data_name in ("..", draft.name)
     ):
         raise InputError(f"the weights need a plain file name of their own, got {data_name!r}")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a file; name the ONNX file to write")
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with _errors_naming(path):
-        # On Windows a runtime that has failed may still hold the draft's weights open.
-        scratch = tempfile.TemporaryDirectory(
-            prefix=".oarlock-", dir=target.parent, ignore_cleanup_errors=True
-        )
-    with scratch as folder:
-        draft = Path(folder, target.name)
-        is_whole = fits_one_file(model)
-        with _errors_naming(path):
-            write(model, draft, data_name)
-        # The checker and the runtime cannot open every path, so they get one only if they must.
-        loadable = draft.read_bytes() if is_whole else Path(_as_utf8(draft))
-        check(loadable)
-        yield loadable
-        with _errors_naming(path):
-            _publish(draft, target)
-
-
-def _publish(draft: Path, target: Path) -> None:
-    if target.exists():
-        shutil.copymode(target, draft)
-    files = sorted(draft.parent.iterdir(), key=lambda file: file == draft)
-    for file in files:  # A full disk may show only now, so nothing is replaced before the last.
-        with file.open("rb+") as written:
-            os.fsync(written.fileno())
-    for file in files:
-        file.replace(target.with_name(file.name))
-
-
-@contextmanager
-def _errors_naming(path: Path) -> Iterator[None]:
-    """The system's errors name the draft, or for a full disk no file at all."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    is_whole = fits_one_file(model)
+    write(model, draft, data_name)
+    # The checker and the runtime cannot open every path, so they get one only if they must.
+    loadable = draft.read_bytes() if is_whole else Path(_as_utf8(draft))
+    check(loadable)
+    return loadable
 
 
 def _as_utf8(path: str | Path) -> str:

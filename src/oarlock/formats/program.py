@@ -52,6 +52,12 @@ def dtype_of(code: int) -> np.dtype[Any] | None:
     return bfloat16
 
 
+def code_of(dtype: np.dtype[Any]) -> int:
+    """The reverse of `dtype_of`."""
+    codes = [code for code, known in DTYPES.items() if known == dtype]
+    return codes[0] if codes else BFLOAT16_CODE
+
+
 @dataclass(frozen=True, slots=True)
 class Variable:
     """What a file declares about a name. None stands for whatever it leaves unsaid."""
@@ -85,6 +91,18 @@ class Operation:
     attrs: dict[str, Any]
     blocks: tuple[Block, ...] = ()
 
+    def reads(self) -> list[str]:
+        """The variables in its input slots and its attributes."""
+        held = (value for value in self.attrs.values() if isinstance(value, VariableAttribute))
+        groups = (*self.inputs.values(), *(value.names for value in held))
+        return [name for names in groups for name in names]
+
+    def writes(self) -> list[str]:
+        return [name for names in self.outputs.values() for name in names]
+
+    def describe(self) -> str:
+        return f"{self.type} ({next(iter(self.writes()), '')})"
+
 
 @dataclass(slots=True)
 class Block:
@@ -101,6 +119,10 @@ class Block:
             yield operation
             for block in operation.blocks:
                 yield from block.walk()
+
+    def nested(self) -> list[Block]:
+        """This block and all the blocks inside it, outer ones first."""
+        return [self, *(block for operation in self.walk() for block in operation.blocks)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,18 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Only the fields that inference reads. A star marks a repeated field; enums are read as numbers.
+# Only the fields that inference needs. A star marks a repeated field; enums are read as numbers.
 _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
     "Program": {1: ("blocks", "Block*"), 4: ("version", "Version"), 5: ("ops", "OpVersions")},
     "Version": {1: ("number", "int64")},
     "OpVersions": {1: ("pairs", "OpVersion*")},
     "OpVersion": {1: ("name", "string"), 2: ("version", "Version")},
-    "Block": {3: ("vars", "Var*"), 4: ("ops", "Op*")},
+    "Block": {
+        1: ("index", "int32"),
+        2: ("parent", "int32"),
+        3: ("vars", "Var*"),
+        4: ("ops", "Op*"),
+    },
     "Op": {
         1: ("inputs", "Slot*"),
         2: ("outputs", "Slot*"),
@@ -51,7 +56,12 @@ _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
         5: ("c", "Complex"),
     },
     "Complex": {1: ("real", "double"), 2: ("imaginary", "double")},
-    "Var": {1: ("name", "string"), 2: ("type", "VarType"), 3: ("persistable", "bool")},
+    "Var": {
+        1: ("name", "string"),
+        2: ("type", "VarType"),
+        3: ("persistable", "bool"),
+        4: ("is_fed", "bool"),
+    },
     "VarType": {1: ("kind", "int32"), 3: ("tensor", "LoDTensor"), 4: ("array", "LoDTensor")},
     "LoDTensor": {1: ("tensor", "Tensor"), 2: ("lod_level", "int32")},
     "Tensor": {1: ("dtype", "int32"), 2: ("dims", "int64*")},
@@ -59,15 +69,17 @@ _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
 
 
 @cache
-def message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"oarlock.{name}"))
+def message_class(name: str, for_writing: bool = False) -> Any:
+    # proto3 reads the same bytes as Paddle's proto2, and rejects names that are not UTF-8.
+    # But it leaves out zeros, which Paddle requires.
+    pool = _pool("proto2" if for_writing else "proto3")
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"oarlock.{name}"))
 
 
 @cache
-def _pool() -> Any:
+def _pool(syntax: str) -> Any:
     field = descriptor_pb2.FieldDescriptorProto
-    # proto3 reads the same bytes as Paddle's proto2, and rejects names that are not UTF-8.
-    file = descriptor_pb2.FileDescriptorProto(name="paddle", package="oarlock", syntax="proto3")
+    file = descriptor_pb2.FileDescriptorProto(name="paddle", package="oarlock", syntax=syntax)
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
         for number, (name, spelling) in fields.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from oarlock import limits
@@ -24,6 +24,7 @@ from oarlock.lower.refusal import refuse_ops
 from oarlock.lower.registry import Rule, find_rule
 from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
 from oarlock.lower.scope import Scope, Tensor
+from oarlock.lower.survey import Seen, Survey, Types
 
 # Optimisers hide extra work behind ordinary op names, in attributes that start like these.
 _FUSION_FLAGS = ("fuse_", "fused_", "with_act", "activation_type", "enable_int8")
@@ -43,14 +44,31 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
     whatever sizes `input_shapes` fixes.
     """
     refuse_ops(unsupported_ops(program))
-    program = plain_program(program)
+    return _lower_plain(plain_program(program), input_shapes or {}, surveys=False)[0]
+
+
+def survey(
+    program: Program, input_shapes: Mapping[str, Shape] | None = None
+) -> tuple[Program, Survey]:
+    """The program in plain ops, and what lowering it tells of each."""
+    refuse_ops(unsupported_ops(program))
+    plain = plain_program(program)
+    found = _lower_plain(plain, input_shapes or {}, surveys=True)[1]
+    assert found is not None
+    return plain, found
+
+
+def _lower_plain(
+    program: Program, shapes: Mapping[str, Shape], surveys: bool
+) -> tuple[Lowered, Survey | None]:
     depths = {port.name: port.variable.lod_level or 0 for port in program.inputs}
     opens_ranks = True
     while True:
         scope = Scope(program, program.block)
         scope.shared.opens_ranks = opens_ranks
+        scope.shared.survey = Survey() if surveys else None
         try:
-            return _lower_program(scope, input_shapes or {}, depths)
+            return _lower_program(scope, shapes, depths), scope.shared.survey
         except OarlockError as error:
             # Files may declare less LoD than their ops need, and PIR files declare none.
             wanted = scope.shared.wanted_depths
@@ -98,8 +116,7 @@ def lower_block(scope: Scope, g: Builder) -> None:
     scope.shared.lowered_ops += len(scope.block.operations) + 1
     limits.OPS.check(scope.shared.lowered_ops, "the program, with each pass over a loop")
     for operation in scope.block.operations:
-        written = next((name for names in operation.outputs.values() for name in names), "")
-        g.origin = origin = f"{operation.type} ({written})"
+        g.origin = origin = operation.describe()
         try:
             _lower_operation(operation, scope, g)
         except NAMED_ERRORS as error:
@@ -116,7 +133,26 @@ def _lower_operation(operation: Operation, scope: Scope, g: Builder) -> None:
 
 
 def _apply_rule(operation: Operation, rule: Rule, g: Builder, scope: Scope) -> None:
-    op = PaddleOp(operation, rule.signature, scope, g)
+    op, found = PaddleOp(operation, rule.signature, scope, g), scope.shared.survey
+    if found is None:
+        _run_rule(op, rule, g)
+        return
+    operands = {} if operation.blocks else _types(scope, operation.reads())
+    _run_rule(op, rule, g)
+    results = {} if operation.blocks else _types(scope, operation.writes())
+    found.add(operation, Seen(operands, results, op.decisive))
+
+
+def _types(scope: Scope, names: Iterable[str]) -> Types:
+    types: Types = {}
+    for name in names:
+        if (binding := scope.read(name)) is not None:
+            tensors = binding if isinstance(binding, list) else [binding]
+            types[name] = [tensor.value.type for tensor in tensors]
+    return types
+
+
+def _run_rule(op: PaddleOp, rule: Rule, g: Builder) -> None:
     if lower_array_form(op, g):
         return
     source = lod_source(op)

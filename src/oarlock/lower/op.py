@@ -55,6 +55,7 @@ class PaddleOp:
         self.is_pir = scope.program.dialect == "pir"
         self.type = operation.type.removesuffix("_") if self.is_pir else operation.type
         self.version = scope.program.version
+        self.decisive: set[str] = set()  # the attributes that were read and not at their default
         self._attrs = {spelling(name): value for name, value in operation.attrs.items()}
         self._slots = {self._slot_name(slot): names for slot, names in operation.inputs.items()}
         self._asked = {spelling(name) for name in signature.ignores}
@@ -127,6 +128,8 @@ class PaddleOp:
         spellings = (names,) if isinstance(names, str) else names
         for key in self._ask(spellings):
             if key in self._attrs:
+                if self._attrs[key] != default:
+                    self.decisive.add(key)
                 return self._attrs[key]
         if default is _REQUIRED:
             raise ModelError(f"attribute {spellings[0]} is missing")

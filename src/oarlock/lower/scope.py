@@ -11,6 +11,7 @@ from oarlock.core.types import Shape
 from oarlock.errors import ModelError
 from oarlock.formats.program import Block, Program, Variable
 from oarlock.lower.bfloat16 import core_dtype
+from oarlock.lower.survey import Survey
 
 
 class Tensor(NamedTuple):
@@ -48,6 +49,7 @@ class Shared:
     open_ranks: dict[Value, OpenRank] = field(default_factory=dict)
     opens_ranks: bool = True  # or else a free axis that `squeeze` names must have size 1
     lowered_ops: int = 0
+    survey: Survey | None = None
 
 
 class Scope:

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
 from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
-from oarlock.export.files import check, fits_one_file, staged
+from oarlock.export.files import check, fits_one_file, write_checked
 from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
 from oarlock.lower.programs import lower_program
-from oarlock.model.verification import Verdict, verify
-
-Shapes = Mapping[str, Sequence[int]]
-Renaming = Sequence[str] | Mapping[str, str]  # every output's name in order, or new names by old
+from oarlock.model.peers import check_peers
+from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
+from oarlock.model.verification import NOT_ASKED, Saved, Verifier
+from oarlock.staging import errors_naming, staged
 
 _OTHER_FORMATS = {
     "Paddle Lite": ".nb",
@@ -50,13 +47,6 @@ _OTHER_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class Saved:
-    opset: int
-    notices: tuple[str, ...]
-    verdict: Verdict
-
-
 def convert(
     program: AnyProgram,
     opset: int | None = None,
@@ -84,21 +74,26 @@ def convert_to_file(
     data_name: str | None = None,
     verified: bool = True,
     inputs: Mapping[str, Any] | None = None,
+    peers: Sequence[str] = (),
 ) -> Saved:
-    """Writes `path` only once the result has passed the checker and has not failed `verify`."""
+    """Writes `path` only once the result has passed the checker and no verification has failed."""
     path = encodable_path(os.fsdecode(path))
     _refuse_other_format(path)
+    check_peers(peers, is_pdmodel=False)
     if data_name:
         data_name = os.fspath(encodable_path(data_name))
     shapes = fixed_shapes(program, input_shapes)
     if output_names is not None:
-        program = _renamed(program, output_names)
+        program = renamed(program, output_names)
     exported = _export(program, opset, shapes, strict_opset, fp16)
-    verdict = Verdict(False, "not run, as asked")
-    with staged(exported.model, path, data_name) as draft:
+    verifier, verdict = Verifier(program, shapes, inputs, fp16), NOT_ASKED
+    with staged(path) as draft:
+        with errors_naming(path):
+            loadable = write_checked(exported.model, draft, data_name)
         if verified:
-            verdict = verify(program, draft, exported.opset, shapes, inputs, fp16)
-    return Saved(exported.opset, exported.notices, verdict)
+            verdict = verifier.on_onnxruntime(loadable, exported.opset)
+        others = {name: verifier.on_peer(name, draft) for name in peers}
+    return Saved(exported.opset, exported.notices, verdict, others)
 
 
 def _refuse_other_format(path: Path) -> None:
@@ -106,14 +101,15 @@ def _refuse_other_format(path: Path) -> None:
     for format_name, endings in _OTHER_FORMATS.items():
         if not name.lower().endswith(tuple(endings.split())):
             continue
-        message = (
-            f"{path.name} is named like a file of the {format_name} format, but converting writes "
-            f"ONNX only. Name the file {Path(name).stem}.onnx."
-        )
-        if format_name == "Paddle Lite":
-            message += " To make a .nb file, run paddle_lite_opt on the Paddle model."
-        elif format_name != "Paddle":
+        stem = Path(name).stem
+        message = f"{path.name} is named like a file of the {format_name} format. "
+        message += f"For ONNX, name the file {stem}.onnx."
+        if format_name.startswith("Paddle"):
+            message += f" For Paddle 2's format, give `oarlock convert` the name {stem}.pdmodel."
+        else:
             message += " Then make the other format from it, with that format's own tools."
+        if format_name == "Paddle Lite":
+            message += " To make a .nb file, run paddle_lite_opt on that .pdmodel."
         raise InputError(message)
 
 
@@ -129,54 +125,3 @@ def _export(
         fp16=fp16,
         declared_dims=[port.variable.dims for port in program.outputs],
     )
-
-
-def _renamed(program: AnyProgram, renaming: Renaming) -> AnyProgram:
-    old = [port.name for port in program.outputs]
-    if isinstance(renaming, Mapping):
-        if unknown := [name for name in renaming if name not in old]:
-            raise InputError(f"there is no output {unknown[0]!r}; the model's outputs are {old}")
-        new = [renaming.get(name, name) for name in old]
-    else:
-        new = list(renaming)
-    if len(new) != len(old) or not all(name and isinstance(name, str) for name in new):
-        raise InputError(f"expected a name for each of the outputs {old}, got {new}")
-    if garbled := [name for name in new if re.search("[\\ud800-\\udfff]", name)]:
-        raise InputError(f"the output name {garbled[0]!r} is not valid UTF-8, which ONNX needs")
-    taken = [port.name for port in program.inputs] + new
-    if clashes := [name for name, was in zip(new, old) if name != was and taken.count(name) > 1]:
-        raise InputError(f"the name {clashes[0]!r} would belong to two inputs or outputs")
-    outputs = [replace(port, name=name) for port, name in zip(program.outputs, new)]
-    return replace(program, outputs=outputs)
-
-
-def fixed_shapes(program: AnyProgram, asked: Shapes | None) -> dict[str, Shape]:
-    """Each input's dims in the export: those asked for, or else those declared."""
-    declared = {port.name: port.variable.dims for port in program.inputs}
-    asked = {} if asked is None else asked
-    if not isinstance(asked, Mapping):
-        raise InputError(f"expected input shapes by name, for {list(declared)}, got {asked!r}")
-    for name in asked:
-        if name not in declared:
-            raise InputError(f"there is no input {name!r}; the model's inputs are {list(declared)}")
-    shapes = {}
-    for name, dims in declared.items():
-        chosen = _checked(name, asked[name], dims) if name in asked else dims
-        if chosen is None:
-            raise InputError(
-                f"input {name!r} has no declared rank, which ONNX needs: give its shape"
-            )
-        shapes[name] = tuple(None if size < 0 else size for size in chosen)
-    return shapes
-
-
-def _checked(name: str, asked: Any, declared: Sequence[int] | None) -> list[int]:
-    listed = hasattr(asked, "__len__")
-    sizes: list[Any] = [-1 if n is None else n for n in asked] if listed else []
-    if not listed or not all(isinstance(n, Integral) and -1 <= int(n) < 2**63 for n in sizes):
-        raise InputError(f"input {name!r} needs a list of sizes, -1 for a free one, got {asked!r}")
-    if declared is not None and len(sizes) != len(declared):
-        raise InputError(
-            f"input {name!r} has rank {len(declared)}, as {list(declared)}, got {sizes}"
-        )
-    return [int(n) for n in sizes]

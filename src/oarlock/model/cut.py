@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from oarlock.errors import InputError
 from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
-from oarlock.formats.program import Operation, Port, Program, Variable, VariableAttribute
+from oarlock.formats.program import Operation, Port, Program, Variable
 
 
 def cut(program: AnyProgram, names: Sequence[str]) -> AnyProgram:
@@ -51,7 +51,7 @@ def _cut_onnx(program: OnnxProgram, names: Sequence[str]) -> OnnxProgram:
 
 def _cut_paddle(program: Program, names: Sequence[str]) -> Program:
     block = program.block
-    written = (name for op in block.operations for name in _writes(op))
+    written = (name for op in block.operations for name in op.writes())
     known = {name: block.variables.get(name, Variable(name)) for name in written}
     known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
     _check_known(names, known)
@@ -69,20 +69,10 @@ def _cut_paddle(program: Program, names: Sequence[str]) -> Program:
     )
 
 
-def _writes(operation: Operation) -> Iterator[str]:
-    return (name for names in operation.outputs.values() for name in names)
+def _changes(operation: Operation, program: Program) -> list[str]:
+    in_place = operation.type.endswith("_") or not operation.outputs
+    return operation.writes() + (_reads(operation) if program.dialect == "pir" and in_place else [])
 
 
-def _changes(operation: Operation, program: Program) -> Iterator[str]:
-    yield from _writes(operation)
-    if program.dialect == "pir" and (operation.type.endswith("_") or not operation.outputs):
-        yield from _reads(operation)  # It works in place.
-
-
-def _reads(operation: Operation) -> Iterator[str]:
-    for names in operation.inputs.values():
-        yield from names
-    for value in operation.attrs.values():
-        yield from value.names if isinstance(value, VariableAttribute) else ()
-    for block in operation.blocks:
-        yield from block.results
+def _reads(operation: Operation) -> list[str]:
+    return operation.reads() + [name for block in operation.blocks for name in block.results]

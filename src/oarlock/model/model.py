@@ -106,6 +106,22 @@ class Model:
             warnings.warn(notice, stacklevel=2)
         return exported.model
 
+    def save(
+        self, path: str | os.PathLike[str], input_shapes: Mapping[str, Sequence[int]] | None = None
+    ) -> None:
+        """Write the model as `.pdmodel` if `path` ends so, and otherwise as ONNX.
+
+        The file is verified as `oarlock convert` does. `input_shapes` is as for `to_onnx`.
+        """
+        from oarlock.model.conversion import convert_to_file  # importing onnx is slow
+        from oarlock.model.saving import is_pdmodel_name, save_pdmodel
+
+        write = save_pdmodel if is_pdmodel_name(path) else convert_to_file
+        with self._reading_weights("the saved model"):
+            saved = write(self._program, path, input_shapes=input_shapes)
+        for notice in saved.notices:
+            warnings.warn(notice, stacklevel=2)
+
     def _compile(self, engine: str, options: Options) -> Compiled:
         with self._reading_weights("the compiled model"):
             made = create_engine(engine, self._lowered.graph, options)

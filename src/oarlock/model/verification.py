@@ -1,29 +1,24 @@
-"""Runs an exported file beside the reference engine."""
+"""Runs a written file beside the reference engine's run of its source."""
 
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oarlock import limits
 from oarlock.core.interpreter import Interpreter
-from oarlock.core.types import Array, DType, Shape
-from oarlock.engines import Options
-from oarlock.engines.onnxruntime import Session, import_runtime, newest_loadable_opset
-from oarlock.errors import InputError, LimitError, OperandError, UnsupportedError
-from oarlock.export.convert import DEFAULT_OPSET
+from oarlock.core.types import Array, Shape
+from oarlock.errors import OperandError, UnsupportedError
 from oarlock.formats import AnyProgram
-from oarlock.lower.boundary import Lod, Lowered
+from oarlock.lower.boundary import Lowered
 from oarlock.lower.programs import lower_program
-from oarlock.model.inputs import prepare
-from oarlock.model.tensors import TensorInfo
+from oarlock.model.peers import PEERS, Feed, run_on
+from oarlock.model.samples import generated_sample, given_sample
 
 # An error is relative to the output's largest magnitude; for integers, the share that differ.
 _TOLERANCE = 1e-3
@@ -31,10 +26,6 @@ _HALF_TOLERANCE = 5e-2
 # The share by which inputs and weights are moved, to see what rounding alone does to the outputs.
 _NUDGE = 1e-5
 _HALF_NUDGE = 2e-3
-_FREE_SIZES = (64, 224, 128, 8, 320, 3, 1)
-_LARGE_INPUT = 100_000  # elements; from here a second sample is not worth its time
-_GENERATED_SECONDS = 60  # A loop may never end on made-up input.
-_DRAWN_BYTES = 8  # NumPy draws each random number at this width.
 _ADVICE = "To verify it, give `oarlock convert` a typical input with --input."
 
 
@@ -44,56 +35,115 @@ class Verdict:
     summary: str
 
 
-def verify(
-    program: AnyProgram,
-    draft: bytes | Path,
-    opset: int,
-    shapes: Mapping[str, Shape],
-    inputs: Mapping[str, Any] | None = None,
-    fp16: bool = False,
-) -> Verdict:
-    """Raises an error if the file does not load, does not run or gives other results."""
-    if import_runtime() is None:
-        return Verdict(False, "not run, because onnxruntime is not installed")
-    if opset > DEFAULT_OPSET and opset > (newest := newest_loadable_opset()):
-        return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
-    session, lowered = Session(draft, Options(threads=1)), lower_program(program)
-    reference = Interpreter(lowered.graph)
-    if inputs is not None:
-        fed = _given(program, lowered, shapes, inputs)
-        expected = reference.run(fed)
-    else:
-        found = _generate(program, lowered, shapes, reference)
-        if isinstance(found, str):
-            return Verdict(False, f"loaded but not run, because {found}. {_ADVICE}")
-        fed, expected = found
-    source = "generated" if inputs is None else "the given"
-    listed = ", ".join(f"{n}={list(x.shape)}" for n, x in zip(lowered.input_names, fed))
-    setting = f"on {source} input {listed}".rstrip()
-    try:
-        results = session.run(fed)
-    except OperandError as failure:
-        raise UnsupportedError(f"the converted model fails {setting}: {failure}") from None
-    if not all(node.op.deterministic for node in lowered.graph.walk()):
-        return Verdict(False, f"ran {setting}, but random results cannot be compared")
-    errors = list(map(relative_error, results, expected))
-    worst, tolerance = max(errors, default=0), _HALF_TOLERANCE if fp16 else _TOLERANCE
-    if worst <= tolerance:
-        if lack := _nothing_to_compare(lowered.output_names, expected):
-            return Verdict(False, f"ran {setting}, but {lack}. {_ADVICE}")
-        return Verdict(True, f"largest relative error {worst:.1e} {setting}")
-    nudged = _nudged_results(program, fed, _HALF_NUDGE if fp16 else _NUDGE)
-    for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
-        if error > tolerance and error > 10 * relative_error(*pair):
-            raise UnsupportedError(
-                f"the converted model disagrees with the original {setting}: output {name!r} has "
-                f"a relative error of {error:.1e}, and {tolerance:g} is allowed"
-            )
-    return Verdict(
-        False,
-        f"relative error {worst:.1e} {setting}, but there rounding alone moves the original's "
-        "results about as much",
-    )
+NOT_ASKED = Verdict(False, "not run, as asked")
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What there is to tell about a written file."""
+
+    opset: int | None  # None for .pdmodel
+    notices: tuple[str, ...]
+    verdict: Verdict
+    peer_verdicts: dict[str, Verdict]
+
+
+@dataclass
+class Verifier:
+    """Its methods raise an error if the file does not load, does not run or gives other results."""
+
+    source: AnyProgram
+    shapes: Mapping[str, Shape]
+    inputs: Mapping[str, Any] | None = None
+    fp16: bool = False
+
+    @cached_property
+    def _lowered(self) -> Lowered:
+        return lower_program(self.source)
+
+    @cached_property
+    def _sample(self) -> tuple[list[Array], list[Array]] | str:
+        """The graph's inputs with its results, or why there are none."""
+        reference = Interpreter(self._lowered.graph)
+        if self.inputs is None:
+            return generated_sample(self.source, self._lowered, self.shapes, reference)
+        fed = given_sample(self.source, self._lowered, self.shapes, self.inputs)
+        return fed, reference.run(fed)
+
+    def on_onnxruntime(self, draft: bytes | Path, opset: int) -> Verdict:
+        from oarlock.engines import Options, onnxruntime  # importing onnx is slow
+
+        if onnxruntime.import_runtime() is None:
+            return Verdict(False, "not run, because onnxruntime is not installed")
+        if not onnxruntime.can_load_opset(opset):
+            newest = onnxruntime.newest_loadable_opset()
+            return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
+        session = onnxruntime.Session(draft, Options(threads=1))
+        return self._compare(lambda feed: session.run(list(feed.values())))
+
+    def on_reference(self, written: AnyProgram) -> Verdict:
+        lowered, count = lower_program(written), len(written.outputs)
+
+        def run(feed: Feed) -> list[Array]:
+            rows = {name: np.array([0, *x.shape[:1]]) for name, x in feed.items()}
+            fed = [feed.get(n, rows.get(n.rpartition(".")[0])) for n in lowered.input_names]
+            return Interpreter(lowered.graph).run(fed)[:count]
+
+        return self._compare(run)
+
+    def on_peer(self, name: str, draft: Path) -> Verdict:
+        peer, names = PEERS[name], [port.name for port in self.source.outputs]
+        if not peer.is_installed:
+            return Verdict(False, f"not run, because {peer.title} is not installed")
+
+        def run(feed: Feed) -> list[Array]:
+            results = run_on(name, draft, feed, names)
+            if peer.keeps_types or isinstance(self._sample, str):
+                return results
+            return list(map(_like, results, self._sample[1]))
+
+        return self._compare(run, f"on {peer.title}, ")
+
+    def _compare(self, run: Callable[[Feed], list[Array]], place: str = "") -> Verdict:
+        if isinstance(self._sample, str):
+            return Verdict(False, f"loaded but not run, because {self._sample}. {_ADVICE}")
+        (fed, expected), lowered = self._sample, self._lowered
+        feed = dict(zip(lowered.input_names, fed))
+        listed = ", ".join(f"{name}={list(x.shape)}" for name, x in feed.items())
+        setting = (
+            f"on {'generated' if self.inputs is None else 'the given'} input {listed}".rstrip()
+        )
+        try:
+            results = run(feed)
+        except OperandError as failure:
+            raise UnsupportedError(f"the converted model fails {setting}: {failure}") from None
+        if not all(node.op.deterministic for node in lowered.graph.walk()):
+            return Verdict(False, f"ran {setting}, but random results cannot be compared")
+        errors = list(map(relative_error, results, expected))
+        worst, tolerance = max(errors, default=0), _HALF_TOLERANCE if self.fp16 else _TOLERANCE
+        if worst <= tolerance:
+            if lack := _nothing_to_compare(lowered.output_names, expected):
+                return Verdict(False, f"ran {setting}, but {lack}. {_ADVICE}")
+            return Verdict(True, f"largest relative error {worst:.1e} {setting}")
+        nudged = _nudged_results(self.source, fed, _HALF_NUDGE if self.fp16 else _NUDGE)
+        for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
+            if error > tolerance and error > 10 * relative_error(*pair):
+                raise UnsupportedError(
+                    f"{place}the converted model disagrees with the original {setting}: output "
+                    f"{name!r} has a relative error of {error:.1e}, and {tolerance:g} is allowed"
+                )
+        return Verdict(
+            False,
+            f"relative error {worst:.1e} {setting}, but there rounding alone moves the original's "
+            "results about as much",
+        )
+
+
+def _like(result: Array, expected: Array) -> Array:
+    """The result with the expected dtype and axes of size 1, if it differs in no more."""
+    if result is None or result.squeeze().shape != expected.squeeze().shape:
+        return np.asarray([] if result is None else result)
+    return result.reshape(expected.shape).astype(expected.dtype)
 
 
 def _nothing_to_compare(names: Sequence[str], outputs: Sequence[Array]) -> str | None:
@@ -120,78 +170,6 @@ def relative_error(got: Array, expected: Array) -> float:
         return math.inf
     gap = float(np.abs(got[finite].astype(np.float64) - expected[finite]).max(initial=0))
     return math.inf if math.isnan(gap) else gap / float(np.abs(expected[finite]).max(initial=1e-3))
-
-
-def _given(
-    program: AnyProgram, lowered: Lowered, shapes: Mapping[str, Shape], inputs: Mapping[str, Any]
-) -> list[Array]:
-    infos = [
-        TensorInfo(port.name, x.dtype, tuple(-1 if n is None else n for n in shapes[port.name]), 0)
-        for port, x in zip(program.inputs, lowered.graph.inputs)
-    ]
-    arrays, lods = prepare(infos, inputs)
-    for info, array in zip(infos, arrays):
-        if any(size not in (-1, n) for size, n in zip(info.dims or (), array.shape)):
-            raise InputError(
-                f"input {info.name!r} has shape {list(array.shape)}, but is converted for "
-                f"{list(info.dims or ())}"
-            )
-    return lowered.feed(arrays, lods)
-
-
-def _generate(
-    program: AnyProgram, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
-) -> tuple[list[Array], list[Array]] | str:
-    """The first made-up input that the model takes, with the results; or why there is none."""
-    deadline = time.monotonic() + _GENERATED_SECONDS
-    random = np.random.default_rng(0)
-    fixed = sum(math.prod(n or 1 for n in dims) for dims in shapes.values())
-    reasons = []
-    for batch, free in product((2, 1) if fixed < _LARGE_INPUT else (1, 2), _FREE_SIZES):
-        try:
-            fed = _candidate(program, lowered, shapes, random, batch, free)
-            return fed, reference.run(fed, deadline=deadline)
-        except OperandError as error:
-            reasons.append(f"the model refused generated input ({error})")
-        except MemoryError:
-            reasons.append("the reference engine ran out of memory on generated input")
-        except LimitError as error:
-            if time.monotonic() > deadline:
-                return (
-                    "the reference engine needed more than the "
-                    f"{_GENERATED_SECONDS:g} s that it is given for generated input"
-                )
-            reasons.append(f"generated input went past one of Oarlock's limits ({error})")
-    return reasons[0]
-
-
-def _candidate(
-    program: AnyProgram,
-    lowered: Lowered,
-    shapes: Mapping[str, Shape],
-    random: np.random.Generator,
-    batch: int,
-    free: int,
-) -> list[Array]:
-    arrays: list[Array] = []
-    lods: list[Lod] = []
-    for port, x in zip(program.inputs, lowered.graph.inputs):
-        depth = port.variable.lod_level or 0
-        dims = [free if size is None else size for size in shapes[port.name]]
-        if dims and shapes[port.name][0] is None:
-            dims[0] = 5 if depth else batch
-        limits.check_tensor(math.prod(dims) * _DRAWN_BYTES, f"input {port.name!r}")
-        arrays.append(_made_up(random, x.dtype, dims))
-        lods.append([[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else [])
-    return lowered.feed(arrays, lods)
-
-
-def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
-    """0 and 1 are valid ids. A tensor of few elements may hold sizes or scales, so is positive."""
-    is_few = math.prod(dims) <= 4
-    if dtype.kind == "f":
-        return np.asarray(random.uniform(0.5 if is_few else -1, 1, dims), dtype)
-    return np.asarray(random.integers(int(is_few), 2, dims), dtype)
 
 
 def _nudged_results(program: AnyProgram, fed: Sequence[Array], share: float) -> list[Array]:

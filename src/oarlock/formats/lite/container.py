@@ -124,9 +124,9 @@ def _declare_where_shared(program: Program) -> None:
     where one op writes it. Dims below rank 2 go too: Lite blurs unknown, 0-D and [1].
     """
     root = program.block
-    blocks = [root, *(block for operation in root.walk() for block in operation.blocks)]
+    blocks = root.nested()
     declared = {name: v for block in blocks for name, v in block.variables.items()}
-    writers = Counter(n for op in root.walk() for names in op.outputs.values() for n in names)
+    writers = Counter(n for op in root.walk() for n in op.writes())
     used = [_names_used(block) for block in blocks]
     used[0].update(dict.fromkeys(port.name for port in program.inputs + program.outputs))
     users = Counter(name for names in used for name in names)

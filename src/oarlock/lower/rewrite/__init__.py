@@ -54,7 +54,6 @@ def _rewrite(block: Block, program: Program, rewrites: tuple[Rewrite, ...]) -> B
             for rewrite in rewrites:
                 rewrite(chain)
         except NAMED_ERRORS as error:
-            written = next((name for names in operation.outputs.values() for name in names), "")
-            raise error_at(f"{operation.type} ({written})", error) from error
+            raise error_at(operation.describe(), error) from error
         rewritten.operations += chain.operations
     return rewritten
