@@ -65,15 +65,18 @@ class FromLegacy(Translator):
                 self.translate_block(block)
             blocks.append(written)
         attrs = {spelling(name): value for name, value in operation.attrs.items()}
-        if "istest" in attrs and "istest" not in seen.decisive:  # as Paddle's predictor sets it
-            attrs["istest"] = operation.type != "fake_channel_wise_quantize_abs_max"
+        if operation.type == "fake_channel_wise_quantize_abs_max":  # Here it changes the meaning.
+            attrs.setdefault("istest", False)
+        else:
+            attrs.pop("istest", None)
+        used = {slot for slot, names in outputs.items() if self.read.intersection(names)}
         ignored = set(map(spelling, rule.signature.ignores))
         return Pending(
             operation.type,
             inputs,
             outputs,
             attrs,
-            seen.decisive | (inputs.keys() - ignored),
+            seen.decisive | (inputs.keys() - ignored) | used,
             seen.results[main][0] if main in seen.results else None,
             operation.type,
             self.program.dialect,
@@ -82,4 +85,5 @@ class FromLegacy(Translator):
         )
 
     def _held(self, names: tuple[str, ...]) -> list[str]:
-        return [name for name in names if name in self.declared.variables and name != "@EMPTY@"]
+        known = self.declared.variables
+        return [n for n in names if n != "@EMPTY@" and (n in known or n in self.program.weights)]

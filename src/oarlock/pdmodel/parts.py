@@ -9,12 +9,15 @@ import numpy as np
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Node, Value
+from oarlock.core.interpreter import evaluate
 from oarlock.core.liveness import prune
 from oarlock.core.ops.arange import Range
 from oarlock.core.ops.control import Require
+from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.indexing import Gather, GatherElements, GatherNd
 from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.quantize import Dequantize
 from oarlock.core.ops.reduction import ArgReduce, CumSum, Reduce, Softmax, TopK
 from oarlock.core.ops.shape import (
     Expand,
@@ -26,7 +29,7 @@ from oarlock.core.ops.shape import (
     Transpose,
     Unsqueeze,
 )
-from oarlock.core.ops.slicing import Concat, Slice
+from oarlock.core.ops.slicing import Concat, Pad, Slice
 from oarlock.core.types import BOOL, INT32, INT64, TensorType
 from oarlock.formats.program import Block, Operation, Program, code_of
 from oarlock.lower.driver import lower_block
@@ -93,6 +96,7 @@ def write_in_parts(
 
 def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[str]:
     result = node.output.type
+    attrs: dict[str, object]
 
     def with_operands(op_type: str, attrs: dict[str, object], **operands: str) -> str:
         """An op whose integer operands become attributes where they are constant."""
@@ -113,6 +117,17 @@ def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[s
             return x
         case MatMul():
             return d.op("matmul_v2", X=x, Y=others[0])
+        case Conv(strides, ((top, bottom), (left, right)), dilations, groups):
+            attrs = {"strides": strides, "dilations": dilations, "groups": groups}
+            attrs["paddings"] = [top, bottom, left, right]
+            y = d.op("conv2d", attrs, Input=x, Filter=others[0])
+            return d.op("elementwise_add", {"axis": 1}, X=y, Y=others[1]) if others[1:] else y
+        case Pad("constant") if None not in (amounts := node.inputs[1].type.ints() or (None,)):
+            pairs = zip(amounts[: result.rank], amounts[result.rank :])
+            attrs = {"paddings": [amount for pair in pairs for amount in pair]}
+            return with_operands("pad", attrs, x=x, pad_value=others[1])
+        case Dequantize() if all(operand.constant is not None for operand in node.inputs):
+            return d.constant(evaluate(node, [operand.constant for operand in node.inputs])[0])
         case Softmax(axis, log):
             return d.op("log_softmax" if log else "softmax", {"axis": axis}, X=x)
         case Reduce(kind, axes, keepdims):
@@ -195,6 +210,8 @@ def _function(
         return same if function == "equal" else d.op("logical_not", X=same)
     if function == "neg":
         return d.op("scale", {"scale": -1.0}, X=x)
+    if function == "softplus":  # Its default threshold is where the two sides round alike.
+        return d.op("softplus", X=x)
     if function == "round":
         return _round_to_even(d, x)
     if function == "fmod" and dtype.kind in "iu":

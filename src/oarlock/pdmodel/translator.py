@@ -7,6 +7,7 @@ from collections import Counter
 from oarlock.core.types import TensorType
 from oarlock.errors import OarlockError, UnsupportedError
 from oarlock.formats.program import Block, Operation, Program
+from oarlock.lower.bfloat16 import core_dtype, is_bfloat16
 from oarlock.lower.survey import Seen, Survey
 from oarlock.pdmodel.draft import Draft, NoLegacyForm
 from oarlock.pdmodel.forms import FORMS
@@ -20,8 +21,11 @@ class Translator:
         declared = {n: v for block in program.block.nested() for n, v in block.variables.items()}
         self.declared = Block(declared)
         self.writers = Counter(name for op in program.block.walk() for name in op.writes())
+        self.read = {name for op in program.block.walk() for name in op.reads()}
+        self.read.update(port.variable.name for port in program.outputs)
         self.d = Draft([*declared, *(port.name for port in program.outputs)])
-        self.d.weights.update(program.weights)
+        for name, array in program.weights.items():
+            self.d.weights[name] = array.astype(core_dtype(array.dtype), copy=False)
 
     def names(self, variable: str) -> list[str]:
         """The draft's variables that hold one of the source's."""
@@ -41,6 +45,8 @@ class Translator:
             for variable, types in seen.operands.items():
                 self.d.types.update(zip(self.names(variable), types))
             try:
+                if any(is_bfloat16(self.declared.variables.get(name)) for name in seen.results):
+                    raise NoLegacyForm("it computes in bfloat16; export the model in float32")
                 self.translate_operation(operation, seen)
             except NoLegacyForm as error:
                 reason = f"{operation.describe()} cannot be written as .pdmodel: {error}"

@@ -88,6 +88,8 @@ def write_whole(op: Pending, d: Draft) -> None:
         elif key in op.decisive:
             raise NoLegacyForm(f"Paddle 2.6 has no input for {key}")
     outputs = {key or defined.main_output: names for key, names in op.outputs.items()}
+    if lost := op.decisive.intersection(outputs) - defined.outputs.keys():
+        raise NoLegacyForm(f"Paddle 2.6 has no output for {min(lost)}")
     outputs = {key: names for key, names in outputs.items() if key in defined.outputs}
     d.add(op.type, inputs, outputs, attrs, op.blocks)
 

@@ -62,6 +62,19 @@ def _changed_in_3_1(op: Pending, d: Draft) -> None:
         raise NoLegacyForm(_OTHER_MEANING)
 
 
+def _rounding(op: Pending, d: Draft) -> str | None:
+    if d.dtype(op.operand("x")).kind != "f":
+        return d.cast(op.operand("x"), op.dtype)
+    if op.type == "round":
+        _changed_in_3_1(op, d)
+    return None
+
+
+def _weighted_loss(op: Pending, d: Draft) -> None:
+    if op.is_pir and "posweight" in op.inputs:
+        raise NoLegacyForm(_OTHER_MEANING)
+
+
 def _cast(op: Pending, d: Draft) -> str:
     return d.cast(op.operand("x"), op.dtype)
 
@@ -113,11 +126,13 @@ FORMS: dict[str, Form] = {
     "elementwise_add elementwise_sub elementwise_mul elementwise_div elementwise_pow "
     "elementwise_max elementwise_min elementwise_mod elementwise_floordiv elementwise_fmax "
     "elementwise_fmin elementwise_heaviside": _binary,
-    "pow clip cumsum cumprod logcumsumexp": _promote,
+    "pow clip cumsum cumprod logcumsumexp sqrt rsqrt exp log sin cos tan atan reciprocal": _promote,
     "equal not_equal less_than less_equal greater_than greater_equal": _comparison,
     "logical_and logical_or logical_xor logical_not": _logical,
     "bitwise_and bitwise_or bitwise_xor bitwise_not": _bitwise,
-    "round hard_shrink": _changed_in_3_1,
+    "hard_shrink": _changed_in_3_1,
+    "floor ceil round trunc": _rounding,
+    "sigmoid_cross_entropy_with_logits": _weighted_loss,
     "cast": _cast,
     "scale": _scale,
     "reduce_sum reduce_mean reduce_prod reduce_max reduce_min reduce_amax reduce_amin "

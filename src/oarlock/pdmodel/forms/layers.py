@@ -36,12 +36,15 @@ def _dense(op: Pending, d: Draft) -> str | None:
 
 
 def _batch_norm(op: Pending, d: Draft) -> None:
-    if op.is_pir and not op.attrs.get("istest"):
-        op.set(trainable_statistics=True)
+    measures = op.attrs.get("trainablestatistics") or (op.is_pir and not op.attrs.get("istest"))
+    if measures and not op.attrs.get("useglobalstats"):
+        raise NoLegacyForm("Paddle 2.6 would update the weights")
+    if op.attrs.get("epsilon", 0) > FLOAT32.type(1e-3):
+        raise NoLegacyForm("Paddle 2.6 takes no epsilon above 0.001")
     op.type = "batch_norm"
+    op.set(is_test=True, trainable_statistics=False)
     op.outputs = {key: names for key, names in op.outputs.items() if key in ("", "y")}
-    if not op.attrs.get("trainablestatistics"):  # Otherwise it would update the weights.
-        op.outputs |= {"meanout": op.inputs["mean"], "varianceout": op.inputs["variance"]}
+    op.outputs |= {"meanout": op.inputs["mean"], "varianceout": op.inputs["variance"]}
 
 
 def _activation(op: Pending, d: Draft) -> None:
@@ -76,8 +79,8 @@ def _resize(op: Pending, d: Draft) -> None:
             op.inputs = {"x": op.inputs["x"]}
         elif known:
             op.inputs[slot] = d.sizes(op.inputs[slot])
-    if op.release >= (3, 3) and any(FLOAT32.type(n) < n for n in op.attrs.get("scale", ())):
-        _warn(op, d, "takes the scale as float32, so some sizes may come out one smaller")
+    if op.release >= (3, 3) and any(float(FLOAT32.type(n)) != n for n in op.attrs.get("scale", ())):
+        _warn(op, d, "takes the scale as float32, so some sizes may come out different by one")
     if scale := op.inputs.pop("scaletensor", None):
         op.dialect, op.inputs["scale"] = (
             "legacy",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from oarlock.core.types import INT32, INT64, TensorType
 from oarlock.formats.program import code_of
 from oarlock.pdmodel.draft import Draft, NoLegacyForm
 from oarlock.pdmodel.parts import sizes_of
-from oarlock.pdmodel.whole import Form, Pending, write_into_new
+from oarlock.pdmodel.whole import Form, Pending, write_into_new, write_whole
 
 _SUCCESSORS = {"flatten": "flatten2", "squeeze": "squeeze2", "unsqueeze": "unsqueeze2"}
 
@@ -127,6 +126,33 @@ def _set_value(op: Pending, d: Draft) -> None:
         _warn_backward(op, d)
 
 
+def _index_put(op: Pending, d: Draft) -> str:
+    """Paddle 2.6's kernel is right only in place."""
+    result = d.op("assign", X=op.operand("x"))
+    op.inputs["x"], op.outputs = [result], {"": [result]}
+    write_whole(op, d)
+    return d.op("assign", X=result)
+
+
+def _pad_picture(op: Pending, d: Draft) -> str:
+    """`pad2d` has no kernel any more, so the picture gets a depth of 1."""
+    is_last = op.take("data_format", "NCHW") == "NHWC"
+    depth = {"axes": [1 if is_last else 2]}
+    mode = op.take("mode", "constant")
+    op.type, op.inputs["x"] = "pad3d", [d.op("unsqueeze2", depth, X=op.operand("x"))]
+    op.rename("pad_value", "value")
+    op.set(
+        mode="replicate" if mode == "edge" else mode, data_format="NDHWC" if is_last else "NCDHW"
+    )
+    top, bottom, left, right = op.take("paddings")
+    op.set(paddings=[left, right, top, bottom, 0, 0])
+    if "paddings" in op.inputs:
+        top, bottom, left, right = d.sizes(d.elements(op.operand("paddings")))
+        amounts = [left, right, top, bottom, d.constant([0, 0], INT32)]
+        op.inputs["paddings"] = [d.op("concat", X=amounts)]
+    return d.op("squeeze2", depth, X=write_into_new(op, d))
+
+
 def _triangle(op: Pending, d: Draft) -> None:
     if op.is_pir:
         op.set(lower=op.source_type == "tril")
@@ -147,6 +173,8 @@ FORMS: dict[str, Form] = {
     "slice": _slice,
     "strided_slice": _strided_slice,
     "set_value": _set_value,
+    "index_put": _index_put,
+    "pad2d": _pad_picture,
     "tril_triu": _triangle,
     "einsum": _einsum,
 }
