@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("folder", type=Path)
     model.add_argument("--input", type=Path, help="an .npz file of inputs (default: random)")
     model.add_argument("--shape", type=_shape, action="append", default=[], help="x=1,3,224,224")
+    wide = command("wide", latency.wide, 5)
     earlier = command("revision", revision.revision, 20)
     earlier.add_argument(
         "--against", default=RELEASED, help=f"a git revision or a checkout's folder ({RELEASED})"
@@ -84,11 +85,11 @@ def _parser() -> argparse.ArgumentParser:
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
     command("onnx-page", onnx_models.page, 5).add_argument("picture", type=Path, nargs="?")
-    for sub in (suite, earlier, reduced, integer, crowd, published):
+    for sub in (suite, wide, earlier, reduced, integer, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
-    for sub in (model, suite, reduced):
+    for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
-    for sub in (model, suite, command("startup", startup.startup, 3)):
+    for sub in (model, suite, wide, command("startup", startup.startup, 3)):
         names = ",".join(TITLES)
         sub.add_argument(
             "--engines", type=_some_of(TITLES), default=DEFAULT_ENGINES, help=f"of {names}"
@@ -106,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     command("lac", control_flow.lac, 7)
     command("ifelse", control_flow.if_else, 9)
     command("convert", conversion.convert, 5)
+    command("pdmodel", conversion.pdmodel, 7)
     command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
     return parser
 

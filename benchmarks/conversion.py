@@ -1,4 +1,4 @@
-"""Oarlock's ONNX export beside paddle2onnx's."""
+"""Oarlock's ONNX export beside paddle2onnx's, and its .pdmodel files beside their sources."""
 
 import sys
 import time
@@ -6,9 +6,10 @@ from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
 
-from .contest import Contest, Outcome, ratio
+from .contest import Contest, Outcome, paired_ratio, ratio
 from .engines import Setup
-from .latency import suite_job
+from .latency import WIDE, suite_job
+from .models import Job, corpus_job
 from .process import run_command
 from .report import Report, Row
 
@@ -55,3 +56,25 @@ def _row(model: str, figure: str, ours: float | Outcome, theirs: float | Outcome
     numbers = [value.valid_ms if isinstance(value, Outcome) else value for value in (theirs, ours)]
     row: Row = {"Model": model, "Figure": figure, "Oarlock": ours, "paddle2onnx": theirs}
     return row | {"Ratio": ratio(*numbers)}
+
+
+def pdmodel(args: Namespace, contest: Contest) -> Report:
+    """Time Paddle on PP-OCRv5 as Oarlock writes it, beside Paddle on the source."""
+    import oarlock
+
+    report = Report("Milliseconds a run. A ratio is the time over Paddle 3.3's for the source.")
+    for name in ("ppocrv5_mobile_det-pir", "ppocrv5_mobile_rec-pir"):
+        source = corpus_job(args.corpus, name, WIDE[name], args.work)
+        written = Job(args.work / f"{name}-written", source.feed)
+        oarlock.load(source.folder).save(written.folder / "inference.pdmodel")
+        for threads in args.threads:
+            entries = {
+                "Source on 3.3": contest.engines.setups("paddle33", source),
+                "Written on 2.6": contest.engines.setups("paddle26", written),
+                "Written on 3.3": contest.engines.setups("paddle33", written),
+            }
+            outcomes = contest.hold(entries, threads)
+            first, *others = outcomes.items()
+            ratios = {f"Ratio, {k[-3:]}": paired_ratio(found, first[1]) for k, found in others}
+            report.add({**source.heading, "Threads": threads, **outcomes, **ratios})
+    return report

@@ -22,11 +22,43 @@ SUITE: dict[str, Shapes] = {
     "ppliteseg-pdmodel": {"x": (1, 3, 512, 512)},
     "ernie3_nano-pdmodel": {"input_ids": (1, 128), "token_type_ids": (1, 128)},
 }
+_PICTURE, _PAGE, _LINE = (1, 3, 224, 224), (1, 3, 640, 640), (1, 3, 48, 320)
+# The corpus's other architectures, at sizes that they are used at.
+WIDE: dict[str, Shapes] = {
+    "ppocrv4_rec": {"x": (6, 3, 48, 424)},
+    "ppocrv5_mobile_det-pir": {"x": _PAGE},
+    "ppocrv5_mobile_rec-pir": {"x": _LINE},
+    "ppocrv5_server_det-pir": {"x": _PAGE},
+    "ppocrv5_server_rec-pir": {"x": _LINE},
+    "bigru_crf-pdmodel": {},
+    "crnn-pdmodel": {},
+    "cyclegan_resnet-pdmodel": {"x": (1, 3, 128, 128)},
+    "faster_rcnn_r50_fpn-pdmodel": {},
+    "gpt_greedy-pdmodel": {},
+    "mobilenetv3_small-pdmodel": {"x": _PICTURE},
+    "pphgnetv2_b0-pdmodel": {"x": _PICTURE},
+    "pplcnet-pdmodel": {"x": _PICTURE},
+    "resnet18-pdmodel": {"x": _PICTURE},
+    "rtdetr_l-pdmodel": {},
+    "segformer_b0-pdmodel": {"x": (1, 3, 256, 256)},
+    "slanet-pdmodel": {},
+    "svtr_lcnet-pdmodel": {"x": _LINE},
+    "unet-pdmodel": {"x": (1, 3, 128, 128)},
+    "vit_tiny-pdmodel": {},
+    "yolov3_darknet53-pdmodel": {"image": (1, 3, 256, 256)},
+}
 
 
 def suite(args: Namespace, contest: Contest) -> Report:
     """Time eight models of the corpus beside every peer."""
     return _time_jobs(args, contest, [suite_job(args, name) for name in chosen(SUITE, args.rows)])
+
+
+def wide(args: Namespace, contest: Contest) -> Report:
+    """Time the corpus's other architectures beside every peer."""
+    names = chosen(WIDE, args.rows)
+    jobs = (corpus_job(args.corpus, name, WIDE[name], args.work) for name in names)
+    return _time_jobs(args, contest, jobs)
 
 
 def model(args: Namespace, contest: Contest) -> Report:

@@ -54,7 +54,10 @@ class Job:
     def heading(self) -> dict[str, str]:
         """The first cells of a table's row."""
         shape = "\u00d7".join(map(str, max(self.shapes.values(), key=len)))
-        return {"Model": self.folder.name.removesuffix("-pdmodel"), "Input": shape}
+        return {
+            "Model": self.folder.name.removesuffix("-pdmodel").removesuffix("-pir"),
+            "Input": shape,
+        }
 
     @cached_property
     def model_digest(self) -> str:

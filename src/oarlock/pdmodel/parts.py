@@ -114,7 +114,7 @@ def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[s
             d.add("assert", {"Cond": d.op("reduce_all", {"reduce_all": True}, X=others[0])}, {})
             return x
         case ExpectRank():
-            return x
+            raise NoLegacyForm("and the rank of an operand is not known before the run")
         case MatMul():
             return d.op("matmul_v2", X=x, Y=others[0])
         case Conv(strides, ((top, bottom), (left, right)), dilations, groups):

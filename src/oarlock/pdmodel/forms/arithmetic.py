@@ -118,7 +118,11 @@ def _matrix_rank(op: Pending, d: Draft) -> str:
 
 
 def _dot(op: Pending, d: Draft) -> None:
-    if op.result and len(op.result.dims or ()) == len(d.dims(op.operand("x"))):
+    """Before 2.5 it kept the axis that it sums over."""
+    dims = d.types[op.operand("x")].dims
+    if op.release < (2, 5) and (
+        dims is None or len((op.result and op.result.dims) or ()) == len(dims)
+    ):
         raise NoLegacyForm(_OTHER_MEANING)
 
 
