@@ -124,7 +124,7 @@ def _provider_names(providers: Sequence[Any]) -> list[str]:
 def create(graph: Graph, options: Options) -> Session:
     _provider_names([_CPU] if options.providers is None else options.providers)
     names = [f"output{index}" for index in range(len(graph.outputs))]
-    exported = export_graph(graph, names)
+    exported = export_graph(graph, names, portable=False)
     for caveat in exported.caveats:
         warnings.warn(caveat, stacklevel=5)  # at the caller of `compile`
     model = exported.model

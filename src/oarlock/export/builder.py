@@ -17,6 +17,7 @@ from oarlock.core.types import BOOL, INT64, DType, Shape, TensorType, join
 from oarlock.errors import OarlockError, UnsupportedError
 from oarlock.export.registry import mappers
 from oarlock.export.signatures import NEWEST_OPSET, signature
+from oarlock.passes.rewrite import count_uses
 
 # Stands for an optional input that is left out.
 ABSENT = Value(TensorType.of(np.zeros(0, BOOL)))
@@ -26,13 +27,17 @@ CONTROL_FLOW_OPSET = 11  # Before it, branches must agree in shape and loops can
 
 @dataclass(frozen=True)
 class OnnxOp(Op):
-    type: str
+    type: str  # outside the standard domain, "domain.Type"
     attributes: tuple[tuple[str, Any], ...] = ()
     label: str = ""  # the node's name, which runtimes quote in their errors
 
     @property
     def name(self) -> str:
         return self.type
+
+    @property
+    def domain(self) -> str:
+        return self.type.rpartition(".")[0]
 
 
 class NeedsOpset(Exception):
@@ -47,9 +52,12 @@ class OnnxBuilder(Builder):
     constants and suit any opset, and `g.onnx` for a node of its own choosing.
     """
 
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, portable: bool = True) -> None:
         super().__init__()
         self.opset = opset
+        self.portable = portable  # whether runtimes other than ONNX Runtime may run it
+        self.unread: set[int] = set()  # the results of the op being mapped that nothing reads
+        self.model_inputs = self.graph.inputs
         self.needs: dict[str, int] = {}  # the ops that this opset is too low for
         self.notices: dict[str, None] = {}
         self._mapped: dict[Value, Value] = {}
@@ -113,7 +121,7 @@ class OnnxBuilder(Builder):
             dtype = bound.get(variable, stated.dtype)
             types.append(TensorType(dtype, stated.dims, is_list=stated.is_list))
         frozen = tuple((name, _frozen(value)) for name, value in sorted(attributes.items()))
-        outputs = self._node(OnnxOp(op_type, frozen, label), inputs, types)
+        outputs = self.node(OnnxOp(op_type, frozen, label), inputs, types)
         return [self.cast(output, dtype) for output, dtype in zip(outputs, wanted)]
 
     def _bind(
@@ -131,7 +139,7 @@ class OnnxBuilder(Builder):
         listed = ", ".join(str(dtype) for dtype in dtypes if dtype is not None)
         raise UnsupportedError(f"ONNX has no {op_type} for {listed} with {sorted(attributes)}")
 
-    def _node(
+    def node(
         self,
         op: OnnxOp,
         inputs: Sequence[Value],
@@ -145,12 +153,15 @@ class OnnxBuilder(Builder):
         count = self.scalar(self.ints([count]))
         if count.constant is not None:
             return self.constant(np.arange(count.constant.item()), INT64)
+        if self.opset < 11:
+            flags = self.full(self.apply("max", self.ints(count), 0), True, BOOL)
+            return self.squeeze(self.onnx("NonZero", flags, dims=(1, None)), [0])
         zero, one = self.constant(0, INT64), self.constant(1, INT64)
         return self.onnx("Range", zero, count, one, dims=(None,))
 
     def typed(self, x: Value, known: TensorType) -> Value:
         """`x` as a new value, of which this much is known."""
-        return self._node(OnnxOp("Identity"), [x], [_variable(known)])[0]
+        return self.node(OnnxOp("Identity"), [x], [_variable(known)])[0]
 
     def branch(
         self,
@@ -188,7 +199,7 @@ class OnnxBuilder(Builder):
             types.append(TensorType(x.dtype, None if x.type.dims is None else (None, *x.shape)))
         self.require(CONTROL_FLOW_OPSET)
         operands = [self.scalar(self.cast(count, INT64)), self.constant(True), *carried]
-        return self._node(OnnxOp("Loop"), operands, types, [region])
+        return self.node(OnnxOp("Loop"), operands, types, [region])
 
     def emit_regions(
         self,
@@ -200,7 +211,7 @@ class OnnxBuilder(Builder):
         """A core If or Loop, whose regions were built by this builder."""
         self.require(CONTROL_FLOW_OPSET)
         if isinstance(op, If):
-            return self._node(OnnxOp("If"), operands, types, regions)
+            return self.node(OnnxOp("If"), operands, types, regions)
         assert isinstance(op, Loop)
         (body,) = regions
         body.inputs[:0] = Value(TensorType(INT64, ())), Value(TensorType(BOOL, ()))
@@ -208,14 +219,16 @@ class OnnxBuilder(Builder):
         body.outputs[0] = self.scalar(body.outputs[0])
         self.graph = outer
         inputs = [ABSENT, self.scalar(operands[0]), *operands[1:]]
-        return self._node(OnnxOp("Loop"), inputs, types, regions)
+        return self.node(OnnxOp("Loop"), inputs, types, regions)
 
     def inline(self, graph: Graph, inputs: Sequence[Value] = ()) -> list[Value]:
         """Map a core graph's nodes into the graph being built, and give its outputs."""
         mapped, outer_origin = self._mapped, self.origin
         mapped.update(zip(graph.inputs, inputs))
+        uses = count_uses(graph)
         for node in graph.nodes:
             self.origin = node.describe()
+            self.unread = {index for index, x in enumerate(node.outputs) if not uses[x]}
             operands = [mapped.get(x, x) for x in node.inputs]
             types = [x.type for x in node.outputs]
             try:

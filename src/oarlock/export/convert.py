@@ -11,14 +11,16 @@ import onnx
 from oarlock.core.graph import Graph
 from oarlock.core.types import Shape
 from oarlock.errors import InputError, UnsupportedError
+from oarlock.export.branches import join_branches
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.fusions import fuse, widen_lone_weights
 from oarlock.export.half import to_half
+from oarlock.export.packed_lists import pack_lists
 from oarlock.export.proto import to_proto
 from oarlock.export.registry import LOWEST_OPSET
 from oarlock.export.rewrites import prepare
 from oarlock.export.signatures import NEWEST_OPSET
-from oarlock.export.tidy import remove_dead_nodes, sink_slices, tidy
+from oarlock.export.tidy import compute_empty_constants, remove_dead_nodes, sink_slices, tidy
 from oarlock.passes import simplify
 
 DEFAULT_OPSET = 17
@@ -44,14 +46,21 @@ def export_graph(
     strict_opset: bool = False,
     fp16: bool = False,
     declared_dims: Sequence[Shape | None] = (),
+    portable: bool = True,
 ) -> Exported:
-    """`declared_dims` serve for outputs whose rank is unknown."""
+    """`declared_dims` serve for outputs whose rank is unknown.
+
+    Unless `portable`, the model is for ONNX Runtime alone, in forms that others get wrong.
+    """
     if not isinstance(opset, int | np.integer) or not LOWEST_OPSET <= opset <= NEWEST_OPSET:
         raise InputError(f"the opset must be from {LOWEST_OPSET} to {NEWEST_OPSET}, got {opset!r}")
     graph = graph.copy()
     simplify(graph)
+    join_branches(graph)
+    if portable:
+        pack_lists(graph)
     prepare(graph)
-    g, needs = _map_at_lowest(graph, int(opset))
+    g, needs = _map_at_lowest(graph, int(opset), portable)
     raised = ""
     if needs:
         listed = ", ".join(f"{name} needs {needs[name]}" for name in sorted(needs))
@@ -69,16 +78,18 @@ def export_graph(
         to_half(g.graph, g.opset)
     tidy(g.graph)
     sink_slices(g.graph)
+    if g.opset >= 8:
+        compute_empty_constants(g.graph)
     remove_dead_nodes(g.graph)
     model = to_proto(g.graph, g.opset, output_names, dims)
     return Exported(model, g.opset, raised, tuple(g.notices))
 
 
-def _map_at_lowest(graph: Graph, opset: int) -> tuple[OnnxBuilder, dict[str, int]]:
+def _map_at_lowest(graph: Graph, opset: int, portable: bool) -> tuple[OnnxBuilder, dict[str, int]]:
     needs: dict[str, int] = {}
     while True:
-        g = OnnxBuilder(opset)
-        g.graph.inputs = list(graph.inputs)
+        g = OnnxBuilder(opset, portable)
+        g.model_inputs += graph.inputs
         g.graph.outputs = g.inline(graph, graph.inputs)
         if not g.needs:
             return g, needs

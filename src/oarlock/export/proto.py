@@ -35,6 +35,8 @@ def to_proto(
         producer_version=__version__,
     )
     _Writer(graph, output_names, model.graph).write(graph, model.graph, "model")
+    domains = {node.op.domain for node in graph.walk() if isinstance(node.op, OnnxOp)}
+    model.opset_import.extend(helper.make_opsetid(name, 1) for name in sorted(domains) if name)
     for port, dims in zip(model.graph.output, output_dims):
         _set_dims(port.type, dims)
     for port in (*model.graph.input, *model.graph.output):
@@ -79,12 +81,17 @@ class _Writer:
         for node in graph.nodes:
             inputs = [self._operand(x, proto, local) for x in node.inputs]
             self._write_node(node, inputs, proto.node.add())
+            if isinstance(node.op, OnnxOp) and node.op.domain:  # Nothing could infer its types.
+                for x in node.outputs:
+                    self._declare(x, proto.value_info.add())
         for x in graph.outputs:
             self._declare(x, proto.output.add())
 
     def _write_node(self, node: Node, inputs: Sequence[str], proto: onnx.NodeProto) -> None:
         assert isinstance(node.op, OnnxOp)
-        proto.op_type = node.op.type
+        proto.op_type = node.op.type.rpartition(".")[2]
+        if node.op.domain:
+            proto.domain = node.op.domain
         proto.name = self._nodes.fresh(node.op.label or node.op.type)
         proto.input.extend(inputs)
         proto.output.extend(self._name(x, f"{node.op.type}_output") for x in node.outputs)

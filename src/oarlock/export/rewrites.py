@@ -1,4 +1,4 @@
-"""Rewrites of the core graph that make its ONNX form shorter or faster."""
+"""Rewrites of the core graph that make its ONNX form shorter, faster or more portable."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from oarlock.core.ops.elementwise import Cast, Elementwise
 from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.shape import Reshape, ShapeOf, Squeeze, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
-from oarlock.core.types import INT32, INT64
+from oarlock.core.types import FLOAT32, INT32, INT64
 from oarlock.passes.rewrite import Rewriter, rewrite
 
 
 def prepare(graph: Graph) -> None:
     rewrite(graph, _WideSizes().rule)
     rewrite(graph, _shorter)
+    rewrite(graph, _truncation)
 
 
 class _WideSizes:
@@ -65,6 +66,25 @@ def _shorter(node: Node, g: Rewriter) -> Value | None:
         case Elementwise("add"), _:
             return _gate_once(*node.inputs, g=g) or _gate_once(*node.inputs[::-1], g=g)
     return None
+
+
+def _truncation(node: Node, g: Rewriter) -> Value | None:
+    """Floats that go to integers and back, in floats alone: OpenCV 4 would skip both casts."""
+    if node.op != Cast(FLOAT32) or node.output.type.size is None:
+        return None
+    moves, source = [], node.inputs[0].producer
+    while source and source.op.moves_data and not isinstance(source.op, Concat):
+        moves.append(source)
+        source = source.inputs[0].producer
+    if not source or source.op not in (Cast(INT32), Cast(INT64)):
+        return None
+    (x,) = source.inputs
+    if x.dtype != FLOAT32:
+        return None
+    x = g.sub(*(g.apply("floor", g.apply("relu", side)) for side in (x, g.apply("neg", x))))
+    for move in reversed(moves):
+        x = g.emit(move.op, x, *move.inputs[1:])
+    return x
 
 
 def _is_one_element(reshape: Node, x: Value, index: Value) -> bool:

@@ -7,14 +7,15 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from oarlock.core.graph import Graph, Node, Value
-from oarlock.core.types import TensorType
+from oarlock.core.graph import Graph, Node, Value, constant
+from oarlock.core.types import INT64, TensorType
 from oarlock.export.builder import ABSENT, OnnxOp
 
 SMALL_CONSTANT = 64  # elements; equal ones of this size or less are shared
 
 _RANDOM = ("Random", "Multinomial", "Bernoulli")
 _IDENTITY = OnnxOp("Identity")
+_TAKE_EMPTY_SETTINGS = ("Expand", "Reshape", "Resize")
 
 
 def tidy(graph: Graph) -> None:
@@ -42,6 +43,23 @@ def sink_slices(graph: Graph) -> None:
                 inner.inputs = [copies[x].output if x in copies else x for x in inner.inputs]
             region.nodes[:0] = copies.values()
             sink_slices(region)
+
+
+def compute_empty_constants(graph: Graph) -> None:
+    """OpenVINO reads an empty initializer as a scalar, so each is expanded from one instead."""
+    nodes, graph.nodes = graph.nodes, []
+    for node in nodes:
+        for region in node.regions:
+            compute_empty_constants(region)
+        data = node.inputs[:1] if node.op.name in _TAKE_EMPTY_SETTINGS else node.inputs
+        for index, x in enumerate(data):
+            if x is not ABSENT and x.constant is not None and not x.constant.size:
+                operands = [constant(np.zeros((), x.dtype)), constant(np.array(x.shape, INT64))]
+                expand = Node(OnnxOp("Expand"), operands, [])
+                expand.outputs.append(Value(TensorType(x.dtype, x.shape), x.name, expand))
+                graph.nodes.append(expand)
+                node.inputs[index] = expand.output
+        graph.nodes.append(node)
 
 
 def remove_dead_nodes(graph: Graph) -> None:
@@ -72,7 +90,8 @@ class _Merger:
                 continue
             for region in node.regions:
                 self.merge(region, seen.new_child())
-            if not node.regions and not node.op.name.startswith(_RANDOM):
+            is_custom = isinstance(node.op, OnnxOp) and node.op.domain
+            if not (node.regions or is_custom or node.op.name.startswith(_RANDOM)):
                 earlier = seen.setdefault((node.op, len(node.outputs), *node.inputs), node)
                 if earlier is not node:
                     self._replaced.update(zip(node.outputs, earlier.outputs))
@@ -108,10 +127,14 @@ def _undone(node: Node) -> Value | None:
 
 
 def _own_outputs(graph: Graph) -> None:
-    """ONNX wants each output of a graph made by one of its nodes, and listed once."""
+    """ONNX wants each output of a graph made by one of its nodes, and listed once.
+
+    OpenVINO takes an output that a branch reads for an output of that branch too.
+    """
     free = {value for node in graph.nodes for value in node.outputs}
     for node in graph.nodes:
         for region in node.regions:
+            free.difference_update(region.captures())
             _own_outputs(region)
     for index, x in enumerate(graph.outputs):
         if x in free:

@@ -8,8 +8,10 @@ from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
 
 
-@maps(Range, since=11)
+@maps(Range, since=9)
 def range_(op: Range, g: OnnxBuilder, start: Value, end: Value, step: Value) -> Value:
+    if g.opset < 11 and start.dtype.kind == "i" and start.constant == 0 and step.constant == 1:
+        return g.cast(g.arange(end), start.dtype)
     if start.dtype.kind != "f" or (step.constant is not None and abs(step.constant) == 1):
         return g.onnx("Range", start, end, step)
     # Runtimes count and step in float64, which can add an element that Paddle does not have.

@@ -18,7 +18,7 @@ from oarlock.export.proto import element_type
 from oarlock.export.registry import maps
 
 _SAME_NAME = (
-    "add sub mul div pow equal less greater neg abs floor ceil round sqrt exp log sin cos tan "
+    "add sub mul div pow less greater neg abs floor ceil round sqrt exp log sin cos tan "
     "asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid softplus"
 )
 # A function's ONNX op, then the names of the attributes that hold its parameters.
@@ -58,6 +58,8 @@ def where(op: Where, g: OnnxBuilder, condition: Value, x: Value, y: Value) -> Va
 def cast(op: Cast, g: OnnxBuilder, x: Value) -> Value:
     if x.dtype == op.dtype:
         return x
+    if op.dtype == BOOL and x.dtype == np.float32 and g.opset >= 11:
+        return g.apply("not_equal", x, 0)  # OpenVINO casts NaN to false.
     return g.onnx("Cast", x, to=element_type(op.dtype), result=op.dtype)
 
 
@@ -88,6 +90,16 @@ def _sign(g: OnnxBuilder, x: Value) -> Value:
 def _cos_by_sin(g: OnnxBuilder, x: Value) -> Value:
     half = g.apply("sin", g.mul(x, 0.5))
     return g.sub(1, g.mul(g.mul(half, half), 2))
+
+
+def _equal(g: OnnxBuilder, x: Value, y: Value) -> Value:
+    if g.opset >= 11 or x.dtype != np.float32:
+        return g.onnx("Equal", x, y)
+    differ = g.apply("or", g.apply("less", x, y), g.apply("greater", x, y))
+    for side in (x, y):
+        if side.constant is None or np.isnan(side.constant).any():
+            differ = g.apply("or", differ, g.apply("is_nan", side))
+    return g.apply("not", differ)
 
 
 def _or_equal(strict: str, g: OnnxBuilder, x: Value, y: Value) -> Value:
@@ -213,6 +225,7 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "max": partial(_extreme, "Max"),
     "min": partial(_extreme, "Min"),
     "sign": _sign,
+    "equal": _equal,
     "not_equal": lambda g, x, y: g.apply("not", g.apply("equal", x, y)),
     "less_equal": partial(_or_equal, "less"),
     "greater_equal": partial(_or_equal, "greater"),

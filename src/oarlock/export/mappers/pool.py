@@ -10,6 +10,7 @@ import numpy as np
 from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Pads
 from oarlock.core.ops.pool import AdaptivePool, Pool
+from oarlock.core.ops.slicing import Pad
 from oarlock.core.types import FLOAT64, Dim
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.mappers.conv import flat_pads, known_same_padding, same_padding_at_run_time
@@ -126,9 +127,12 @@ def _gather_windows(
 ) -> Value:
     later = x.rank - axis - 1
     places = g.add(g.unsqueeze(starts, [1]), g.arange(widest))
-    inside = g.unsqueeze(g.apply("less", places, g.unsqueeze(ends, [1])), range(2, 2 + later))
-    seen = g.gather(x, g.apply("min", places, g.sub(g.dim(x, axis), 1)), axis, wraps=False)
+    # Short windows are filled up from one added element, as OpenCV 4 has no boolean tensors.
+    filler = g.constant(np.finfo(x.dtype).min if kind == "max" else 0, x.dtype)
+    added = g.ints([int(n == x.rank + axis) for n in range(2 * x.rank)])
+    places = g.where(g.apply("less", places, g.unsqueeze(ends, [1])), places, g.dim(x, axis))
+    seen = g.gather(g.emit(Pad(), x, added, filler), places, axis, wraps=False)
     if kind == "max":
-        return g.reduce("max", g.where(inside, seen, float(np.finfo(x.dtype).min)), [axis + 1])
-    total = g.reduce("sum", g.where(inside, seen, 0), [axis + 1])
+        return g.reduce("max", seen, [axis + 1])
+    total = g.reduce("sum", seen, [axis + 1])
     return g.div(total, g.unsqueeze(g.cast(divisors, x.dtype), range(1, 1 + later)))

@@ -15,7 +15,8 @@ from oarlock.export.builder import OnnxBuilder
 from oarlock.export.padding import Padding, made_by
 from oarlock.export.registry import maps
 
-_OPSET = 11
+_OPSET = 9
+_CELLS, _LAST_CELL = 1, 3  # among the results of Lstm
 _ACTIVATIONS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
 
 
@@ -36,6 +37,7 @@ def _looped(
     first: Sequence[Value],
     cell: Callable[..., Sequence[Value]],
 ) -> list[Value]:
+    reverse = reverse and not layout.is_mirrored
     padded, last_step = layout.pad(gates), g.scalar(g.sub(layout.steps, 1))
 
     def advance(turn: Value, *states: Value) -> Sequence[Value]:
@@ -108,22 +110,24 @@ def _layer(
         None if peepholes is None else g.constant(peepholes.reshape(1, -1)),
         results=[TensorType(FLOAT32, (None, 1, None, size)), *states],
         hidden_size=size,
-        direction="reverse" if reverse else "forward",
+        # OpenVINO reverses wrongly where lengths differ, so there the layout does it.
+        direction="reverse" if reverse and not layout.is_mirrored else "forward",
         activations=[_ACTIVATIONS[function] for function in functions],
         **attributes,
     )
-    lasts = [g.squeeze(state, [0]) for state in lasts]
-    if not layout.is_dense:  # Runtimes give zeros for a sequence with no steps.
-        filled = layout.going(g.ints([0]))
+    hidden, lasts = g.squeeze(hidden, [1]), [g.squeeze(state, [0]) for state in lasts]
+    if not layout.is_dense:
+        lasts[0] = layout.last(hidden)  # OpenVINO's own is the state after the padding.
+        filled = layout.going(g.ints([0]))  # Runtimes give zeros for a sequence with no steps.
         lasts = [g.where(filled, last, state) for last, state in zip(lasts, first)]
-    return [layout.pack(g.squeeze(hidden, [1])), *lasts]
+    return [layout.pack(hidden), *lasts]
 
 
 @maps(SimpleRnn, since=_OPSET)
 def simple_rnn(
     op: SimpleRnn, g: OnnxBuilder, gates: Value, offsets: Value, weights: Value, h0: Value
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets), [op.activation]
+    layout, functions = Padding(g, offsets, op.reverse), [op.activation]
     if _suits_onnx(gates, functions, weights):
         return _layer(g, "RNN", layout, gates, weights, [h0], np.asarray, functions, op.reverse)
 
@@ -143,7 +147,7 @@ def gru(
     h0: Value,
     bias: Value | None = None,
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets), [op.gate, op.activation]
+    layout, functions = Padding(g, offsets, op.reverse), [op.gate, op.activation]
     if op.gate == "sigmoid" and _suits_onnx(gates, functions, weights, bias):
         # ONNX's update gate always keeps, and 1 - sigmoid(x) is sigmoid(-x).
         signs = np.array([1 if op.update_keeps else -1, 1, 1], FLOAT32).reshape(3, 1, 1)
@@ -188,7 +192,8 @@ def lstm(
     c0: Value,
     peepholes: Value | None = None,
 ) -> list[Value]:
-    layout, functions = Padding(g, offsets), [op.gate, op.candidate, op.activation]
+    layout, functions = Padding(g, offsets, op.reverse), [op.gate, op.candidate, op.activation]
+    unread = g.unread
 
     def gate(x: Value, c: Value, row: int) -> Value:
         seen = x if peepholes is None else g.add(x, g.mul(c, g.gather(peepholes, g.constant(row))))
@@ -199,9 +204,12 @@ def lstm(
         c = g.add(g.mul(gate(f, c, 1), c), g.mul(gate(i, c, 0), _activate(g, op.candidate, z)))
         return [g.mul(gate(o, c, 2), _activate(g, op.activation, c)), c]
 
-    looped = _looped(g, layout, gates, op.reverse, [h0, c0], cell)
-    if not _suits_onnx(gates, functions, weights, peepholes):
-        return looped
+    # ONNX's op does not give each row's cell. OpenVINO's ignores peepholes, and where lengths
+    # differ its last cell is the one after the padding.
+    misread = peepholes is not None or not (layout.is_dense or _LAST_CELL in unread)
+    suits = _suits_onnx(gates, functions, weights, peepholes) and _CELLS in unread
+    if not suits or (g.portable and misread):
+        return _looped(g, layout, gates, op.reverse, [h0, c0], cell)
     hidden, *lasts = _layer(
         g,
         "LSTM",
@@ -214,5 +222,4 @@ def lstm(
         op.reverse,
         peepholes=None if peepholes is None else _contents(peepholes)[[0, 2, 1]],
     )
-    # ONNX's op does not give each row's cell. The Loop is dropped unless the model reads those.
-    return [hidden, looped[1], *lasts]
+    return [hidden, hidden, *lasts]  # Nothing reads the second.

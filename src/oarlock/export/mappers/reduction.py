@@ -6,6 +6,7 @@ import numpy as np
 
 from oarlock.core.graph import Value
 from oarlock.core.ops.reduction import ArgReduce, CumSum, LayerNorm, Reduce, Softmax, TopK
+from oarlock.core.ops.slicing import END
 from oarlock.core.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, check_axes, check_axis
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
@@ -38,12 +39,27 @@ def arg_reduce(op: ArgReduce, g: OnnxBuilder, x: Value) -> Value:
     return g.onnx(f"Arg{op.kind.capitalize()}", x, axis=axis, keepdims=op.keepdims)
 
 
-@maps(TopK, since=11)  # Earlier opsets leave the order of ties open.
+@maps(TopK)
 def top_k(op: TopK, g: OnnxBuilder, x: Value, k: Value) -> list[Value]:
     if k.constant is not None and not k.constant.any():  # The checker refuses that.
         nothing = g.narrow(x, op.axis, 0, 0)
         return [nothing, g.cast(nothing, INT64)]
-    return g.onnx_all("TopK", x, g.ints(k), results=2, axis=op.axis, largest=op.largest)
+    axis, count = check_axis(op.axis, x.rank), None if k.constant is None else k.constant.item()
+    sorts_all = count is not None and count == x.shape[axis]
+    if g.opset >= 11 or x.dtype != FLOAT32 or not (op.largest or sorts_all):
+        return g.onnx_all("TopK", x, g.ints(k), results=2, axis=op.axis, largest=op.largest)
+    # Earlier opsets find only the largest floats, and before 10 their number is an attribute.
+    if not op.largest:  # Negating would put NaN first.
+        values, places = g.emit_all(TopK(axis), _reversed(g, x, axis), k)
+        last = g.scalar(g.sub(g.dim(x, axis), 1))
+        return [_reversed(g, y, axis) for y in (values, g.sub(last, places))]
+    if g.opset < 10 and count:
+        return g.onnx_all("TopK", x, results=2, axis=axis, k=count)
+    return g.onnx_all("TopK", x, g.ints(k), results=2, axis=axis)
+
+
+def _reversed(g: OnnxBuilder, x: Value, axis: int) -> Value:
+    return g.slice(x, [axis], [-1], [-END], [-1])
 
 
 @maps(CumSum, since=11)

@@ -15,7 +15,7 @@ def roi_align(op: RoiAlign, g: OnnxBuilder, x: Value, boxes: Value, images: Valu
     return g.onnx(
         "RoiAlign",
         x,
-        boxes,
+        g.reshape(boxes, [0, 4]),  # OpenVINO must see the 4 before the run.
         g.cast(images, INT64),
         coordinate_transformation_mode=mode if op.aligned or g.opset >= 16 else None,
         mode="max" if isinstance(op, RoiAlignMax) else None,

@@ -15,6 +15,7 @@ from oarlock.core.ops.shape import (
     Transpose,
     Unsqueeze,
 )
+from oarlock.core.types import INT64
 from oarlock.export.builder import OnnxBuilder
 from oarlock.export.registry import maps
 
@@ -62,6 +63,8 @@ def squeeze(op: Squeeze, g: OnnxBuilder, x: Value) -> Value:
 
 @maps(Unsqueeze)
 def unsqueeze(op: Unsqueeze, g: OnnxBuilder, x: Value) -> Value:
+    if len(op.axes) > 1 and x.type.size:  # OpenCV 4 adds only one axis at a time.
+        return g.onnx("Reshape", x, g.constant(op.infer(x.type).shape, INT64))
     return _with_axes(g, "Unsqueeze", x, op.axes)
 
 

@@ -24,9 +24,32 @@ def slice_(op: Slice, g: OnnxBuilder, x: Value, *bounds: Value) -> Value:
             return x
     if plain and g.opset < 10 and starts.constant is not None and ends.constant is not None:
         return g.onnx("Slice", x, axes=axes, starts=starts.constant, ends=ends.constant)
+    if g.opset < 10 and steps.constant is not None:
+        for index, (axis, step) in enumerate(zip(axes, steps.constant.tolist())):
+            start, end = (g.gather(bound, g.ints([index])) for bound in (starts, ends))
+            x = g.gather(x, _picked(g, g.dim(x, axis), start, end, step), axis, wraps=False)
+        return x
     if steps.constant is None or (steps.constant < 0).any():
         starts, ends = _backward_bounds(g, g.gather(g.shape(x), g.ints(axes)), starts, ends, steps)
+    free = [axis for axis in axes if x.shape[axis] is None]
+    if g.opset == 10 and free and ends.constant is not None:
+        # Given constant bounds, that opset's shape inference says that a free axis keeps its size.
+        ends = g.add(ends, g.mul(g.dim(x, free[0]), 0))
     return g.onnx("Slice", x, starts, ends, g.ints(axes), None if plain else steps)
+
+
+def _picked(g: OnnxBuilder, size: Value, start: Value, end: Value, step: int) -> Value:
+    """The places that a slice picks, for an opset whose Slice has only fixed bounds and no step."""
+    lowest, highest = (0, size) if step > 0 else (-1, g.sub(size, 1))
+
+    def clamped(bound: Value) -> Value:
+        counted = g.add(bound, g.mul(g.cast(g.apply("less", bound, 0), INT64), size))
+        return g.apply("min", g.apply("max", counted, lowest), highest)
+
+    first, last = clamped(start), clamped(end)
+    span = g.sub(last, first) if step > 0 else g.sub(first, last)
+    count = g.div(g.add(g.apply("max", span, 0), abs(step) - 1), abs(step))
+    return g.add(first, g.mul(g.arange(count), step))
 
 
 def _backward_bounds(

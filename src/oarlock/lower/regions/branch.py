@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oarlock.core.builder import Builder
+from oarlock.core.conditions import literal
 from oarlock.core.graph import Graph, Value
 from oarlock.core.ops.control import If
-from oarlock.core.ops.elementwise import Cast, Elementwise
-from oarlock.core.ops.shape import Reshape
 from oarlock.core.types import BOOL, TensorType
 from oarlock.lower.regions.forms import assemble, conform, cover, defined, kinds_differ, leaves
 from oarlock.lower.scope import State, Tensor
@@ -95,7 +94,7 @@ class _Merger:
         """The tensor as it is on one side, where the condition may tell whether it was written."""
         if tensor is None or tensor.written is None:
             return tensor
-        (asked, sense), (flag, flag_sense) = _literal(self._condition), _literal(tensor.written)
+        (asked, sense), (flag, flag_sense) = literal(self._condition), literal(tensor.written)
         if asked is not flag:
             return tensor
         return tensor._replace(written=None) if (sense == flag_sense) == taken else None
@@ -124,18 +123,3 @@ class _Merger:
 
 def _are_opposite(a: Value, b: Value) -> bool:
     return a.constant is not None and b.constant is not None and bool(a.constant != b.constant)
-
-
-def _literal(condition: Value) -> tuple[Value, bool]:
-    """The value that a condition asks about, and whether it asks for that to be true."""
-    sense = True
-    while (node := condition.producer) is not None:
-        if node.op == Elementwise("not") and condition.dtype == BOOL:
-            sense = not sense
-        elif isinstance(node.op, Cast):
-            if BOOL not in (condition.dtype, node.inputs[0].dtype):
-                break
-        elif not isinstance(node.op, Reshape):
-            break
-        condition = node.inputs[0]
-    return condition, sense

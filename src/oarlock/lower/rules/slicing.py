@@ -22,12 +22,19 @@ def _bounds(op: PaddleOp, name: str) -> Value:
     return op.ints(f"{name}_tensor", f"{name}_tensor_list", name)
 
 
-def _reaching_last(g: Builder, axes: list[int], dropped: list[int], ends: Value) -> Value:
+def _reaching_last(g: Builder, x: Value, axes: list[int], dropped: list[int], ends: Value) -> Value:
     """The index -1 arrives as the bounds -1 and 0 when it was not known at export."""
     if not dropped or (ends.constant is not None and ends.constant.all()):
         return ends
-    is_index = g.constant([axis in dropped for axis in axes])
-    return g.where(g.apply("and", is_index, g.apply("equal", ends, 0)), END, ends)
+    # One axis at a time, so that no huge end meets a Where in the run: OpenVINO's overflows.
+    ends, reached = g.reshape(ends, [len(axes)]), []
+    for index, axis in enumerate(axes):
+        end = g.gather(ends, g.ints([index]))
+        if axis in dropped:
+            last = g.ints([END]) if end.constant is not None else g.dim(x, axis)
+            end = g.where(g.apply("equal", end, 0), last, end)
+        reached.append(end)
+    return g.ints(reached)
 
 
 @lowers("slice", pir="slice(input, starts, ends)", ignores=["infer_flags"])
@@ -39,7 +46,7 @@ def slice_tensor(op: PaddleOp, g: Builder) -> Value:
     if len(axes) == 1 and dropped == axes and (x.rank == 1 or starts.constant is None):
         y = g.gather(x, g.scalar(starts), axes[0])
     elif axes:
-        y = g.squeeze(g.slice(x, axes, starts, _reaching_last(g, axes, dropped, ends)), dropped)
+        y = g.squeeze(g.slice(x, axes, starts, _reaching_last(g, x, axes, dropped, ends)), dropped)
     else:
         y = x
     return op.as_written(y)
@@ -68,7 +75,7 @@ def strided_slice(op: PaddleOp, g: Builder) -> Value:
         # These releases stop short of the first element, however far before it the end lies.
         early = g.apply("less", g.add(ends, sizes(g, x, axes)), 0)
         ends = g.where(g.apply("and", early, g.apply("less", ends, -1)), 0, ends)
-    ends = _backward_ends(op, g, _reaching_last(g, axes, dropped, ends), steps)
+    ends = _backward_ends(op, g, _reaching_last(g, x, axes, dropped, ends), steps)
     y = g.squeeze(g.slice(x, axes, starts, ends, steps), dropped)
     return op.as_written(y)
 
