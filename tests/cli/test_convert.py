@@ -170,8 +170,8 @@ def test_outputs_with_nothing_to_compare_verify_nothing(oarlock, tmp_path, ops, 
 
 
 def test_its_own_deadline_is_not_called_a_refusal(oarlock, monkeypatch):
-    monkeypatch.setattr("oarlock.model.verification._GENERATED_SECONDS", 0.05)
-    monkeypatch.setattr("oarlock.model.verification._made_up", lambda *_: np.float32([0]))
+    monkeypatch.setattr("oarlock.model.samples._GENERATED_SECONDS", 0.05)
+    monkeypatch.setattr("oarlock.model.samples._made_up", lambda *_: np.float32([0]))
     for name, data in zip(["m.pdmodel", "m.pdiparams"], handmade.count_to_ten()):
         Path(name).write_bytes(data)
     said = oarlock("convert", "m.pdmodel", "-o", "m.onnx").out
@@ -198,12 +198,12 @@ def test_a_real_refusal_is_given_with_its_cause(oarlock, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["x.nb", "X.NB", "x.onnx.Nb", "x.nb.", "x.pdmodel", "x.json", "x.TFLite", "x.pt", "__model__"],
+    ["x.nb", "X.NB", "x.onnx.Nb", "x.nb.", "x.json", "x.TFLite", "x.pt", "__model__"],
 )
 def test_the_name_of_another_format_is_refused(oarlock, name):
     for command in (["convert", SHAPES, "-o"], [*OLD_FLAGS, "-s"]):
         complaint = oarlock(*command, f"new/{name}", status=1).err
-        assert "writes ONNX only. Name the file" in complaint
+        assert "For ONNX, name the file" in complaint
         assert ("paddle_lite_opt" in complaint) == ("nb" in name.lower())
     assert os.listdir() == []
 
@@ -300,8 +300,3 @@ def test_flags_are_never_run_as_code(oarlock):
     outcome = oarlock(*OLD_FLAGS, "-s", "m.onnx", "-isd", "open('made', 'w') and {}", status=1)
     assert "Python literal" in outcome.err
     assert os.listdir() == []
-
-
-def test_custom_ops_are_refused(oarlock, chain):
-    flags = ["-m", chain, "-s", "m.onnx", "--custom_ops", "{'cumsum': 'Mine'}"]
-    assert "['cumsum']" in oarlock("paddle2onnx", *flags, status=1).err

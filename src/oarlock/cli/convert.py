@@ -40,6 +40,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME,...", help="End the model at these tensors."),
     ] = None,
+    before_nms: Annotated[
+        bool, typer.Option("--before-nms", help="End a detector at its boxes and scores.")
+    ] = False,
     output_names: Annotated[
         list[str] | None,
         typer.Option(
@@ -70,16 +73,25 @@ def command(
     params: Params = None,
 ) -> None:
     """Convert a model to ONNX or to Paddle 2's .pdmodel, and check the result."""
+    from oarlock.model.before_nms import without_nms
     from oarlock.model.conversion import convert_to_file  # importing onnx is slow
     from oarlock.model.cut import cut
     from oarlock.model.saving import is_pdmodel_name, save_pdmodel
 
+    if outputs and before_nms:
+        raise InputError("--outputs and --before-nms both say where the model ends; give one")
     program = read_model(model, params)
-    if outputs:
+    input_names = [port.name for port in program.inputs]
+    headless = without_nms(program) if before_nms else None
+    if headless:
+        program = headless.program
+    elif outputs:
         program = cut(program, _split(outputs))
-    shapes = [as_text(text) for text in input_shape or ()]
+    kept = [port.name for port in program.inputs]
+    shapes = parse_shapes([as_text(text) for text in input_shape or ()], kept)
+    dropped = [name for name in input_names if name not in kept]
     options: dict[str, Any] = {
-        "input_shapes": parse_shapes(shapes, [port.name for port in program.inputs]),
+        "input_shapes": shapes,
         "output_names": _renaming(_split(output_names)) if output_names else None,
         "verified": verify,
         "inputs": _read_sample(program, sample) if sample else None,
@@ -95,6 +107,11 @@ def command(
             program, output, opset, strict_opset=strict_opset, fp16=fp16, **options
         )
     report(output, saved)
+    if headless:
+        for line in headless.describe(shapes):
+            say(line)
+        if dropped:
+            say(f"left out the inputs that nothing reads now: {', '.join(dropped)}")
 
 
 def report(path: Path, saved: "Saved") -> None:

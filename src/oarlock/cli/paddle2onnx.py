@@ -9,7 +9,7 @@ import typer
 from oarlock._version import __version__
 from oarlock.cli._terminal import complain
 from oarlock.cli.convert import report
-from oarlock.errors import InputError, UnsupportedError
+from oarlock.errors import InputError
 from oarlock.formats import read_model
 from oarlock.pipeline.paths import as_text
 
@@ -60,7 +60,7 @@ def command(
         _flag("--deploy_backend", "-d", metavar="NAME", about="All get the same, standard ONNX."),
     ] = "onnxruntime",
     custom_ops: Annotated[
-        str, _flag("--custom_ops", metavar="DICT", about="Refused for ops that the model has.")
+        str, _flag("--custom_ops", metavar="DICT", about="Node types for Paddle ops.")
     ] = "{}",
     checker: Annotated[
         str, _flag("--enable_onnx_checker", about="The checker always runs.")
@@ -88,9 +88,6 @@ def command(
     program = read_model(
         model_dir / (model_filename or ""), model_dir / str(params_filename) if has_params else None
     )
-    custom = _literal("--custom_ops", custom_ops, "a dict", dict) or {}
-    if used := sorted(set(program.op_types()).intersection(custom)):
-        raise UnsupportedError(f"--custom_ops names {used}, but only standard ONNX ops are written")
     saved = convert_to_file(
         program,
         save_file,
@@ -100,6 +97,7 @@ def command(
         fp16=bool(_literal("--export_fp16_model", fp16, "True or False", int)),
         output_names=_literal("--output_names", output_names, "a list or a dict", list, dict),
         data_name=data_name,
+        custom_ops=_literal("--custom_ops", custom_ops, "a dict", dict),
     )
     if calibration or backend == "tensorrt":
         complain("no calibration file is written; any scales are in the model itself", "note")

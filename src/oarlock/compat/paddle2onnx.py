@@ -66,8 +66,6 @@ def _export(
     if deploy_backend not in _BACKENDS:
         raise InputError(f"deploy_backend is one of {', '.join(_BACKENDS)}, got {deploy_backend!r}")
     program = read_model(model_filename, params_filename or None)
-    if used := sorted(set(program.op_types()).intersection(custom_op_info or ())):
-        raise UnsupportedError(f"custom_op_info names {used}, but only standard ONNX is written")
     if deploy_backend == "tensorrt":
         warnings.warn("no calibration file is written; any scales are in the model", stacklevel=3)
     options: dict[str, Any] = {
@@ -76,6 +74,7 @@ def _export(
         "strict_opset": not auto_upgrade_opset,
         "fp16": bool(export_fp16_model),
         "data_name": Path(external_file).name if external_file else None,
+        "custom_ops": custom_op_info,
     }
     if save_file is not None:
         _save(program, Path(save_file), opset_version, **options)

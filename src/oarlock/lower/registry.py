@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -27,6 +29,7 @@ class Rule:
 _LEGACY: dict[str, Rule] = {}
 _PIR: dict[str, Rule] = {}
 _CUSTOM: dict[str, Rule] = {}
+_PREFERRED: ContextVar[Mapping[str, Rule] | None] = ContextVar("preferred rules", default=None)
 
 
 def lowers(
@@ -78,12 +81,22 @@ def rules(dialect: Dialect) -> Mapping[str, Rule]:
 
 def find_rule(dialect: Dialect, op_type: str) -> Rule | None:
     """An in-place PIR op shares the rule of its plain form, unless it has its own."""
-    if op_type in _CUSTOM:
-        return _CUSTOM[op_type]
+    if rule := (_PREFERRED.get() or {}).get(op_type) or _CUSTOM.get(op_type):
+        return rule
     table = rules(dialect)
     if op_type not in table and dialect == "pir":
         op_type = op_type.removesuffix("_")
     return table.get(op_type)
+
+
+@contextmanager
+def preferring(preferred: Mapping[str, Rule]) -> Iterator[None]:
+    """Inside this, and in this thread alone, these rules go before all others."""
+    token = _PREFERRED.set(preferred)
+    try:
+        yield
+    finally:
+        _PREFERRED.reset(token)
 
 
 def add_custom_rule(op_type: str, rule: Rule) -> None:

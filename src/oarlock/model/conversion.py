@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ from oarlock.export.files import check, fits_one_file, write_checked
 from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
 from oarlock.lower.programs import lower_program
+from oarlock.lower.registry import preferring
+from oarlock.model.custom_nodes import custom_rules
 from oarlock.model.peers import check_peers
 from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
-from oarlock.model.verification import NOT_ASKED, Saved, Verifier
+from oarlock.model.verification import NOT_ASKED, Saved, Verdict, Verifier
 from oarlock.staging import errors_naming, staged
 
 _OTHER_FORMATS = {
@@ -75,6 +77,7 @@ def convert_to_file(
     verified: bool = True,
     inputs: Mapping[str, Any] | None = None,
     peers: Sequence[str] = (),
+    custom_ops: Mapping[str, str] | None = None,
 ) -> Saved:
     """Writes `path` only once the result has passed the checker and no verification has failed."""
     path = encodable_path(os.fsdecode(path))
@@ -85,15 +88,33 @@ def convert_to_file(
     shapes = fixed_shapes(program, input_shapes)
     if output_names is not None:
         program = renamed(program, output_names)
-    exported = _export(program, opset, shapes, strict_opset, fp16)
+    with preferring(custom_rules(program, custom_ops or {})):
+        exported = _export(program, opset, shapes, strict_opset, fp16)
     verifier, verdict = Verifier(program, shapes, inputs, fp16), NOT_ASKED
     with staged(path) as draft:
         with errors_naming(path):
             loadable = write_checked(exported.model, draft, data_name)
-        if verified:
+        if len(exported.model.opset_import) > 1:
+            verdict = Verdict(False, "not run, because only you have the custom nodes' kernels")
+        elif verified:
             verdict = verifier.on_onnxruntime(loadable, exported.opset)
         others = {name: verifier.on_peer(name, draft) for name in peers}
-    return Saved(exported.opset, exported.notices, verdict, others)
+    notices = (*exported.notices, *_offsets_notices(program, exported))
+    return Saved(exported.opset, notices, verdict, others)
+
+
+def _offsets_notices(program: AnyProgram, exported: Exported) -> Iterator[str]:
+    graph = exported.model.graph
+    for side, ports, own in (
+        ("input", graph.input, program.inputs),
+        ("output", graph.output, program.outputs),
+    ):
+        for port in ports[len(own) :]:
+            ragged = port.name.rpartition(".")[0]
+            yield (
+                f"the file has the extra {side} {port.name!r}: the int64 offsets, from 0 to the "
+                f"end, of the sequences in the ragged {side} {ragged!r}"
+            )
 
 
 def _refuse_other_format(path: Path) -> None:

@@ -17,16 +17,20 @@ from oarlock.errors import InputError, OperandError
 Feed = dict[str, Array]
 
 
-def _on_openvino(path: str, feed: Feed, outputs: Sequence[str]) -> list[Array]:
+def _on_openvino(path: str, feed: Feed | None, outputs: Sequence[str]) -> list[Array]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would call home.
     core = importlib.import_module("openvino").Core()
     compiled = core.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    if feed is None:
+        return []
     used = {name for port in compiled.inputs for name in port.names}
     return list(compiled({name: x for name, x in feed.items() if name in used}).to_tuple())
 
 
-def _on_opencv(path: str, feed: Feed, outputs: Sequence[str]) -> list[Array]:
+def _on_opencv(path: str, feed: Feed | None, outputs: Sequence[str]) -> list[Array]:
     net = importlib.import_module("cv2").dnn.readNetFromONNX(path)
+    if feed is None:
+        return []
     for name, array in feed.items():
         net.setInput(array, name)
     return list(net.forward(list(outputs)))
@@ -35,7 +39,7 @@ def _on_opencv(path: str, feed: Feed, outputs: Sequence[str]) -> list[Array]:
 class Peer(NamedTuple):
     title: str
     module: str
-    run: Callable[[str, Feed, Sequence[str]], list[Array]]
+    run: Callable[[str, Feed | None, Sequence[str]], list[Array]]
     reads_pdmodel: bool
     keeps_types: bool  # OpenCV 4 has only float tensors, of two axes or more
 
@@ -58,7 +62,8 @@ def check_peers(names: Sequence[str], is_pdmodel: bool) -> None:
             raise InputError(f"{PEERS[name].title} does not read .pdmodel files")
 
 
-def run_on(name: str, path: Path, feed: Feed, outputs: Sequence[str]) -> list[Array]:
+def run_on(name: str, path: Path, feed: Feed | None, outputs: Sequence[str]) -> list[Array]:
+    """With no `feed`, the file is only loaded."""
     answer = path.with_name("answer.pickle")  # Runtimes print what they like to the other streams.
     request = pickle.dumps((name, str(path), feed, outputs, str(answer)))
     done = subprocess.run([sys.executable, "-m", __name__], input=request, capture_output=True)

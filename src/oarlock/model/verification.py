@@ -96,11 +96,19 @@ class Verifier:
         if not peer.is_installed:
             return Verdict(False, f"not run, because {peer.title} is not installed")
 
+        if isinstance(sample := self._sample, str):
+            try:
+                run_on(name, draft, None, names)
+            except OperandError as failure:
+                raise UnsupportedError(f"the converted model does not load: {failure}") from None
+
         def run(feed: Feed) -> list[Array]:
             results = run_on(name, draft, feed, names)
-            if peer.keeps_types or isinstance(self._sample, str):
+            if len(results) < len(names):
+                raise OperandError(f"{peer.title} gave {len(results)} of {len(names)} outputs")
+            if peer.keeps_types or isinstance(sample, str):
                 return results
-            return list(map(_like, results, self._sample[1]))
+            return list(map(_like, results, sample[1]))
 
         return self._compare(run, f"on {peer.title}, ")
 

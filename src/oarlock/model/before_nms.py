@@ -1,0 +1,109 @@
+"""A detector that ends at its boxes and scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oarlock.core.types import show
+from oarlock.errors import InputError
+from oarlock.formats import AnyProgram
+from oarlock.formats.onnx.graph import OnnxProgram
+from oarlock.formats.program import Program
+from oarlock.lower.programs import lower_program
+from oarlock.model.cut import cut
+from oarlock.model.ports import Shapes, fixed_shapes, renamed
+
+_PADDLE_OPS = ("multiclass_nms", "multiclass_nms2", "multiclass_nms3", "matrix_nms")
+_ONNX_OP = "NonMaxSuppression"
+_PADDLE_SETTINGS = (
+    "score_threshold nms_threshold post_threshold nms_top_k keep_top_k background_label "
+    "normalized nms_eta use_gaussian gaussian_sigma"
+)
+_ONNX_SETTINGS = ("max_output_boxes_per_class", "iou_threshold", "score_threshold")
+_NAMES = ("boxes", "scores", "counts")
+
+
+@dataclass(frozen=True)
+class Headless:
+    """The shortened program, and the op that it lost."""
+
+    program: AnyProgram
+    op_type: str
+    settings: dict[str, Any]
+    coordinates: str = "x1, y1, x2, y2"
+
+    def describe(self, input_shapes: Shapes | None) -> list[str]:
+        graph = lower_program(self.program, fixed_shapes(self.program, input_shapes)).graph
+        boxes, scores = (x.type.dims or () for x in graph.outputs[:2])
+        each = self.coordinates if boxes[-1:] in ((4,), (None,)) else "x, y of each corner"
+        if len(scores) == 2:
+            layouts = [f"[box, class, ({each})]", "[box, class]", "the boxes of each image"]
+        else:
+            layouts = [f"[image, box, ({each})]", "[image, class, box]"]
+        lines = [
+            f"output {index + 1} is {show(x.type.dims)}: {_NAMES[index]}, as {layout}"
+            for index, (x, layout, _) in enumerate(
+                zip(graph.outputs, layouts, self.program.outputs)
+            )
+        ]
+        listed = ", ".join(f"{name}={_shown(value)}" for name, value in self.settings.items())
+        return [*lines, f"left out {self.op_type}: {listed}"]
+
+
+def without_nms(program: AnyProgram) -> Headless:
+    headless = _of_paddle(program) if isinstance(program, Program) else _of_onnx(program)
+    shortened = headless.program
+    if any(port.name in _NAMES for port in shortened.inputs):
+        return headless
+    return replace(headless, program=renamed(shortened, _NAMES[: len(shortened.outputs)]))
+
+
+def _shown(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _the_place(types: list[str], program: AnyProgram, wanted: tuple[str, ...]) -> int:
+    """Where the one NMS stands among the outermost ops."""
+    count = sum(op_type in wanted for op_type in program.op_types())
+    places = [index for index, op_type in enumerate(types) if op_type in wanted]
+    if count == len(places) == 1:
+        return places[0]
+    if not count:
+        reason = f"has no {' or '.join(wanted)} op"
+    else:
+        reason = f"has {count} NMS ops" if count > 1 else "runs its NMS inside a branch or a loop"
+    raise InputError(
+        f"--before-nms: the model {reason}. Name the tensors to end at with --outputs."
+    )
+
+
+def _of_paddle(program: Program) -> Headless:
+    operations = program.block.operations
+    place = _the_place([operation.type for operation in operations], program, _PADDLE_OPS)
+    nms = operations[place]
+    slots = ("0", "1", "2") if program.dialect == "pir" else ("BBoxes", "Scores", "RoisNum")
+    names = [name for slot in slots for name in nms.inputs.get(slot, ())]
+    # A later op may write to the same names.
+    earlier = replace(program, block=replace(program.block, operations=operations[:place]))
+    settings = {name: nms.attrs[name] for name in _PADDLE_SETTINGS.split() if name in nms.attrs}
+    return Headless(cut(replace(earlier, outputs=[]), names), nms.type, settings)
+
+
+def _of_onnx(program: OnnxProgram) -> Headless:
+    nodes = program.graph.nodes
+    nms = nodes[_the_place([node.type for node in nodes], program, (_ONNX_OP,))]
+    if program.tool == "oarlock":
+        raise InputError(
+            "--before-nms: in a file that Oarlock wrote, the boxes are already ranked and filtered "
+            "where NMS reads them. Convert the model that the file was made from."
+        )
+    weights = program.graph.weights | program.weights
+    settings = {
+        setting: weights[name].item() if name in weights else "computed by the model"
+        for setting, name in zip(_ONNX_SETTINGS, nms.inputs[2:])
+        if name
+    }
+    is_centred = nms.attrs.get("center_point_box")
+    coordinates = "centre x, centre y, width, height" if is_centred else "two opposite corners"
+    return Headless(cut(program, nms.inputs[:2]), nms.type, settings, coordinates)
