@@ -1,4 +1,4 @@
-"""Takes corpus models through `Model.save` and Paddle Lite's converter, and runs the x86 file on Lite.
+"""Takes corpus models through `Model.save` and Lite's converter, and runs the x86 file on Lite.
 
 python tools/check_lite.py PYTHON_WITH_PADDLELITE CORPUS NAME_PART ...
 """

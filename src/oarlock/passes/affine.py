@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.core import pages
 from oarlock.core.graph import Graph, Node, Value, constant
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Cast, Elementwise
@@ -29,7 +30,7 @@ def fold_affine_chains(graph: Graph) -> None:
     rewrite(graph, _fold_forward)
 
 
-def _as_affine(node: Node | None, axis: int) -> Affine | None:
+def as_affine(node: Node | None, axis: int) -> Affine | None:
     match node:
         case Node(Elementwise("add" | "sub" | "mul" | "div" as function), [x, y]):
             pass
@@ -51,7 +52,7 @@ def _as_affine(node: Node | None, axis: int) -> Affine | None:
     return Affine(x, factor if function == "mul" else 1 / factor, np.zeros(channels))
 
 
-def _conv_weights(node: Node) -> tuple[Array, Array] | None:
+def conv_weights(node: Node) -> tuple[Array, Array] | None:
     arrays = [value.constant for value in node.inputs[1:] if value.constant is not None]
     if len(arrays) < len(node.inputs) - 1 or node.output.dtype != FLOAT32:
         return None
@@ -64,7 +65,14 @@ def _scaled(weight: Array, scale: Array, axis: int, groups: int) -> Array:
         return weight
     grouped = weight.reshape(groups, weight.shape[0] // groups, weight.shape[1], -1)
     factors = scale.astype(FLOAT32).reshape((groups, 1, -1, 1) if axis else (groups, -1, 1, 1))
-    return np.asarray(grouped * factors).reshape(weight.shape)
+    return _product(grouped, factors).reshape(weight.shape)
+
+
+def _product(weight: Array, factors: Array) -> Array:
+    scaled = pages.transient(weight.shape, np.result_type(weight, factors))
+    np.multiply(weight, factors, out=scaled)
+    pages.release(weight)
+    return scaled
 
 
 def _rebuilt(conv: Node, x: Value, weight: Array, bias: Array, g: Rewriter) -> Value:
@@ -76,11 +84,11 @@ def _rebuilt(conv: Node, x: Value, weight: Array, bias: Array, g: Rewriter) -> V
 def _fold_into_rescaling(node: Node, g: Rewriter) -> Value | None:
     """The sums of an integer layer need one scale and one shift, however many follow it."""
     for axis, layer in (1, IntegerConv), (-1, IntegerMatMul):
-        if not (chain := _as_affine(node, axis)):
+        if not (chain := as_affine(node, axis)):
             continue
         x, scale, shift = chain
         length = 1
-        while length < 3 and (earlier := _as_affine(g.sole_producer(x), axis)):
+        while length < 3 and (earlier := as_affine(g.sole_producer(x), axis)):
             x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
             length += 1
         sums = (
@@ -99,7 +107,7 @@ def _fold_backward(node: Node, g: Rewriter) -> Value | None:
     for operand in node.inputs:
         source = g.sole_producer(operand)
         if source and isinstance(source.op, Conv | ConvTranspose):
-            affine, weights = _as_affine(node, 1), _conv_weights(source)
+            affine, weights = as_affine(node, 1), conv_weights(source)
             if affine and weights:
                 axis = 0 if isinstance(source.op, Conv) else 1
                 weight = _scaled(weights[0], affine.scale, axis, source.op.groups)
@@ -115,30 +123,30 @@ def _fold_into_matmul(node: Node, source: Node, g: Rewriter) -> Value | None:
     candidates = [source, *map(g.sole_producer, source.inputs)]
     product = next((n for n in candidates if n and isinstance(n.op, MatMul)), None)
     matrix = product.inputs[1].constant if product else None
-    if product is None or matrix is None or not (last := _as_affine(node, -1)):
+    if product is None or matrix is None or not (last := as_affine(node, -1)):
         return None
     scale, shift = last.scale, last.shift
     if product is not source:
-        if not (first := _as_affine(source, -1)):
+        if not (first := as_affine(source, -1)):
             return None
         scale, shift = scale * first.scale, scale * first.shift + shift
     elif (scale == 1).all():
         return None
     g.origin = product.origin
-    scaled = matrix if (scale == 1).all() else matrix * scale.astype(FLOAT32)
+    scaled = matrix if (scale == 1).all() else _product(matrix, scale.astype(FLOAT32))
     y = g.matmul(product.inputs[0], constant(scaled, product.inputs[1].name))
     return g.add(y, g.constant(shift, FLOAT32)) if shift.any() else y
 
 
 def _fold_forward(node: Node, g: Rewriter) -> Value | None:
     conv = node.op
-    if not isinstance(conv, Conv) or not (weights := _conv_weights(node)):
+    if not isinstance(conv, Conv) or not (weights := conv_weights(node)):
         return None
-    chain = _as_affine(g.sole_producer(node.inputs[0]), 1)
+    chain = as_affine(g.sole_producer(node.inputs[0]), 1)
     if chain is None:
         return None
     x, scale, shift = chain
-    while earlier := _as_affine(g.sole_producer(x), 1):
+    while earlier := as_affine(g.sole_producer(x), 1):
         x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
     weight, bias = weights
     if shift.any() and (conv.pads is None or np.any(conv.pads)):

@@ -34,6 +34,9 @@ def _simplified(node: Node, g: Rewriter) -> Value | None:
             return x
         case Reshape(), Reshape() | Squeeze() | Unsqueeze() if before and _copies_no_size(node):
             return g.emit(node.op, before.inputs[0], node.inputs[1])
+        case Conv(strides, None, dilations, groups), _ if set(node.inputs[1].shape[2:]) == {1}:
+            pads = ((0, 0),) * len(strides)  # One tap never needs SAME's padding.
+            return g.emit(Conv(strides, pads, dilations, groups), *node.inputs)
         case Conv() as conv, Pad("constant") if before:
             return _absorb_padding(conv, node, before, g)
     return None

@@ -11,7 +11,9 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
 from oarlock.core.ops.control import If, Loop
+from oarlock.engines.native.base import memory
 from oarlock.engines.native.context import Context
+from oarlock.engines.native.in_place import written_places
 from oarlock.engines.native.runner import Run, SegmentRunner
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.native.stages import split
@@ -68,8 +70,10 @@ class Executor:
 def _in_python(node: Node, context: Context) -> Performer:
     context.keep_constants(node.inputs)
     op = node.op
+    written: list[int] = []
     if isinstance(op, Loop):
         context.varying.update(node.regions[0].inputs)
+        written = written_places(node.regions[0])
     branches = node.regions if isinstance(op, If) else ()
     for branch in branches:
         context.final.update(a for a, b in zip(branch.outputs, node.outputs) if b in context.final)
@@ -79,6 +83,8 @@ def _in_python(node: Node, context: Context) -> Performer:
 
     def perform(operands: list[Any], environment: Environment, run: Run) -> Sequence[Any]:
         if isinstance(op, RegionOp):
+            for place in written:  # The condition comes first.
+                operands[place + 1] = memory.copy_of(operands[place + 1])
             return op.run([partial(inner.execute, environment, run) for inner in regions], operands)
         check_deadline(run.deadline)
         if run.profiler is None:

@@ -9,11 +9,13 @@ from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
+from oarlock.engines.native.in_place import write_in_place
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
+from oarlock.passes.branches import merge_branches
 from oarlock.passes.fusion import fuse
 from oarlock.passes.hoisting import hoist_invariants
 from oarlock.passes.quantisation import use_integers
@@ -25,6 +27,7 @@ def prepared(graph: Graph, target: Target) -> Graph:
     """A copy of the graph, in the form that segments are made from."""
     graph = graph.copy()
     simplify(graph)
+    merge_branches(graph)
     use_integers(graph, unsigned=target.isa.has(Capability.VNNI))
     convolve_before_upsampling(graph)
     hoist_invariants(graph)
@@ -39,6 +42,7 @@ def prepared(graph: Graph, target: Target) -> Graph:
         return all(value.constant is not None or value.producer in shape_nodes for value in known)
 
     fuse(graph, lambda node: node not in shape_nodes and is_elementwise(node), is_anchor)
+    write_in_place(graph)
     return graph
 
 

@@ -23,7 +23,7 @@ from oarlock.engines.native.plans import PlanCache
 from oarlock.engines.native.profiler import Profiler
 from oarlock.engines.native.runtime.arena import Arena
 from oarlock.engines.native.runtime.walk import Walker
-from oarlock.engines.native.schedule.plan import Output, Plan
+from oarlock.engines.native.schedule.plan import Output, Overwritten, Plan
 from oarlock.engines.native.segment import Segment
 from oarlock.errors import OperandError
 
@@ -55,6 +55,8 @@ class SegmentRunner:
                 array = allocate(result.shape, result.dtype)
                 addresses.append(address_of(array))
                 result = array if result.axes is None else array.transpose(result.axes)
+            elif isinstance(result, Overwritten):
+                result = arrays[result.place]
             elif is_final:  # The plan worked it out, and keeps its own.
                 result = result.copy()
             results.append(result)

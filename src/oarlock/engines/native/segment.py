@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from oarlock.core import pages
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import Array, TensorType
@@ -20,7 +21,14 @@ from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.known import Known, as_numbers, known_array, known_view, work_out
 from oarlock.engines.native.layout import Layout
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.schedule.plan import NodeSummary, Output, Template
+from oarlock.engines.native.schedule.plan import (
+    Delivery,
+    NodeSummary,
+    Output,
+    Overwritten,
+    Template,
+)
+from oarlock.engines.native.selection.movement import SetRangeInPlace
 from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.engines.native.stages import known_operands
 from oarlock.engines.native.storage import storage_dtypes
@@ -59,14 +67,15 @@ class Segment:
     def _keep_constants(self, node: Node) -> None:
         launcher = self._launchers.get(node)
         for place, value in enumerate(node.inputs):
-            if value.constant is None:
+            if (stored := value.constant) is None:
                 continue
             if launcher and place not in (*launcher.anchor_places, *launcher.formula_places):
                 # The launcher has its own copy, so this one can go.
                 value = node.inputs[place] = Value(TensorType(value.dtype, value.shape))
                 self._constants[value] = Known(value.type, None)
             elif value not in self._constants:
-                self._constants[value] = known_array(np.require(value.constant, requirements="O"))
+                self._constants[value] = known_array(np.require(stored, requirements="O"))
+            pages.release(stored)
 
     def template(
         self,
@@ -121,9 +130,9 @@ class Segment:
             known[value] = known_view(view, array.dtype)
         return known
 
-    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Output | Array]:
+    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Delivery]:
         """Have each output written to an array of its own, outside the arena."""
-        results: list[Output | Array] = []
+        results: list[Delivery] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
             tensor, view = as_numbers(known[value])
@@ -131,7 +140,11 @@ class Segment:
             if tensor.constant is not None:
                 results.append(tensor.constant)
                 continue
-            launches.node = self._makers[value]
+            launches.node, place = self._makers[value], view.buffer.slot - FIRST_EXTERNAL
+            is_overwrite = isinstance(self.nodes[launches.node].op, SetRangeInPlace)
+            if is_overwrite and 0 <= place < len(self.inputs):
+                results.append(Overwritten(place))
+                continue
             rows = list(range(view.rank))
             order = rows if value in self._final or view.is_packed() else view.layout()
             fills = view.offset == 0 and view.size * view.dtype.itemsize == view.buffer.nbytes

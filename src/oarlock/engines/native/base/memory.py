@@ -28,6 +28,12 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Array:
     return np.empty(shape, dtype)
 
 
+def copy_of(array: Array) -> Array:
+    copy = empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def mapped(nbytes: int) -> Array:
     """Zeros that cost nothing until they are touched, and go back to the system when dropped."""
     private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}

@@ -1,7 +1,10 @@
-"""3x3 convolution by Winograd's minimal filtering, F(4x4, 3x3) or F(2x2, 3x3).
+"""Convolution by Winograd's minimal filtering.
 
 Tiles of the input are transformed, multiplied by the transformed weights at each of the tile's
 places, and transformed back. The three launches chain, so a strip of tiles stays in cache.
+
+With a dilation, a tile takes every so many pixels. A larger window is a sum of 3x3 parts. Its tiles
+have side 3, so that each part reads a neighbouring tile, and no tile is transformed twice.
 
 On 8-bit integers it is exact. Both transforms fit 16 bits, and the result comes out as a whole
 multiple of the right one.
@@ -9,20 +12,20 @@ multiple of the right one.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from oarlock.core import pages
 from oarlock.core.types import FLOAT32, INT32, INT64, Array, DType
 from oarlock.engines.native.base.dtypes import INT16
 from oarlock.engines.native.base.memory import WeightStore
-from oarlock.engines.native.base.sizes import Size, ceil_div, product, round_up
+from oarlock.engines.native.base.sizes import Size, Sizes, ceil_div, product, round_up, smaller
 from oarlock.engines.native.base.target import Budgets, Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
-from oarlock.engines.native.codegen.elements import F32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import Mask, Pointer
 from oarlock.engines.native.codegen.records import Record
@@ -33,129 +36,142 @@ from oarlock.engines.native.kernels.matrix.product import multiply
 from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
 from oarlock.engines.native.kernels.sink import Sink, SinkArguments
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
-from oarlock.engines.native.schedule.launches import Launches, Work, reaching
-
-# By the side of a tile: the filter's transform in whole numbers, and what they are divided by.
-_FILTER_TRANSFORMS = {
-    2: (np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]), 2),
-    4: (np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]), 24),
-}
-_LAST_ROW_FACTOR = 4  # Integers leave it out of the large transform's last row, until the end.
-
-
-def _forward(d: Sequence[Term]) -> list[Term]:
-    if len(d) == 4:
-        return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
-    a, b = d[2].fma(-4, d[4]), d[1].fma(-4, d[3])
-    c, e = d[4] - d[2], d[3] - d[1]
-    return [
-        (d[0] - d[2]).fma(4, c),
-        a + b,
-        a - b,
-        e.fma(2, c),
-        e.fma(-2, c),
-        e.fma(-4, d[5] - d[3]),
-    ]
-
-
-def _backward(m: Sequence[Term]) -> list[Term]:
-    plus, minus = m[1] + m[2], m[1] - m[2]
-    if len(m) == 4:
-        return [m[0] + plus, minus - m[3]]
-    u, v = m[3] + m[4], m[3] - m[4]
-    last = m[5] if m[5].element == F32 else m[5] * _LAST_ROW_FACTOR
-    return [m[0] + plus + u, v.fma(2, minus), u.fma(4, plus), v.fma(8, minus) + last]
-
-
-def _divided(total: Term, side: int) -> Term:
-    """An integer sum, which may have wrapped around, by the factor that the transforms left."""
-    if total.element == F32:
-        return total
-    twos, odd = _factors(side)
-    return (total * pow(odd, -1, 2**32)) >> twos
-
-
-def _factors(side: int) -> tuple[int, int]:
-    """That factor, as a power of two's exponent and an odd number."""
-    factor = _FILTER_TRANSFORMS[side][1] ** 2
-    twos = (factor & -factor).bit_length() - 1
-    return twos, factor >> twos
+from oarlock.engines.native.kernels.winograd_transforms import (
+    FILTER_TRANSFORMS,
+    LAST_ROW_FACTOR,
+    backward,
+    divided,
+    factors,
+    forward,
+    on_columns,
+)
+from oarlock.engines.native.schedule.launches import Launches, Reaches, Work, reaching
 
 
 def is_exact(weight: Array, budgets: Budgets) -> bool:
     """For int8 weights: whether no sum, with the twos of that factor, can pass int32."""
-    twos, _ = _factors(tile_side(len(weight), weight.shape[1], budgets))
+    twos, _ = factors(tile_side(len(weight), weight.shape[1], budgets))
     largest = 255 * np.abs(weight.astype(INT64)).sum((1, 2, 3)).max()
     return bool(largest << twos < 2**31)
 
 
-def _on_columns(
-    transform: Callable[[Sequence[Term]], list[Term]], side: int, load: Callable[[int, int], Term]
-) -> list[tuple[Term, ...]]:
-    return list(zip(*(transform([load(y, x) for y in range(side)]) for x in range(side))))
-
-
 class Winograd:
     def __init__(
-        self, weight: Array, dot: Dot, target: Target, store: WeightStore, zero_point: int = 0
+        self,
+        weight: Array,
+        dot: Dot,
+        target: Target,
+        store: WeightStore,
+        zero_point: int = 0,
+        dilation: int = 1,
     ) -> None:
-        """`dot` is FMA, or one that takes 16-bit integers on its left."""
-        filters, channels = weight.shape[:2]
-        self._side, self._zero_point = tile_side(filters, channels, target.budgets), zero_point
-        transform, divisor = _FILTER_TRANSFORMS[self._side]
+        """`dot` is FMA or, for a 3x3 window, one that takes 16-bit integers on its left."""
+        filters, channels, *window = weight.shape
+        self._zero_point, self._dilation = zero_point, dilation
+        self._parts = down, across = ceil_div(window[0], 3), ceil_div(window[1], 3)
+        is_whole = self._parts == (1, 1)
+        self._side = tile_side(filters, channels, target.budgets) if is_whole else 3
+        transform, divisor = FILTER_TRANSFORMS[self._side]
         if dot == FMA:
             transform = transform / divisor
         else:
             dot, transform = dot._replace(right=INT16), transform.copy()
-            transform[5:] //= _LAST_ROW_FACTOR
+            transform[5:] //= LAST_ROW_FACTOR
         spread = np.kron(transform, transform).astype(FLOAT32)
-        taps = np.ascontiguousarray(weight.reshape(filters, channels, 9).T, FLOAT32).reshape(9, -1)
+        if not is_whole:
+            weight = np.pad(weight, [(0, 0), (0, 0), *((0, -taps % 3) for taps in window)])
+        parts = weight.reshape(filters, channels, down, 3, across, 3).transpose(3, 5, 2, 4, 1, 0)
+        taps = pages.transient(parts.shape, FLOAT32)
+        taps[...] = parts
+        matrices = pages.transient((len(spread), down * across, channels, filters), FLOAT32)
         # einsum, because a BLAS call would leave its threads spinning beside ours.
-        matrices = np.einsum("pt,tw->pw", spread, taps).reshape(-1, 1, channels, filters)
+        np.einsum("pt,tw->pw", spread, taps.reshape(9, -1), out=matrices.reshape(len(spread), -1))
+        depth = down * across * channels
         self._panels = pack(
-            matrices, vector_microkernel(dot, target, filters, channels, channels), store
+            matrices, vector_microkernel(dot, target, filters, depth, channels), store
         )
 
     def launch(self, launches: Launches, x: View, sink: Sink, corner: tuple[Size, Size]) -> None:
         """`corner` is the padding above and to the left."""
         images, height, width, filters = sink.out.shape
-        side, lanes, channels = self._side, launches.target.lanes, x.shape[3]
-        grid = images, ceil_div(height, side), ceil_div(width, side)
-        tiles, places = product(grid), (side + 2) ** 2
-        dot = self._panels.microkernel.dot
-        spread = _tile_buffer(launches, tiles, places, round_up(channels, dot.terms), dot.left)
-        products = _tile_buffer(launches, tiles, places, filters, dot.sums)
-
-        image = PaddedImage.of(x, self._zero_point, *corner)
-        launches.add(
-            "winograd in",
-            _spread(
-                side=side,
-                ragged=channels % lanes != 0,
-                grid=grid,
-                tiles=spread,
-                image=image,
-                zero_point=self._zero_point,
-            ),
-            Work(tiles, 3 * places * ceil_div(channels, lanes), pixels=1),
-            spread,
-            by_pixel=[spread],
-            pixel_axes=1,
-            reaches=reaching(x, grid[1], grid[2], side, side + 2, top=corner[0]),
+        side, (down, across) = self._side, self._parts
+        grid = images, self._tiles_along(height), self._tiles_along(width)
+        read_grid = images, grid[1] + down - 1, grid[2] + across - 1
+        spread = self._spread(launches, x, read_grid, corner)
+        tiles, places, lanes = product(grid), spread.shape[1], launches.target.lanes
+        products = _tile_buffer(launches, tiles, places, filters, self._panels.microkernel.dot.sums)
+        if self._parts == (1, 1):
+            sums = Sink.into(products)
+            multiply(launches, "winograd", spread, self._panels, sums, 1, least_rows=24)
+        else:
+            self._multiply_parts(launches, _on_grid(spread, read_grid), _on_grid(products, grid))
+        call = _collect(
+            side=side,
+            dilation=self._dilation,
+            ragged=filters % lanes != 0,
+            grid=grid,
+            tiles=products,
+            sink=sink.encode(pixel_axis=2),
         )
-        multiply(launches, "winograd", spread, self._panels, Sink.into(products), 1, least_rows=24)
-        encoded = sink.encode(pixel_axis=2)
         launches.add(
             "winograd out",
-            _collect(
-                side=side, ragged=filters % lanes != 0, grid=grid, tiles=products, sink=encoded
-            ),
+            call,
             Work(tiles, 3 * places * ceil_div(filters, lanes), pixels=1),
             sink.out,
             by_pixel=[products],
             pixel_axes=1,
-            reaches=reaching(sink.out, grid[1], grid[2], side, side),
+            reaches=self._reaches(sink.out, grid, side),
         )
+
+    def _tiles_along(self, size: Size) -> Size:
+        """A block of `dilation` interleaved tiles covers side * dilation pixels."""
+        block = self._side * self._dilation
+        return size // block * self._dilation + smaller(size % block, self._dilation)
+
+    def _reaches(self, image: View, grid: Sizes, extent: int, top: Size = 0) -> Reaches:
+        if self._dilation > 1:  # Its lines of tiles do not advance evenly.
+            return {}
+        return reaching(image, grid[1], grid[2], self._side, extent, top)
+
+    def _spread(self, launches: Launches, x: View, grid: Sizes, corner: tuple[Size, Size]) -> View:
+        span, lanes, channels = self._side + 2, launches.target.lanes, x.shape[3]
+        tiles, dot = product(grid), self._panels.microkernel.dot
+        spread = _tile_buffer(launches, tiles, span**2, round_up(channels, dot.terms), dot.left)
+        call = _spread(
+            side=self._side,
+            dilation=self._dilation,
+            ragged=channels % lanes != 0,
+            grid=grid,
+            tiles=spread,
+            image=PaddedImage.of(x, self._zero_point, *corner),
+            zero_point=self._zero_point,
+        )
+        launches.add(
+            "winograd in",
+            call,
+            Work(tiles, 3 * span**2 * ceil_div(channels, lanes), pixels=1),
+            spread,
+            by_pixel=[spread],
+            pixel_axes=1,
+            reaches=self._reaches(x, grid, span, top=corner[0]),
+        )
+        return spread
+
+    def _multiply_parts(self, launches: Launches, spread: View, products: View) -> None:
+        """At each place, a convolution over the grid of tiles."""
+        images, down, across, places, _ = products.shape
+        image_stride, line_stride, tile_stride, place_stride, _ = spread.strides
+        left = spread.restrided(
+            (images, down, across, places, *self._parts, spread.shape[-1]),
+            (image_stride, line_stride, tile_stride, place_stride, line_stride, tile_stride, 1),
+        )
+        reaches = reaching(spread, down, across, 1, self._parts[0])
+        sums = Sink.into(products)
+        multiply(launches, "winograd", left, self._panels, sums, 3, least_rows=48, reaches=reaches)
+
+
+def _on_grid(tiles: View, grid: Sizes) -> View:
+    return tiles.split(0, grid[0] * grid[1], grid[2]).split(0, grid[0], grid[1])
 
 
 def tile_side(filters: int, channels: int, budgets: Budgets) -> int:
@@ -171,7 +187,7 @@ def winograd_cycles(filters: int, channels: int, target: Target) -> float:
 
 
 def _tile_buffer(
-    launches: Launches, tiles: Size, places: int, channels: Size, dtype: DType
+    launches: Launches, tiles: Size, places: Size, channels: Size, dtype: DType
 ) -> View:
     """[tile, place, channel], in whole vectors. An odd one keeps tiles in different cache sets."""
     lanes = launches.target.lanes
@@ -182,6 +198,7 @@ def _tile_buffer(
 
 class _Transform(Record):
     side = fields.fixed(int)  # of a tile of the output
+    dilation = fields.fixed(int)
     ragged = fields.fixed(bool)  # whether the channels leave part of a vector
     grid = fields.integers(3)  # images, and tiles down and across
     tiles = fields.tensor(FLOAT32, INT16, INT32, rank=3)
@@ -192,7 +209,16 @@ class _Transform(Record):
         for (image, row), low, high in code.spans(self.grid):
             for column in code.range(low, high):
                 tile = self.tiles.at((image * down + row) * across + column)
-                yield image, row * self.side, column * self.side, tile
+                yield image, self._corner(row), self._corner(column), tile
+
+    def _corner(self, number: Term) -> Term:
+        if self.dilation == 1:
+            return number * self.side
+        return number // self.dilation * (self.side * self.dilation) + number % self.dilation
+
+    def last_pixel(self, corner: Term, size: Term) -> Term:
+        """Of those on an axis that the tile at `corner` could take."""
+        return size - 1 if self.dilation == 1 else size - 1 - (size - 1 - corner) % self.dilation
 
 
 class _Spread(_Transform):
@@ -207,27 +233,27 @@ class _Collect(_Transform):
 def _pixel(
     args: _Spread, table: AddressTable, channel: Term, mask: Mask | None, row: int, column: int
 ) -> Term:
-    return (table.place(row, column) + channel).load(mask).to(
+    return (table.place(row, column * args.dilation) + channel).load(mask).to(
         args.tiles.start.element
     ) - args.zero_point
 
 
 @kernel(_Spread)
 def _spread(code: KernelCode, args: _Spread) -> None:
-    span, channels = args.side + 2, args.image.x.shape[3]
-    table = AddressTable(code, args.image, span, range(span))
+    span, channels, step = args.side + 2, args.image.x.shape[3], args.dilation
+    table = AddressTable(code, args.image, span, range(0, span * step, step))
     tile_stride, place_stride, _ = args.tiles.strides
     for image, y, x, tile in args.each_tile(code):
-        table.aim(image, y, x, span)
+        table.aim(image, y, x, span, step)
         for channel, mask in code.heavy_vectors(channels, args.ragged):
             # The next tile is fetched in address order, which the processor could not guess.
             code.prefetch(tile + tile_stride + channel * span**2, span**2 * code.lanes)
             for line in range(2, span):
-                ahead = table.place(line, span - 1) + channels
+                ahead = table.place(line, (span - 1) * step) + channels
                 code.prefetch(ahead + channel * args.side, args.side * code.lanes)
             place = tile + channel
-            for row in _on_columns(_forward, span, partial(_pixel, args, table, channel, mask)):
-                for value in _forward(row):
+            for row in on_columns(forward, span, partial(_pixel, args, table, channel, mask)):
+                for value in forward(row):
                     place.store(value)
                     place += place_stride
 
@@ -241,12 +267,13 @@ def _collect(code: KernelCode, args: _Collect) -> None:
     _, height, width, filters = args.sink.shape
     span, sink = args.side + 2, args.sink.cursor(code)
     for image, y, x, tile in args.each_tile(code):
+        last_y, last_x = args.last_pixel(y, height), args.last_pixel(x, width)
         for channel, mask in code.heavy_vectors(filters, args.ragged):
             load = partial(_product, tile + channel, args.tiles.strides[1], span)
             # Pixels past an edge land on the last one, which is then written over.
-            for i, row in reversed(list(enumerate(_on_columns(_backward, span, load)))):
-                line = sink.at([image, (y + i).at_most(height - 1)])
-                for j, value in reversed(list(enumerate(_backward(row)))):
-                    line.at_pixel(2, (x + j).at_most(width - 1)).store(
-                        channel, _divided(value, args.side), mask
+            for i, row in reversed(list(enumerate(on_columns(backward, span, load)))):
+                line = sink.at([image, (y + i * args.dilation).at_most(last_y)])
+                for j, value in reversed(list(enumerate(backward(row)))):
+                    line.at_pixel(2, (x + j * args.dilation).at_most(last_x)).store(
+                        channel, divided(value, args.side), mask
                     )

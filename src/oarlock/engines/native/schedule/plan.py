@@ -27,6 +27,15 @@ class Output(NamedTuple):
     axes: Sequence[int] | None
 
 
+class Overwritten(NamedTuple):
+    """A result that is the segment's input at this place, once the run has written into it."""
+
+    place: int
+
+
+Delivery = Output | Overwritten | Array  # An array is a result that the plan has worked out.
+
+
 class StepSummary(NamedTuple):
     start: int  # in words
     end: int
@@ -50,7 +59,7 @@ class Plan(NamedTuple):
     arena_bytes: int
     scratch_bytes: int  # for each thread
     is_long: bool  # whether a run may need to be stopped midway
-    results: Sequence[Output | Array]
+    results: Sequence[Delivery]
     template: Template
 
 
@@ -58,7 +67,7 @@ class Template:
     """A plan whose numbers may be traced sizes."""
 
     def __init__(
-        self, launches: Launches, results: Sequence[Output | Array], nodes: dict[int, NodeSummary]
+        self, launches: Launches, results: Sequence[Delivery], nodes: dict[int, NodeSummary]
     ) -> None:
         self._budgets = launches.target.budgets
         steps = make_steps(launches.items, self._budgets, launches.threads)

@@ -13,7 +13,8 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.integer import IntegerConv
 from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.dtypes import BFLOAT16, INT16
-from oarlock.engines.native.base.sizes import Sizes, round_up
+from oarlock.engines.native.base.sizes import Sizes, ceil_div, round_up
+from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.depthwise import (
     MOST_INTEGER_TAPS,
@@ -90,16 +91,27 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     if is_first and op.dilations[-1] == 1 < window[-1]:
         return _Planar(op, weight, layer)
     sizes, microkernel = _fastest_direct(op, weight, layer)
-    is_plain_3x3 = window == [3, 3] and op.strides == op.dilations == (1, 1) and op.groups == 1
-    if is_plain_3x3 and min(filters, depth) >= target.budgets.winograd_channels:
-        dot = microkernel.dot
-        if dot.left == BFLOAT16:
+    if _suits_winograd(op, weight, target.budgets):
+        dot, is_3x3 = microkernel.dot, window == [3, 3]
+        if dot.left == BFLOAT16 and is_3x3:
             cheaper = winograd_cycles(filters, depth, target) < cycles_per_row(microkernel, sizes)
             dot = FMA if cheaper else dot
         # Its wider weights are worth having only where no instruction multiplies bytes.
-        if dot == FMA or (dot.left == INT16 and is_exact(weight, target.budgets)):
-            return _ByWinograd(Winograd(weight, dot, target, store, layer.zero_point))
+        if dot == FMA or (dot.left == INT16 and is_3x3 and is_exact(weight, target.budgets)):
+            winograd = Winograd(weight, dot, target, store, layer.zero_point, op.dilations[0])
+            return _ByWinograd(winograd)
     return _Direct(op, weight, layer, sizes, microkernel)
+
+
+def _suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
+    filters, depth, *window = weight.shape
+    if op.strides != (1, 1) or op.groups != 1 or min(filters, depth) < budgets.winograd_channels:
+        return False
+    if window == [3, 3]:
+        return op.dilations[0] == op.dilations[1] <= budgets.winograd_dilation
+    # A part takes 25 multiplies for 9 pixels. The rest of the margin pays for the transforms.
+    parts = math.prod(ceil_div(taps, 3) for taps in window)
+    return op.dilations == (1, 1) and math.prod(window) >= 5 * parts and parts > 1
 
 
 def _fastest_direct(op: Conv, weight: Array, layer: Multiplier) -> tuple[Dimensions, Microkernel]:

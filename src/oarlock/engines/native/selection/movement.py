@@ -11,6 +11,7 @@ from oarlock.core.ops.shape import Expand, ExpectRank, Reshape, Squeeze, Tile, T
 from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice, slice_span
 from oarlock.core.types import INT32, INT64, TensorType
 from oarlock.engines.native.base.sizes import Size, Sizes, larger, product
+from oarlock.engines.native.base.slots import ABSOLUTE
 from oarlock.engines.native.base.views import View, matching_axes
 from oarlock.engines.native.kernels.assign import assign
 from oarlock.engines.native.kernels.elementwise import copy, packed, repacked
@@ -107,7 +108,12 @@ class SetRange(SetSlice):
         return moves and plain and len(op.axes) == 1 and step.ints() == (1,)
 
 
-@serves(SetRange)
+@frozen
+class SetRangeInPlace(SetRange):
+    """It may overwrite its first operand, which nothing will read again."""
+
+
+@serves(SetRange, SetRangeInPlace)
 class SetRangeLauncher(_MovementLauncher):
     known = slice(0)
     takes_empty = True
@@ -116,7 +122,9 @@ class SetRangeLauncher(_MovementLauncher):
     def launch(
         self, launches: Launches, result: Result, x: View, update: View, *bounds: View
     ) -> View:
-        out, axis = repacked(launches, x), self.op.axes[0] % x.rank
+        is_writable = isinstance(self.op, SetRangeInPlace) and x.buffer.slot != ABSOLUTE
+        out = x if is_writable and x.is_packed() else repacked(launches, x)
+        axis = self.op.axes[0] % x.rank
         rows = ((1,) * x.rank + update.shape)[axis - x.rank]
         before, after = x.shape[:axis], x.shape[axis + 1 :]
         update = packed(launches, update.broadcast((*before, rows, *after)))

@@ -1,0 +1,67 @@
+"""Lets a loop write into a buffer that it carries, where each turn would copy the whole of it."""
+
+from __future__ import annotations
+
+from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.liveness import needed_by
+from oarlock.core.ops.control import Loop
+from oarlock.core.ops.elementwise import Cast, Elementwise, Where
+from oarlock.core.ops.fused import Fused
+from oarlock.core.ops.indexing import Gather
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.reduction import ArgReduce, Reduce, Softmax
+from oarlock.core.ops.shape import ShapeOf
+from oarlock.engines.native.selection.movement import SetRange, SetRangeInPlace
+
+# Their results never share memory with an operand. Any other op's may.
+_COPYING = (ArgReduce, Cast, Elementwise, Fused, Gather, MatMul, Reduce, ShapeOf, Softmax, Where)
+
+
+def write_in_place(graph: Graph) -> None:
+    for node in graph.walk():
+        if isinstance(node.op, Loop):
+            (body,) = node.regions
+            for carried, following in zip(body.inputs, body.outputs[1:]):
+                writes = _writes_between(carried, following, body)
+                if writes and _is_private(writes, body):
+                    for write in writes:
+                        write.op = SetRangeInPlace(**vars(write.op))
+
+
+def written_places(body: Graph) -> list[int]:
+    """Which carried values the body writes into. The loop must start with copies of those."""
+    written = {node.inputs[0] for node in body.nodes if type(node.op) is SetRangeInPlace}
+    return [place for place, value in enumerate(body.inputs) if value in written]
+
+
+def _writes_between(carried: Value, following: Value, body: Graph) -> list[Node]:
+    """The writes, in order, if they alone make the next turn's value from this turn's."""
+    writes: list[Node] = []
+    while (node := following.producer) and type(node.op) is SetRange and node in body.nodes:
+        writes.insert(0, node)
+        following = node.inputs[0]
+    return writes if following is carried else []
+
+
+def _is_private(writes: list[Node], body: Graph) -> bool:
+    """Whether nothing can see the buffer as it was before a write, once that has happened."""
+    for write in writes:
+        views, readers = _sharing(write.inputs[0], body, besides=write)
+        earlier = needed_by(body, write.inputs[1:])
+        if not views.isdisjoint([*body.outputs, *write.inputs[1:]]):
+            return False
+        if not all(isinstance(n.op, ShapeOf) or earlier.issuperset(n.outputs) for n in readers):
+            return False
+    views, _ = _sharing(writes[-1].output, body, besides=None)
+    return sum(value in views for value in body.outputs) == 1
+
+
+def _sharing(buffer: Value, body: Graph, besides: Node | None) -> tuple[set[Value], list[Node]]:
+    """The values that may share the buffer's memory, and the nodes that read them."""
+    views, readers = {buffer}, []
+    for node in body.nodes:
+        if node is not besides and not views.isdisjoint(node.reads()):
+            readers.append(node)
+            if not isinstance(node.op, _COPYING):
+                views.update(node.outputs)
+    return views, readers

@@ -1,0 +1,45 @@
+"""Winograd's method beyond plain 3x3 windows."""
+
+import pytest
+
+from native.agreement import agree, kernels, noise
+from oarlock.core.ops.conv import Conv
+
+
+def layer(window, pads, dilation=1, channels=20, filters=27):
+    def build(g, x):
+        weight = noise(filters, channels, *window) / (channels * window[0] * window[1]) ** 0.5
+        op = Conv((1, 1), pads, (dilation, dilation))
+        return g.apply(
+            "relu", g.emit(op, x, g.constant(weight, "float32"), g.constant(noise(filters)))
+        )
+
+    return build
+
+
+SIZES = [(1, 17, 23), (2, 9, 10), (1, 33, 18), (3, 19, 19), (1, 70, 61)]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("dilation", [2, 3, 4, 8])
+def test_dilated_windows(dilation, threads):
+    samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
+    build = layer((3, 3), ((dilation, dilation), (dilation + 1, 0)), dilation)
+    assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("window", [(5, 5), (9, 9), (7, 7), (3, 5), (6, 3), (5, 8)])
+def test_large_windows(window, threads):
+    samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
+    build = layer(window, ((window[0] // 2, 1), (0, window[1] // 2)))
+    assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
+
+
+@pytest.mark.parametrize(
+    ("window", "dilation"), [((1, 7), 1), ((4, 4), 1), ((3, 3), 12), ((5, 5), 2)]
+)
+def test_windows_that_would_not_gain(window, dilation):
+    sample = [noise(1, 20, 30, 30)]
+    engine = agree(layer(window, ((2, 2), (3, 3)), dilation), sample)
+    assert "winograd" not in " ".join(kernels(engine, sample))
