@@ -30,6 +30,11 @@ _LEGACY: dict[str, Rule] = {}
 _PIR: dict[str, Rule] = {}
 _CUSTOM: dict[str, Rule] = {}
 _PREFERRED: ContextVar[Mapping[str, Rule] | None] = ContextVar("preferred rules", default=None)
+# Most models need no others, and importing them all would slow every start.
+_USUAL_FAMILIES = (
+    *("activations", "arithmetic", "concat", "conv", "creation", "norm", "packs", "pool"),
+    *("products", "reductions", "reshaping", "resize", "slicing", "squeezing", "unary"),
+)
 
 
 def lowers(
@@ -68,10 +73,10 @@ def lowers(
 
 
 @cache
-def _import_rules() -> None:
+def _import_rules(families: tuple[str, ...] | None = None) -> None:
     package = importlib.import_module("oarlock.lower.rules")
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+    for family in families or (module.name for module in pkgutil.iter_modules(package.__path__)):
+        importlib.import_module(f"{package.__name__}.{family}")
 
 
 def rules(dialect: Dialect) -> Mapping[str, Rule]:
@@ -80,13 +85,16 @@ def rules(dialect: Dialect) -> Mapping[str, Rule]:
 
 
 def find_rule(dialect: Dialect, op_type: str) -> Rule | None:
-    """An in-place PIR op shares the rule of its plain form, unless it has its own."""
+    """An in-place PIR op shares the rule of its plain form, unless it has its own beside that."""
     if rule := (_PREFERRED.get() or {}).get(op_type) or _CUSTOM.get(op_type):
         return rule
-    table = rules(dialect)
-    if op_type not in table and dialect == "pir":
-        op_type = op_type.removesuffix("_")
-    return table.get(op_type)
+    table = _PIR if dialect == "pir" else _LEGACY
+    plain = op_type.removesuffix("_") if dialect == "pir" else op_type
+    for families in (_USUAL_FAMILIES, None):
+        _import_rules(families)
+        if rule := table.get(op_type) or table.get(plain):
+            return rule
+    return None
 
 
 @contextmanager

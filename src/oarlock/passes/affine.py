@@ -25,7 +25,8 @@ class Affine(NamedTuple):
 
 
 def fold_affine_chains(graph: Graph) -> None:
-    rewrite(graph, _fold_into_rescaling)
+    if any(isinstance(node.op, IntegerConv | IntegerMatMul) for node in graph.walk()):
+        rewrite(graph, _fold_into_rescaling)
     rewrite(graph, _fold_backward)
     rewrite(graph, _fold_forward)
 
@@ -44,7 +45,8 @@ def as_affine(node: Node | None, axis: int) -> Affine | None:
     channels, along = dims[axis], ((1,) * (len(dims) - array.ndim) + array.shape)[axis]
     if not channels or array.size != along or along not in (1, channels):
         return None
-    factor = np.broadcast_to(array.astype(np.float64).ravel(), channels)
+    factor = np.empty(channels)
+    factor[:] = array.ravel()
     if not np.isfinite(factor).all() or (function == "div" and not factor.all()):
         return None
     if function in ("add", "sub"):

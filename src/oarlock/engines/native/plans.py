@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+from oarlock.core.collector import collector_paused
 from oarlock.core.types import Array
 from oarlock.engines.native.base.sizes import Trace
 from oarlock.engines.native.context import Context
@@ -49,7 +51,9 @@ class PlanCache:
             plan, last_use = kept
             last_use[0] = time.monotonic()
             return plan
-        plan, plans = self._new_plan(arrays, key), self._plans.copy()
+        with nullcontext() if self._plans else collector_paused():
+            plan = self._new_plan(arrays, key)
+        plans = self._plans.copy()
         if len(plans) == _MOST_PLANS:
             del plans[min(plans, key=lambda key: plans[key][1])]
         plans[key] = plan, [time.monotonic()]

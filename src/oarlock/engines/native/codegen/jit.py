@@ -7,10 +7,11 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -31,35 +32,60 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the midd
     )
 
 
+class Request(NamedTuple):
+    """A function: what `write` makes of a generator, which is not called if that is cached."""
+
+    generator: Callable[..., None]
+    signature: Hashable
+    write: Writer
+
+
 def load(
     generator: Callable[..., None], isa: InstructionSet, signature: Hashable, write: Writer
 ) -> int:
-    """The address of what `write` makes of a generator, which is not called if that is cached."""
+    """The function's address."""
     identity = generator, isa, signature
-    if (address := loaded.get(identity)) is None:
-        with _lock:
-            if (address := loaded.get(identity)) is None:
-                address = loaded[identity] = _load(generator, isa, signature, write)
-    return address
+    if identity not in loaded:
+        load_all([Request(generator, signature, write)], isa, threads=1)
+    return loaded[identity]
 
 
-def _load(
-    generator: Callable[..., None], isa: InstructionSet, signature: Hashable, write: Writer
-) -> int:
-    origin = _generator_digest(), generator.__module__, generator.__name__, isa, signature
-    name = f"{generator.__name__.strip('_')}_{hashlib.sha256(repr(origin).encode()).hexdigest()}"
-    # The digest would miss a change to a generator from elsewhere.
-    is_cached = generator.__module__.startswith("oarlock.")
-    machine_code = disk.read(name) if is_cached else None
-    if machine_code is None:
-        code = write(isa, signature)
-        machine_code = compile_module(code.module(name, code.parameters), isa)
-        if is_cached:
-            disk.write(name, machine_code)
-    linker = _linker(isa.triple, isa.cpu, isa.features)
-    linker.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-    linker.finalize_object()
-    return int(linker.get_function_address(name))
+def load_all(requests: Iterable[Request], isa: InstructionSet, threads: int) -> None:
+    """What has to be compiled is shared among that many threads."""
+    wanted = {(x.generator, isa, x.signature): x for x in requests}
+    if all(identity in loaded for identity in wanted):
+        return
+    with _lock:
+        names = {key: _name(x, isa) for key, x in wanted.items() if key not in loaded}
+        # The digest would miss a change to a generator from elsewhere.
+        cached = {key for key in names if wanted[key].generator.__module__.startswith("oarlock.")}
+        objects = {key: found for key in cached if (found := disk.read(names[key]))}
+        missing = [key for key in names if key not in objects]
+        codes = ((wanted[key].write(isa, wanted[key].signature), names[key]) for key in missing)
+        texts = (code.module(name, code.parameters) for code, name in codes)
+        objects.update(zip(missing, _compile_all(texts, isa, min(threads, len(missing)))))
+        for key in cached.intersection(missing):
+            disk.write(names[key], objects[key])
+        linker = _linker(isa.triple, isa.cpu, isa.features)
+        for key, name in names.items():
+            linker.add_object_file(llvm.ObjectFileRef.from_data(objects[key]))
+            linker.finalize_object()
+            loaded[key] = int(linker.get_function_address(name))
+
+
+def _name(request: Request, isa: InstructionSet) -> str:
+    generator = request.generator
+    origin = _generator_digest(), generator.__module__, generator.__name__, isa, request.signature
+    return f"{generator.__name__.strip('_')}_{hashlib.sha256(repr(origin).encode()).hexdigest()}"
+
+
+def _compile_all(texts: Iterable[str], isa: InstructionSet, threads: int) -> list[bytes]:
+    if threads <= 1:
+        return [compile_module(text, isa) for text in texts]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:  # They start while the rest are still being written.
+        return list(pool.map(compile_module, texts, repeat(isa)))
 
 
 @cache
@@ -80,17 +106,42 @@ def _new_machine(triple: str, cpu: str, features: str) -> Any:
     )
 
 
-_machine = cache(_new_machine)
+@cache
+def _idle_machines(triple: str, cpu: str, features: str) -> list[Any]:
+    """A machine serves one thread at a time."""
+    return []
 
 
 def compile_module(text: str, isa: InstructionSet) -> bytes:
-    machine = _machine(isa.triple, isa.cpu, isa.features)
+    idle = _idle_machines(isa.triple, isa.cpu, isa.features)
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = _new_machine(isa.triple, isa.cpu, isa.features)
     # The generators write the loops that they want, so only the back end runs.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = isa.triple
         module.data_layout = str(machine.target_data)
         module.verify()
+        machine_code = _emit(machine, module)
+    idle.append(machine)
+    return machine_code
+
+
+def _emit(machine: Any, module: Any) -> bytes:
+    """As `machine.emit_object`, less llvmlite's lock. LLVM needs none between separate contexts."""
+    library = llvm.ffi.lib
+    unlocked = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    if unlocked is None:  # A later llvmlite may keep it elsewhere.
         return bytes(machine.emit_object(module))
+    with llvm.ffi.OutputString() as complaint:
+        if not (buffer := unlocked(machine, module, 1, complaint)):
+            raise RuntimeError(str(complaint))
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @cache

@@ -32,6 +32,9 @@ class Kernel(Generic[_Record]):
     def address(self, isa: InstructionSet, signature: tuple[Any, ...]) -> int:
         return jit.load(self._generate, isa, signature, self.write)
 
+    def request(self, signature: tuple[Any, ...]) -> jit.Request:
+        return jit.Request(self._generate, signature, self.write)
+
     def write(self, isa: InstructionSet, signature: tuple[Any, ...]) -> KernelCode:
         code = KernelCode(isa)
         self._generate(code, self._record.read(WordReader(code), signature))

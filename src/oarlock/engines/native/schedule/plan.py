@@ -13,6 +13,7 @@ from oarlock.core.types import INT64, Array, DType
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.sizes import Size, Sizes, Traced, peek
 from oarlock.engines.native.base.views import Constant
+from oarlock.engines.native.codegen import jit
 from oarlock.engines.native.schedule.launches import Launch, Launches
 from oarlock.engines.native.schedule.placement import place_buffers
 from oarlock.engines.native.schedule.steps import make_steps
@@ -81,6 +82,9 @@ class Template:
 
         by_cost = sorted(launches.items, key=lambda x: peek(x.work.units) * peek(x.work.cycles))
         costliest = {launch.node: launch for launch in by_cost}
+        calls = (launch.call for launch in launches.items)
+        requests = (call.kernel.request(call.arguments.signature) for call in calls)
+        jit.load_all(requests, launches.target.isa, launches.threads)
         encoder = StepEncoder(launches.target.isa)
         for step in steps:
             start = len(encoder.words)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.core.ops.pool import AdaptivePool, Pool, Pooling
+from oarlock.core.ops.regions import RoiAlign
 from oarlock.core.ops.resample import Resample
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
@@ -20,12 +21,14 @@ from oarlock.engines.native.codegen.records import Encoded
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import elementwise, repacked
 from oarlock.engines.native.kernels.grid_sample import grid_sample
+from oarlock.engines.native.kernels.roi_align import roi_align
 from oarlock.engines.native.kernels.sampling import Blend, pool, resize
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, Result, as_image, contents, serves
 
 _ONE_ROW = View.of(np.array([0, 1, 1], INT64))
+_MOST_SAMPLES = 64  # on one axis of a bin; NumPy's meaning guards against absurd counts
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 
@@ -159,4 +162,20 @@ class GridSampleLauncher(Launcher):
     def launch(self, launches: Launches, result: Result, x: View, grid: View) -> View:
         out, image, sink = _images(launches, result, x)
         grid_sample(launches, self.op, image, grid, sink)
+        return out
+
+
+@serves(RoiAlign)
+class RoiAlignLauncher(Launcher):
+    @classmethod
+    def accepts(cls, op: RoiAlign, operands: Sequence[TensorType]) -> bool:
+        is_usual = 0 <= op.samples <= _MOST_SAMPLES and operands[2].dtype.itemsize >= 4
+        return is_usual and super().accepts(op, operands)
+
+    def launch(
+        self, launches: Launches, result: Result, x: View, boxes: View, images: View
+    ) -> View:
+        order = channels_last(4)
+        out = result.allocate(order)
+        roi_align(launches, self.op, as_image(launches, x), boxes, images, out.transposed(order))
         return out
