@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,11 @@ from oarlock.model.tensors import TensorInfo
 
 if TYPE_CHECKING:
     import onnx
+
+    from oarlock.model.quantising import Labelled
+    from oarlock.quantiser.driver import Settings
+    from oarlock.quantiser.guard import Progress
+    from oarlock.quantiser.report import Report
 
 _PICKLE_VERSION = 1
 
@@ -122,6 +127,26 @@ class Model:
         for notice in saved.notices:
             warnings.warn(notice, stacklevel=2)
 
+    def quantize(
+        self,
+        samples: Iterable[Mapping[str, Any]],
+        max_error: float | None = None,
+        all_layers: bool = False,
+        task: str | None = None,
+    ) -> Model:
+        """The model in int8, calibrated on `samples`, which are inputs as for `run`.
+
+        Harmful layers stay in float until the error on some of the samples, in the terms of
+        `task`, is within `max_error`. `all_layers` skips that guard.
+        """
+        from oarlock.model.quantising import numbered  # few programs need the quantiser
+        from oarlock.quantiser.driver import Settings
+
+        small, report = quantised(self, numbered(samples), Settings(max_error, all_layers, task))
+        for warning in report.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return small
+
     def _compile(self, engine: str, options: Options) -> Compiled:
         with self._reading_weights("the compiled model"):
             made = create_engine(engine, self._lowered.graph, options)
@@ -177,6 +202,19 @@ def program_of(model: Model) -> AnyProgram:
 def graph_of(model: Model) -> Graph:
     """As `program_of`. The graph is the model's own, and must not be changed."""
     return model._lowered.graph
+
+
+def quantised(
+    model: Model, samples: Labelled, settings: Settings, progress: Progress = lambda *_: None
+) -> tuple[Model, Report]:
+    """`Model.quantize` with its report, for the rest of the package."""
+    from oarlock.model.quantising import quantise_program
+
+    with model._reading_weights("the quantised model"):
+        program, report = quantise_program(
+            model._program, model._lowered, model.inputs, samples, settings, progress
+        )
+    return Model(program), report
 
 
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:

@@ -8,6 +8,7 @@ from oarlock.passes.affine import fold_affine_chains
 from oarlock.passes.constants import fold_constants
 from oarlock.passes.identities import apply_identities
 from oarlock.passes.subexpressions import share_subexpressions
+from oarlock.passes.zero_points import find_zero_points
 
 
 def simplify(graph: Graph) -> None:
@@ -15,5 +16,6 @@ def simplify(graph: Graph) -> None:
     prune(graph)
     fold_constants(graph)
     apply_identities(graph)
+    find_zero_points(graph)
     share_subexpressions(graph)
     fold_affine_chains(graph)

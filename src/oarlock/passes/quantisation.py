@@ -69,7 +69,7 @@ class _Speller:
             return g.emit(Dequantize(op.axis, op.levels, op.zero_point + _MIDDLE), *node.inputs)
         if not isinstance(op, Quantize | Saturate) or node.inputs[0].dtype != FLOAT32:
             return None
-        dtype, zero_point = op.dtype, op.zero_point if isinstance(op, Saturate) else 0
+        dtype, zero_point = op.dtype, op.zero_point
         if node.output in self._wanted_unsigned:
             dtype, zero_point = np.dtype("uint8"), zero_point + _MIDDLE
         rounding = Saturate(dtype, op.low, op.high, op.ties_to_even, zero_point)

@@ -50,17 +50,21 @@ def rounded(x: Array, ties_to_even: bool) -> Array:
 
 @frozen
 class Quantize(Op):
-    """round(x * (levels * (1 / bound))), held within `low` and `high`. NaN gives 0."""
+    """round(x * (levels * (1 / bound))), held within `low` and `high`, plus the zero point.
+
+    NaN counts as 0.
+    """
 
     axis: int | None
     levels: int
     low: int
     high: int
     ties_to_even: bool  # or else away from zero
+    zero_point: int = 0
 
     @property
     def dtype(self) -> DType:
-        return np.dtype("int8" if self.high < 1 << 7 else "int16")
+        return np.dtype("int8" if self.high + self.zero_point < 1 << 7 else "int16")
 
     def infer(self, x: TensorType, bound: TensorType) -> TensorType:
         check_dtypes(x, bound, kinds="f")
@@ -70,7 +74,7 @@ class Quantize(Op):
     def compute(self, x: Array, bound: Array) -> Array:
         scaled = x * aligned(self.factor(bound), x.ndim, self.axis)
         held = np.asarray(np.clip(np.nan_to_num(scaled), self.low, self.high), x.dtype)
-        return rounded(held, self.ties_to_even).astype(self.dtype)
+        return np.asarray(rounded(held, self.ties_to_even) + self.zero_point).astype(self.dtype)
 
     def factor(self, bound: Array) -> Array:
         real = bound.dtype.type

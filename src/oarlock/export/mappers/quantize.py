@@ -35,12 +35,13 @@ def quantize(op: Quantize, g: OnnxBuilder, x: Value, bound: Value) -> Value:
     steps = _aligned(g, step, x, op.axis)
     if op.dtype != np.int8 or x.dtype != FLOAT32:
         held = g.apply("clip", g.div(x, steps), parameters=(op.low, op.high))
-        return g.cast(g.apply("round", held), op.dtype)
-    if op.low > -128:
+        whole = g.apply("round", held)
+        return g.cast(g.add(whole, op.zero_point) if op.zero_point else whole, op.dtype)
+    if op.low + op.zero_point > -128:
         x = g.apply("max", x, g.mul(steps, op.low))
-    if op.high < 127:
+    if op.high + op.zero_point < 127:
         x = g.apply("min", x, g.mul(steps, op.high))
-    return _linear(g, "QuantizeLinear", x, step, op.axis, np.zeros((), np.int8))
+    return _linear(g, "QuantizeLinear", x, step, op.axis, np.array(op.zero_point, np.int8))
 
 
 @maps(Dequantize)

@@ -1,0 +1,194 @@
+"""The stages of quantising, joined."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+
+from oarlock.core.graph import Graph
+from oarlock.core.ops.integer import IntegerConv, IntegerMatMul, Saturate
+from oarlock.core.ops.quantize import Dequantize, Quantize
+from oarlock.engines import Options, create_engine
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats import AnyProgram
+from oarlock.quantiser.guard import Guard, Progress
+from oarlock.quantiser.held_out import HeldOut
+from oarlock.quantiser.layers import Layer, Operand
+from oarlock.quantiser.measures import MEASURES
+from oarlock.quantiser.networks import Network
+from oarlock.quantiser.ranges import choose_rounding
+from oarlock.quantiser.report import LayerReport, Report
+from oarlock.quantiser.samples import Sample
+from oarlock.quantiser.statistics import Statistics
+from oarlock.quantiser.weights import Int8Layer, round_layer
+
+_SET_ASIDE_EVERY = 4
+_MOST_SET_ASIDE, _MOST_UNGUARDED_TESTS = 128, 8
+_ENOUGH_SAMPLES = 32
+_NO_GAIN, _HARMFUL = "int8 would be no faster", "harms accuracy"
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_error: float | None = None  # None for the task's own
+    all_layers: bool = False
+    task: str | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        limit = self.max_error
+        if limit is not None and not (isinstance(limit, Real) and 0 <= limit < math.inf):
+            raise InputError(f"the largest error must be a number from 0 up, got {limit!r}")
+        if limit is not None and self.all_layers:
+            raise InputError("with all layers in int8 no largest error is kept to; give only one")
+        if self.task is not None and self.task not in MEASURES:
+            raise InputError(f"unknown task {self.task!r}; choose one of {', '.join(MEASURES)}")
+
+
+def refuse_quantised(graph: Graph) -> None:
+    for node in graph.walk():
+        is_rounded = isinstance(node.op, Quantize | Dequantize | Saturate)
+        if is_rounded or isinstance(node.op, IntegerConv | IntegerMatMul):
+            raise InputError(
+                f"the model is already quantised, at {node.describe()}. Run it as it is, or "
+                "quantise the float model that it was made from."
+            )
+
+
+def quantise(
+    network: Network, samples: Iterable[Sample], settings: Settings, progress: Progress
+) -> tuple[AnyProgram, Report]:
+    guarded, options = not settings.all_layers, Options(settings.threads)
+    left = {layer: why for layer in network.layers if (why := network.obstacle(layer))}
+    if guarded:
+        left |= {x: _NO_GAIN for x in network.layers if x not in left and not x.gains_speed}
+    layers = _remaining(network, left)
+    with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
+        held = HeldOut(Path(scratch), _MOST_SET_ASIDE if guarded else _MOST_UNGUARDED_TESTS)
+        seen, used = _calibrate(network, layers, _split(samples, held, guarded), options)
+        tests = len(held.samples)
+        total = used + tests * guarded
+        _check_count(total, guarded)
+        left |= {x: "no sample reached it" for x in layers if seen[x.operand].is_empty}
+        plan = _plan(_remaining(network, left), seen, progress)
+        guard = Guard(network, held.samples, settings.task, Path(scratch), options, progress)
+        limit, harms = settings.max_error, {}
+        if guarded:
+            limit = guard.measure.default_limit if limit is None else float(limit)
+            harms = guard.harms(plan)
+            outcome = guard.search(plan, harms, limit)
+        else:
+            outcome = guard.try_out(plan)
+    left |= {layer: _HARMFUL for layer in plan if layer not in outcome.layers}
+    report = Report(
+        calibration_samples=used,
+        test_samples=tests,
+        guarded=guarded,
+        task=guard.measure.task,
+        measure=guard.measure.meaning,
+        error=outcome.error,
+        max_error=limit,
+        layers=tuple(
+            LayerReport(x.name, x.kind, x.weight.size, harms.get(x), left.get(x))
+            for x in network.layers
+        ),
+        warnings=(*network.notices, *_warnings(total, guard, outcome.error, settings)),
+    )
+    return outcome.program, report
+
+
+def _remaining(network: Network, left: dict[Layer, str]) -> list[Layer]:
+    if layers := [layer for layer in network.layers if layer not in left]:
+        return layers
+    if _NO_GAIN in left.values():
+        raise InputError(
+            "the model's layers are too small for int8 to speed them up. Keep it in float32, or "
+            "quantise them anyway with --all-layers (all_layers in Python)."
+        )
+    reasons = "; ".join(dict.fromkeys(left.values()))
+    raise UnsupportedError(
+        f"none of the model's layers can be quantised ({reasons}). Keep it in float."
+        if reasons
+        else "the model has no convolution or matrix product with weights to quantise"
+    )
+
+
+def _split(samples: Iterable[Sample], held: HeldOut, sets_aside: bool) -> Iterator[Sample]:
+    """Gives those for calibration."""
+    for number, sample in enumerate(samples):
+        if not sets_aside:
+            held.offer(sample)
+        if not sets_aside or number % _SET_ASIDE_EVERY != 1:
+            yield sample
+        elif spare := held.offer(sample):
+            yield spare
+
+
+def _calibrate(
+    network: Network, layers: list[Layer], samples: Iterable[Sample], options: Options
+) -> tuple[dict[Operand, Statistics], int]:
+    seen = {}
+    for layer in layers:
+        groups, _, channels, _ = layer.filters.shape
+        seen[layer.operand] = Statistics(groups * channels, layer.operand.axis)
+    tapped = Graph(network.graph.inputs, network.graph.nodes, [x.value for x in seen])
+    engine, count = create_engine("native", tapped, options), 0
+    for sample in samples:
+        for statistics, x in zip(seen.values(), sample.run(engine, network.lowered)):
+            statistics.observe(x)
+        if spoilt := next((x for x in layers if not seen[x.operand].is_finite), None):
+            raise InputError(
+                f"{sample.label}: it brings infinity or NaN to {spoilt.name}, where no range can "
+                "be taken from that. Mend this sample or leave it out."
+            )
+        count += 1
+    return seen, count
+
+
+def _check_count(total: int, guarded: bool) -> None:
+    if not total:
+        raise InputError("there is no sample to calibrate on. Give some inputs of real use.")
+    if guarded and total < 2:
+        raise InputError(
+            "one sample cannot serve both to calibrate and to test accuracy. Give more, or skip "
+            "the test with --all-layers (all_layers in Python)."
+        )
+
+
+def _plan(
+    layers: list[Layer], seen: dict[Operand, Statistics], progress: Progress
+) -> dict[Layer, Int8Layer]:
+    """It empties `seen`, to free the room."""
+    readers = defaultdict(list)
+    for layer in layers:
+        readers[layer.operand].append(layer)
+    plan = {}
+    for done, (operand, group) in enumerate(readers.items()):
+        progress("choosing ranges", done, len(readers))
+        statistics = seen.pop(operand)
+        rounding = choose_rounding(statistics, group)
+        plan |= {layer: round_layer(layer, rounding, statistics) for layer in group}
+    return plan
+
+
+def _warnings(total: int, guard: Guard, error: float, settings: Settings) -> Iterator[str]:
+    if total < _ENOUGH_SAMPLES:
+        yield (
+            f"{total} sample{'s are' if total > 1 else ' is'} too few to show the ranges and the "
+            f"accuracy that other inputs will meet; give {_ENOUGH_SAMPLES} or more"
+        )
+    if settings.task and guard.measure.task is None:
+        yield (
+            f"float32 found nothing for the task {settings.task!r} in the test samples, so the "
+            "relative error was measured instead"
+        )
+    if settings.all_layers and error > guard.measure.default_limit:
+        yield (
+            f"with all layers in int8 the {guard.measure.meaning} is {error:.3g}, where the guard "
+            f"would allow {guard.measure.default_limit:g}"
+        )

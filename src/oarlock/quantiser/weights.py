@@ -1,0 +1,55 @@
+"""Rounds a layer's weights, and works out the bias that makes up for both roundings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.quantize import aligned
+from oarlock.core.types import FLOAT32, FLOAT64, Array
+from oarlock.quantiser.layers import Layer
+from oarlock.quantiser.ranges import LEVELS, Rounding
+from oarlock.quantiser.statistics import Statistics
+
+_SIDE = 12  # places beyond a window's extent that stand in for a large picture
+_SMALLEST_BOUND = 1e-20
+
+
+@dataclass(frozen=True, eq=False)
+class Int8Layer:
+    rounding: Rounding  # of its input
+    integers: Array  # in the weight's shape
+    bounds: Array  # what `LEVELS` stands for, at each place of the layer's `filter_axis`
+    correction: Array  # to add to each channel of its result
+
+
+Plan = Mapping[Layer, Int8Layer]
+
+
+def round_layer(layer: Layer, rounding: Rounding, seen: Statistics) -> Int8Layer:
+    weight = layer.weight / layer.by_input_channel(rounding.gain)
+    others = tuple(axis for axis in range(weight.ndim) if axis != layer.filter_axis)
+    bounds = np.maximum(np.abs(weight).max(others), _SMALLEST_BOUND).astype(FLOAT32)
+    steps = aligned(bounds, weight.ndim, layer.filter_axis).astype(FLOAT64) / LEVELS
+    integers = np.rint(weight / steps).astype(np.int8)
+    rows = seen.typical.rows
+    wanted = _mean_result(layer, layer.weight, rows, seen.shape)
+    got = _mean_result(layer, integers * steps, rounding.rounded(rows), seen.shape)
+    return Int8Layer(rounding, integers, bounds, (wanted - got).astype(FLOAT32))
+
+
+def _mean_result(layer: Layer, weight: Array, rows: Array, shape: tuple[int, ...]) -> Array:
+    """For each channel, where every place of an input of about this shape holds the mean row."""
+    mean, op = rows.mean(axis=0, dtype=FLOAT64), layer.op
+    weight = weight.astype(FLOAT64, copy=False)
+    if isinstance(op, MatMul):
+        return np.asarray(mean @ weight)
+    extents = ((taps - 1) * gap + 1 for taps, gap in zip(weight.shape[2:], op.dilations))
+    spare = _SIDE if layer.reads_padding else 0
+    sides = [min(size, extent + spare) for size, extent in zip(shape[2:], extents)]
+    picture = np.broadcast_to(aligned(mean, len(shape), 1), (1, len(mean), *sides))
+    result = op.compute(picture, weight)[0]
+    return np.asarray(result.reshape(len(result), -1).mean(axis=1))
