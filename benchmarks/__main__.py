@@ -15,6 +15,8 @@ from . import (
     ocr_page,
     onnx_models,
     precisions,
+    quantize,
+    quantize_accuracy,
     revision,
     scaling,
     startup,
@@ -73,10 +75,12 @@ def _parser() -> argparse.ArgumentParser:
     earlier.set_defaults(seconds=0.04)
     reduced = command("precisions", precisions.precisions, 9)
     integer = command("int8", int8.int8, 15)
+    own = command("quantize", quantize.speed, 9)
     crowd = command("crowd", behaviour.crowd, 11)
     for sub, peers, known in [
         (reduced, precisions.PEERS, [name for name in TITLES if not name.startswith(OARLOCK)]),
         (integer, int8.PEERS, int8.PEERS),
+        (own, int8.PEERS, int8.PEERS),
     ]:
         purpose = f"of {','.join(known)}; '' for none (default: {','.join(peers)})"
         sub.add_argument("--peers", type=_some_of(known), default=peers, help=purpose)
@@ -85,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
     command("onnx-page", onnx_models.page, 5).add_argument("picture", type=Path, nargs="?")
-    for sub in (suite, wide, earlier, reduced, integer, crowd, published):
+    for sub in (suite, wide, earlier, reduced, integer, own, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
@@ -100,6 +104,8 @@ def _parser() -> argparse.ArgumentParser:
         ("op-count", scaling.op_count, 50_000, "ops in the longer program"),
         ("drop", behaviour.drop, 30, "times to load the model"),
         ("accuracy", accuracy.accuracy, 400, "lines of text"),
+        ("quantize-accuracy", quantize_accuracy.accuracy, 400, "lines of text"),
+        ("quantize-cost", quantize_accuracy.cost, 64, "lines in the smaller folder"),
     ]:
         sub = command(name, benchmark, 3)
         sub.add_argument("--count", type=_positive, default=count, help=f"{of_what} ({count})")

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,17 @@ from .checkouts import RELEASED, variables_for
 from .contest import Contest, Entrant
 from .engines import OARLOCK, OPENVINO_DEFAULT, TITLES, Setup, file_setups
 from .environments import Failure
-from .models import QUANTISED, Job, chosen, corpus_case, corpus_feeds, corpus_job, scratch_for
+from .models import (
+    QUANTISED,
+    Feed,
+    Job,
+    chosen,
+    corpus_case,
+    corpus_feeds,
+    corpus_job,
+    save_feeds,
+    scratch_for,
+)
 from .precisions import AGAINST_PEERS, against_any_peer, errors, openvino_precision
 from .process import SCRIPTS, run_command
 from .report import Report, Row
@@ -97,16 +107,21 @@ def _float_file(args: Namespace, contest: Contest, job: Job) -> Path:
 
 
 def _int8_file(args: Namespace, contest: Contest, peer: str, job: Job) -> Path:
+    feeds = corpus_feeds(args.corpus, job.folder.name, job.shapes)
     folder = args.work / f"{job.digest}-int8-{peer}"
+    return quantised_by(contest, peer, _float_file(args, contest, job), feeds, folder)
+
+
+def quantised_by(
+    contest: Contest, peer: str, source: Path, feeds: Iterable[Feed], folder: Path, *flags: str
+) -> Path:
+    """What the peer's own tool makes of a float ONNX file. It is kept in `folder`."""
     if not folder.exists():
         scratch = scratch_for(folder)
-        scratch.mkdir()
-        samples = []
-        for number, feed in enumerate(corpus_feeds(args.corpus, job.folder.name, job.shapes)):
-            samples.append(scratch / f"sample{number}.npz")
-            np.savez(samples[-1], **feed)
         python = contest.engines.environments.python("quantisers")
-        source, target = _float_file(args, contest, job), scratch / INT8_FILES[peer]
-        run_command(python, SCRIPTS / "quantise.py", source, target, *samples)
+        samples = save_feeds(feeds, scratch)
+        run_command(
+            python, SCRIPTS / "quantise.py", *flags, source, scratch / INT8_FILES[peer], *samples
+        )
         scratch.rename(folder)
     return folder / INT8_FILES[peer]

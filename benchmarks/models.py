@@ -17,6 +17,7 @@ from .environments import Environments
 from .process import SCRIPTS, run_command
 
 Shapes = Mapping[str, Sequence[int]]
+Feed = Mapping[str, np.ndarray]
 
 QUANTISED: dict[str, Shapes] = {
     "mobilenetv1_025_quant": {"inputs": (1, 3, 224, 224)},
@@ -86,6 +87,15 @@ def corpus_job(corpus: Path, name: str, shapes: Shapes, work: Path) -> Job:
 def corpus_feeds(corpus: Path, name: str, shapes: Shapes) -> Iterator[dict[str, np.ndarray]]:
     for sample in corpus_case(corpus, name).samples():
         yield {key: _tile(a, shapes.get(key, a.shape)) for key, a in sample.inputs.items()}
+
+
+def save_feeds(feeds: Iterable[Feed], folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, feed in enumerate(feeds):
+        paths.append(folder / f"sample{number}.npz")
+        np.savez(paths[-1], **feed)
+    return paths
 
 
 def chosen(names: Iterable[str], parts: Sequence[str]) -> list[str]:

@@ -48,15 +48,19 @@ def published(args: Namespace, contest: Contest) -> Report:
     return report
 
 
-def _published_job(args: Namespace, contest: Contest, name: str) -> tuple[Path, Job]:
-    file_name, input_name, shape, lender = PUBLISHED[name]
+def published_file(contest: Contest, name: str) -> Path:
     environment = contest.engines.environments.python("onnx-models").parent.parent
-    (path,) = environment.glob(f"lib/*/site-packages/rapid*/models/{file_name}")
+    (path,) = environment.glob(f"lib/*/site-packages/rapid*/models/{PUBLISHED[name][0]}")
+    return path
+
+
+def _published_job(args: Namespace, contest: Contest, name: str) -> tuple[Path, Job]:
+    _, input_name, shape, lender = PUBLISHED[name]
     folder = args.work / name
     folder.mkdir(exist_ok=True)
     sample = next(corpus_feeds(args.corpus, lender, {"x": shape}))["x"]
     np.savez(folder / "input.npz", **{input_name: sample})
-    return path, Job(folder, folder / "input.npz")
+    return published_file(contest, name), Job(folder, folder / "input.npz")
 
 
 def round_trip(args: Namespace, contest: Contest) -> Report:

@@ -22,6 +22,7 @@ COMMANDS = [
     "inspect",
     "bench",
     "convert",
+    "quantize",
     "paddle2onnx",
     "exec",
     "ops",

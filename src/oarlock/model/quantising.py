@@ -52,7 +52,9 @@ def quantise_program(
     return quantise(network, checked(), settings, progress)
 
 
-def _checked(label: str, given: Mapping[str, Any], lowered: Lowered, inputs: Sequence[TensorInfo]) -> Sample:
+def _checked(
+    label: str, given: Mapping[str, Any], lowered: Lowered, inputs: Sequence[TensorInfo]
+) -> Sample:
     arrays, lods = prepare(inputs, given)
     if lowered.has_fixed_sizes:
         check_fixed_sizes(inputs, arrays)

@@ -129,7 +129,7 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     if recipe.undecodable and (choices.task or settings):
         raise UnsupportedError(f"cannot decode this model's results: {recipe.undecodable}")
     if choices.task and decoder is not None and not isinstance(decoder, TASKS[choices.task]):
-        raise InputError(f"expected a model for {choices.task}, got one for {_task_of(decoder)}")
+        raise InputError(f"expected a model for {choices.task}, got one for {task_of(decoder)}")
     own_labels = _metadata_labels(model)
     is_classifier = [len(info.dims or ()) for info in model.outputs] == [2]
     if decoder is None and (
@@ -138,7 +138,7 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
         decoder = TASKS[choices.task or "classes"]()
     for key in settings:
         if decoder is None or key not in [field.name for field in fields(decoder)]:
-            raise InputError(f"--{key} does not apply to {_task_of(decoder)}")
+            raise InputError(f"--{key} does not apply to {task_of(decoder)}")
     if decoder is None:
         return recipe
     if lines := choices.labels or (getattr(decoder, "labels", ()) is None and own_labels):
@@ -155,7 +155,7 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     if isinstance(decoder, Mask | TextBoxes | Objects) and any(
         isinstance(step, s.CropCentre) for step in recipe.steps
     ):
-        raise UnsupportedError(f"cannot map {_task_of(decoder)} back onto a cropped picture")
+        raise UnsupportedError(f"cannot map {task_of(decoder)} back onto a cropped picture")
     return replace(recipe, decoder=decoder)
 
 
@@ -176,5 +176,5 @@ def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tup
     return listed_labels(lines)
 
 
-def _task_of(decoder: object) -> str:
+def task_of(decoder: object) -> str:
     return next((name for name, kind in TASKS.items() if isinstance(decoder, kind)), "arrays")

@@ -39,6 +39,7 @@ class Settings:
     all_layers: bool = False
     task: str | None = None
     threads: int | None = None
+    weighs_layers: bool = False  # even where no guard needs their harms
 
     def __post_init__(self) -> None:
         limit = self.max_error
@@ -77,10 +78,10 @@ def quantise(
         left |= {x: "no sample reached it" for x in layers if seen[x.operand].is_empty}
         plan = _plan(_remaining(network, left), seen, progress)
         guard = Guard(network, held.samples, settings.task, Path(scratch), options, progress)
-        limit, harms = settings.max_error, {}
+        harms = guard.harms(plan) if guarded or settings.weighs_layers else {}
+        limit = settings.max_error
         if guarded:
             limit = guard.measure.default_limit if limit is None else float(limit)
-            harms = guard.harms(plan)
             outcome = guard.search(plan, harms, limit)
         else:
             outcome = guard.try_out(plan)
@@ -167,7 +168,7 @@ def _plan(
     readers = defaultdict(list)
     for layer in layers:
         readers[layer.operand].append(layer)
-    plan = {}
+    plan: dict[Layer, Int8Layer] = {}
     for done, (operand, group) in enumerate(readers.items()):
         progress("choosing ranges", done, len(readers))
         statistics = seen.pop(operand)

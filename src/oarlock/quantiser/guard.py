@@ -30,7 +30,7 @@ from oarlock.quantiser.measures import (
 from oarlock.quantiser.networks import Network
 from oarlock.quantiser.weights import Plan
 
-Progress = Callable[[str, int, int | None], None]  # the stage, the work done, and all its work
+Progress = Callable[[str, int, int], None]  # the stage, the work done, and all its work
 
 # Each layer's harm takes a run of each of these samples, so large ones are fewer.
 _HARM_SAMPLES, _HARM_ELEMENTS = 6, 400_000

@@ -91,7 +91,9 @@ class _Writer:
         rank = layer.operand.value.rank
         if not isinstance(layer.op, MatMul) or _rank(self._program, x) == rank:
             return x
-        return self.d.op("reshape2", {"shape": [0] * (rank - 1) + [len(layer.weight)]}, FLOAT32, X=x)
+        return self.d.op(
+            "reshape2", {"shape": [0] * (rank - 1) + [len(layer.weight)]}, FLOAT32, X=x
+        )
 
     def _finish_fc(self, operation: Operation, y: str) -> str:
         d = self.d
@@ -107,7 +109,9 @@ class _Writer:
             x = self._by_channel("elementwise_add", x, rounding.offset, axis)
         # Paddle reads no zero point. `passes/zero_points.py` finds it again in these two shifts.
         shift, bound = rounding.zero_point * rounding.step, FLOAT32.type(rounding.bound)[...]
-        x = linear(self.d, "quantize_linear", self._shifted(x, shift), bound, round_type=_TIES_TO_EVEN)
+        x = linear(
+            self.d, "quantize_linear", self._shifted(x, shift), bound, round_type=_TIES_TO_EVEN
+        )
         return self._shifted(linear(self.d, "dequantize_linear", x, bound), -shift)
 
     def _shifted(self, x: str, amount: float) -> str:

@@ -73,18 +73,22 @@ class Layer:
 
     @property
     def gains_speed(self) -> bool:
-        groups, filters, channels, taps = self.filters.shape
+        _, filters, channels, taps = self.filters.shape
         terms = channels * taps
         if isinstance(self.op, ConvTranspose):  # Each place meets only some of the taps.
             terms //= math.prod(self.op.strides)
-        return terms >= _LEAST_TERMS and filters >= _LEAST_FILTERS
+        return bool(terms >= _LEAST_TERMS and filters >= _LEAST_FILTERS)
 
 
 def as_layer(node: Node) -> Layer | None:
     if not isinstance(node.op, Conv | ConvTranspose | MatMul):
         return None
     x, weight = node.inputs[0], node.inputs[1].constant
-    if weight is None or x.constant is not None or (isinstance(node.op, MatMul) and weight.ndim > 2):
+    if (
+        weight is None
+        or x.constant is not None
+        or (isinstance(node.op, MatMul) and weight.ndim > 2)
+    ):
         return None
     return Layer(node.describe(), node, node.op, weight)
 

@@ -13,6 +13,7 @@ from oarlock.core.types import FLOAT64, Array
 Outputs = Sequence[Array]
 Tally = tuple[float, float]  # what is wrong, and what it is a share of
 
+_RUINED = 1e9  # the error of NaN or infinity, as a number that JSON and a plot can hold
 _TEXT_PIXEL = 0.3  # the probability from which PaddleOCR takes a pixel for text
 _SURE, _LIKELY = 0.5, 0.4  # An object with the first score must be matched by one with the second.
 _SAME_OBJECT = 0.5  # intersection over union
@@ -33,7 +34,7 @@ class Measure:
         wrong = whole = 0.0
         for got, expected in pairs:
             if np.isnan(got[0]).sum() > np.isnan(expected[0]).sum():
-                return math.inf
+                return _RUINED
             part, total = self.tally(got, expected)
             wrong, whole = wrong + part, whole + total
         return wrong / max(whole, 1)
@@ -52,7 +53,7 @@ def relative_error(pairs: Iterable[tuple[Outputs, Outputs]]) -> float:
             sums[index] = sums.get(index, np.zeros(2)) + _gap(x, y)
             powers[index] = 0.5 if y.dtype.kind in "fc" else 1
     shares = ((wrong / (whole or 1)) ** powers[index] for index, (wrong, whole) in sums.items())
-    return float(max(shares, default=0))
+    return float(min(max(shares, default=0), _RUINED))
 
 
 def _gap(got: Array, expected: Array) -> Tally:
@@ -70,10 +71,14 @@ def _energy(x: Array) -> float:
     return float(np.square(np.abs(x), dtype=FLOAT64).sum())
 
 
+def _count(truths: Array) -> int:
+    return int(np.count_nonzero(truths))
+
+
 def _differing(got: Array, expected: Array) -> Tally:
     if got.shape != expected.shape:
         return (max(got.size, expected.size),) * 2
-    return np.count_nonzero(got != expected), expected.size
+    return _count(got != expected), expected.size
 
 
 def _classes(got: Outputs, expected: Outputs) -> Tally:
@@ -82,16 +87,18 @@ def _classes(got: Outputs, expected: Outputs) -> Tally:
 
 def _mask(got: Outputs, expected: Outputs) -> Tally:
     """The commonest class is taken for background, which would hide the loss of a small object."""
-    ours, theirs = (x[0].argmax(axis=1) if x[0].dtype.kind == "f" else x[0] for x in (got, expected))
+    ours, theirs = (
+        x[0].argmax(axis=1) if x[0].dtype.kind == "f" else x[0] for x in (got, expected)
+    )
     classes, counts = np.unique(theirs, return_counts=True)
     background = classes[counts.argmax()]
     marked = (ours != background) | (theirs != background)
-    return np.count_nonzero(ours != theirs), np.count_nonzero(marked)
+    return _count(ours != theirs), _count(marked)
 
 
 def _text_boxes(got: Outputs, expected: Outputs) -> Tally:
     ours, theirs = got[0] > _TEXT_PIXEL, expected[0] > _TEXT_PIXEL
-    return np.count_nonzero(ours ^ theirs), np.count_nonzero(ours | theirs)
+    return _count(ours ^ theirs), _count(ours | theirs)
 
 
 def _text(got: Outputs, expected: Outputs) -> Tally:
@@ -133,7 +140,7 @@ def _unmatched(rows: Array, others: Array) -> Tally:
     common = shared.clip(0).prod(axis=2)
     union = (high - low).prod(axis=1)[:, None] + (other_high - other_low).prod(axis=1) - common
     matches = (common >= _SAME_OBJECT * union) & (rows[:, :1] == others[:, 0])
-    return np.count_nonzero(~matches.any(axis=1)), len(rows)
+    return _count(~matches.any(axis=1)), len(rows)
 
 
 def _extents(rows: Array) -> tuple[Array, Array]:

@@ -1,0 +1,207 @@
+"""`oarlock quantize`."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oarlock.cli._options import (
+    AsJson,
+    Bgr,
+    Mean,
+    ModelPath,
+    Params,
+    Size,
+    Std,
+    Threads,
+    parse_figures,
+    parse_size,
+)
+from oarlock.cli._terminal import complain, say, say_table
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats import AnyProgram
+from oarlock.formats.program import Program
+from oarlock.model import Model, load
+from oarlock.model.model import program_of, quantised
+from oarlock.pipeline.choices import TASKS, Choices, task_of
+from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.paths import writing
+from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.plan import plan_stages
+from oarlock.pipeline.recipe import Recipe
+from oarlock.pipeline.sources import Samples, find_samples, read_arrays
+
+if TYPE_CHECKING:
+    from oarlock.quantiser.guard import Progress
+
+
+def command(
+    model: ModelPath,
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
+        ),
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "-o", "--output", metavar="OUT", help="A folder for a Paddle model, or FILE.onnx."
+        ),
+    ],
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The error allowed. The default depends on the task."),
+    ] = None,
+    all_layers: Annotated[
+        bool, typer.Option("--all-layers", help="Quantise every layer, with no guard on accuracy.")
+    ] = False,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Measure as one of {', '.join(TASKS)}.")
+    ] = None,
+    as_json: AsJson = False,
+    page: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with a plot.")
+    ] = None,
+    size: Size = None,
+    mean: Mean = None,
+    std: Std = None,
+    bgr: Bgr = None,
+    params: Params = None,
+    threads: Threads = None,
+) -> None:
+    """Make an int8 model from samples of its inputs, with its accuracy guarded."""
+    from oarlock.analysis.quantised import measure_gains, render_page, summary
+    from oarlock.quantiser.driver import Settings
+
+    task = task and task.strip().lower()
+    settings = Settings(max_error, all_layers, task, threads, weighs_layers=page is not None)
+    choices = Choices(
+        parse_size(size), parse_figures("--mean", mean), parse_figures("--std", std), bgr, raw=True
+    )
+    source = load(model, params)
+    target = _target(output, program_of(source))
+    if page is not None and (page.is_dir() or page.resolve() == target.resolve()):
+        raise InputError(f"--html needs a file of its own, but {page} is a folder or the model")
+    written = [Path(output), *filter(None, [page])]
+    samples = find_samples(inputs, [info.name for info in source.inputs], written)
+    has_pictures = any(sample.is_picture for sample in samples)
+    if has_pictures:
+        choices = replace(choices, task=task)
+        settings = replace(settings, task=task or _own_task(source))
+    (stage,) = plan_stages(source, None, choices, has_pictures)
+    with _progress() as progress:
+        reader = _Reader(source, samples, stage.recipe)
+        small, report = quantised(source, reader.read(progress), settings, progress)
+        progress("timing", 0, 1)
+        gains = measure_gains(source, small, reader.first, threads)
+        progress("saving", 0, 1)
+        notes = _save(program_of(small), target, reader.first)
+    report = replace(report, warnings=(*reader.warnings(), *report.warnings, *notes))
+    for warning in report.warnings:
+        complain(warning, "warning")
+    if page is not None:
+        with writing(page):
+            page.parent.mkdir(parents=True, exist_ok=True)
+            page.write_text(render_page(report, gains, Path(model).resolve().name), "utf-8")
+    if as_json:
+        print(json.dumps({"output": str(target), **asdict(gains), **asdict(report)}, indent=2))
+    else:
+        say(f"wrote {target}")
+        say_table(summary(report, gains))
+
+
+def _own_task(model: Model) -> str | None:
+    recipe = read_recipe(program_of(model).side_files)
+    return task_of(recipe.decoder) if recipe and recipe.decoder else None
+
+
+def _target(output: str, source: AnyProgram) -> Path:
+    """The program's file. What is wrong with it is told now, not after minutes of work."""
+    from oarlock.model.conversion import refuse_other_format  # importing onnx is slow
+
+    path = Path(output)
+    is_folder = path.is_dir() or output.endswith(("/", os.sep))
+    is_onnx = not is_folder and path.suffix.lower() == ".onnx"
+    if not (is_onnx or isinstance(source, Program)):
+        raise UnsupportedError("an ONNX model cannot be written as a Paddle one; give -o FILE.onnx")
+    if is_folder or path.suffix.lower() not in (".onnx", ".pdmodel"):
+        if not is_folder:
+            refuse_other_format(path)
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file; -o takes a folder, FILE.onnx or FILE.pdmodel")
+        # PaddleDetection and PaddleSeg look for this name, and PaddleOCR for the other.
+        is_model = source.side_files.keys() & {"infer_cfg.yml", "deploy.yaml"}
+        path /= "model.pdmodel" if is_model else "inference.pdmodel"
+    assert source.files is not None
+    original = source.files.watched
+    for file in [path] if is_onnx else [path, path.with_name(original.name or path.name)]:
+        if file.is_file() and file.read_bytes() == original.program.data:
+            raise InputError(f"{file} is the float model itself; write the int8 one elsewhere")
+    return path
+
+
+def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str]:
+    from oarlock.model.conversion import convert_to_file
+    from oarlock.model.saving import is_pdmodel_name, save_pdmodel
+
+    write = save_pdmodel if is_pdmodel_name(target) else convert_to_file
+    return list(write(program, target, inputs=sample).notices)
+
+
+class _Reader:
+    """Prepares samples one at a time, and passes over files that cannot be read."""
+
+    def __init__(self, model: Model, samples: Samples, recipe: Recipe | None) -> None:
+        self.first: dict[str, Any] = {}
+        self._names = [info.name for info in model.inputs]
+        self._samples, self._recipe = samples, recipe
+        self._first_fault, self._faults = "", 0
+
+    def read(self, progress: "Progress") -> Iterator[tuple[str, dict[str, Any]]]:
+        for done, sample in enumerate(self._samples):
+            progress("calibrating", done, len(self._samples))
+            try:
+                if self._recipe and sample.is_picture:
+                    frame = self._recipe.prepare(decode_picture(sample.read()[0]))
+                    inputs = self._recipe.feed(frame, self._names)
+                else:
+                    inputs = read_arrays(sample, sample.read(), self._names)
+            except InputError as error:
+                self._first_fault = self._first_fault or f"{sample.label}: {error}"
+                self._faults += 1
+                continue
+            self.first = self.first or inputs
+            yield sample.label, inputs
+        if self._faults == len(self._samples):
+            raise InputError(
+                f"no sample is usable. The first fault is {self._first_fault}\n"
+                "Give pictures or arrays that `oarlock run` takes."
+            )
+
+    def warnings(self) -> Iterator[str]:
+        if self._faults:
+            count = f"{self._faults} of {len(self._samples)}"
+            yield f"{count} samples were left out, such as {self._first_fault}"
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = "{task.description}", progress.BarColumn(), progress.MofNCompleteColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("")
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )
