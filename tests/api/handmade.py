@@ -28,7 +28,7 @@ def op(op_type, inputs, outputs, **attrs):
     }
 
 
-def files(inputs, ops, outputs, weights=None, body=None):
+def files(inputs, ops, outputs, weights=None, body=None, inner=""):
     """A .pdmodel's bytes and its weights'. An input is (dtype, dims) or (dtype, dims, levels)."""
 
     def variable(name, dtype, dims, levels=0, persistable=False):
@@ -38,6 +38,7 @@ def files(inputs, ops, outputs, weights=None, body=None):
     weights = dict(sorted((weights or {}).items()))
     variables = [variable(name, *declared) for name, declared in inputs.items()]
     variables += [variable(name, w.dtype.name, w.shape, 0, True) for name, w in weights.items()]
+    variables += [variable(name, "float32", [-1]) for name in inner.split()]
     feeds = [op("feed", {}, {"Out": name}, col=n) for n, name in enumerate(inputs)]
     fetches = [op("fetch", {"X": name}, {}, col=n) for n, name in enumerate(outputs.split())]
     blocks = [{"vars": variables, "ops": feeds + ops + fetches}] + ([{"ops": body}] if body else [])

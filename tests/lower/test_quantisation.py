@@ -67,3 +67,32 @@ def test_pir_dequantize_linear_follows_its_definition():
     model = pir_program([pir_parameter("scale", 2, [2]), dequantize], 3)
     predictor = oarlock.load(model, writer.record(np.float32([127, 63.5]))).compile("reference")
     assert predictor.run({"x": np.float32([[3, -8]])})[0].tolist() == [[3, -4]]
+
+
+@pytest.mark.parametrize("engine", ["reference", "native", "onnx"])
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        # A step is 0.5. The first is a zero point of -100, which holds from -14 to 113.5.
+        (-50, 50, [-14, 0, 1.5, 113.5]),
+        (-50.2, 50.2, [-13.8, 0.2, 1.2, 113.7]),
+        (-50, 49, [-15, -1, 0.5, 112.5]),
+        (-70, 70, [6, 6, 6, 133.5]),
+    ],
+)
+def test_shifts_around_a_pair(engine, before, after, expected):
+    declared, joined = writer.weights({"s": np.float32([63.5]), "z": np.float32([0])})
+    linear = {"Scale": "s", "ZeroPoint": "z"}
+    ops = [
+        op("scale", {"X": "x"}, {"Out": "a"}, bias=float(before)),
+        op("quantize_linear", {"X": "a", **linear}, {"Y": "q"}, quant_axis=-1, round_type=0),
+        op("dequantize_linear", {"X": "q", **linear}, {"Y": "b"}, quant_axis=-1),
+        op("scale", {"X": "b"}, {"Out": "y"}, bias=float(after)),
+    ]
+    model = oarlock.load(writer.program({"x": [4]}, ops, ["y"], declared), joined)
+    if engine == "onnx":
+        proto = model.to_onnx()
+        assert (len(proto.graph.node) == 2) == (after == 50)
+        model, engine = oarlock.load(proto.SerializeToString()), "reference"
+    (y,) = model.compile(engine).run({"x": np.float32([-99, 0.1, 1.4, 999])})
+    np.testing.assert_allclose(y, expected, atol=1e-4)

@@ -36,6 +36,7 @@ from oarlock.pipeline.pictures import decode_picture
 from oarlock.pipeline.plan import plan_stages
 from oarlock.pipeline.recipe import Recipe
 from oarlock.pipeline.sources import Samples, find_samples, read_arrays
+from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
     from oarlock.quantiser.guard import Progress
@@ -87,6 +88,7 @@ def command(
     )
     source = load(model, params)
     target = _target(output, program_of(source))
+    settings = replace(settings, as_onnx=target.suffix.lower() == ".onnx")
     if page is not None and (page.is_dir() or page.resolve() == target.resolve()):
         raise InputError(f"--html needs a file of its own, but {page} is a folder or the model")
     written = [Path(output), *filter(None, [page])]
@@ -124,16 +126,17 @@ def _own_task(model: Model) -> str | None:
 
 def _target(output: str, source: AnyProgram) -> Path:
     """The program's file. What is wrong with it is told now, not after minutes of work."""
-    from oarlock.model.conversion import refuse_other_format  # importing onnx is slow
-
     path = Path(output)
     is_folder = path.is_dir() or output.endswith(("/", os.sep))
     is_onnx = not is_folder and path.suffix.lower() == ".onnx"
     if not (is_onnx or isinstance(source, Program)):
         raise UnsupportedError("an ONNX model cannot be written as a Paddle one; give -o FILE.onnx")
     if is_folder or path.suffix.lower() not in (".onnx", ".pdmodel"):
-        if not is_folder:
-            refuse_other_format(path)
+        if not is_folder and path.suffix[1:].isalpha():
+            raise InputError(
+                f"{path} is named like a file, but only FILE.onnx and FILE.pdmodel are written. "
+                "For a folder, end the name with a slash."
+            )
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; -o takes a folder, FILE.onnx or FILE.pdmodel")
         # PaddleDetection and PaddleSeg look for this name, and PaddleOCR for the other.
@@ -148,9 +151,14 @@ def _target(output: str, source: AnyProgram) -> Path:
 
 
 def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str]:
-    from oarlock.model.conversion import convert_to_file
+    from oarlock.model.conversion import convert_to_file  # importing onnx is slow
     from oarlock.model.saving import is_pdmodel_name, save_pdmodel
 
+    if not isinstance(program, Program):  # These very bytes were checked and measured.
+        assert program.files is not None
+        with staged(target) as draft, errors_naming(target):
+            draft.write_bytes(program.files.watched.program.data)
+        return []
     write = save_pdmodel if is_pdmodel_name(target) else convert_to_file
     return list(write(program, target, inputs=sample).notices)
 

@@ -81,7 +81,7 @@ def convert_to_file(
 ) -> Saved:
     """Writes `path` only once the result has passed the checker and no verification has failed."""
     path = encodable_path(os.fsdecode(path))
-    refuse_other_format(path)
+    _refuse_other_format(path)
     check_peers(peers, is_pdmodel=False)
     if data_name:
         data_name = os.fspath(encodable_path(data_name))
@@ -117,7 +117,7 @@ def _offsets_notices(program: AnyProgram, exported: Exported) -> Iterator[str]:
             )
 
 
-def refuse_other_format(path: Path) -> None:
+def _refuse_other_format(path: Path) -> None:
     name = path.name.rstrip(". ")  # as Windows does
     for format_name, endings in _OTHER_FORMATS.items():
         if not name.lower().endswith(tuple(endings.split())):

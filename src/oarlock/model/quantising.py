@@ -40,12 +40,13 @@ def quantise_program(
     progress: Progress,
 ) -> tuple[AnyProgram, Report]:
     refuse_quantised(lowered.graph)
-    network = open_network(program, fixed_shapes(program, None))
+    as_onnx = settings.as_onnx and not lowered.offsets
+    network = open_network(program, fixed_shapes(program, None), as_onnx)
 
     def checked() -> Iterator[Sample]:
         for label, given in samples:
             try:
-                yield _checked(label, given, lowered, inputs)
+                yield _checked(label, given, network.lowered, inputs)
             except InputError as error:
                 raise InputError(f"{label}: {error}") from None
 

@@ -18,10 +18,11 @@ from oarlock.core.ops.quantize import PAST_A_TIE, Dequantize
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.shape import Reshape, ShapeOf, Squeeze, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
-from oarlock.core.types import FLOAT32
+from oarlock.core.types import FLOAT32, FLOAT64
 from oarlock.passes.rewrite import Rewriter
 
 _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
+_LARGEST = 1e30  # scale or shift that float32 holds with room to spare
 _FARTHEST = 16  # ops that quantising moves past
 
 
@@ -67,6 +68,32 @@ def quantise_early(
             away = Saturate(rounding.dtype, rounding.low, rounding.high, False, rounding.zero_point)
             return quantise_early(g, source.inputs[0], scaling, away, distance - 1)
     return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
+
+
+def scale_once(node: Node, g: Rewriter) -> Value | None:
+    """A rule for `rewrite`: one scale and one shift before a rounding, however many there were."""
+    if not isinstance(node.op, Saturate) or node.inputs[0].dtype != FLOAT32:
+        return None
+    x, chain = node.inputs[0], []
+    while (source := g.sole_producer(x)) and isinstance(source.op, Elementwise):
+        function, numbers = source.op.function, source.inputs[-1].constant
+        if function not in ("add", "mul", "div") or numbers is None:
+            break
+        x = source.inputs[0]
+        chain.append((function, numbers))
+    shifts = sum(function == "add" for function, _ in chain)
+    if len(chain) - shifts < 2 or len({n.shape for _, n in chain if n.size != 1}) > 1:
+        return None
+    scale, shift = np.ones(()), np.zeros(())
+    with np.errstate(all="ignore"):
+        for function, numbers in reversed(chain):
+            shift = FUNCTIONS[function].meaning(shift, numbers.astype(FLOAT64))
+            if function != "add":
+                scale = FUNCTIONS[function].meaning(scale, numbers.astype(FLOAT64))
+    if not all((np.abs(part) < _LARGEST).all() for part in (scale, shift)):
+        return None
+    scaled = g.mul(x, g.constant(scale, FLOAT32))
+    return g.emit(node.op, g.add(scaled, g.constant(shift, FLOAT32)) if shifts else scaled)
 
 
 def dequantise_later(node: Node, g: Rewriter) -> Value | None:

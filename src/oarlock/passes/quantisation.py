@@ -21,7 +21,7 @@ from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quant
 from oarlock.core.types import FLOAT32, DType
 from oarlock.passes import simplify
 from oarlock.passes.constants import fold_constants
-from oarlock.passes.eight_bits import Scaling, dequantise_later, quantise_early
+from oarlock.passes.eight_bits import Scaling, dequantise_later, quantise_early, scale_once
 from oarlock.passes.rewrite import Rewriter, count_uses, rewrite
 
 _MIDDLE = 128  # what an int8 activation gains when it is held as uint8
@@ -39,6 +39,7 @@ def use_integers(graph: Graph, unsigned: bool) -> None:
     simplify(graph)
     rewrite(graph, _dequantise_for_each_reader)
     rewrite(graph, _spell_dequantize)
+    rewrite(graph, scale_once)
 
 
 def _only_dequantised(graph: Graph) -> set[Value]:

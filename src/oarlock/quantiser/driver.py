@@ -39,6 +39,7 @@ class Settings:
     all_layers: bool = False
     task: str | None = None
     threads: int | None = None
+    as_onnx: bool = False  # even for a Paddle model, if it takes no ragged input
     weighs_layers: bool = False  # even where no guard needs their harms
 
     def __post_init__(self) -> None:

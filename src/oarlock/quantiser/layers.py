@@ -44,10 +44,13 @@ class Layer:
 
     @property
     def filters(self) -> Array:
-        """The weight as [group, filter, input channel, tap]."""
+        return self.grouped(self.weight)
+
+    def grouped(self, weight: Array) -> Array:
+        """An array of the weight's shape as [group, filter, input channel, tap]."""
         groups = 1 if isinstance(self.op, MatMul) else self.op.groups
-        first, second = self.weight.shape[:2]
-        grouped = self.weight.reshape(groups, first // groups, second, -1)
+        first, second = weight.shape[:2]
+        grouped = weight.reshape(groups, first // groups, second, -1)
         return grouped if isinstance(self.op, Conv) else grouped.swapaxes(1, 2)
 
     def by_input_channel(self, numbers: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections import Counter
+from dataclasses import replace
 
 from oarlock.core.types import Shape
 from oarlock.formats import AnyProgram
@@ -39,8 +40,10 @@ class Network:
         raise NotImplementedError
 
 
-def open_network(program: AnyProgram, shapes: dict[str, Shape]) -> Network:
-    return _Paddle(program, shapes) if isinstance(program, Program) else _Onnx(program, shapes)
+def open_network(program: AnyProgram, shapes: dict[str, Shape], as_onnx: bool) -> Network:
+    if isinstance(program, Program) and not as_onnx:
+        return _Paddle(program, shapes)
+    return _Onnx(program, shapes)
 
 
 def _read(name: str, program: bytes, params: bytes | None, source: AnyProgram) -> AnyProgram:
@@ -80,18 +83,23 @@ class _Paddle(Network):
 
 
 class _Onnx(Network):
-    def __init__(self, source: OnnxProgram, shapes: dict[str, Shape]) -> None:
+    """It is written from its graph, with batch norms and scales folded into the layers."""
+
+    def __init__(self, source: AnyProgram, shapes: dict[str, Shape]) -> None:
         lowered = lower_program(source, shapes)
         simplify(lowered.graph)
-        super().__init__(lowered)
+        super().__init__(replace(lowered, has_fixed_sizes=True))
         self._source = source
 
     def write(self, plan: Plan) -> AnyProgram:
         from oarlock.export.convert import export_graph  # importing onnx is slow
+        from oarlock.export.files import check
 
-        dims = [port.variable.dims for port in self._source.outputs]
-        graph = in_graph.with_int8(self.graph, plan)
-        model = export_graph(graph, self.lowered.output_names, declared_dims=dims).model
-        for key, value in self._source.metadata.items():
-            model.metadata_props.add(key=key, value=value)
-        return _read("model.onnx", model.SerializeToString(), None, self._source)
+        source, graph = self._source, in_graph.with_int8(self.graph, plan)
+        dims = [port.variable.dims for port in source.outputs]
+        exported = export_graph(graph, self.lowered.output_names, declared_dims=dims)
+        for key, value in source.metadata.items() if isinstance(source, OnnxProgram) else ():
+            exported.model.metadata_props.add(key=key, value=value)
+        check(exported.model)
+        self.notices = exported.notices
+        return _read("model.onnx", exported.model.SerializeToString(), None, source)

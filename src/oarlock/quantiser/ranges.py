@@ -16,6 +16,7 @@ LEVELS = 127
 # calibration needs room to be louder later.
 _STRENGTHS = (0.25, 0.5, 0.75)
 _QUIETEST = 1 / 256  # of the widest channel; narrower and constant ones count as this wide
+_FEW_ROWS = 8  # These tell nothing of single channels, and twice as many tell widths to a half.
 _WORTHWHILE = 0.8  # the share of the error that a further step in the run must get below
 _CLIPS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
 _NARROWEST = 1e-20
@@ -61,12 +62,13 @@ def choose_rounding(seen: Statistics, readers: Sequence[Layer]) -> Rounding:
     judge = _Judge(seen, readers)
     ones, zeros = np.ones_like(seen.low), np.zeros_like(seen.low)
     centres = [zeros]
-    if not any(layer.reads_padding for layer in readers):
+    quietest = min(max(_QUIETEST, _FEW_ROWS / seen.row_count), 1)
+    if seen.row_count > _FEW_ROWS and not any(layer.reads_padding for layer in readers):
         centres.append(judge.rows.mean(axis=0, dtype=np.float64))
     forms = []
     for centre in centres:
         widths = np.maximum(seen.high - centre, centre - seen.low)
-        widths = np.maximum(widths / (widths.max() or 1), _QUIETEST)
+        widths = np.maximum(widths / (widths.max() or 1), quietest)
         forms += [(gain, centre) for gain in (ones, *(widths**-power for power in _STRENGTHS))]
 
     def cost(form: tuple[Array, Array]) -> float:

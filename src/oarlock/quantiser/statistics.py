@@ -42,7 +42,7 @@ class Statistics:
         # Each sample's extremes, which are too rare for the typical rows to show.
         self.lows, self.highs = (Reservoir(_EXTREME_ROWS, channels) for _ in range(2))
         self.shape: tuple[int, ...] = ()  # of the last sample
-        self._axis, self._samples, self._rows = axis, 0, 0
+        self._axis, self._samples, self.row_count = axis, 0, 0
 
     def observe(self, x: Array) -> None:
         if not x.size:
@@ -55,11 +55,11 @@ class Statistics:
         self.typical.offer(np.moveaxis(x, self._axis, -1))
         self.shape = x.shape
         self._samples += 1
-        self._rows += x.size // len(low)
+        self.row_count += x.size // len(low)
 
     @property
     def is_empty(self) -> bool:
-        return not self._rows
+        return not self.row_count
 
     @property
     def is_finite(self) -> bool:
@@ -68,4 +68,4 @@ class Statistics:
     @property
     def share_of_extremes(self) -> float:
         """How often a row holds its sample's extreme of a given channel."""
-        return self._samples / self._rows
+        return self._samples / self.row_count

@@ -31,14 +31,31 @@ Plan = Mapping[Layer, Int8Layer]
 
 def round_layer(layer: Layer, rounding: Rounding, seen: Statistics) -> Int8Layer:
     weight = layer.weight / layer.by_input_channel(rounding.gain)
-    others = tuple(axis for axis in range(weight.ndim) if axis != layer.filter_axis)
-    bounds = np.maximum(np.abs(weight).max(others), _SMALLEST_BOUND).astype(FLOAT32)
+    bounds = np.maximum(_bounds(layer.grouped(weight)), _SMALLEST_BOUND).astype(FLOAT32)
+    # A transposed convolution's groups share their scales.
+    bounds = bounds.reshape(-1, weight.shape[layer.filter_axis]).max(axis=0)
     steps = aligned(bounds, weight.ndim, layer.filter_axis).astype(FLOAT64) / LEVELS
     integers = np.rint(weight / steps).astype(np.int8)
     rows = seen.typical.rows
     wanted = _mean_result(layer, layer.weight, rows, seen.shape)
     got = _mean_result(layer, integers * steps, rounding.rounded(rows), seen.shape)
     return Int8Layer(rounding, integers, bounds, (wanted - got).astype(FLOAT32))
+
+
+def _bounds(filters: Array) -> Array:
+    """For each filter, its largest weight or sum of two neighbours.
+
+    Without VNNI, ONNX Runtime, OpenVINO and oneDNN add the products of neighbouring channels in 16
+    bits, which overflow unless the two weights together stay within 128.
+    """
+    groups, count, channels, _ = filters.shape
+    terms = filters.swapaxes(2, 3).reshape(groups, count, -1)
+    largest = np.abs(terms).max(axis=2)
+    if channels == 1 < groups:
+        return np.asarray(largest)
+    # Runtimes fill up an odd number of channels in different ways.
+    pairs = (terms[..., :-1] + terms[..., 1:])[..., :: 1 if channels % 2 else 2]
+    return np.asarray(np.maximum(largest, np.abs(pairs).max(axis=2, initial=0)))
 
 
 def _mean_result(layer: Layer, weight: Array, rows: Array, shape: tuple[int, ...]) -> Array:

@@ -20,7 +20,10 @@ def _aligned(g: OnnxBuilder, step: Value, x: Value, axis: int | None) -> Value:
 def _linear(
     g: OnnxBuilder, op_type: str, x: Value, step: Value, axis: int | None, zero_point: Array
 ) -> Value:
-    zero = g.expand(g.constant(zero_point), g.shape(step))
+    if step.constant is None:
+        zero = g.expand(g.constant(zero_point), g.shape(step))
+    else:
+        zero = g.constant(np.full(step.constant.shape, zero_point))
     result = zero_point.dtype if op_type == "QuantizeLinear" else FLOAT32
     return g.onnx(op_type, x, step, zero, axis=axis, result=result)
 
@@ -46,7 +49,9 @@ def quantize(op: Quantize, g: OnnxBuilder, x: Value, bound: Value) -> Value:
 
 @maps(Dequantize)
 def dequantize(op: Dequantize, g: OnnxBuilder, q: Value, bound: Value) -> Value:
-    step = g.div(bound, op.levels)
+    # Left to the builder, a long list would be divided in the run, and the layer not be integer.
+    known = bound.constant
+    step = g.div(bound, op.levels) if known is None else g.constant(known / op.levels, known.dtype)
     if q.dtype.itemsize == 1 and step.dtype == FLOAT32:
         return _linear(g, "DequantizeLinear", q, step, op.axis, np.array(op.zero_point, q.dtype))
     whole = g.cast(q, step.dtype)
