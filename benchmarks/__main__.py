@@ -68,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("--input", type=Path, help="an .npz file of inputs (default: random)")
     model.add_argument("--shape", type=_shape, action="append", default=[], help="x=1,3,224,224")
     wide = command("wide", latency.wide, 5)
+    heavy = command("memory", startup.memory, 1)
     earlier = command("revision", revision.revision, 20)
     earlier.add_argument(
         "--against", default=RELEASED, help=f"a git revision or a checkout's folder ({RELEASED})"
@@ -89,11 +90,11 @@ def _parser() -> argparse.ArgumentParser:
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
     command("onnx-page", onnx_models.page, 5).add_argument("picture", type=Path, nargs="?")
-    for sub in (suite, wide, earlier, reduced, integer, own, crowd, published):
+    for sub in (suite, wide, heavy, earlier, reduced, integer, own, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
-    for sub in (model, suite, wide, command("startup", startup.startup, 3)):
+    for sub in (model, suite, wide, heavy, command("startup", startup.startup, 3)):
         names = ",".join(TITLES)
         sub.add_argument(
             "--engines", type=_some_of(TITLES), default=DEFAULT_ENGINES, help=f"of {names}"
@@ -111,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--count", type=_positive, default=count, help=f"{of_what} ({count})")
     command("interrupt", behaviour.interrupt, 5)
     command("lac", control_flow.lac, 7)
+    command("loops", control_flow.loops, 3)
     command("ifelse", control_flow.if_else, 9)
     command("convert", conversion.convert, 5)
     command("pdmodel", conversion.pdmodel, 7)

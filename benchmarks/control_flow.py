@@ -45,3 +45,23 @@ def if_else(args: Namespace, contest: Contest) -> Report:
             row["Ratio"] = ratio(*(outcome.valid_ms for outcome in outcomes.values()))
             report.rows.append(row)
     return report
+
+
+def loops(args: Namespace, contest: Contest) -> Report:
+    """Time a loop that fills a buffer and one that grows a tensor, beside Paddle Inference."""
+    import oarlock
+
+    report = Report("Milliseconds a run, on rows of 32 numbers.")
+    for name in ("fill", "grow"):
+        folder = args.corpus.parent / "reported" / "loops" / name
+        rows, count = (port.name for port in oarlock.load(folder).inputs)
+        for turns in (300, 3000):
+            feed = args.work / f"{name}-{turns}.npz"
+            x = np.random.default_rng(0).uniform(-1, 1, (8, 32)).astype(np.float32)
+            np.savez(feed, **{rows: x, count: np.array([turns], np.int64)})
+            for threads in args.threads:
+                engines = [OARLOCK, "paddle33-plain"]  # With oneDNN, Paddle is slower here.
+                outcomes = contest.hold_on(Job(folder, feed), engines, threads, fixed_shapes=False)
+                row: Row = {"Model": name, "Turns": turns, "Threads": threads}
+                report.add(row | against_fastest(outcomes))
+    return report

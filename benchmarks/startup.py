@@ -8,14 +8,19 @@ from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 
-from .contest import Contest, Outcome
+from .contest import Contest, Outcome, ratio
 from .engines import OARLOCK, TITLES, Setup
 from .environments import ROOT
-from .latency import suite_job
-from .models import Job
+from .latency import SUITE, WIDE, suite_job
+from .models import Job, chosen, corpus_job
 from .report import Report
 
 MODELS = ["ppocrv4_det", "ppocrv4_rec", "ppocr_v2_cls"]
+HEAVY = [
+    *("ernie3_nano-pdmodel", "ppocrv5_server_det-pir", "ppocrv5_server_rec-pir"),
+    *("resnet50-pdmodel", "rtdetr_l-pdmodel", "faster_rcnn_r50_fpn-pdmodel"),
+    "yolov3_darknet53-pdmodel",
+]
 EMPTY_CACHE = "Oarlock, empty cache"
 RUNS_BEFORE_PEAK = 2
 
@@ -32,8 +37,8 @@ def startup(args: Namespace, contest: Contest) -> Report:
             for _ in range(contest.rounds):
                 for title, setup in setups.items():
                     with tempfile.TemporaryDirectory() as empty:
-                        chosen = _with_cache(setup, empty) if title == EMPTY_CACHE else setup
-                        samples[title].append(_start(contest, chosen, threads))
+                        used = _with_cache(setup, empty) if title == EMPTY_CACHE else setup
+                        samples[title].append(_start(contest, used, threads))
         times = {title: Outcome(fault=fault) for title, fault in faults.items()}
         peaks = {}
         for title, measured in samples.items():
@@ -42,6 +47,23 @@ def startup(args: Namespace, contest: Contest) -> Report:
             peaks[title] = max(megabytes)
         report.rows.append({"Model": name, "Figure": "first result, ms", **times})
         report.rows.append({"Model": name, "Figure": "peak memory, MB", **peaks})
+    return report
+
+
+def memory(args: Namespace, contest: Contest) -> Report:
+    """Read the peak memory of fresh processes, on each model with over 50 MB of weights."""
+    threads = max(args.threads)
+    report = Report(
+        f"Peak MB with {threads} threads. The ratio is Oarlock's over the leanest peer's."
+    )
+    for name in chosen(HEAVY, args.rows):
+        job = corpus_job(args.corpus, name, (WIDE | SUITE)[name], args.work)
+        with ExitStack() as stack:
+            entrants = contest.enter_all(job, args.engines, threads, False, stack)
+            peaks = {n: x.worker.call("memory")["peak"] for n, x in entrants.items() if x.worker}
+        leanest = min((peak for name, peak in peaks.items() if name != OARLOCK), default=None)
+        columns = {TITLES[name]: peaks.get(name) for name in args.engines}
+        report.add({**job.heading, **columns, "Ratio": ratio(peaks.get(OARLOCK), leanest)})
     return report
 
 

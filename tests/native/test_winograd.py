@@ -21,10 +21,10 @@ SIZES = [(1, 17, 23), (2, 9, 10), (1, 33, 18), (3, 19, 19), (1, 70, 61)]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("dilation", [2, 3, 4, 8])
+@pytest.mark.parametrize("dilation", [2, 3, 8, 12, 36])
 def test_dilated_windows(dilation, threads):
     samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
-    build = layer((3, 3), ((dilation, dilation), (dilation + 1, 0)), dilation)
+    build = layer((3, 3), ((dilation, dilation), (dilation + 1, dilation - 1)), dilation)
     assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
 
 
@@ -36,9 +36,7 @@ def test_large_windows(window, threads):
     assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
 
 
-@pytest.mark.parametrize(
-    ("window", "dilation"), [((1, 7), 1), ((4, 4), 1), ((3, 3), 12), ((5, 5), 2)]
-)
+@pytest.mark.parametrize(("window", "dilation"), [((1, 7), 1), ((4, 4), 1), ((5, 5), 2)])
 def test_windows_that_would_not_gain(window, dilation):
     sample = [noise(1, 20, 30, 30)]
     engine = agree(layer(window, ((2, 2), (3, 3)), dilation), sample)

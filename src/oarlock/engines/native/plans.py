@@ -18,6 +18,8 @@ from oarlock.engines.protocol import Planning
 from oarlock.errors import NAMED_ERRORS
 
 _MOST_PLANS = 64
+_LOOP_PLAN_BYTES = 16 << 20
+_PLAN_UPKEEP = 2048  # bytes of Python's objects
 _MOST_TRACES = 16
 _TRACES_ON_TRUST = 6  # more are made only as earlier ones get used
 
@@ -29,7 +31,7 @@ class _Recording(NamedTuple):
 
 
 class PlanCache:
-    """Threads share it without a lock: its tables are replaced whole, never changed in place.
+    """Threads share it without a lock: its tables only gain entries, or are replaced whole.
 
     A lost race only costs a second planning.
     """
@@ -40,6 +42,7 @@ class PlanCache:
         self._plans: dict[Hashable, tuple[Plan, list[float]]] = {}  # with the time of its last use
         self._traces: tuple[_Recording, ...] = ()
         self._credit = _TRACES_ON_TRUST
+        self._is_in_loop = not context.varying.isdisjoint(segment.inputs)
         compile_replay(self._isa)
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
@@ -53,12 +56,20 @@ class PlanCache:
             return plan
         with nullcontext() if self._plans else collector_paused():
             plan = self._new_plan(arrays, key)
-        plans = self._plans.copy()
-        if len(plans) == _MOST_PLANS:
-            del plans[min(plans, key=lambda key: plans[key][1])]
-        plans[key] = plan, [time.monotonic()]
-        self._plans = plans
+        if len(self._plans) >= self._capacity(plan):
+            by_use = sorted(self._plans.copy().items(), key=lambda entry: entry[1][1])
+            self._plans = dict(by_use[len(by_use) // 4 :])
+        self._plans[key] = plan, [time.monotonic()]
         return plan
+
+    def _capacity(self, plan: Plan) -> int:
+        """A loop whose tensors grow needs a plan for each turn, and runs take the same ones."""
+        if not self._is_in_loop:
+            return _MOST_PLANS
+        tables = (x.array.nbytes for x in plan.constants[len(plan.template.constants) :])
+        return max(
+            _MOST_PLANS, _LOOP_PLAN_BYTES // (_PLAN_UPKEEP + plan.words.nbytes + sum(tables))
+        )
 
     def described(self, arrays: Sequence[Array]) -> Plan:
         """One that a profile can report on."""
@@ -74,7 +85,7 @@ class PlanCache:
         reason = "nothing has been traced yet" if self._plans else "it is the first"
         if self._traces:
             reason = "the contents of a size, bound or offset that comes with the run differ"
-        for traced in self._traces:
+        for traced in self._traces[::-1]:  # The newest is the likeliest to hold.
             if traced.premises == premises:
                 replayed = traced.replay(sizes)
                 if not isinstance(replayed, str):

@@ -7,12 +7,14 @@ from functools import partial
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.nms import MatrixDecay, Nms
+from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
 from oarlock.engines.native.in_place import write_in_place
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
+from oarlock.engines.native.selection.top_k import SiftedTopK
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
@@ -21,6 +23,7 @@ from oarlock.passes.hoisting import hoist_invariants
 from oarlock.passes.quantisation import use_integers
 from oarlock.passes.rewrite import Rewriter, rewrite
 from oarlock.passes.upsampling import convolve_before_upsampling
+from oarlock.passes.volumes import split_volumes
 
 
 def prepared(graph: Graph, target: Target) -> Graph:
@@ -30,6 +33,7 @@ def prepared(graph: Graph, target: Target) -> Graph:
     merge_branches(graph)
     use_integers(graph, unsigned=target.isa.has(Capability.VNNI))
     convolve_before_upsampling(graph)
+    split_volumes(graph)
     hoist_invariants(graph)
     rewrite(graph, partial(_native_form, target.isa))
     shape_nodes = shape_arithmetic(graph)
@@ -51,6 +55,8 @@ def _native_form(isa: InstructionSet, node: Node, g: Rewriter) -> Value | None:
         node.op = NativeNms(**vars(node.op), isa=isa)
     elif type(node.op) is MatrixDecay:
         node.op = NativeMatrixDecay(**vars(node.op), isa=isa)
+    elif type(node.op) is TopK:
+        node.op = SiftedTopK(**vars(node.op))
     elif type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
         node.op = SetRange(node.op.axes)
     if not isinstance(node.op, Conv | ConvTranspose) or len(node.inputs) < 3:

@@ -88,9 +88,9 @@ class Budgets(NamedTuple):
     elementwise_block: int = 2048  # a long run of elements is cut into these, for threads to share
     planar_channels: int = 4  # a first layer with this few reads its input channels-first
     winograd_channels: int = 16  # with fewer, the transforms cost more than they save
-    winograd_dilation: int = 8  # beyond this, most of a usual image's tiles would be padding
     # Large tiles multiply less but quadruple the weights, and wide layers work on small images.
     winograd_large_tile_weights: int = 256 * 256
+    winograd_large_tile_dilation: int = 8  # beyond this, most of such a tile would be padding
 
     @staticmethod
     def for_caches(caches: Caches) -> Budgets:

@@ -6,6 +6,8 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from oarlock.core.types import Array
+from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.sizes import peek
 from oarlock.engines.native.base.slots import FIRST_EXTERNAL
 from oarlock.engines.native.base.target import InstructionSet
@@ -18,6 +20,8 @@ _Record = TypeVar("_Record", bound=Record)
 
 # The parameters that `KernelCode` declares. A call releases the GIL.
 _Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
+# Takes the first unit, the end of the units, and the scratch memory.
+DirectCall = Callable[[int, int, Array | None], None]
 
 
 class Kernel(Generic[_Record]):
@@ -56,10 +60,18 @@ class KernelCall(NamedTuple):
         """Of the code, which is compiled if need be."""
         return self.kernel.address(isa, self.arguments.signature)
 
-    def run_now(self, isa: InstructionSet, units: int = 1) -> None:
-        """On this thread and outside any plan, for views that lie over arrays."""
+    def prepared(self, isa: InstructionSet) -> DirectCall:
+        """For calls on the caller's thread and outside any plan, on views that lie over arrays."""
         words: list[int] = []
         for word in self.arguments.words:
             words += map(peek, address_words(word) if isinstance(word, View) else [word])
-        bases = (ctypes.c_int64 * FIRST_EXTERNAL)()
-        _Entry(self.address(isa))((ctypes.c_int64 * len(words))(*words), bases, None, 0, 0, units)
+        entry, encoded = _Entry(self.address(isa)), (ctypes.c_int64 * len(words))(*words)
+
+        def call(begin: int, end: int, scratch: Array | None) -> None:
+            bases = (ctypes.c_int64 * FIRST_EXTERNAL)()
+            entry(encoded, bases, None if scratch is None else address_of(scratch), 0, begin, end)
+
+        return call
+
+    def run_now(self, isa: InstructionSet, units: int = 1) -> None:
+        self.prepared(isa)(0, units, None)

@@ -48,9 +48,9 @@ from oarlock.engines.native.kernels.winograd_transforms import (
 from oarlock.engines.native.schedule.launches import Launches, Reaches, Work, reaching
 
 
-def is_exact(weight: Array, budgets: Budgets) -> bool:
+def is_exact(weight: Array, dilation: int, budgets: Budgets) -> bool:
     """For int8 weights: whether no sum, with the twos of that factor, can pass int32."""
-    twos, _ = factors(tile_side(len(weight), weight.shape[1], budgets))
+    twos, _ = factors(tile_side(len(weight), weight.shape[1], dilation, budgets))
     largest = 255 * np.abs(weight.astype(INT64)).sum((1, 2, 3)).max()
     return bool(largest << twos < 2**31)
 
@@ -70,7 +70,7 @@ class Winograd:
         self._zero_point, self._dilation = zero_point, dilation
         self._parts = down, across = ceil_div(window[0], 3), ceil_div(window[1], 3)
         is_whole = self._parts == (1, 1)
-        self._side = tile_side(filters, channels, target.budgets) if is_whole else 3
+        self._side = tile_side(filters, channels, dilation, target.budgets) if is_whole else 3
         transform, divisor = FILTER_TRANSFORMS[self._side]
         if dot == FMA:
             transform = transform / divisor
@@ -174,15 +174,16 @@ def _on_grid(tiles: View, grid: Sizes) -> View:
     return tiles.split(0, grid[0] * grid[1], grid[2]).split(0, grid[0], grid[1])
 
 
-def tile_side(filters: int, channels: int, budgets: Budgets) -> int:
+def tile_side(filters: int, channels: int, dilation: int, budgets: Budgets) -> int:
     """It ignores the image's size, so that a new size packs and compiles nothing."""
-    return 4 if filters * channels <= budgets.winograd_large_tile_weights else 2
+    is_narrow = filters * channels <= budgets.winograd_large_tile_weights
+    return 4 if is_narrow and dilation <= budgets.winograd_large_tile_dilation else 2
 
 
-def winograd_cycles(filters: int, channels: int, target: Target) -> float:
+def winograd_cycles(filters: int, channels: int, dilation: int, target: Target) -> float:
     """A rough cost for one pixel, to set beside a microkernel's."""
     # Small tiles serve wide layers, whose many weights come from memory.
-    multiplies = {4: 2.25, 2: 4 * 1.5}[tile_side(filters, channels, target.budgets)]
+    multiplies = {4: 2.25, 2: 4 * 1.5}[tile_side(filters, channels, dilation, target.budgets)]
     return (FMA.cycles * multiplies * filters * channels + 8 * (filters + channels)) / target.lanes
 
 

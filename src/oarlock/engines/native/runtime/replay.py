@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32, I64
-from oarlock.engines.native.codegen.kernel import kernel
+from oarlock.engines.native.codegen.kernel import DirectCall, kernel
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
 
@@ -40,6 +41,7 @@ _EMITTERS: dict[Operator, Callable[[Term, Term], Term]] = {
     operator.mod: lambda a, b: a - _floor_divide(a, b) * b,
 }
 _OPCODES = {function: opcode for opcode, function in enumerate(_EMITTERS)}
+_SLOW = (operator.floordiv, operator.mod)  # The others cost less than a branch would.
 _SYMBOLS: dict[Operator, tuple[str, str]] = {
     operator.lt: ("<", ">="),
     operator.le: ("<=", ">"),
@@ -49,7 +51,6 @@ _SYMBOLS: dict[Operator, tuple[str, str]] = {
 
 class Replay:
     def __init__(self, trace: Trace, isa: InstructionSet) -> None:
-        self._isa = isa
         # A row ends with the result's register or, for a guard, with -1 if false and -2 if true.
         rows = [
             (_OPCODES[x.function], x.first, x.second, -1 - x.outcome if type(x) is Guard else x[3])
@@ -58,14 +59,18 @@ class Replay:
         self._instructions = np.array(rows, INT64).reshape(-1, 4)
         self._guards = {n: x for n, x in enumerate(trace.instructions) if isinstance(x, Guard)}
         # A huge constant makes every replay fail.
-        self._registers = np.array([max(-_LARGEST, min(n, _LARGEST)) for n in trace.registers])
+        self._registers = np.array(
+            [max(-_LARGEST, min(n, _LARGEST)) for n in trace.registers] + [0]
+        )
+        self._run = _prepared(isa, self._instructions)
 
     def __call__(self, inputs: Sequence[int]) -> Array | str:
         """The registers for other inputs or, if planning would take another path, the reason."""
         registers = memory.empty(self._registers.shape, INT64)
         registers[:] = self._registers
         registers[: len(inputs)] = inputs
-        held = _run(self._isa, self._instructions, registers)
+        self._run(0, len(registers), registers)
+        held = int(registers[-1])
         if held == len(self._instructions):
             return registers
         if held not in self._guards:
@@ -81,35 +86,34 @@ class Replay:
 
 def compile_replay(isa: InstructionSet) -> None:
     """Ahead of time, so that a second size compiles nothing."""
-    _run(isa, np.empty((0, 4), INT64), np.empty(0, INT64))
+    _prepared(isa, np.empty((0, 4), INT64))
 
 
-def _run(isa: InstructionSet, instructions: Array, registers: Array) -> int:
-    held = memory.empty((1,), INT64)
-    _replay(
-        instructions=View.over(instructions), registers=View.over(registers), held=View.over(held)
-    ).run_now(isa)
-    return int(held[0])
+def _prepared(isa: InstructionSet, instructions: Array) -> DirectCall:
+    return _replay(instructions=View.over(instructions)).prepared(isa)
 
 
 class _Replay(Record):
+    """The scratch memory holds the registers. The last is given how many instructions held."""
+
     instructions = fields.tensor(INT64, rank=2)
-    registers = fields.pointer(INT64)
-    held = fields.pointer(INT64)  # how many instructions came before the first that failed
 
 
 @kernel(_Replay)
 def _replay(code: KernelCode, args: _Replay) -> None:
     count = args.instructions.shape[0]
-    held = [code.number(0)]
+    held, registers = [code.number(0)], code.scratch.cast(I64)
     with code.repeat(held, count > 0) as again:
         opcode, first, second, last = ((args.instructions.at(held[0]) + n).get() for n in range(4))
-        a, b = (args.registers + first).get(), (args.registers + second).get()
-        result = code.number(0)
+        a, b = (registers + first).get(), (registers + second).get()
+        results = [code.number(0)]
         for function, emit in _EMITTERS.items():
-            result = opcode.equals(_OPCODES[function]).select(emit(a, b).to(I64), result)
+            is_chosen = opcode.equals(_OPCODES[function])
+            with code.when(is_chosen, results) if function in _SLOW else nullcontext():
+                results[0] = is_chosen.select(emit(a, b).to(I64), results[0])
+        (result,) = results
         with code.when(last >= 0):
-            (args.registers + last).set(result)
+            (registers + last).set(result)
         size_a, size_b = (x.to(F32).intrinsic("fabs") for x in (a, b))
         product = opcode.equals(_OPCODES[operator.mul]).select(size_a * size_b, 0)
         holds = product.at_least(size_a).at_least(size_b) < _LARGEST
@@ -117,4 +121,4 @@ def _replay(code: KernelCode, args: _Replay) -> None:
         holds &= (last >= 0) | last.equals(-1 - result)
         held[0] += holds.to(I64)
         again.append(holds & (held[0] < count))
-    args.held.set(held[0])
+    (registers + (code.end - 1)).set(held[0])

@@ -25,26 +25,29 @@ class Chain:
         self.lead: Size = 0
         self.lag: Size = 0
 
-    def take(self, launch: Launch) -> bool:
-        """Add the launch, if it can follow the others strip by strip."""
+    def can_take(self, launch: Launch) -> bool:
+        """Whether the launch can follow the others strip by strip."""
         work = launch.work
         shared = [buffer for buffer in launch.pitches if buffer in self.written]
-        if not (
+        return bool(
             shared
             and work.pixels
             and self.launches[0].work.pixels
             and work.units * work.pixels == self.pixels
             and (work.pixels == 1 or self.unit == 1 or work.pixels == self.unit)
             and all(0 != launch.pitches[buffer] == self.pitches[buffer] for buffer in shared)
-        ):
-            return False
+        )
+
+    def is_apart_from(self, launch: Launch) -> bool:
+        return self.written.isdisjoint(launch.pitches) and launch.written not in self.pitches
+
+    def take(self, launch: Launch) -> None:
         self.launches.append(launch)
-        self.unit = larger(self.unit, work.pixels)
+        self.unit = larger(self.unit, launch.work.pixels)
         self.written.add(launch.written)
         for buffer, pitch in launch.pitches.items():
             if self.pitches.setdefault(buffer, pitch) != pitch:
                 self.pitches[buffer] = 0
-        return True
 
     @property
     def line(self) -> Size:
@@ -66,7 +69,22 @@ class Chain:
 
 def make_chains(launches: Sequence[Launch], longest: int) -> list[Chain]:
     chains: list[Chain] = []
-    for launch in launches:
-        if not (chains and len(chains[-1].launches) < longest and chains[-1].take(launch)):
+    for launch, following in zip(launches, [*launches[1:], None]):
+        last = chains[-1] if chains and len(chains[-1].launches) < longest else None
+        if last and last.can_take(launch):
+            last.take(launch)
+        elif last and following and _only_prepares(launch, following, last):
+            chains.insert(-1, Chain(launch))
+        else:
             chains.append(Chain(launch))
     return chains
+
+
+def _only_prepares(launch: Launch, following: Launch, chain: Chain) -> bool:
+    """Whether it makes what the chain's next launch reads whole, such as attention's values.
+
+    It then goes before the chain, so that attention's scores never exist whole.
+    """
+    reads_whole = launch.written in following.pitches and not following.pitches[launch.written]
+    is_one_op = launch.node == following.node
+    return is_one_op and reads_whole and chain.is_apart_from(launch) and chain.can_take(following)

@@ -90,7 +90,7 @@ class Template:
             start = len(encoder.words)
             encoder.add(step)
             self.steps.append(_summary(step.launches, start, len(encoder.words), costliest))
-        self._constants, self._tables = encoder.constants, encoder.tables
+        self.constants, self._tables = encoder.constants, encoder.tables
         traced = {n: word.register for n, word in enumerate(encoder.words) if type(word) is Traced}
         self._places = np.array(list(traced), np.intp)
         self._registers = np.array(list(traced.values()), np.intp)
@@ -110,7 +110,7 @@ class Template:
         allocated = [math.prod(x.shape) * x.dtype.itemsize for x in results if type(x) is Output]
         limits.TENSOR_BYTES.check(max(allocated, default=0), "a result")
         limits.memory().check(now(self._arena_bytes) + sum(allocated), "the run")
-        words, constants = self._words.copy(), list(self._constants)
+        words, constants = self._words.copy(), list(self.constants)
         words[self._places] = np.asarray(registers)[self._registers]
         for place, table in self._tables.items():
             constants.append(table.make(*map(now, table.arguments)))

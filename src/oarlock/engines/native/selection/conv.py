@@ -94,10 +94,13 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     if _suits_winograd(op, weight, target.budgets):
         dot, is_3x3 = microkernel.dot, window == [3, 3]
         if dot.left == BFLOAT16 and is_3x3:
-            cheaper = winograd_cycles(filters, depth, target) < cycles_per_row(microkernel, sizes)
+            cycles = winograd_cycles(filters, depth, op.dilations[0], target)
+            cheaper = cycles < cycles_per_row(microkernel, sizes)
             dot = FMA if cheaper else dot
         # Its wider weights are worth having only where no instruction multiplies bytes.
-        if dot == FMA or (dot.left == INT16 and is_3x3 and is_exact(weight, target.budgets)):
+        if dot == FMA or (
+            dot.left == INT16 and is_3x3 and is_exact(weight, op.dilations[0], target.budgets)
+        ):
             winograd = Winograd(weight, dot, target, store, layer.zero_point, op.dilations[0])
             return _ByWinograd(winograd)
     return _Direct(op, weight, layer, sizes, microkernel)
@@ -108,7 +111,7 @@ def _suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
     if op.strides != (1, 1) or op.groups != 1 or min(filters, depth) < budgets.winograd_channels:
         return False
     if window == [3, 3]:
-        return op.dilations[0] == op.dilations[1] <= budgets.winograd_dilation
+        return op.dilations[0] == op.dilations[1]
     # A part takes 25 multiplies for 9 pixels. The rest of the margin pays for the transforms.
     parts = math.prod(ceil_div(taps, 3) for taps in window)
     return op.dilations == (1, 1) and math.prod(window) >= 5 * parts and parts > 1
