@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Hashable, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from oarlock.core.collector import collector_paused
 from oarlock.core.types import Array
 from oarlock.engines.native.base.sizes import Trace
 from oarlock.engines.native.context import Context
@@ -54,8 +52,7 @@ class PlanCache:
             plan, last_use = kept
             last_use[0] = time.monotonic()
             return plan
-        with nullcontext() if self._plans else collector_paused():
-            plan = self._new_plan(arrays, key)
+        plan = self._new_plan(arrays, key)
         if len(self._plans) >= self._capacity(plan):
             by_use = sorted(self._plans.copy().items(), key=lambda entry: entry[1][1])
             self._plans = dict(by_use[len(by_use) // 4 :])
