@@ -28,6 +28,11 @@ def test_dilated_windows(dilation, threads):
     assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
 
 
+def test_wide_dilated_layers():
+    build = layer((3, 3), ((2, 2), (2, 2)), 2, channels=260, filters=256)
+    agree(build, [noise(1, 260, 13, 14)], [noise(2, 260, 5, 3)])
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("window", [(5, 5), (9, 9), (7, 7), (3, 5), (6, 3), (5, 8)])
 def test_large_windows(window, threads):
