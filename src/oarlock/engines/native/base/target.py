@@ -90,7 +90,7 @@ class Budgets(NamedTuple):
     winograd_channels: int = 16  # with fewer, the transforms cost more than they save
     # Large tiles multiply less but quadruple the weights, and wide layers work on small images.
     winograd_large_tile_weights: int = 256 * 256
-    winograd_large_tile_dilation: int = 8  # beyond this, most of such a tile would be padding
+    near_dilation: int = 8  # beyond this, much of what a window reads in a usual image is padding
 
     @staticmethod
     def for_caches(caches: Caches) -> Budgets:

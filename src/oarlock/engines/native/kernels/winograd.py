@@ -176,8 +176,6 @@ def _on_grid(tiles: View, grid: Sizes) -> View:
 
 def tile_side(filters: int, channels: int, dilation: int, budgets: Budgets) -> int:
     """It ignores the image's size, so that a new size packs and compiles nothing."""
-    if dilation > budgets.winograd_large_tile_dilation:
-        return 2
     if filters * channels <= budgets.winograd_large_tile_weights:
         return 4
     return 2 if dilation == 1 else 3  # Layers are dilated to keep the image large.
@@ -186,7 +184,9 @@ def tile_side(filters: int, channels: int, dilation: int, budgets: Budgets) -> i
 def winograd_cycles(filters: int, channels: int, dilation: int, target: Target) -> float:
     """A rough cost for one pixel, to set beside a microkernel's."""
     # Small tiles serve wide layers, whose many weights come from memory.
-    multiplies = {4: 2.25, 3: 25 / 9, 2: 4 * 1.5}[tile_side(filters, channels, dilation, target.budgets)]
+    multiplies = {4: 2.25, 3: 25 / 9, 2: 4 * 1.5}[
+        tile_side(filters, channels, dilation, target.budgets)
+    ]
     return (FMA.cycles * multiplies * filters * channels + 8 * (filters + channels)) / target.lanes
 
 

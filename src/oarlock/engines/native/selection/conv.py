@@ -32,6 +32,7 @@ from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.kernels.winograd import Winograd, is_exact, winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches, reaching
+from oarlock.engines.native.selection.far_taps import FarTaps
 from oarlock.engines.native.selection.images import (
     Padding,
     geometry,
@@ -91,6 +92,10 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     if is_first and op.dilations[-1] == 1 < window[-1]:
         return _Planar(op, weight, layer)
     sizes, microkernel = _fastest_direct(op, weight, layer)
+    if op.groups == 1 and op.strides == (1, 1) and min(op.dilations) > target.budgets.near_dilation:
+        for_one_tap = layer.choose(Dimensions(filters, 1, depth))
+        if for_one_tap.dot == FMA and max(window) > 1:
+            return FarTaps(op, weight, layer, for_one_tap)
     if _suits_winograd(op, weight, target.budgets):
         dot, is_3x3 = microkernel.dot, window == [3, 3]
         if dot.left == BFLOAT16 and is_3x3:
@@ -111,7 +116,7 @@ def _suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
     if op.strides != (1, 1) or op.groups != 1 or min(filters, depth) < budgets.winograd_channels:
         return False
     if window == [3, 3]:
-        return op.dilations[0] == op.dilations[1]
+        return op.dilations[0] == op.dilations[1] <= budgets.near_dilation
     # A part takes 25 multiplies for 9 pixels. The rest of the margin pays for the transforms.
     parts = math.prod(ceil_div(taps, 3) for taps in window)
     return op.dilations == (1, 1) and math.prod(window) >= 5 * parts and parts > 1

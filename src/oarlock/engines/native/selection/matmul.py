@@ -17,7 +17,9 @@ from oarlock.engines.native.kernels.matrix.dots import FMA
 from oarlock.engines.native.kernels.matrix.interleave import interleave
 from oarlock.engines.native.kernels.matrix.panels import Panels
 from oarlock.engines.native.kernels.matrix.product import multiply
+from oarlock.engines.native.kernels.matrix.vector import lanes_microkernel
 from oarlock.engines.native.kernels.padding import padded
+from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
 from oarlock.engines.native.selection.layers import (
@@ -56,6 +58,11 @@ def _is_weight(right: TensorType) -> bool:
     return right.constant is not None and right.rank == 2 and bool(right.size)
 
 
+def _swapped(matrices: View) -> View:
+    last = matrices.rank - 1
+    return matrices.transposed((*range(last - 1), last, last - 1))
+
+
 def _in_whole(launches: Launches, a: View, multiple: int, dtype: DType) -> View:
     """With its rows adjacent, as `dtype`, and filled up with zeros to a multiple of terms."""
     if multiple == 1 or a.shape[-1] % multiple == 0:
@@ -79,15 +86,19 @@ class ActivationsLauncher(Launcher):
 
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
-        self._depth, self._columns = operands[1].shape[-2:]
-        sizes = Dimensions(self._columns, 1, self._depth, is_weight=False)
+        self._depth, columns = operands[1].shape[-2:]
+        sizes = Dimensions(columns, 1, self._depth, is_weight=False)
         self._microkernel = Multiplier(op, operands[0].dtype, setup).choose(sizes)
         if self._microkernel.dot.left == BFLOAT16:
             self.multiplies_as = BFLOAT16
+        self._by_lanes = lanes_microkernel(setup.target)
 
     def launch(self, launches: Launches, result: Result, a: View, b: View) -> View:
         microkernel, rows = self._microkernel, result.shape[:-1]
         out, sink = result.sink(range(len(result.shape)))
+        if self._is_against_rows(a, b):
+            self._against_rows(launches, a, b, sink)
+            return out
         if b.dtype == UINT8:
             b = shifted(launches, b, -128, INT8)
         if microkernel.dot == FMA:
@@ -105,13 +116,31 @@ class ActivationsLauncher(Launcher):
         )
         return out
 
+    def _is_against_rows(self, a: View, b: View) -> bool:
+        """Whether one row meets a transposed matrix, as a decoder's query meets its cached keys."""
+        if self._microkernel.dot != FMA or (a.dtype, b.dtype) != (FLOAT32, FLOAT32):
+            return False
+        is_transposed = b.strides[-2] == 1 and b.strides[-1] != 1
+        return is_transposed and a.shape[-2] == 1 and a.shape[-1] % self._by_lanes.bite == 0
+
+    def _against_rows(self, launches: Launches, a: View, b: View, sink: Sink) -> None:
+        """The two change sides, and the row is a panel of one column. So nothing is transposed."""
+        *batch, _, columns = sink.out.shape
+        depth, bite, rows = a.shape[-1], self._by_lanes.bite, (*batch, columns)
+        a = adjacent(launches, a)
+        panel = a.restrided((*a.shape[:-1], 1, depth // bite, bite), (*a.strides[:-1], 0, bite, 1))
+        right = Panels(
+            panel.broadcast((*rows, 1, depth // bite, bite)), self._by_lanes, False, self._depth
+        )
+        left = _swapped(b).broadcast((*rows, depth))
+        multiply(launches, "matmul", left, right, sink.each(_swapped), len(rows))
+
     def _in_place(self, launches: Launches, b: View) -> View:
         """In float32, a matrix's rows already are the lines of its panels."""
         *batch, depth, columns = b.shape
         width = self._microkernel.width
         panels = ceil_div(columns, width)
-        is_ragged = self._columns is None or self._columns % width != 0
-        if is_ragged or b.strides[-1] != 1 or b.dtype != FLOAT32:
+        if b.strides[-1] != 1 or b.dtype != FLOAT32 or columns % width != 0:
             # The kernel reads whole panels, so the rows are given room for that.
             roomy = launches.allocate((*batch, depth, panels * width), FLOAT32)
             copy(launches, b, roomy.narrowed(b.rank - 1, 0, columns))

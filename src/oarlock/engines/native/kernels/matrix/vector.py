@@ -12,7 +12,7 @@ from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.kernels.matrix.dots import Dot, add_products, load_left, load_right
+from oarlock.engines.native.kernels.matrix.dots import FMA, Dot, add_products, load_left, load_right
 from oarlock.engines.native.kernels.matrix.microkernel import RegisterMicrokernel, interleaved
 
 _MOST_ROWS = 10  # each takes a general register
@@ -79,6 +79,11 @@ class VectorMicrokernel(RegisterMicrokernel):
             pairs = zip(sums[::2], [*sums[1::2], sums[-1]])
             sums = [a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in pairs]
         return sums
+
+
+def lanes_microkernel(target: Target) -> VectorMicrokernel:
+    """For one column of float32, whose terms all the lanes share."""
+    return VectorMicrokernel(FMA, target.lanes, 8, 1, 1, fold=target.lanes)
 
 
 def vector_microkernel(

@@ -1,4 +1,4 @@
-"""Winograd's method beyond plain 3x3 windows."""
+"""Convolutions with dilated and large windows."""
 
 import pytest
 
@@ -21,11 +21,20 @@ SIZES = [(1, 17, 23), (2, 9, 10), (1, 33, 18), (3, 19, 19), (1, 70, 61)]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("dilation", [2, 3, 8, 12, 36])
+@pytest.mark.parametrize("dilation", [2, 3, 8])
 def test_dilated_windows(dilation, threads):
     samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
     build = layer((3, 3), ((dilation, dilation), (dilation + 1, dilation - 1)), dilation)
     assert "winograd" in " ".join(kernels(agree(build, *samples, threads=threads), samples[0]))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("window", "dilation"), [((3, 3), 9), ((3, 3), 24), ((2, 3), 12)])
+def test_far_taps_skip_the_padding(window, dilation, threads, set_budgets):
+    set_budgets(strip_bytes=4096, large_bytes=8192, least_task_cycles=10)
+    samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
+    build = layer(window, ((dilation, dilation + 2), (2 * dilation + 3, 1)), dilation)
+    assert "far tap" in " ".join(kernels(agree(build, *samples, threads=threads), samples[-1]))
 
 
 def test_wide_dilated_layers():

@@ -1,0 +1,62 @@
+"""A convolution whose taps lie so far apart that much of what they read is padding."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from oarlock.core.ops.conv import Conv
+from oarlock.core.ops.elementwise import Elementwise
+from oarlock.core.ops.fused import Part
+from oarlock.core.types import FLOAT32, Array
+from oarlock.engines.native.base.sizes import larger, smaller
+from oarlock.engines.native.base.views import View
+from oarlock.engines.native.kernels.elementwise import converted, copy, elementwise
+from oarlock.engines.native.kernels.formula import Formula
+from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
+from oarlock.engines.native.kernels.matrix.product import multiply
+from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.schedule.launches import Launches
+from oarlock.engines.native.selection.images import Padding
+from oarlock.engines.native.selection.launcher import as_image
+from oarlock.engines.native.selection.layers import Multiplier
+
+_ZERO = View.of(np.zeros((), FLOAT32))
+_SUM = Formula(FLOAT32, None, (FLOAT32, FLOAT32), parts=(Part(Elementwise("add"), (0, 1)),))
+
+
+class FarTaps:
+    """Each tap is a pointwise product, over just the results for which it lies inside the image."""
+
+    def __init__(
+        self, op: Conv, weight: Array, layer: Multiplier, microkernel: Microkernel
+    ) -> None:
+        """The op has stride 1 and one group, and the microkernel takes float32."""
+        self._dilations = op.dilations
+        self._panels = {
+            (y, x): layer.pack(weight[:, :, y, x].T[None, None], microkernel)
+            for y, x in product(*map(range, weight.shape[2:]))
+        }
+
+    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
+        image = converted(launches, as_image(launches, x), FLOAT32)
+        sums = launches.allocate(sink.out.shape, FLOAT32)
+        copy(launches, _ZERO, sums)
+        for tap, panels in self._panels.items():
+            read, written = image, sums
+            for axis, (place, dilation, (before, _)) in enumerate(
+                zip(tap, self._dilations, pads), 1
+            ):
+                shift = place * dilation - before
+                first = larger(-shift, 0)
+                count = larger(smaller(sums.shape[axis], image.shape[axis] - shift) - first, 0)
+                read = read.narrowed(axis, first + shift, count)
+                written = written.narrowed(axis, first, count)
+            if written.size == 0:
+                continue
+            terms = launches.allocate(written.shape, FLOAT32)
+            # As a window of one tap, so that the rows run on from one line to the next.
+            multiply(launches, "far tap", read.unsqueezed(3), panels, Sink.into(terms), 3)
+            elementwise(launches, Sink(_SUM, [written, written, terms]))
+        elementwise(launches, sink.fed_by(sums))
