@@ -182,6 +182,21 @@ def test_no_two_neighbouring_weights_can_overflow_16_bits():
     assert 120 < np.abs(sums).max() <= 32767 // 255
 
 
+def test_each_bias_is_a_whole_int32_in_the_steps_of_its_sum():
+    """ONNX Runtime makes it one. The first filter is nearly silent beside its bias."""
+    weight = noise(8, 8, 1, 1)
+    weight[0] *= 1e-9
+    graph = "(float[n, 8, 4, 4] x) => (float[n, 8, 4, 4] y) {y = Conv(x, w, b)}"
+    model = models.load(graph, w=weight, b=noise(8, seed=1))
+    proto = model.quantize(samples(4, 2, 8, 4, 4), all_layers=True).to_onnx()
+    stored = {x.name: numpy_helper.to_array(x).astype(float) for x in proto.graph.initializer}
+    producers = {node.output[0]: node for node in proto.graph.node}
+    x, weight, bias = producers["y"].input
+    wholes = stored[bias] / stored[producers[x].input[1]] / stored[producers[weight].input[1]]
+    assert abs(wholes[0]) < 2**31
+    np.testing.assert_allclose(wholes[1:], np.rint(wholes[1:]), atol=0.01)
+
+
 def test_a_layer_with_many_filters_stays_integer_in_onnx():
     small = one_product(noise(8, 5000)).quantize(samples(2, 4, 8), all_layers=True)
     assert integer_layers(oarlock.load(small.to_onnx().SerializeToString())) == 1
@@ -231,6 +246,7 @@ def test_a_few_rows_are_not_taken_to_show_each_channels_range(count):
     assert error(small, model, samples(1, 64, 256, seed=0)) < 0.08
 
 
+@pytest.mark.filterwarnings("ignore:with all layers")
 def test_the_mean_of_each_result_is_kept():
     """Each filter has one large weight, and many that round down to 0."""
     weight = np.full((8, 64, 3, 3), 0.003, "float32")

@@ -38,6 +38,12 @@ class Layer:
         return Operand(x, x.rank - 1 if isinstance(self.op, MatMul) else 1)
 
     @property
+    def bias(self) -> Array:
+        """The op's own, as far as it is known before the run."""
+        known = [value.constant for value in self.node.inputs[2:] if value.constant is not None]
+        return np.nan_to_num(known[0], posinf=0, neginf=0) if known else np.zeros(())
+
+    @property
     def filter_axis(self) -> int:
         """Of the weight."""
         return 0 if isinstance(self.op, Conv) else 1

@@ -16,6 +16,7 @@ from oarlock.quantiser.statistics import Statistics
 
 _SIDE = 12  # places beyond a window's extent that stand in for a large picture
 _SMALLEST_BOUND = 1e-20
+_LARGEST_BIAS = 2**24  # in steps of the integer sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +31,21 @@ Plan = Mapping[Layer, Int8Layer]
 
 
 def round_layer(layer: Layer, rounding: Rounding, seen: Statistics) -> Int8Layer:
-    weight = layer.weight / layer.by_input_channel(rounding.gain)
-    bounds = np.maximum(_bounds(layer.grouped(weight)), _SMALLEST_BOUND).astype(FLOAT32)
-    # A transposed convolution's groups share their scales.
-    bounds = bounds.reshape(-1, weight.shape[layer.filter_axis]).max(axis=0)
-    steps = aligned(bounds, weight.ndim, layer.filter_axis).astype(FLOAT64) / LEVELS
-    integers = np.rint(weight / steps).astype(np.int8)
-    rows = seen.typical.rows
+    """Some runtimes add the bias to the integer sum, so it is made a whole number that fits."""
+    rows, bias = seen.typical.rows, layer.bias
     wanted = _mean_result(layer, layer.weight, rows, seen.shape)
-    got = _mean_result(layer, integers * steps, rounding.rounded(rows), seen.shape)
-    return Int8Layer(rounding, integers, bounds, (wanted - got).astype(FLOAT32))
+    weight = layer.weight / layer.by_input_channel(rounding.gain)
+    least = (np.abs(bias) + np.abs(wanted)) / rounding.step / _LARGEST_BIAS * LEVELS
+    bounds = np.maximum(_bounds(layer.grouped(weight)).ravel(), np.maximum(least, _SMALLEST_BOUND))
+    # A transposed convolution's groups share their scales.
+    bounds = bounds.reshape(-1, weight.shape[layer.filter_axis]).max(axis=0).astype(FLOAT32)
+    steps = bounds.astype(FLOAT64) / LEVELS
+    weight_steps = aligned(steps, weight.ndim, layer.filter_axis)
+    integers = np.rint(weight / weight_steps).astype(np.int8)
+    got = _mean_result(layer, integers * weight_steps, rounding.rounded(rows), seen.shape)
+    sum_steps = np.resize(steps, len(wanted)) * rounding.step
+    whole_bias = np.rint((bias + wanted - got) / sum_steps) * sum_steps
+    return Int8Layer(rounding, integers, bounds, (whole_bias - bias).astype(FLOAT32))
 
 
 def _bounds(filters: Array) -> Array:
