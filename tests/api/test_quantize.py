@@ -1,6 +1,9 @@
 """`Model.quantize` on small models, whose float results and weights are known."""
 
+import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from collections import Counter
 
@@ -143,6 +146,16 @@ def test_a_saved_model_loads_back_onto_the_integer_kernels(small_network, file, 
     assert error(loaded, network(), inputs) < 0.04
 
 
+@pytest.mark.parametrize("twins", ["amx", "vnni", "arm-dot", "none"])
+def test_every_instruction_set_gives_the_same(small_network, twins, tmp_path):
+    x = noise(2, 4, 6, 6)
+    small_network.save(tmp_path / "inference.pdmodel")
+    np.save(tmp_path / "x.npy", x)
+    command = [sys.executable, "-m", "oarlock", "run", ".", "x.npy", "-o", "y.npz"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"OARLOCK_TWINS": twins}, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], small_network.run({"x": x})[0])
+
+
 def test_it_pickles(small_network):
     copy = pickle.loads(pickle.dumps(small_network))
     assert error(copy, small_network, samples(1, 3, 4, 6, 6)) == 0
@@ -176,7 +189,8 @@ def test_onnx_runtime_gives_the_same_from_pairs_with_zero_points(small_network):
 def test_no_two_neighbouring_weights_can_overflow_16_bits():
     """Other runtimes add two products of a weight and a byte of up to 255 in int16."""
     weight = 1 + noise(64, 16) / 10
-    small = one_product(weight).quantize(samples(4, 32, 64), all_layers=True)
+    inputs = samples(4, 128, 64, change=lambda x: x + 3 * x[:, :1])
+    small = one_product(weight).quantize(inputs, all_layers=True)
     (stored,) = (w for w in program_of(small).weights.values() if w.dtype == np.int8)
     sums = stored.astype(int).reshape(32, 2, 16).sum(axis=1)
     assert 120 < np.abs(sums).max() <= 32767 // 255
@@ -226,6 +240,19 @@ def test_outlying_channels_do_not_drown_the_others(outlier):
         np.linalg.norm(y - expected) for y in (small.run({"x": x})[0], plainly_rounded(x, weight))
     )
     assert ours < plain / 5
+
+
+def test_weights_of_channels_that_move_together_make_up_for_each_other():
+    weight, x = noise(64, 32), noise(1024, 4, seed=1) @ noise(4, 64, seed=2)
+    x /= np.abs(x).max(axis=0)  # so that evening out the channels would gain nothing
+    weights = program_of(one_product(weight).quantize([{"x": x}], all_layers=True)).weights
+    (integers,) = (w for w in weights.values() if w.dtype == np.int8)
+    (bounds,) = (w for name, w in weights.items() if name.startswith("scale") and len(w) == 32)
+    steps = bounds / 127
+    ours, nearest = (
+        np.linalg.norm(x @ (w * steps - weight)) for w in (integers, np.rint(weight / steps))
+    )
+    assert ours < nearest / 2
 
 
 def test_one_stray_value_does_not_set_the_range():
