@@ -35,11 +35,11 @@ class Gains:
 def measure_gains(
     source: Model, small: Model, inputs: Mapping[str, Any], threads: int | None
 ) -> Gains:
-    """The two take turns, so that drift in the machine's speed reaches both."""
+    """The two take turns. Each counts by its fastest run, which other work disturbs least."""
     sizes = (sum(w.nbytes for w in program_of(m).weights.values()) for m in (source, small))
     predictors = [model.compile(threads=threads) for model in (source, small)]
     turns = [
-        [measure(predictor, inputs, _TURN_SECONDS).median_ms for predictor in predictors]
+        [measure(predictor, inputs, _TURN_SECONDS).fastest_ms for predictor in predictors]
         for _ in range(_TURNS)
     ]
     float_ms, int8_ms = map(min, zip(*turns))
@@ -49,7 +49,10 @@ def measure_gains(
 
 def summary(report: Report, gains: Gains) -> list[tuple[str, str]]:
     """Headings, each with its line."""
-    megabytes = (f"{size / 1e6:.3g} MB" for size in (gains.int8_bytes, gains.float_bytes))
+    megabytes = (
+        f"{size / 1e6:.{2 if size < 1e7 else 1}f} MB"
+        for size in (gains.int8_bytes, gains.float_bytes)
+    )
     tests = f"{report.test_samples} sample{'s' * (report.test_samples != 1)}"
     agreement = f"{report.measure}: {report.error:.3g} on {tests} "
     if report.guarded:

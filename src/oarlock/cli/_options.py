@@ -20,6 +20,12 @@ ModelPath = Annotated[
         metavar="MODEL", help="A folder, a file, a prefix, a tar archive or hf://OWNER/NAME."
     ),
 ]
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
+    ),
+]
 Params = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="The weights, if they are not beside the program."),

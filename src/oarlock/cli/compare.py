@@ -36,9 +36,8 @@ from oarlock.errors import InputError
 from oarlock.model import Model, load
 from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.paths import writing
-from oarlock.pipeline.pictures import decode_picture
-from oarlock.pipeline.plan import plan_stages
-from oarlock.pipeline.sources import find_samples, read_arrays
+from oarlock.pipeline.plan import plan_stages, read_inputs
+from oarlock.pipeline.sources import find_samples
 
 
 def command(
@@ -109,11 +108,7 @@ def _read_samples(
     (stage,) = plan_stages(model, None, choices, any(sample.is_picture for sample in samples))
     for sample in samples:
         try:
-            if stage.recipe and sample.is_picture:
-                frame = stage.recipe.prepare(decode_picture(sample.read()[0]))
-                yield stage.recipe.feed(frame, names)
-            else:
-                yield read_arrays(sample, sample.read(), names)
+            yield read_inputs(stage, sample)
         except InputError as error:
             raise InputError(f"{sample.label}: {error}") from None
 

@@ -14,6 +14,7 @@ import typer
 from oarlock.cli._options import (
     AsJson,
     Bgr,
+    Inputs,
     Mean,
     ModelPath,
     Params,
@@ -31,11 +32,10 @@ from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantised
 from oarlock.pipeline.choices import TASKS, Choices, task_of
 from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.job import Stage
 from oarlock.pipeline.paths import writing
-from oarlock.pipeline.pictures import decode_picture
-from oarlock.pipeline.plan import plan_stages
-from oarlock.pipeline.recipe import Recipe
-from oarlock.pipeline.sources import Samples, find_samples, read_arrays
+from oarlock.pipeline.plan import plan_stages, read_inputs
+from oarlock.pipeline.sources import Samples, find_samples
 from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
@@ -44,12 +44,7 @@ if TYPE_CHECKING:
 
 def command(
     model: ModelPath,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
-        ),
-    ],
+    inputs: Inputs,
     output: Annotated[
         str,
         typer.Option(
@@ -99,7 +94,7 @@ def command(
         settings = replace(settings, task=task or _own_task(source))
     (stage,) = plan_stages(source, None, choices, has_pictures)
     with _progress() as progress:
-        reader = _Reader(source, samples, stage.recipe)
+        reader = _Reader(stage, samples)
         small, report = quantised(source, reader.read(progress), settings, progress)
         progress("timing", 0, 1)
         gains = measure_gains(source, small, reader.first, threads)
@@ -166,21 +161,16 @@ def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str
 class _Reader:
     """Prepares samples one at a time, and passes over files that cannot be read."""
 
-    def __init__(self, model: Model, samples: Samples, recipe: Recipe | None) -> None:
+    def __init__(self, stage: Stage, samples: Samples) -> None:
         self.first: dict[str, Any] = {}
-        self._names = [info.name for info in model.inputs]
-        self._samples, self._recipe = samples, recipe
+        self._stage, self._samples = stage, samples
         self._first_fault, self._faults = "", 0
 
     def read(self, progress: "Progress") -> Iterator[tuple[str, dict[str, Any]]]:
         for done, sample in enumerate(self._samples):
             progress("calibrating", done, len(self._samples))
             try:
-                if self._recipe and sample.is_picture:
-                    frame = self._recipe.prepare(decode_picture(sample.read()[0]))
-                    inputs = self._recipe.feed(frame, self._names)
-                else:
-                    inputs = read_arrays(sample, sample.read(), self._names)
+                inputs = read_inputs(self._stage, sample)
             except InputError as error:
                 self._first_fault = self._first_fault or f"{sample.label}: {error}"
                 self._faults += 1

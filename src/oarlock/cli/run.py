@@ -15,6 +15,7 @@ from oarlock.cli._options import (
     AsJson,
     Bgr,
     EngineName,
+    Inputs,
     Mean,
     ModelPath,
     Params,
@@ -47,12 +48,7 @@ def _option(metavar: str, purpose: str, *names: str) -> Any:
 
 def command(
     model: ModelPath,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
-        ),
-    ],
+    inputs: Inputs,
     output: Annotated[
         Path | None, _option("FILE", "Save results as .jsonl or .npz.", "-o", "--output")
     ] = None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from oarlock.errors import InputError, OarlockError
 from oarlock.model import Model
@@ -11,6 +12,8 @@ from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.job import Stage
+from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.sources import Sample, read_arrays
 
 
 def plan_stages(
@@ -35,6 +38,14 @@ def _chain(detector: Model, recogniser: Model, choices: Choices) -> tuple[Stage,
     except OarlockError as error:
         raise type(error)(f"--then: {error}") from None
     return Stage(detector, finding), Stage(recogniser, reading)
+
+
+def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
+    """What the stage's model is given for a sample."""
+    names = [info.name for info in stage.model.inputs]
+    if stage.recipe and sample.is_picture:
+        return stage.recipe.feed(stage.recipe.prepare(decode_picture(sample.read()[0])), names)
+    return read_arrays(sample, sample.read(), names)
 
 
 def can_draw(stage: Stage) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from oarlock.core.types import Shape
+from oarlock.errors import UnsupportedError
 from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
@@ -55,7 +56,10 @@ class _Paddle(Network):
     """Its ops stay whole, so its graph is only folded, and each layer keeps its op's name."""
 
     def __init__(self, source: Program, shapes: dict[str, Shape]) -> None:
-        self._program, self.notices = translate(source, shapes)
+        try:
+            self._program, self.notices = translate(source, shapes)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}\nQuantise the model as ONNX instead.") from None
         self._shapes = shapes
         lowered = lower_program(self._program)
         fold_constants(lowered.graph)
