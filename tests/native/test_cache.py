@@ -2,6 +2,7 @@
 
 import errno
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -14,8 +15,11 @@ import oarlock
 from api import handmade
 from native.agreement import agree, noise
 from oarlock.engines.native import engine
+from oarlock.engines.native.base import host
 from oarlock.engines.native.base.host import instruction_set
+from oarlock.engines.native.base.target import Caches
 from oarlock.engines.native.codegen import cache, jit
+from oarlock.errors import InputError
 
 X = handmade.whole_numbers(1, 1, 3, 9, 11)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners, modes and rlimits")
@@ -198,3 +202,22 @@ def test_the_oldest_entries_go_when_the_cache_is_full(folder, monkeypatch):
     monkeypatch.setattr(cache, "_writes", 0)  # as in a new process
     cache.write("new", bytes(1000))
     assert sorted(entry.stem for entry in folder.iterdir()) == ["aged1", "aged2", "new"]
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the levels are x86's")
+def test_a_baseline_is_the_same_target_on_every_processor(monkeypatch):
+    def target_on(cpu, features, second_cache, baseline):
+        monkeypatch.setattr(host.llvm, "get_host_cpu_name", lambda: cpu)
+        monkeypatch.setattr(
+            host.llvm, "get_host_cpu_features", lambda: dict.fromkeys(features, True)
+        )
+        monkeypatch.setattr(host, "own_caches", lambda: Caches(48 << 10, second_cache))
+        return host._target.__wrapped__("", "", baseline)
+
+    zen = "znver3", host.BASELINES["x86-64-v3"], 512 << 10
+    xeon = "sapphirerapids", (*host.BASELINES["x86-64-v4"], "amx-int8"), 2 << 20
+    assert target_on(*zen, "") != target_on(*xeon, "")
+    assert target_on(*zen, "x86-64-v3") == target_on(*xeon, "x86-64-v3")
+    assert target_on(*xeon, "x86-64-v3").lanes == 8
+    with pytest.raises(InputError, match="lacks avx512f"):
+        target_on(*zen, "x86-64-v4")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oarlock.engines.native.base.target import Caches
 
-_USUAL = Caches(first=32 << 10, second=512 << 10)
+USUAL_CACHES = Caches(first=32 << 10, second=512 << 10)
 
 
 def own_caches() -> Caches:
@@ -22,7 +22,7 @@ def own_caches() -> Caches:
             sizes = _on_macos()
         else:
             sizes = on_linux(Path("/sys/devices/system/cpu/cpu0"))
-    return Caches(sizes.get(1) or _USUAL.first, sizes.get(2) or _USUAL.second)
+    return Caches(sizes.get(1) or USUAL_CACHES.first, sizes.get(2) or USUAL_CACHES.second)
 
 
 def on_linux(processor: Path) -> dict[int, int]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 
 import llvmlite.binding as llvm
 
-from oarlock.engines.native.base.caches import own_caches
+from oarlock.engines.native.base.caches import USUAL_CACHES, own_caches
 from oarlock.engines.native.base.target import (
     VECTOR_SHAPES,
     Budgets,
@@ -30,16 +30,29 @@ TWINS = {
     "arm-bf16": (Capability.ARM_BFLOAT16, Capability.ARM_DOT),
     "none": (),
 }
+# What each name in OARLOCK_BASELINE needs. Kernels for one serve every processor that has that.
+_V2 = ("sse4.2", "popcnt")
+_V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+BASELINES = {
+    "x86-64-v2": _V2,
+    "x86-64-v3": _V3,
+    "x86-64-v4": (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+}
+_VARIABLES: dict[str, Collection[str]] = {
+    "VECTORS": VECTOR_SHAPES,
+    "TWINS": TWINS,
+    "BASELINE": BASELINES,
+}
 _HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # Linux's words, each with its bit
 
 
 def current_target() -> Target:
-    return _target(os.environ.get("OARLOCK_VECTORS", ""), os.environ.get("OARLOCK_TWINS", ""))
+    return _target(*(os.environ.get(f"OARLOCK_{name}", "") for name in _VARIABLES))
 
 
 @cache
-def _target(vectors: str, twins: str) -> Target:
-    for variable, name, known in ("VECTORS", vectors, VECTOR_SHAPES), ("TWINS", twins, TWINS):
+def _target(vectors: str, twins: str, baseline: str) -> Target:
+    for (variable, known), name in zip(_VARIABLES.items(), (vectors, twins, baseline)):
         if name and name not in known:
             raise InputError(f"OARLOCK_{variable} is one of {', '.join(known)}, not {name!r}")
     try:
@@ -50,11 +63,17 @@ def _target(vectors: str, twins: str) -> Target:
     triple = llvm.get_process_triple().replace("windows-msvc", "windows-gnu-elf")
     if triple.startswith(("aarch64", "arm64")):
         features |= _arm_features()
-    isa = instruction_set(triple, llvm.get_host_cpu_name(), features, vectors)
+    cpu, caches = llvm.get_host_cpu_name(), own_caches()
+    if baseline:
+        if lacking := [name for name in BASELINES[baseline] if not features.get(name)]:
+            raise InputError(
+                f"OARLOCK_BASELINE is {baseline}, but this processor lacks {lacking[0]}"
+            )
+        cpu, features, caches = baseline, dict.fromkeys(BASELINES[baseline], True), USUAL_CACHES
+    isa = instruction_set(triple, cpu, features, vectors)
     if twins:
         kept = (Capability.MASKS,) if isa.has(Capability.MASKS) else ()
         isa = isa._replace(capabilities=kept + TWINS[twins], twins=TWINS[twins])
-    caches = own_caches()
     return Target(isa, caches, Budgets.for_caches(caches))
 
 
