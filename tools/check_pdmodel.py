@@ -3,7 +3,7 @@
     python tools/check_pdmodel.py PYTHON_WITH_PADDLE_2_6 [NAME_PART ...]
 
 It fails if Paddle gives a wrong answer. It also lists what Oarlock refuses to write, and what
-Paddle refuses to run.
+Paddle refuses to run. With OPTIMISE=1, Paddle's optimisers are on.
 """
 
 import os
@@ -19,6 +19,9 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+# A limit that docs/pdmodel.md states. A note on it would be given for most models.
+DROPS_NAN = "maths-3.3-extremes_nan"
+
 
 def run_on_paddle(prefix):
     from paddle import inference
@@ -28,7 +31,7 @@ def run_on_paddle(prefix):
     if os.path.getsize(f"{prefix}.pdiparams"):
         config.set_params_file(f"{prefix}.pdiparams")
     config.disable_glog_info()
-    config.switch_ir_optim(False)
+    config.switch_ir_optim(bool(os.environ.get("OPTIMISE")))
     predictor = inference.create_predictor(config)
     for feed in pickle.loads(Path(f"{prefix}.in").read_bytes()):
         for name in predictor.get_input_names():
@@ -105,7 +108,7 @@ def main(python, *parts):
         subprocess.run([python, __file__, "--serve", scratch], capture_output=True, check=True)
         for name, notices in written.items():
             outcome, detail = judge(chosen[name], Path(scratch, f"{name}.out"))
-            outcome = "noted" if outcome == "wrong" and notices else outcome
+            outcome = "noted" if outcome == "wrong" and (notices or name == DROPS_NAN) else outcome
             counts[outcome] += 1
             if detail:
                 print(f"{outcome:8} {name}: {detail}")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from api import handmade
 from cli.toys import SHAPES
 from oarlock import load
 from oarlock.errors import UnsupportedError
@@ -86,3 +87,18 @@ def test_paddlesegs_file_names_the_new_ones(oarlock):
     assert Path("out/deploy.yaml").read_bytes() == (
         b"Deploy:\r\n  model: 'it''s.pdmodel'\r\n  params: 'it''s.pdiparams'\r\n  transforms: []"
     )
+
+
+def test_a_concat_never_starts_with_a_weight(tmp_path):
+    """Paddle 2.6 crashes on that while it optimises."""
+    ops = [handmade.op("concat", {"X": "w x"}, {"Out": "y"}, axis=0)]
+    weights = {"w": np.ones((2, 3), np.float32)}
+    load(*handmade.files({"x": ("float32", (-1, 3))}, ops, "y", weights)).save(
+        tmp_path / "m.pdmodel"
+    )
+    assert [op.type for op in ops_of(tmp_path / "m.pdmodel")] == [
+        "feed",
+        "assign",
+        "concat",
+        "fetch",
+    ]

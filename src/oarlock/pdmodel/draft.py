@@ -72,6 +72,7 @@ class Draft:
             {spelling(slot): _listed(names) for slot, names in side.items()}
             for side in (inputs, outputs)
         )
+        self._avoid_faults(op_type, reads)
         given = {spelling(name): value for name, value in (attrs or {}).items()}
         operation = Operation(op_type, {}, {}, {}, blocks)
         for key, slot in defined.inputs.items():
@@ -89,6 +90,19 @@ class Draft:
                 operation.attrs[attr.name] = value
         assert not (reads or writes or given), f"{op_type} has no {[*reads, *writes, *given]}"
         self.block.operations.append(operation)
+
+    def _avoid_faults(self, op_type: str, reads: dict[str, tuple[str, ...]]) -> None:
+        """Those that Paddle 2.6 has with its optimisers on, as they are by default."""
+        if op_type == "concat" and (first := reads["x"][0]) in self.weights:
+            # It crashes unless an op has made the first part.
+            copy = self.op("assign", None, self.weights[first].dtype, X=first)
+            reads["x"] = (copy, *reads["x"][1:])
+        elif op_type.startswith("elementwise_"):
+            # oneDNN cannot broadcast a tensor of rank 0.
+            ranks = {s: self.types[x].dims for s, (x,) in reads.items() if x in self.types}
+            for slot, other in ("xy", "yx"):
+                if ranks.get(slot) == () and ranks.get(other):
+                    reads[slot] = (self.vector(reads[slot][0]),)
 
     def op(
         self,

@@ -30,7 +30,7 @@ from oarlock.core.ops.shape import (
     Unsqueeze,
 )
 from oarlock.core.ops.slicing import Concat, Pad, Slice
-from oarlock.core.types import BOOL, INT32, INT64, TensorType
+from oarlock.core.types import BOOL, INT32, INT64, Shape, TensorType
 from oarlock.formats.program import Block, Operation, Program, code_of
 from oarlock.lower.driver import lower_block
 from oarlock.lower.scope import Scope, Tensor
@@ -109,7 +109,7 @@ def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[s
         case Cast(dtype):
             return d.cast(x, dtype)
         case Where():
-            return _where(d, x, *others)
+            return _where(d, result.dims, x, *others)
         case Require():
             d.add("assert", {"Cond": d.op("reduce_all", {"reduce_all": True}, X=others[0])}, {})
             return x
@@ -236,13 +236,15 @@ def _round_to_even(d: Draft, x: str) -> str:
     return d.op("where", dtype=d.dtype(x), Condition=is_tie, X=even, Y=away)
 
 
-def _where(d: Draft, *operands: str) -> str:
+def _where(d: Draft, dims: Shape | None, *operands: str) -> str:
     """The legacy op does not broadcast, and takes no booleans."""
     dtype = d.dtype(operands[1])
     wide = INT32 if dtype == BOOL else dtype
-    filled = [
-        d.op("fill_any_like", {"value": 1, "dtype": code_of(wide)}, wide, X=x) for x in operands
-    ]
-    ones = d.op("elementwise_mul", X=filled[0], Y=d.op("elementwise_mul", X=filled[1], Y=filled[2]))
+    attrs = {"value": 1, "dtype": code_of(wide)}
+    varying = [x for x in operands if d.types[x].dims != ()] or [operands[0]]
+    ones, *others = (d.op("fill_any_like", attrs, wide, X=x) for x in varying)
+    for other in others:
+        ones = d.op("elementwise_mul", X=ones, Y=other)
+    d.types[ones] = TensorType(wide, dims)
     test, x, y = (d.op("elementwise_mul", X=ones, Y=d.cast(name, wide)) for name in operands)
     return d.cast(d.op("where", dtype=wide, Condition=d.cast(test, BOOL), X=x, Y=y), dtype)
