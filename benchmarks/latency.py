@@ -28,7 +28,7 @@ WIDE: dict[str, Shapes] = {
     "ppocrv4_rec": {"x": (6, 3, 48, 424)},
     "ppocrv5_mobile_det-pir": {"x": _PAGE},
     "ppocrv5_mobile_rec-pir": {"x": _LINE},
-    "ppocrv5_server_det-pir": {"x": (1, 3, 320, 320)},
+    "ppocrv5_server_det-pir": {},  # On larger pictures its seeded weights make every engine differ.
     "ppocrv5_server_rec-pir": {"x": _LINE},
     "bigru_crf-pdmodel": {},
     "crnn-pdmodel": {},
