@@ -52,8 +52,6 @@ NOTED = {
     "spatial-3.3-grid_nearest_halves": "halfway",
     "spatial-3.3-grid_nearest_volume": "halfway",
 }
-# Paddle 2.6 stops with an error on one of the samples.
-STOPPED = {"comparison-3.3-range_away": "leads away"}
 
 
 def rewritten(model, notices):
@@ -79,8 +77,7 @@ def test_written_files_agree_with_paddle(quarter):
             fault = None if is_foreseen else str(error)
         except (AssertionError, oarlock.OarlockError) as error:
             is_noted = name in NOTED and NOTED[name] in " ".join(notices)
-            is_stopped = name in STOPPED and STOPPED[name] in str(error)
-            fault = None if is_noted or is_stopped else str(error)
+            fault = None if is_noted else str(error)
         if fault:
             faults[name] = fault
     assert faults == {}

@@ -102,8 +102,24 @@ def _reduction(op: Pending, d: Draft) -> None:
 
 def _range(op: Pending, d: Draft) -> None:
     op.take("dtype")
+    is_to_a_size = op.operand("end") in d.narrow_twins and d.contents(op.operand("start")) == 0
     for slot, (name,) in op.inputs.items():
         op.inputs[slot] = [d.vector(d.cast(name, op.dtype))]
+    if not op.is_pir:
+        return
+    # Paddle 3 gives nothing where the step leads away from the end, and 2.6 stops with an error.
+    start, end, step = map(op.operand, ("start", "end", "step"))
+    known = d.contents(step)
+    if is_to_a_size and known is not None and known > 0:
+        return
+    ends = {kind: d.op(f"elementwise_{kind}", X=end, Y=start) for kind in ("max", "min")}
+    if known is not None:
+        op.inputs["end"] = [ends["max" if known > 0 else "min"]]
+    else:
+        rises = d.op("greater_than", dtype=BOOL, X=step, Y=d.constant([0], op.dtype))
+        op.inputs["end"] = [
+            d.op("where", None, op.dtype, Condition=rises, X=ends["max"], Y=ends["min"])
+        ]
 
 
 def _linspace(op: Pending, d: Draft) -> None:
