@@ -13,6 +13,7 @@ import pytest
 
 import oarlock
 from api import handmade
+from cli.toys import SHAPES
 from native.agreement import agree, noise
 from oarlock.engines.native import engine
 from oarlock.engines.native.base import host
@@ -221,3 +222,19 @@ def test_a_baseline_is_the_same_target_on_every_processor(monkeypatch):
     assert target_on(*xeon, "x86-64-v3").lanes == 8
     with pytest.raises(InputError, match="lacks avx512f"):
         target_on(*zen, "x86-64-v4")
+
+
+def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path):
+    script = f"""
+import threading, numpy, oarlock
+predictor = oarlock.load({str(SHAPES)!r}).compile(threads=2)
+def late():
+    threading.main_thread().join()
+    print(predictor.run({{"x": numpy.zeros((1, 3, 16, 16), "float32")}})[0].shape[0])
+threading.Thread(target=late).start()
+"""
+    variables = os.environ | {"OARLOCK_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=variables, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "1", done.stderr

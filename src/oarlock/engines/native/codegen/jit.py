@@ -80,7 +80,8 @@ def _name(request: Request, isa: InstructionSet) -> str:
 
 
 def _compile_all(texts: Iterable[str], isa: InstructionSet, threads: int) -> list[bytes]:
-    if threads <= 1:
+    # A pool takes no work once the main thread has ended, though other threads may go on.
+    if threads <= 1 or not threading.main_thread().is_alive():
         return [compile_module(text, isa) for text in texts]
     from concurrent.futures import ThreadPoolExecutor
 
