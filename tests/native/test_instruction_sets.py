@@ -59,6 +59,40 @@ def test_integer_kernels_compile_for(cpu, wanted, monkeypatch):
     assert not mnemonics(assembly) & {"vpmaddubsw", "pmaddubsw"}, "they saturate"
 
 
+@pytest.mark.parametrize("cpu", ["znver3", "skylake-avx512"])
+@pytest.mark.parametrize(("second", "takes_bytes"), [(1, True), (2, False)])
+def test_bytes_are_multiplied_directly_only_where_no_pair_can_saturate(
+    cpu, second, takes_bytes, monkeypatch
+):
+    weight = np.zeros((64, 24), np.int8)
+    weight[62:, 23] = 127, second
+
+    def build(g, x):
+        return g.emit(IntegerMatMul(), x, g.constant(weight))
+
+    assembly, x = cross_compile(monkeypatch, cpu), [np.full((9, 64), 255, np.uint8)]
+    native(build, x).run(x)
+    assert ("vpmaddubsw" in mnemonics(assembly)) == takes_bytes
+
+
+@pytest.mark.usefixtures("guard_pages")
+@pytest.mark.parametrize("pair", [(127, 1), (127, 2), (-128, 0), (-64, -65), (127, -128)], ids=str)
+@pytest.mark.parametrize(("channels", "groups"), [(4, 1), (6, 1), (24, 2), (72, 1)])
+def test_sums_are_exact_at_the_edge_of_saturation(pair, channels, groups):
+    random = np.random.default_rng(0)
+    weight = random.integers(-64, 65, (22, channels // groups, 2, 2)).astype(np.int8)
+    weight[-1, -2:, 1, 1] = pair
+    x = random.choice(np.uint8([0, 3, 255, 255]), (1, channels, 9, 9))
+    op = IntegerConv(Conv((1, 1), ((1, 0), (1, 0)), (1, 1), groups), (3, 0))
+
+    def build(g, x):
+        product = g.emit(IntegerMatMul((3, 0)), g.transpose(x, [0, 2, 3, 1]), g.constant(matrix))
+        return g.emit(op, x, g.constant(weight)), product
+
+    matrix = np.tile(weight[:, :, 1, 1].T, (groups, 1))
+    agree(build, [x], tolerance=0)
+
+
 @pytest.mark.parametrize(
     ("cpu", "wanted"),
     [

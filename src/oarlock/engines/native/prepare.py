@@ -6,7 +6,9 @@ from functools import partial
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.nms import MatrixDecay, Nms
+from oarlock.core.ops.quantize import Quantize
 from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
@@ -31,7 +33,7 @@ def prepared(graph: Graph, target: Target) -> Graph:
     graph = graph.copy()
     simplify(graph)
     merge_branches(graph)
-    use_integers(graph, unsigned=target.isa.has(Capability.VNNI))
+    use_integers(graph, _suits_unsigned(graph, target.isa))
     convolve_before_upsampling(graph)
     split_volumes(graph)
     hoist_invariants(graph)
@@ -48,6 +50,13 @@ def prepared(graph: Graph, target: Target) -> Graph:
     fuse(graph, lambda node: node not in shape_nodes and is_elementwise(node), is_anchor)
     write_in_place(graph)
     return graph
+
+
+def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
+    """Without VNNI few weights can gain by it, so it is not worth a zero point of its own."""
+    roundings = (node.op for node in graph.walk() if isinstance(node.op, Quantize | Saturate))
+    has_zero_points = any(op.zero_point for op in roundings)
+    return isa.has(Capability.VNNI) or (isa.has(Capability.PAIRS) and has_zero_points)
 
 
 def _native_form(isa: InstructionSet, node: Node, g: Rewriter) -> Value | None:

@@ -170,7 +170,7 @@ class _Direct:
     ) -> None:
         assert sizes.run is not None
         self.op, self.window, self.layer = op, weight.shape[2:], layer
-        self.panels = layer.pack(
+        self.panels = layer.pack_fastest(
             _matrices(np.moveaxis(weight, 1, -1), op.groups, sizes.run), microkernel
         )
         self.run = round_up(sizes.run, microkernel.dot.terms)

@@ -13,7 +13,13 @@ from oarlock.engines.native.base.dtypes import BYTES, INT8, UINT8
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import elementwise
 from oarlock.engines.native.kernels.formula import Formula
-from oarlock.engines.native.kernels.matrix.choice import Dimensions, for_floats, for_integers
+from oarlock.engines.native.kernels.matrix.choice import (
+    Dimensions,
+    for_floats,
+    for_integers,
+    on_bytes,
+)
+from oarlock.engines.native.kernels.matrix.dots import PAIRS
 from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
 from oarlock.engines.native.kernels.matrix.panels import Panels, pack
 from oarlock.engines.native.kernels.sink import Sink
@@ -46,6 +52,14 @@ class Multiplier:
         groups, runs, run, columns = matrices.shape
         microkernel = microkernel or self.choose(Dimensions(columns, runs, run), groups)
         return pack(matrices, microkernel, self.setup.store, self.fill(microkernel))
+
+    def pack_fastest(self, matrices: Array, microkernel: Microkernel | None = None) -> Panels:
+        """As `pack`, for a caller that takes whatever microkernel the panels come with."""
+        groups, runs, run, columns = matrices.shape
+        microkernel = microkernel or self.choose(Dimensions(columns, runs, run), groups)
+        if microkernel.dot == PAIRS and self._left == UINT8:
+            microkernel = on_bytes(self.setup.target, matrices) or microkernel
+        return self.pack(matrices, microkernel)
 
     def fill(self, microkernel: Microkernel) -> int:
         """What stands for 0 in the left that the microkernel reads."""

@@ -42,7 +42,9 @@ class WeightedLauncher(Launcher):
         super().__init__(op, operands, setup)
         assert operands[1].constant is not None
         self._layer = Multiplier(op, operands[0].dtype, setup)
-        self._panels = self._layer.pack(self._layer.centred(operands[1].constant)[None, None])
+        self._panels = self._layer.pack_fastest(
+            self._layer.centred(operands[1].constant)[None, None]
+        )
         self.packed, self.multiplies_as = (1,), self._panels.microkernel.dot.left
 
     def launch(self, launches: Launches, result: Result, a: View) -> View:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oarlock.core.types import DType
+from oarlock.core.types import Array, DType
 from oarlock.engines.native.base.dtypes import UINT8
 from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.kernels.matrix.dots import (
@@ -15,11 +15,13 @@ from oarlock.engines.native.kernels.matrix.dots import (
     ARM_BFLOAT16,
     ARM_DOT,
     AVX512_BFLOAT16,
+    BYTE_PAIRS,
     FMA,
     PAIRS,
     VNNI,
     WIDENING,
     Dot,
+    stays_in_16_bits,
 )
 from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
 from oarlock.engines.native.kernels.matrix.trust import is_usable, microkernel_for
@@ -64,6 +66,15 @@ def for_integers(target: Target, sizes: Dimensions, left: DType) -> Microkernel:
     ):  # Nothing could take a zero point out of the sums, so the left has a sign.
         return _fastest(target, sizes, (AMX_SIGNED, ARM_DOT, PAIRS, WIDENING))
     return _fastest(target, sizes, (AMX_UNSIGNED if left == UINT8 else AMX_SIGNED, *_FOR_INTEGERS))
+
+
+def on_bytes(target: Target, matrices: Array) -> Microkernel | None:
+    """A faster one than that of `PAIRS`, if it is exact for these [group, run, term, column]."""
+    _, runs, run, columns = matrices.shape
+    if target.lanes < 8 or run % BYTE_PAIRS.terms or not stays_in_16_bits(matrices):
+        return None
+    microkernel = microkernel_for(BYTE_PAIRS, target, columns, runs * run, run)
+    return microkernel if is_usable(BYTE_PAIRS, target) else None
 
 
 def _fastest(target: Target, sizes: Dimensions, dots: Sequence[Dot]) -> Microkernel:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from oarlock.core.types import FLOAT32, INT32, DType
+import numpy as np
+
+from oarlock.core.types import FLOAT32, INT32, Array, DType
 from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, INT16, UINT8
 from oarlock.engines.native.base.target import Capability
 from oarlock.engines.native.codegen.code import Code
@@ -32,8 +34,9 @@ class Dot(NamedTuple):
 
 FMA = Dot(None, FLOAT32, FLOAT32, FLOAT32, terms=1)
 WIDENING = Dot(None, INT16, INT8, INT32, terms=1, cycles=1, spare_registers=1)
-# pmaddubsw would take bytes, but it saturates.
 PAIRS = Dot(Capability.PAIRS, INT16, INT8, INT32, terms=2, cycles=0.6, spare_registers=1)
+# With pmaddubsw first. That saturates, so it is only for weights that `stays_in_16_bits`.
+BYTE_PAIRS = Dot(Capability.PAIRS, UINT8, INT8, INT32, terms=4, cycles=1, spare_registers=2)
 VNNI = Dot(Capability.VNNI, UINT8, INT8, INT32, terms=4)
 ARM_DOT = Dot(Capability.ARM_DOT, INT8, INT8, INT32, terms=4)
 AVX512_BFLOAT16 = Dot(Capability.AVX512_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
@@ -44,6 +47,12 @@ AMX_SIGNED = Dot(Capability.AMX_INT8, INT8, INT8, INT32, terms=4)
 AMX_UNSIGNED = Dot(Capability.AMX_INT8, UINT8, INT8, INT32, terms=4)
 
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+_PMADDUBSW = {8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
+
+
+def stays_in_16_bits(matrices: Array) -> bool:
+    """Whether each pair of terms of [..., term, column] does, times any two unsigned bytes."""
+    return bool(np.abs(matrices[..., ::2, :].astype(INT16) + matrices[..., 1::2, :]).max() <= 128)
 
 
 def load_right(dot: Dot, place: Pointer) -> Term:
@@ -68,6 +77,10 @@ def add_products(code: Code, dot: Dot, sums: Term, left: Term, right: Term) -> T
 
     match dot.capability:
         case Capability.PAIRS:
+            if dot == BYTE_PAIRS:
+                name, halves = f"llvm.x86.{_PMADDUBSW[code.lanes]}", element_of(INT16)
+                left = call(code, name, halves, 2 * code.lanes, left, right)
+                right = left.like(1)
             return sums + intrinsic(f"x86.{_PMADDWD[code.lanes]}", left, right)
         case Capability.VNNI:
             name = f"x86.avx512.vpdpbusd.{32 * code.lanes}"

@@ -14,7 +14,13 @@ from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.target import Budgets, Capability, InstructionSet, Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.matrix.amx import amx_microkernel
-from oarlock.engines.native.kernels.matrix.dots import AMX_BFLOAT16, AMX_SIGNED, AMX_UNSIGNED, Dot
+from oarlock.engines.native.kernels.matrix.dots import (
+    AMX_BFLOAT16,
+    AMX_SIGNED,
+    AMX_UNSIGNED,
+    BYTE_PAIRS,
+    Dot,
+)
 from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
 from oarlock.engines.native.kernels.matrix.panels import pack
 from oarlock.engines.native.kernels.matrix.product import multiply
@@ -61,6 +67,8 @@ def _trial(dot: Dot, target: Target, isa: InstructionSet) -> Array:
     lowest = 0 if dot.left == UINT8 else -128
     left = (np.arange(_ROWS * _DEPTH) * 89 % 256 + lowest).reshape(_ROWS, _DEPTH)
     right = (np.arange(_DEPTH * _COLUMNS) * 57 % 256 - 128).reshape(1, 1, _DEPTH, _COLUMNS)
+    if dot == BYTE_PAIRS:
+        right //= 2
     stored = stored_as(left.astype(FLOAT32), dot.left)
     microkernel = microkernel_for(dot, target, _COLUMNS, _DEPTH, _DEPTH)
     panels = pack(right.astype(FLOAT32), microkernel, WeightStore())
