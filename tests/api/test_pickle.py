@@ -1,4 +1,4 @@
-"""Users store pickles, so every later release must open those of version 1."""
+"""Users store pickles, so every later release must open those of versions 1 and 2."""
 
 import pickle
 import pickletools
@@ -27,6 +27,16 @@ def test_version_1_opens():
     assert program_of(stored["model"]).side_files == {"inference.yml": b"Global: {}\n"}
     assert stored["inputs"] == stored["model"].inputs
     assert (np.asarray(stored["ragged"]).tolist(), stored["ragged"].lod) == ([7, 8], [[0, 1, 2]])
+
+
+def test_version_2_opens_with_its_outputs():
+    model = pickle.loads(Path(__file__).with_name("version_2.pickle").read_bytes())
+    assert [info.name for info in model.outputs] == ["y", "c"]
+    assert_right(model)
+
+
+def test_only_a_model_with_other_outputs_needs_version_2():
+    assert oarlock.load(PROGRAM, WEIGHTS).__getstate__()["version"] == 1
 
 
 def test_a_pickle_names_public_classes_only():
@@ -64,5 +74,5 @@ def test_a_predictor_keeps_its_settings():
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(oarlock.OarlockError, match=r"version 2.*Upgrade"):
-        object.__new__(oarlock.Model).__setstate__({"version": 2})
+    with pytest.raises(oarlock.OarlockError, match=r"version 3.*Upgrade"):
+        object.__new__(oarlock.Model).__setstate__({"version": 3})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
 from oarlock.lower.programs import lower_program
 from oarlock.model.compiled import Compiled, out_of_memory
+from oarlock.model.cut import cut
 from oarlock.model.predictor import Predictor
 from oarlock.model.tensors import TensorInfo
 
@@ -31,20 +32,31 @@ if TYPE_CHECKING:
     from oarlock.quantiser.guard import Progress
     from oarlock.quantiser.report import Report
 
-_PICKLE_VERSION = 1
+# Version 2 adds "outputs". Only a model that needs them uses it, so older releases open the rest.
+_PICKLE_VERSIONS = (1, 2)
 
 
-def load(path: Source, params: Source | None = None) -> Model:
+def load(path: Source, params: Source | None = None, outputs: Sequence[str] | None = None) -> Model:
     """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
 
     It may be in any of Paddle's formats, or in ONNX. `params` is the weights' file, folder or
-    bytes, where they are not beside the program.
+    bytes, where they are not beside the program. With `outputs`, the model ends at the tensors
+    of those names, and loses the ops and inputs that they do not need.
     """
+    ends = None if outputs is None else _checked_outputs(outputs)
     try:
         with collector_paused():
-            return Model(read_model(path, params))
+            return Model(read_model(path, params), ends)
     except MemoryError as error:
         raise out_of_memory("the model", error) from None
+
+
+def _checked_outputs(outputs: Any) -> list[str]:
+    is_list = isinstance(outputs, Iterable) and not isinstance(outputs, str | Set)
+    names = list(outputs) if is_list else [outputs]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"outputs takes a list of one or more tensors' names, but got {outputs!r}")
+    return list(map(str, names))
 
 
 class Model:
@@ -52,8 +64,9 @@ class Model:
 
     __module__ = "oarlock"  # pickles must not depend on the package's layout
 
-    def __init__(self, program: AnyProgram) -> None:
-        self._program = program
+    def __init__(self, program: AnyProgram, ends: list[str] | None = None) -> None:
+        self._ends = ends
+        self._program = program = program if ends is None else cut(program, ends)
         self._lowered = lowered = lower_program(program)
         self._default: Compiled | None = None  # what `run` uses
         self._first_run_locks: dict[int, threading.Lock] = {}
@@ -179,15 +192,16 @@ class Model:
                 "only a model that was loaded from files or bytes can be pickled"
             )
         with self._reading_weights("the pickled model"):
-            return {"version": _PICKLE_VERSION, **self._program.files.contents()}
+            state = {"version": 1, **self._program.files.contents()}
+        return state if self._ends is None else state | {"version": 2, "outputs": self._ends}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _PICKLE_VERSION:
+        if state["version"] not in _PICKLE_VERSIONS:
             raise UnsupportedError(
                 f"this model was pickled in version {state['version']} of Oarlock's form, but this "
-                f"release reads version {_PICKLE_VERSION}. Upgrade Oarlock."
+                f"release reads up to version {_PICKLE_VERSIONS[-1]}. Upgrade Oarlock."
             )
-        Model.__init__(self, read_files(restore(state)))
+        Model.__init__(self, read_files(restore(state)), state.get("outputs"))
 
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))

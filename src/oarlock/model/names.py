@@ -1,0 +1,75 @@
+"""The tensors that users can ask for by name, and what a wrong name may have meant."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from oarlock.errors import InputError
+from oarlock.formats import AnyProgram
+from oarlock.formats.program import Program, Variable
+
+_MOST_SHOWN = 4
+
+
+def named_tensors(program: AnyProgram) -> dict[str, Variable]:
+    """The inputs, the outputs, and the results of the ops outside branches and loops."""
+    declared = program.block.variables if isinstance(program, Program) else program.graph.declared
+    written = (name for _, names in _results(program) for name in names)
+    known = {name: declared.get(name, Variable(name)) for name in written}
+    known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
+    return {name: variable for name, variable in known.items() if variable.kind == "tensor"}
+
+
+def check_names(program: AnyProgram, names: Iterable[str]) -> None:
+    known = named_tensors(program)
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"the model computes no tensor {name!r} outside branches and loops"
+                f"{suggestions(program, name)} `oarlock inspect --tensors` lists them all."
+            )
+
+
+def suggestions(program: AnyProgram, wrong: str) -> str:
+    """The end of a sentence about a wrong name: names like it, and the results of ops like it."""
+    known = named_tensors(program)
+    near = difflib.get_close_matches(wrong, known)
+    text = f"; did you mean {' or '.join(map(repr, near))}?" if near else "."
+    by_type: dict[str, list[str]] = defaultdict(list)
+    for op_type, names in _results(program):
+        if tensors := [name for name in names if name in known]:
+            by_type[op_type].append(tensors[0])
+    if op_type := _nearest_type(wrong, list(by_type)):
+        *earlier, last = map(repr, by_type[op_type])
+        if len(earlier) >= _MOST_SHOWN:
+            earlier[_MOST_SHOWN - 1 :] = ["..."]
+        ops = f"{len(by_type[op_type])} {op_type} ops give" if earlier else f"{op_type} op gives"
+        text += f" Its {ops} {', '.join([*earlier, last])}."
+    return text
+
+
+def _nearest_type(wrong: str, op_types: Sequence[str]) -> str:
+    """Paddle names a tensor after its op, so `softmax_0.tmp_0` is looked for as `softmax`."""
+    plain = {_letters(op_type): op_type for op_type in op_types}
+    stem = _letters(re.sub(r"[_.]\d.*", "", wrong))
+    containing = sorted((name for name in plain if len(stem) > 2 and stem in name), key=len)
+    found = containing or difflib.get_close_matches(stem, plain, cutoff=0.75)
+    return plain[found[0]] if found else ""
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _results(program: AnyProgram) -> Iterator[tuple[str, Sequence[str]]]:
+    """Each outermost op's type and results. Those that others read come first."""
+    if not isinstance(program, Program):
+        yield from ((node.type, list(filter(None, node.outputs))) for node in program.graph.nodes)
+        return
+    read = {name for operation in program.block.walk() for name in operation.reads()}
+    read |= {port.variable.name for port in program.outputs}
+    for operation in program.block.operations:
+        yield operation.type, sorted(operation.writes(), key=lambda name: name not in read)
