@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from oarlock.core.graph import Graph
+from oarlock.core.graph import Graph, Node
 from oarlock.core.op import Op
 from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
@@ -51,21 +51,17 @@ def _describe(
     program: AnyProgram, shapes: Mapping[str, Dims], fixed: Mapping[str, Shape]
 ) -> Description:
     """`fixed` holds the dims of inputs that can have no others."""
-    for port in program.inputs:
-        given, declared = shapes.get(port.name), port.variable.dims
-        if given is not None and declared and len(given) != len(declared):
-            raise InputError(f"input {port.name} has dims {list(declared)}, got {list(given)}")
+    assumed = assumed_dims(program, shapes)
     inputs = [_declared(port) for port in program.inputs]
     outputs = [_declared(port) for port in program.outputs]
     flops, problem = None, None
-    assumed = {**{port.name: _one_sample(port.dims) for port in inputs if port.dims}, **shapes}
     try:
         graph = lower_program(program, fixed).graph
     except OarlockError as error:
         problem = str(error)
     else:
         sized = _lower_at(program, assumed, must_fit=bool(shapes))
-        flops = None if sized is None else _count_flops(sized)
+        flops = None if sized is None else flops_of(sized.nodes)
         if sized is not None and shapes:
             graph = sized
             inputs = [_sized(port, assumed.get(port.name)) for port in inputs]
@@ -111,7 +107,24 @@ def describe_outline(
 
 def count_flops(program: AnyProgram, shapes: Mapping[str, Dims]) -> int | None:
     graph = _lower_at(program, shapes, must_fit=False)
-    return None if graph is None else _count_flops(graph)
+    return None if graph is None else flops_of(graph.nodes)
+
+
+def assumed_dims(program: AnyProgram, shapes: Mapping[str, Dims]) -> dict[str, Dims]:
+    """`shapes`, and for the other inputs what they declare, with an open batch size as 1."""
+    declared = {port.name: port.variable.dims for port in program.inputs if port.variable.dims}
+    for name, dims in declared.items():
+        if len(given := shapes.get(name, dims)) != len(dims):
+            raise InputError(f"input {name} has dims {list(dims)}, got {list(given)}")
+    return {**{name: _one_sample(dims) for name, dims in declared.items()}, **shapes}
+
+
+def as_shapes(shapes: Mapping[str, Dims]) -> dict[str, Shape]:
+    return {name: tuple(None if n < 0 else n for n in dims) for name, dims in shapes.items()}
+
+
+def as_dims(shape: Shape) -> Dims:
+    return tuple(-1 if n is None else n for n in shape)
 
 
 def _declared(port: Port) -> PortDescription:
@@ -127,7 +140,7 @@ def _sized(port: PortDescription, dims: Dims | None) -> PortDescription:
 def _inferred(port: PortDescription, found: TensorType, sized: bool) -> PortDescription:
     dims = port.dims
     if found.dims is not None and (sized or dims is None):
-        dims = tuple(-1 if n is None else n for n in found.dims)
+        dims = as_dims(found.dims)
     return PortDescription(port.name, found.dtype.name, dims, port.lod_level)
 
 
@@ -136,20 +149,19 @@ def _one_sample(dims: Dims) -> Dims:
 
 
 def _lower_at(program: AnyProgram, shapes: Mapping[str, Dims], must_fit: bool) -> Graph | None:
-    known = {name: tuple(None if n < 0 else n for n in dims) for name, dims in shapes.items()}
     try:
-        return lower_program(program, known).graph
+        return lower_program(program, as_shapes(shapes)).graph
     except OarlockError as error:
         if must_fit:
             raise InputError(f"the model does not take those shapes: {error}") from None
         return None  # declared dims are only hints
 
 
-def _count_flops(graph: Graph) -> int | None:
+def flops_of(nodes: Sequence[Node]) -> int | None:
     total = 0
-    for node in graph.nodes:
+    for node in nodes:
         # How often a branch or a loop's body runs depends on the data.
-        if any(_count_flops(region) != 0 for region in node.regions):
+        if any(flops_of(region.nodes) != 0 for region in node.regions):
             return None
         if type(node.op).flops is Op.flops:
             continue

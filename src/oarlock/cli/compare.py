@@ -4,13 +4,15 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from oarlock.analysis.compare.layers import Comparison, compare
+from oarlock.analysis.compare.layers import Comparison, Settings, compare
 from oarlock.analysis.compare.page import render_page
+from oarlock.analysis.compare.saved import by_name, compare_with_saved, tensor_of
 from oarlock.analysis.compare.table import ALIGNMENT, HEADINGS, cells
 from oarlock.analysis.timing import made_up_inputs
 from oarlock.cli._options import (
@@ -37,7 +39,7 @@ from oarlock.model import Model, load
 from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.paths import writing
 from oarlock.pipeline.plan import plan_stages, read_inputs
-from oarlock.pipeline.sources import find_samples
+from oarlock.pipeline.sources import Sample, find_samples, read_arrays
 
 
 def command(
@@ -70,8 +72,17 @@ def command(
     params: Params = None,
     threads: Threads = None,
     precision: Precision = "float32",
+    expected: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Compare with the tensors in this .npz file, saved from another runtime.",
+        ),
+    ] = None,
 ) -> None:
-    """Compare an engine with the reference engine, layer by layer."""
+    """Compare an engine with the reference engine or with saved values, layer by layer."""
+    if expected is not None and shape:
+        raise InputError("--shape is for made-up inputs, but --expected needs the real ones")
     if inputs and shape:
         raise InputError("--shape is for made-up inputs; give it or INPUT, not both")
     if tolerance is not None and not math.isfinite(tolerance):
@@ -83,13 +94,12 @@ def command(
     if not inputs and choices != Choices(raw=True):
         raise InputError("--size, --mean, --std and --bgr are for pictures, but none is given")
     loaded = load(model, params)
-    if inputs:
-        samples = _read_samples(loaded, inputs, choices, page)
+    settings = Settings(engine, threads, tolerance, settle_precision(precision))
+    samples = _read_samples(loaded, inputs, choices, page) if inputs else None
+    if expected is not None:
+        comparison = _compare_with_file(loaded, expected, samples, settings)
     else:
-        names = [info.name for info in loaded.inputs]
-        samples = iter([made_up_inputs(loaded, parse_shapes(shape, names))])
-        complain("the inputs are made up; real ones may give other ranges and errors", "note")
-    comparison = compare(loaded, samples, engine, threads, tolerance, settle_precision(precision))
+        comparison = compare(loaded, samples or [_made_up(loaded, shape)], settings)
     if page is not None:
         with writing(page):
             page.write_text(render_page(comparison, Path(model).resolve().name), "utf-8")
@@ -98,6 +108,42 @@ def command(
         print(json.dumps({"first_wrong": wrong and wrong.name, **asdict(comparison)}, indent=2))
     else:
         _print(comparison)
+    if expected is not None and comparison.first_wrong:
+        raise typer.Exit(1)
+
+
+def _made_up(model: Model, shape: list[str] | None) -> dict[str, Any]:
+    inputs = made_up_inputs(model, parse_shapes(shape, [info.name for info in model.inputs]))
+    complain("the inputs are made up; real ones may give other ranges and errors", "note")
+    return inputs
+
+
+def _compare_with_file(
+    model: Model, path: str, samples: Iterator[dict[str, Any]] | None, settings: Settings
+) -> Comparison:
+    file, names = Sample((path,)), [info.name for info in model.inputs]
+    try:
+        contents = file.read()
+        saved = by_name(model, read_arrays(file, contents, ["arr_0"]))
+    except InputError as error:
+        raise InputError(f"--expected {file.label}: {error}") from None
+    if samples is not None:
+        inputs, *others = islice(samples, 2)
+        if others:
+            raise InputError("--expected holds the results of one run, so give one INPUT")
+    elif lacking := [name for name in names if name not in saved]:
+        raise InputError(
+            f"{file.label} lacks the input {lacking[0]!r}: save it there, or give INPUT"
+        )
+    else:
+        arrays = read_arrays(file, contents, names)
+        inputs = {name: arrays[name] for name in names}
+        saved = {key: array for key, array in saved.items() if tensor_of(key, saved) not in names}
+    if not saved:
+        raise InputError(f"{file.label} holds no output or inner tensor to compare with")
+    if unchecked := [info.name for info in model.outputs if info.name not in saved]:
+        complain(f"not in the file, so not checked: {', '.join(unchecked)}", "note")
+    return compare_with_saved(model, inputs, saved, settings)
 
 
 def _read_samples(

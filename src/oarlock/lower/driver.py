@@ -24,7 +24,7 @@ from oarlock.lower.refusal import refuse_ops
 from oarlock.lower.registry import Rule, find_rule
 from oarlock.lower.rewrite import REWRITTEN_TYPES, plain_program
 from oarlock.lower.scope import Scope, Tensor
-from oarlock.lower.survey import Seen, Survey, Types
+from oarlock.lower.survey import Expansion, Seen, Survey, Types
 
 # Optimisers hide extra work behind ordinary op names, in attributes that start like these.
 _FUSION_FLAGS = ("fuse_", "fused_", "with_act", "activation_type", "enable_int8")
@@ -117,10 +117,15 @@ def lower_block(scope: Scope, g: Builder) -> None:
     limits.OPS.check(scope.shared.lowered_ops, "the program, with each pass over a loop")
     for operation in scope.block.operations:
         g.origin = origin = operation.describe()
+        start = len(g.graph.nodes)
         try:
             _lower_operation(operation, scope, g)
         except NAMED_ERRORS as error:
             raise error_at(origin, error) from error
+        if scope.shared.survey is not None and scope.parent is None:
+            bindings = {name: scope.read(name) for name in operation.writes()}
+            results = {name: x.value.type for name, x in bindings.items() if isinstance(x, Tensor)}
+            scope.shared.survey.expansions.append(Expansion(results, g.graph.nodes[start:]))
     g.origin = outer_origin
 
 

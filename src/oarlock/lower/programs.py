@@ -10,6 +10,7 @@ from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program
 from oarlock.lower import driver
 from oarlock.lower.boundary import Lowered
+from oarlock.lower.survey import Expansion, Survey
 
 
 def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
@@ -18,6 +19,16 @@ def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None 
     from oarlock.lower.onnx.driver import lower_onnx  # importing onnx is slow
 
     return lower_onnx(program, input_shapes or {})
+
+
+def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[Expansion]:
+    """In the order of running. An op that an optimiser fused has one for each of its parts."""
+    if isinstance(program, Program):
+        return driver.survey(program, input_shapes)[1].expansions
+    from oarlock.lower.onnx.driver import lower_onnx  # importing onnx is slow
+
+    lower_onnx(program, input_shapes, survey := Survey())
+    return survey.expansions
 
 
 def count_unsupported(program: AnyProgram) -> Counter[str]:

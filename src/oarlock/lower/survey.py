@@ -1,4 +1,4 @@
-"""What lowering learns about each op of a Paddle program."""
+"""What lowering learns about each op of a program."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from oarlock.core.graph import Node
 from oarlock.core.types import TensorType, join
 from oarlock.formats.program import Operation
 
@@ -20,8 +21,17 @@ class Seen:
     decisive: set[str] = field(default_factory=set)  # attributes read, and not at their default
 
 
+@dataclass(frozen=True)
+class Expansion:
+    """What an op outside branches and loops became."""
+
+    results: dict[str, TensorType]
+    nodes: list[Node]
+
+
 class Survey:
     def __init__(self) -> None:
+        self.expansions: list[Expansion] = []
         self._seen: dict[int, Seen] = {}
 
     def of(self, operation: Operation) -> Seen | None:

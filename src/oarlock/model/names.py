@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from oarlock.errors import InputError
 from oarlock.formats import AnyProgram
@@ -17,7 +17,7 @@ _MOST_SHOWN = 4
 def named_tensors(program: AnyProgram) -> dict[str, Variable]:
     """The inputs, the outputs, and the results of the ops outside branches and loops."""
     declared = program.block.variables if isinstance(program, Program) else program.graph.declared
-    written = (name for _, names in _results(program) for name in names)
+    written = (name for _, names in op_results(program) for name in names)
     known = {name: declared.get(name, Variable(name)) for name in written}
     known |= {port.name: port.variable for port in (*program.inputs, *program.outputs)}
     return {name: variable for name, variable in known.items() if variable.kind == "tensor"}
@@ -39,8 +39,9 @@ def suggestions(program: AnyProgram, wrong: str) -> str:
     near = difflib.get_close_matches(wrong, known)
     text = f"; did you mean {' or '.join(map(repr, near))}?" if near else "."
     by_type: dict[str, list[str]] = defaultdict(list)
-    for op_type, names in _results(program):
-        if tensors := [name for name in names if name in known]:
+    used = _used(program)  # which leaves out the results that only training needs
+    for op_type, names in op_results(program):
+        if tensors := [name for name in names if name in known and name in used]:
             by_type[op_type].append(tensors[0])
     if op_type := _nearest_type(wrong, list(by_type)):
         *earlier, last = map(repr, by_type[op_type])
@@ -64,12 +65,13 @@ def _letters(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _results(program: AnyProgram) -> Iterator[tuple[str, Sequence[str]]]:
-    """Each outermost op's type and results. Those that others read come first."""
-    if not isinstance(program, Program):
-        yield from ((node.type, list(filter(None, node.outputs))) for node in program.graph.nodes)
-        return
-    read = {name for operation in program.block.walk() for name in operation.reads()}
-    read |= {port.variable.name for port in program.outputs}
-    for operation in program.block.operations:
-        yield operation.type, sorted(operation.writes(), key=lambda name: name not in read)
+def op_results(program: AnyProgram) -> list[tuple[str, list[str]]]:
+    """The type and the results of each op outside branches and loops."""
+    if isinstance(program, Program):
+        return [(operation.type, operation.writes()) for operation in program.block.operations]
+    return [(node.type, list(filter(None, node.outputs))) for node in program.graph.nodes]
+
+
+def _used(program: AnyProgram) -> set[str]:
+    ops = program.block.walk() if isinstance(program, Program) else program.graph.walk()
+    return {port.variable.name for port in program.outputs}.union(*(op.reads() for op in ops))

@@ -69,6 +69,7 @@ class Comparison:
     tolerance: float
     layers: list[Layer]
     outputs: list[Layer]  # from an ordinary run, since reading layers can change how they are run
+    against: str = "the reference engine"
 
     @property
     def first_wrong(self) -> Layer | None:
@@ -78,7 +79,7 @@ class Comparison:
     def verdict(self) -> list[str]:
         wrong = self.first_wrong
         if wrong is None:
-            return [f"No layer is further than {self.tolerance:g} from the reference engine."]
+            return [f"No layer is further than {self.tolerance:g} from {self.against}."]
         lines = [f"First layer that goes wrong: {_title(wrong)}: {wrong.problem(self.tolerance)}."]
         overflowing = next((layer for layer in self.layers if layer.overflow), wrong)
         if overflowing is not wrong:
@@ -94,15 +95,24 @@ class Comparison:
         return found
 
 
-def compare(
-    model: Model,
-    samples: Iterable[Mapping[str, Any]],
-    engine: str,
-    threads: int | None = None,
-    tolerance: float | None = None,
-    precision: str = "float32",
-) -> Comparison:
-    options = Options(threads, precision=precision)
+@dataclass(frozen=True)
+class Settings:
+    engine: str
+    threads: int | None = None
+    tolerance: float | None = None
+    precision: str = "float32"
+
+    def tolerance_or_usual(self) -> float:
+        if self.tolerance is not None:
+            return self.tolerance
+        if self.engine == "zynqmp":
+            return INT8_TOLERANCE
+        return BFLOAT16_TOLERANCE if self.precision == "bfloat16" else FLOAT32_TOLERANCE
+
+
+def compare(model: Model, samples: Iterable[Mapping[str, Any]], settings: Settings) -> Comparison:
+    engine, precision = settings.engine, settings.precision
+    options = Options(settings.threads, precision=precision)
     graph, plain = graph_of(model), compiled_of(model.compile("reference"))
     probe = attach_probe(engine, graph, options)
     ordinary = create_engine(engine, graph, options)
@@ -123,15 +133,8 @@ def compare(
         quiet = isinstance(ordinary, ZynqEngine) and ordinary.trace(inputs, lambda ran: None)
         for layer, got, wanted in zip(outputs, quiet or ordinary.run(inputs), expected):
             layer.measure(np.asarray(got), np.asarray(wanted))
-    if tolerance is None:
-        tolerance = _usual_tolerance(engine, precision)
+    tolerance = settings.tolerance_or_usual()
     return Comparison(engine, precision, count, tolerance, list(layers.values()), outputs)
-
-
-def _usual_tolerance(engine: str, precision: str) -> float:
-    if engine == "zynqmp":
-        return INT8_TOLERANCE
-    return BFLOAT16_TOLERANCE if precision == "bfloat16" else FLOAT32_TOLERANCE
 
 
 def _measure_layers(

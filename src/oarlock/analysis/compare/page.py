@@ -20,7 +20,7 @@ _STYLE = """
 def render_page(comparison: Comparison, model_name: str) -> str:
     layers, tolerance = comparison.layers, comparison.tolerance
     precision = "" if comparison.precision == "float32" else f" in {comparison.precision}"
-    title = f"{model_name}: {comparison.engine}{precision} beside the reference engine"
+    title = f"{model_name}: {comparison.engine}{precision} beside {comparison.against}"
     verdict = "<br>".join(map(escaped, comparison.verdict()))
     magnitudes = [max(abs(layer.low or 0), abs(layer.high or 0)) for layer in layers]
     samples = f"{comparison.samples} sample{'s' * (comparison.samples != 1)}"
@@ -32,7 +32,7 @@ def render_page(comparison: Comparison, model_name: str) -> str:
 Red layers go wrong{"; amber ones ran on the CPU" * has_cpu}.</p>
 {_plot(comparison, [layer.error for layer in layers], tolerance, "tolerance")}
 <h2>Largest magnitude</h2>
-<p class="faint">Of the reference engine's values.</p>
+<p class="faint">According to {comparison.against}.</p>
 {_plot(comparison, magnitudes, FLOAT16_MAX, "float16 limit")}
 {_warnings(comparison)}
 <h2>Outputs</h2>

@@ -22,6 +22,7 @@ from oarlock.lower.onnx.node import NodeReader
 from oarlock.lower.onnx.registry import onnx_rules
 from oarlock.lower.refusal import refuse_ops
 from oarlock.lower.scope import Tensor
+from oarlock.lower.survey import Expansion, Survey
 from oarlock.passes.idioms import restore_idioms
 
 
@@ -29,7 +30,9 @@ def unsupported_onnx_ops(program: OnnxProgram) -> Counter[str]:
     return Counter(op_type for op_type in program.op_types() if op_type not in onnx_rules())
 
 
-def lower_onnx(program: OnnxProgram, input_shapes: Mapping[str, Shape]) -> Lowered:
+def lower_onnx(
+    program: OnnxProgram, input_shapes: Mapping[str, Shape], survey: Survey | None = None
+) -> Lowered:
     """The declared input sizes are binding, since a converter may have built on them."""
     refuse_ops(unsupported_onnx_ops(program))
     if not 0 < program.opset <= NEWEST_KNOWN_OPSET:
@@ -45,7 +48,7 @@ def lower_onnx(program: OnnxProgram, input_shapes: Mapping[str, Shape]) -> Lower
     for port in program.inputs:
         fed = inputs[port.name]
         scope.values[port.variable.name] = g.cast(fed, held_as(fed.dtype))
-    scope.lower_nodes()
+    scope.lower_nodes(survey)
     outputs = [(port.name, Tensor(_given(g, scope, port))) for port in program.outputs]
     lowered = close(g.graph, {name: Tensor(x) for name, x in inputs.items()}, outputs)
     restore_idioms(lowered.graph)
@@ -108,17 +111,22 @@ class _Scope:
             raise ModelError(f"{name} is read before anything writes it")
         return self._outer.read(name)
 
-    def lower_nodes(self) -> None:
+    def lower_nodes(self, survey: Survey | None = None) -> None:
         g, outer_origin = self._g, self._g.origin
         for node in _in_order(self._graph):
             g.origin = origin = f"{node.type} ({next(filter(None, node.outputs), '')})"
+            start = len(g.graph.nodes)
             try:
                 operands = [self.read(name) if name else None for name in node.inputs]
                 results = self._at_each_rank(node, operands)
             except NAMED_ERRORS as error:
                 raise error_at(origin, error) from error
-            for name, result in zip(filter(None, node.outputs), results):
+            written = list(zip(filter(None, node.outputs), results))
+            for name, result in written:
                 self._write(name, result)
+            if survey is not None:
+                types = {name: result.type for name, result in written}
+                survey.expansions.append(Expansion(types, g.graph.nodes[start:]))
         g.origin = outer_origin
 
     def _write(self, name: str, value: Value) -> None:
