@@ -43,10 +43,10 @@ def test_whatever_an_input_raises_the_rest_go_on(oarlock, segmenter, monkeypatch
     }
     decode = job.decode_picture
 
-    def decode_or_raise(data):
+    def decode_or_raise(data, most_pixels):
         if data.isdigit():
             raise [*faults.values()][int(data)]
-        return decode(data)
+        return decode(data, most_pixels)
 
     monkeypatch.setattr(job, "decode_picture", decode_or_raise)
     for i in range(len(faults)):

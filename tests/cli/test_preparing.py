@@ -103,11 +103,8 @@ def test_unreadable_exif_data_leaves_a_picture_as_it_is(arrays, echo, name, exif
 
 
 def test_pictures_that_would_lose_data_are_refused(oarlock, echo):
-    page = Image.new("L", (2, 2))
-    page.save("pages.tif", save_all=True, append_images=[page])
     Image.new("F", (2, 2), 0.5).save("float.tif")
-    err = oarlock("run", echo, "pages.tif", "float.tif", *LEVELS, status=1).err
-    assert "pages.tif: it holds 2 pages" in err
+    err = oarlock("run", echo, "float.tif", *LEVELS, status=1).err
     assert "float.tif: its pixels are not 8 or 16 bits" in err
 
 

@@ -3,16 +3,9 @@
 import os
 from pathlib import Path
 
-import pytest
-
 from cli import toys
 
 SAMPLE = toys.SHAPES / "sample.png"
-
-
-@pytest.mark.parametrize("stages", [["--then", "a", "--then", "b"], ["--then=a", "--then", "a"]])
-def test_a_second_recogniser_is_refused(oarlock, stages):
-    assert "--then takes one" in oarlock("run", "m", "x.png", *stages, status=1).err
 
 
 def test_the_last_file_or_folder_counts(oarlock, segmenter):

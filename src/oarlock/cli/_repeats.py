@@ -8,10 +8,6 @@ from typing import Any
 from typer.core import TyperCommand
 
 from oarlock.cli._terminal import complain
-from oarlock.errors import InputError
-
-# Repeating this asks for both. Repeating any other is how scripts override a default.
-_STAGE = "--then"
 
 
 class CommandWithoutRepeats(TyperCommand):
@@ -21,7 +17,5 @@ class CommandWithoutRepeats(TyperCommand):
             if count == 1 or option.multiple or (option.is_flag and not option.secondary_opts):
                 continue
             name = "/".join([*option.opts, *option.secondary_opts])
-            if name == _STAGE:
-                raise InputError(f"{name} takes one {option.metavar}, but is given {count} times")
             complain(f"{name} is given {count} times, and only the last counts", "note")
         return super().parse_args(ctx, args)

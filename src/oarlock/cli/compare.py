@@ -38,7 +38,7 @@ from oarlock.errors import InputError
 from oarlock.model import Model, load
 from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.paths import writing
-from oarlock.pipeline.plan import plan_stages, read_inputs
+from oarlock.pipeline.plan import plan_stage, read_inputs
 from oarlock.pipeline.sources import Sample, find_samples, read_arrays
 
 
@@ -151,7 +151,7 @@ def _read_samples(
 ) -> Iterator[dict[str, Any]]:
     names = [info.name for info in model.inputs]
     samples = find_samples(arguments, names, [page] if page else [])
-    (stage,) = plan_stages(model, None, choices, any(sample.is_picture for sample in samples))
+    stage = plan_stage(model, choices, any(sample.is_picture for sample in samples))
     for sample in samples:
         try:
             yield read_inputs(stage, sample)

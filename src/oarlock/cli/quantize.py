@@ -32,10 +32,10 @@ from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantised
 from oarlock.pipeline.choices import TASKS, Choices, task_of
 from oarlock.pipeline.config import read_recipe
-from oarlock.pipeline.job import Stage
 from oarlock.pipeline.paths import writing
-from oarlock.pipeline.plan import plan_stages, read_inputs
+from oarlock.pipeline.plan import plan_stage, read_inputs
 from oarlock.pipeline.sources import Samples, find_samples
+from oarlock.pipeline.stages import Stage
 from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def command(
     if has_pictures:
         choices = replace(choices, task=task)
         settings = replace(settings, task=task or _own_task(source))
-    (stage,) = plan_stages(source, None, choices, has_pictures)
+    stage = plan_stage(source, choices, has_pictures)
     with _progress() as progress:
         reader = _Reader(stage, samples)
         small, report = quantised(source, reader.read(progress), settings, progress)

@@ -9,13 +9,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from io import BytesIO
 from typing import Any
+
+import numpy as np
+from PIL import Image
 
 from oarlock._version import __version__
 from oarlock.errors import InputError, OarlockError, UnsupportedError
+from oarlock.pipeline.items import Item
 from oarlock.pipeline.job import Job, Result, Runner, failure
 from oarlock.pipeline.local import Mapper
-from oarlock.pipeline.sources import Sample
 
 try:
     import dask.config
@@ -33,7 +38,7 @@ _WAIT_FOR_WORKER_SECONDS = 60
 # For debugging, a client keeps its last thousand messages, and ours hold pictures.
 _CLIENT_SETTINGS = {"distributed.admin.low-level-log-length": 0}
 
-_Batch = list[tuple[Sample, list[bytes] | Result]]  # a Result stands for an unreadable file
+_Batch = list[Item | Result]  # a Result stands for what could not be read
 
 
 class _JobOnWorker(distributed.WorkerPlugin):
@@ -46,15 +51,20 @@ class _JobOnWorker(distributed.WorkerPlugin):
         self._threads: int = worker.state.nthreads
         self._lock = threading.Lock()
         self._runner: Runner | None = None
+        self._turn = threading.Lock()  # one run already uses all of the worker's threads
 
-    def runner(self) -> Runner:
+    def attempt(self, item: Item) -> Result:
+        runner = self._compiled()
+        return runner.attempt(item, replace(runner.predictors, turn=self._turn))
+
+    def _compiled(self) -> Runner:
         """Compiled by the first task, because `setup` would hold up the worker's heartbeat."""
         if self._release != __version__:
             raise UnsupportedError(f"a worker has Oarlock {__version__}, not {self._release}")
         with self._lock:
             if self._runner is None:
                 job = pickle.loads(self._job)
-                self._runner = Runner(job, job.threads or self._threads)
+                self._runner = Runner(job, job.settings.threads or self._threads)
             return self._runner
 
 
@@ -62,26 +72,31 @@ def _process(plugin: str, batch: _Batch) -> list[Result]:
     plugins: dict[str, Any] = distributed.get_worker().plugins
     if plugin not in plugins:  # a new worker can be given tasks before its plugins are set up
         raise distributed.Reschedule
-    runner = plugins[plugin].runner()
-    results = [
-        contents if isinstance(contents, Result) else runner.process(sample, contents)
-        for sample, contents in batch
-    ]
+    job = plugins[plugin]
+    results = [entry if isinstance(entry, Result) else job.attempt(entry) for entry in batch]
     for result in results:
         result.notice = result.notice and f"on a worker, {result.notice}"
     return results
 
 
-def _batches(samples: Iterable[Sample]) -> Iterator[_Batch]:
+def _packed(rgb: Any) -> bytes:
+    """A page as a picture file that is quick to make, and small if the page is mostly blank."""
+    Image.fromarray(rgb).save(buffer := BytesIO(), "TIFF", compression="packbits")
+    return buffer.getvalue()
+
+
+def _batches(items: Iterable[Item]) -> Iterator[_Batch]:
     batch: _Batch = []
     size = 0
-    for sample in samples:
-        try:
-            contents = sample.read()
-            batch.append((sample, contents))
-            size += sum(map(len, contents))
-        except Exception as error:
-            batch.append((sample, failure(sample, error)))
+    for item in items:
+        if isinstance(item.content, Exception):
+            batch.append(failure(item.sample, item.content))
+        elif isinstance(item.content, np.ndarray):
+            batch.append(replace(item, content=[_packed(item.content)]))
+            size += item.content.nbytes  # a page is much work, however well it packs
+        else:
+            batch.append(item)
+            size += sum(map(len, item.content))
         if len(batch) == _TASK_SAMPLES or size > _TASK_BYTES:
             yield batch
             batch, size = [], 0
@@ -89,10 +104,10 @@ def _batches(samples: Iterable[Sample]) -> Iterator[_Batch]:
         yield batch
 
 
-def _results(client: Any, plugin: str, samples: Iterable[Sample]) -> Iterator[Result]:
+def _results(client: Any, plugin: str, items: Iterable[Item]) -> Iterator[Result]:
     pending: deque[tuple[_Batch, Any]] = deque()
     limit, recount = 0, 0.0
-    for batch in _batches(samples):
+    for batch in _batches(items):
         if time.monotonic() > recount:  # workers come and go
             limit = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
             recount = time.monotonic() + _RECOUNT_SECONDS
@@ -112,7 +127,8 @@ def _collect(client: Any, plugin: str, batch: _Batch, task: Any) -> Iterator[Res
             try:
                 yield from client.submit(_process, plugin, [entry], pure=False).result()
             except distributed.KilledWorker:
-                yield Result(entry[0], error="each worker that ran it died; was it out of memory?")
+                cause = "each worker that ran it died; was it out of memory?"
+                yield Result(entry.sample, error=cause)
 
 
 def _connect(address: str) -> Any:
@@ -133,7 +149,7 @@ def run_on_cluster(job: Job, address: str, name: str) -> Iterator[Mapper]:
         except (OSError, ImportError) as error:
             raise OarlockError(f"the cluster at {address} cannot take the job: {error}") from None
         try:
-            yield lambda samples: _results(client, plugin, samples)
+            yield lambda items: _results(client, plugin, items)
         except (CancelledError, CommClosedError) as error:
             raise OarlockError(f"the cluster at {address} failed: {error}") from None
         finally:

@@ -6,6 +6,7 @@ import errno
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -35,6 +36,11 @@ def picture_name(source: str, root: PurePath) -> PurePath:
     return _with_hash(PurePath(_OUTSIDE, name.name), source)
 
 
+def _page_source(path: str, page: int | None) -> str:
+    """A page is named as if it were a file of its own, beside its document."""
+    return path if page is None else f"{path}.page{page}"
+
+
 def _with_hash(name: PurePath, source: str) -> PurePath:
     digest = hashlib.sha256(ascii(path_key(source)).encode()).hexdigest()
     return name.with_suffix(f".{digest[:16]}.png")
@@ -53,6 +59,7 @@ class PictureFolders:
         self._folders, self._root = folders, root
         self._saved_root: PurePath | None = None
         self._kept: set[str] = set()
+        self._closed_to_pages: set[str] = set()
 
     def difference(self, record: Mapping[str, Any], cwd: Path) -> str | None:
         """Why these folders would lack a saved record's pictures. Its paths start at `cwd`."""
@@ -69,6 +76,7 @@ class PictureFolders:
         for kind in self._folders:
             if self._saved_root is None and kind in record:
                 source = os.path.abspath(cwd / encodable_path(record["input"]))
+                source = _page_source(source, record.get("page"))
                 name = self._saved_name(kind, record[kind], cwd)
                 self._saved_root = name and _root_that_gives(name, source)
 
@@ -92,10 +100,14 @@ class PictureFolders:
                     f"other, as at {target}"
                 )
             taken.add(place)
+        # Pages are not known until their documents are opened.
+        self._closed_to_pages = {place for place in taken if re.search(r"\.page\d+\.png$", place)}
 
     def write(self, kind: str, sample: Sample, png: bytes) -> str:
         """Save a picture, and return its path for the record."""
-        path = self._path(kind, sample.paths[0])
+        path = self._path(kind, _page_source(sample.paths[0], sample.page))
+        if sample.page is not None and _place(path) in self._closed_to_pages:
+            raise InputError(f"its {kind} would overwrite {path}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             _write_whole(path, png)

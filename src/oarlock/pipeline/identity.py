@@ -15,10 +15,11 @@ from typing import Any
 
 from oarlock.model import Model
 from oarlock.model.model import program_of
-from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.config import outline
-from oarlock.pipeline.job import Job, Stage
+from oarlock.pipeline.job import Job
 from oarlock.pipeline.labels import label_on
+from oarlock.pipeline.settings import DEFAULT_DPI
+from oarlock.pipeline.stages import Stage
 
 # What could be set when a job was named by a bare hash. Never add to it.
 _SETTINGS_OF_BARE_HASHES = {
@@ -27,30 +28,36 @@ _SETTINGS_OF_BARE_HASHES = {
 }
 
 
-def _settings(job: Job, choices: Choices) -> dict[str, object]:
+def _settings(job: Job) -> dict[str, object]:
     """All that changes a result, by the name of its option.
 
     A new setting must be None at its default, so that files saved without it still resume.
     """
+    settings, choices = job.settings, job.settings.choices
     return {
         "model": _stage_digest(job.stages[0]),
         "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
-        "engine": job.engine,
-        "precision": None if job.precision == "float32" else job.precision,
+        "engine": settings.engine,
+        "precision": None if settings.precision == "float32" else settings.precision,
         **asdict(choices),
         "labels": choices.labels and _digest(_labels_of(job.stages[-1])),
         "raw": choices.raw or None,
+        "outputs": settings.outputs and _digest(settings.outputs),
+        "page-orientation": job.page_stage and _stage_digest(job.page_stage),
+        "columns": settings.columns or None,
+        "keep-size": settings.keep_size or None,
+        "dpi": None if settings.dpi == DEFAULT_DPI else f"{settings.dpi:g}",
     }
 
 
 class Identity:
     """Written in each record as `text`, such as "model=5d41402abc4b engine=native size=32,32"."""
 
-    def __init__(self, job: Job, choices: Choices) -> None:
-        self._stages, self._label_lines = job.stages, choices.labels
+    def __init__(self, job: Job) -> None:
+        self._stages, self._label_lines = job.stages, job.settings.choices.labels
         self._settings = {
             name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-            for name, value in _settings(job, choices).items()
+            for name, value in _settings(job).items()
             if value is not None
         }
         self.text = " ".join(f"{name}={value}" for name, value in self._settings.items())

@@ -2,42 +2,53 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from oarlock.core.types import Array
+from oarlock.engines.native.runtime.cores import default_threads
 from oarlock.engines.precision import usable_precision
 from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.lower.boundary import offsets_name
-from oarlock.model import Model
+from oarlock.pipeline.chains import Chain
 from oarlock.pipeline.decode import Decoded, LabelCountError
-from oarlock.pipeline.decode.text_boxes import cut_out
+from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.draw import mask_picture, paint
+from oarlock.pipeline.items import Item
 from oarlock.pipeline.pictures import decode_picture, encode_png
-from oarlock.pipeline.recipe import Recipe
+from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, read_arrays
-
-
-@dataclass(frozen=True)
-class Stage:
-    model: Model
-    recipe: Recipe | None  # None if no sample is a picture
+from oarlock.pipeline.stages import Predictors, Stage
 
 
 @dataclass(frozen=True)
 class Job:
-    """Sent whole to a cluster's workers. A second stage reads the lines that the first finds."""
+    """Sent whole to a cluster's workers."""
 
-    stages: tuple[Stage, ...]
-    engine: str = "native"
-    threads: int | None = None
-    draw: bool = False
-    precision: str = "float32"  # as asked for; each machine uses it if it can
+    stages: tuple[Stage, ...]  # the model, then those of --then
+    page_stage: Stage | None  # that of --page-orientation
+    chain: Chain | None  # without one, results are arrays
+    settings: Settings
+
+    @property
+    def takes_arrays(self) -> bool:
+        return len(self.stages) == 1 and self.page_stage is None
+
+    @property
+    def gives_text(self) -> bool:
+        recipe = self.stages[-1].recipe
+        return recipe is not None and isinstance(recipe.decoder, Text)
+
+    @property
+    def notice(self) -> str | None:
+        recipe = self.stages[0].recipe
+        reason = recipe and recipe.undecodable
+        return f"giving arrays, since {reason}" if reason else None
 
 
 @dataclass
@@ -45,9 +56,20 @@ class Result:
     sample: Sample
     decoded: Decoded = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)  # if nothing was decoded
-    pictures: dict[str, bytes] = field(default_factory=dict)  # PNG files: "mask" and "drawing"
+    pictures: dict[str, bytes] = field(default_factory=dict)  # PNG files, by their key in a record
     error: str | None = None
     notice: str | None = None  # about the machine that ran it
+
+    def record(self) -> dict[str, Any]:
+        """What JSON can hold. Each caller adds the pictures in its own way."""
+        record = self.sample.record() | self.decoded
+        if self.arrays:
+            record["outputs"] = {name: _as_lists(array) for name, array in self.arrays.items()}
+        return record
+
+
+def _as_lists(array: Array) -> Any:
+    return (np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array).tolist()
 
 
 def failure(sample: Sample, error: Exception) -> Result:
@@ -58,80 +80,68 @@ def failure(sample: Sample, error: Exception) -> Result:
 
 
 class Runner:
-    """A compiled job. Several threads call `process`; they take turns only to run a model."""
+    """A compiled job, which threads may share."""
 
     def __init__(self, job: Job, threads: int | None) -> None:
-        self._job = job
-        precision = usable_precision(job.precision)
-        self._notice = None if precision == job.precision else FALLBACK_NOTICE
-        self._predictors = [
-            stage.model.compile(job.engine, threads, precision=precision) for stage in job.stages
-        ]
-        self._turn = threading.Lock()
+        self.job = job
+        precision = usable_precision(job.settings.precision)
+        self.notice = None if precision == job.settings.precision else FALLBACK_NOTICE
+        compiled = {
+            stage: stage.model.compile(
+                job.settings.engine, 1 if stage.per_line else threads, precision=precision
+            )
+            for stage in filter(None, (*job.stages, job.page_stage))
+        }
+        self.predictors = Predictors(compiled, threads or default_threads())
 
-    def process(self, sample: Sample, contents: Sequence[bytes] | None = None) -> Result:
-        """`contents` are the sample's files, if they were read elsewhere."""
-        result = self._process(sample, contents)
-        result.notice = self._notice
-        return result
-
-    def _process(self, sample: Sample, contents: Sequence[bytes] | None) -> Result:
+    def attempt(self, item: Item, predictors: Predictors) -> Result:
+        """As `process`, but a fault of this one item is its result."""
         try:
-            contents = sample.read() if contents is None else contents
-            if sample.is_picture:
-                return self._process_picture(sample, decode_picture(contents[0]))
-            inputs = read_arrays(sample, contents, self._input_names(0))
-            return Result(sample, arrays=self._by_name(self._run(0, inputs)))
+            result = self.process(item, predictors, self.job.settings.draw)
         except LabelCountError:
             raise
-        except Exception as error:  # whatever one sample raises, the rest go on
-            return failure(sample, error)
-
-    def _process_picture(self, sample: Sample, rgb: Array) -> Result:
-        outputs, decoded = self._look(0, rgb)
-        if decoded is None:
-            return Result(sample, arrays=self._by_name(outputs))
-        if len(self._job.stages) > 1:
-            decoded = self._read_lines(rgb, decoded["lines"])
-        result = Result(sample, decoded)
-        if self._job.draw:
-            result.pictures["drawing"] = encode_png(paint(rgb, decoded))
-        if "mask" in decoded:
-            result.pictures["mask"] = encode_png(mask_picture(decoded.pop("mask")))
+        except Exception as error:
+            result = failure(item.sample, error)
+        result.notice = self.notice
         return result
 
-    def _read_lines(self, rgb: Array, boxes: Sequence[Decoded]) -> Decoded:
-        lines = []
-        for box in boxes:
-            _, read = self._look(1, cut_out(rgb, box["corners"]))
-            if read and read["text"]:
-                lines.append({**read, "corners": box["corners"], "box_score": box["score"]})
-        return {"text": "\n".join(line["text"] for line in lines), "lines": lines}
+    def process(self, item: Item, predictors: Predictors, draw: bool) -> Result:
+        """`predictors` are this runner's, with the caller's deadline or turn."""
+        sample, content = item.sample, item.content
+        first = self.job.stages[0]
+        if isinstance(content, Exception):
+            raise content
+        if isinstance(content, np.ndarray):
+            rgb = content
+        elif sample.is_picture:
+            rgb = decode_picture(content[0], self.job.settings.most_pixels)
+        elif self.job.takes_arrays:
+            outputs = predictors.run(first, read_arrays(sample, content, first.input_names))
+            return Result(sample, arrays=_by_name(first, outputs))
+        else:
+            raise InputError("--then and --page-orientation read pictures, not arrays")
+        if self.job.chain is not None:
+            decoded = self.job.chain(predictors, rgb)
+            pictures = _take_pictures(rgb, decoded, draw)
+            return Result(sample, decoded, {}, {k: encode_png(v) for k, v in pictures.items()})
+        assert first.recipe is not None
+        inputs = first.recipe.feed(first.recipe.prepare(rgb), first.input_names)
+        return Result(sample, arrays=_by_name(first, predictors.run(first, inputs)))
 
-    def _look(self, stage: int, rgb: Array) -> tuple[list[Any], Decoded | None]:
-        recipe = self._job.stages[stage].recipe
-        assert recipe is not None
-        frame = recipe.prepare(rgb)
-        outputs = self._run(stage, recipe.feed(frame, self._input_names(stage)))
-        if recipe.decoder is None:
-            return outputs, None
-        arrays = [np.asarray(output) for output in outputs]
-        if np.isnan(arrays[0]).any():
-            raise InputError("the model gave NaN for it; --raw shows the arrays")
-        return outputs, recipe.decoder(arrays, frame)
 
-    def _run(self, stage: int, inputs: Mapping[str, Any]) -> list[Any]:
-        with self._turn:  # one run already uses every thread that was asked for
-            return self._predictors[stage].run(inputs)
+def _take_pictures(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.Image]:
+    """Takes out of `decoded` what JSON cannot hold."""
+    pictures = {"drawing": paint(rgb, decoded)} if draw else {}
+    if "mask" in decoded:
+        pictures["mask"] = mask_picture(decoded.pop("mask"))
+    return pictures
 
-    def _input_names(self, stage: int) -> list[str]:
-        return [info.name for info in self._job.stages[stage].model.inputs]
 
-    def _by_name(self, outputs: Sequence[Any]) -> dict[str, Array]:
-        arrays = {}
-        for info, output in zip(self._job.stages[0].model.outputs, outputs):
-            arrays[info.name] = np.asarray(output)
-            lod = getattr(output, "lod", ())
-            for level, offsets in enumerate(lod):
-                arrays[offsets_name(info.name, level, len(lod))] = np.array(offsets, np.int64)
-        return arrays
+def _by_name(stage: Stage, outputs: Sequence[Any]) -> dict[str, Array]:
+    arrays = {}
+    for info, output in zip(stage.model.outputs, outputs):
+        arrays[info.name] = np.asarray(output)
+        lod = getattr(output, "lod", ())
+        for level, offsets in enumerate(lod):
+            arrays[offsets_name(info.name, level, len(lod))] = np.array(offsets, np.int64)
+    return arrays

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
-from oarlock.pipeline.job import Job, Result, Runner
-from oarlock.pipeline.sources import Sample
+from oarlock.pipeline.items import Item
+from oarlock.pipeline.job import Result, Runner
 
-# Gives the samples' results, in their order.
-Mapper = Callable[[Iterable[Sample]], Iterator[Result]]
+# Gives the items' results, in their order.
+Mapper = Callable[[Iterable[Item]], Iterator[Result]]
 
-# While one sample is in the model, the others are being read or decoded.
+# While one item is in the model, the others are being prepared or decoded.
 _THREADS = 3
 
 
 @contextmanager
-def run_locally(job: Job) -> Iterator[Mapper]:
-    runner = Runner(job, job.threads)
+def run_locally(runner: Runner) -> Iterator[Mapper]:
+    # One run already uses every thread that was asked for, so the items take turns.
+    predictors = replace(runner.predictors, turn=threading.Lock())
     pool = ThreadPoolExecutor(_THREADS, "oarlock-sample")
 
-    def results(samples: Iterable[Sample]) -> Iterator[Result]:
+    def results(items: Iterable[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
-        for sample in samples:
-            pending.append(pool.submit(runner.process, sample))
+        for item in items:
+            pending.append(pool.submit(runner.attempt, item, predictors))
             if len(pending) > 2 * _THREADS:
                 yield pending.popleft().result()
         while pending:

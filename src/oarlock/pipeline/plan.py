@@ -2,50 +2,122 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from oarlock.errors import InputError, OarlockError
 from oarlock.model import Model
+from oarlock.pipeline.chains import Chain, OneModel, ReadText, UprightFirst
 from oarlock.pipeline.choices import Choices, choose_recipe
 from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text_boxes import TextBoxes
-from oarlock.pipeline.job import Stage
+from oarlock.pipeline.job import Job
+from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
 from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.settings import DEFAULT_DPI, Settings
 from oarlock.pipeline.sources import Sample, read_arrays
+from oarlock.pipeline.stages import Stage
+from oarlock.pipeline.steps import ResizePage
+
+_AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
+_FOR_PICTURES = "arrays go to the model as they are; the options given are for pictures"
 
 
-def plan_stages(
-    model: Model, recogniser: Model | None, choices: Choices, has_pictures: bool
-) -> tuple[Stage, ...]:
-    if recogniser is not None:
-        return _chain(model, recogniser, choices)
+def plan_job(
+    models: Sequence[Model], page_model: Model | None, settings: Settings, has_pictures: bool = True
+) -> Job:
+    """`models` are the first and those of --then."""
+    if settings.outputs:
+        if len(models) > 1 or page_model or settings.choices.task:
+            raise InputError(
+                "--outputs gives arrays, so it does not go with --then, --task or "
+                "--page-orientation"
+            )
+        settings = replace(settings, choices=replace(settings.choices, raw=True))
+    if not has_pictures and (settings.keep_size or settings.pages or settings.dpi != DEFAULT_DPI):
+        raise InputError(_FOR_PICTURES)
+    chain: Chain | None
+    if len(models) > 1:
+        stages, chain = _plan_reading(models, settings)
+    elif settings.columns:
+        raise InputError("--columns orders lines of text, so it needs a recogniser after --then")
+    else:
+        stage = plan_stage(models[0], settings.choices, has_pictures)
+        stages = (_at_full_size(stage) if settings.keep_size else stage,)
+        chain = OneModel(stages[0]) if stage.recipe and stage.recipe.decoder else None
+    if settings.draw and not can_draw(stages[0]):
+        raise InputError("--draw paints boxes and masks, but this run gives neither")
+    if page_model is None:
+        return Job(stages, None, chain, settings)
+    if chain is None:
+        raise InputError("--page-orientation needs decoded results, but this run gives arrays")
+    with _blaming("--page-orientation"):
+        orienter = choose_orienter(page_model, PAGE_ANGLES)
+    return Job(stages, orienter.stage, UprightFirst(orienter, chain), settings)
+
+
+def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
     if has_pictures:
-        return (Stage(model, choose_recipe(model, choices)),)
+        return Stage(model, choose_recipe(model, choices))
     if replace(choices, raw=False) != Choices():
-        raise InputError("arrays go to the model as they are; the options given are for pictures")
-    return (Stage(model, None),)
+        raise InputError(_FOR_PICTURES)
+    return Stage(model, None)
 
 
-def _chain(detector: Model, recogniser: Model, choices: Choices) -> tuple[Stage, ...]:
+def _plan_reading(
+    models: Sequence[Model], settings: Settings
+) -> tuple[tuple[Stage, ...], ReadText]:
     """The labels are the recogniser's, and every other choice is the detector's."""
+    choices = settings.choices
     if choices.raw or choices.task not in (None, "text-boxes"):
         raise InputError("--then gives text, so it does not go with --raw, --task or a .npz file")
-    finding = choose_recipe(detector, replace(choices, task="text-boxes", labels=None))
+    finding = choose_recipe(models[0], replace(choices, task="text-boxes", labels=None))
+    detector = Stage(models[0], finding)
+    if settings.keep_size:
+        detector = _at_full_size(detector)
+    classifiers = [model for model in models[1:] if count_classes(model) is not None]
+    others = [model for model in models[1:] if count_classes(model) is None]
+    with _blaming("--then"):
+        if any(count_classes(model) == len(PAGE_ANGLES) for model in classifiers):
+            raise InputError("a classifier of four angles goes after --page-orientation")
+        if len(others) != 1 or len(classifiers) > 1:
+            raise InputError(
+                "expected one recogniser and at most one line classifier, "
+                f"got {len(others)} and {len(classifiers)}"
+            )
+        orienter = choose_orienter(classifiers[0], LINE_ANGLES) if classifiers else None
+        reading = choose_recipe(others[0], Choices(task="text", labels=choices.labels))
+    recogniser = Stage(others[0], reading, per_line=True)
+    stages = (detector, orienter.stage, recogniser) if orienter else (detector, recogniser)
+    return stages, ReadText(detector, orienter, recogniser, settings.columns)
+
+
+def _at_full_size(stage: Stage) -> Stage:
+    if stage.recipe is None or not any(isinstance(s, ResizePage) for s in stage.recipe.steps):
+        raise InputError(
+            "--keep-size is for a text detector that takes any size, and does not go with --size"
+        )
+    steps = [_AS_PADDLEOCR_KEEPS if isinstance(s, ResizePage) else s for s in stage.recipe.steps]
+    return replace(stage, recipe=replace(stage.recipe, steps=tuple(steps)))
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
     try:
-        reading = choose_recipe(recogniser, Choices(task="text", labels=choices.labels))
+        yield
     except OarlockError as error:
-        raise type(error)(f"--then: {error}") from None
-    return Stage(detector, finding), Stage(recogniser, reading)
+        raise type(error)(f"{option}: {error}") from None
 
 
 def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
     """What the stage's model is given for a sample."""
-    names = [info.name for info in stage.model.inputs]
     if stage.recipe and sample.is_picture:
-        return stage.recipe.feed(stage.recipe.prepare(decode_picture(sample.read()[0])), names)
-    return read_arrays(sample, sample.read(), names)
+        frame = stage.recipe.prepare(decode_picture(sample.read()[0]))
+        return stage.recipe.feed(frame, stage.input_names)
+    return read_arrays(sample, sample.read(), stage.input_names)
 
 
 def can_draw(stage: Stage) -> bool:

@@ -14,25 +14,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.formats.files import encodable_path
 from oarlock.pipeline.folders import PictureFolders, pictures_of
 from oarlock.pipeline.identity import Identity, is_bare_hash
-from oarlock.pipeline.job import Result
+from oarlock.pipeline.job import Job, Result
 from oarlock.pipeline.paths import as_text, path_key, writing
-from oarlock.pipeline.sources import Samples
+from oarlock.pipeline.sources import Sample, Samples
 
 
 def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
-    record = {"input": result.sample.label, **result.decoded}
-    if result.arrays:
-        record["outputs"] = {name: _as_lists(array) for name, array in result.arrays.items()}
-    return json.dumps({**record, **extra}, ensure_ascii=ascii_only)
-
-
-def _as_lists(array: Array) -> Any:
-    return (np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array).tolist()
+    return json.dumps(result.record() | extra, ensure_ascii=ascii_only)
 
 
 class ResultFile:
@@ -42,10 +34,14 @@ class ResultFile:
         self.path, self._identity = path, identity
         self.omits_engine = False  # whether all the records that were kept do
         self._kept_bytes = 0
+        self._kept_pages: dict[str, set[int]] = {}  # by document
         self._stream: BinaryIO | None = None
 
     def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
-        """Keep the whole records that the file has, and return the samples that it lacks."""
+        """Keep the whole records that the file has, and return the samples that it lacks.
+
+        Those include every document, since only opening it tells whether it has more pages.
+        """
         done, jobs = set(), set()
         cwds: dict[str | None, Path] = {}
         try:
@@ -61,15 +57,25 @@ class ResultFile:
                         f"{difference}. To start afresh, leave out --resume."
                     )
                 folders.keep(record, cwd)
-                done.add(path_key(os.path.join(cwd, record["input"])))
+                key = path_key(os.path.join(cwd, record["input"]))
+                if "page" in record:
+                    self._kept_pages.setdefault(key, set()).add(record["page"])
+                else:
+                    done.add(key)
                 jobs.add(record["job"])
         except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile):
             raise InputError(f"{self.path} is damaged, or `oarlock run` did not write it") from None
-        left = samples.where(lambda sample: path_key(sample.label) not in done)
-        if done and len(left) == len(samples):
+        left = samples.where(lambda sample: path_key(sample.source) not in done)
+        if jobs and len(left) == len(samples) and not any(map(self._pages_of, samples)):
             raise InputError(f"{self.path} holds results, but none for these inputs")
         self.omits_engine = bool(jobs) and all(map(is_bare_hash, jobs))
         return left
+
+    def has(self, page: Sample) -> bool:
+        return page.page in self._pages_of(page)
+
+    def _pages_of(self, sample: Sample) -> set[int]:
+        return self._kept_pages.get(path_key(sample.source), set())
 
     def _cwd_of(self, record: Any) -> Path:
         """The folder at which the record's relative paths start."""
@@ -140,6 +146,61 @@ class JsonLines(ResultFile):
         return f"{line}\n".encode(errors="backslashreplace")
 
 
+class PlainText(JsonLines):
+    """The text alone, with a form feed between pages.
+
+    Text cannot say whose it is, so a job resumes from the records that are kept beside it.
+    """
+
+    def __init__(self, path: Path, identity: Identity, headed: bool) -> None:
+        super().__init__(path.with_name(f"{path.name}.jsonl"), identity)
+        self._text_path, self._headed = path, headed
+        self._text: BinaryIO | None = None
+
+    def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
+        if self._text_path.exists() and not self.path.exists():
+            raise InputError(f"{self._text_path} cannot be resumed without {self.path}")
+        return super().resume(samples, folders)
+
+    def write(self, result: Result) -> None:
+        super().write(result)
+        if not self._kept_bytes:  # a resumed job writes all the text as it ends, in order
+            self._add_text(result.record())
+
+    def close(self, finished: bool) -> None:
+        super().close(finished)
+        try:
+            for record in self._in_order() if self._kept_bytes else ():
+                self._add_text(record)
+        finally:
+            if self._text is not None:
+                with writing(self._text_path):
+                    self._text.close()
+
+    def _in_order(self) -> Iterator[Any]:
+        """A page that failed at first goes back among the others of its document."""
+        documents: dict[str, list[tuple[int, int]]] = {}
+        with self.path.open("rb") as stream:
+            while (line := stream.readline()).endswith(b"\n"):
+                if line.strip():
+                    record = json.loads(line)
+                    place = record.get("page", 0), stream.tell() - len(line)
+                    documents.setdefault(path_key(record["input"]), []).append(place)
+            for places in documents.values():
+                for _, start in sorted(places):
+                    stream.seek(start)
+                    yield json.loads(stream.readline())
+
+    def _add_text(self, record: Any) -> None:
+        label = Sample((record["input"],), page=record.get("page")).label
+        heading = f"==> {label} <==\n" if self._headed else ""
+        feed = "" if self._text is None else "\f"
+        with writing(self._text_path):
+            self._text = self._text or self._text_path.open("wb")
+            self._text.write(f"{feed}{heading}{record['text']}\n".encode(errors="backslashreplace"))
+            self._text.flush()
+
+
 class Npz(ResultFile):
     """A zip file is unreadable until it is closed, so arrays go to a journal first.
 
@@ -157,13 +218,15 @@ class Npz(ResultFile):
         return self.path.with_name(f"{self.path.name}.unfinished")
 
     def _encode(self, result: Result) -> bytes:
-        prefix = f"{result.sample.label}/" if self._prefixed else ""
+        prefix = f"{result.sample.source}/" if self._prefixed else ""
+        if result.sample.page is not None:
+            prefix += f"{result.sample.page}/"
         files = {}
         for name, array in result.arrays.items():
             np.save(buffer := io.BytesIO(), array)
             files[f"{prefix}{name}.npy"] = buffer.getvalue()
         head = {
-            "input": result.sample.label,
+            **result.sample.record(),
             "job": self._identity.text,
             "sizes": {name: len(data) for name, data in files.items()},
             "extends": self._extends_zip,
@@ -215,7 +278,8 @@ class Npz(ResultFile):
             member = _member(name)
             if self._prefixed and not member.filename.startswith(prefix):
                 member = _member(prefix + name)
-            member.comment = json.dumps({key: owner[key] for key in ("input", "job")}).encode()
+            whose = {key: owner[key] for key in ("input", "page", "job") if key in owner}
+            member.comment = json.dumps(whose).encode()
             # A job that was killed as it ended has left its arrays in both places.
             if member.filename not in copied:
                 copied.add(member.filename)
@@ -236,10 +300,15 @@ def _member(name: str) -> zipfile.ZipInfo:
     return zipfile.ZipInfo(name.encode(errors="backslashreplace").decode())
 
 
-def result_file(path: Path, identity: Identity, several: bool) -> ResultFile:
-    """With `several` inputs, an array's key in a .npz file is INPUT/OUTPUT."""
+def result_file(path: Path, job: Job, several: bool) -> ResultFile:
+    """With `several` inputs, the keys of a .npz file and the headings of a .txt file name them."""
+    identity = Identity(job)
     if path.suffix.lower() == ".npz":
         return Npz(path, identity, prefixed=several)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return JsonLines(path, identity)
-    raise InputError(f"results are saved as .jsonl or .npz, not as {path.name}")
+    if path.suffix.lower() == ".txt":
+        if not job.gives_text:
+            raise InputError("a .txt file holds text, but this run reads none; save it as .jsonl")
+        return PlainText(path, identity, headed=several)
+    raise InputError(f"results are saved as .jsonl, .npz or .txt, not as {path.name}")

@@ -8,6 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -23,33 +24,51 @@ from oarlock.pipeline.paths import as_text
 _ARRAY_SUFFIXES = (".npy", ".npz")
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2"),
-    *(".pbm", ".pgm", ".ppm", ".pnm"),
-    *(".heic", ".heif", ".avif", ".pdf"),  # unreadable, but better reported than passed over
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".pdf"),
+    *(".heic", ".heif", ".avif"),  # unreadable, but better reported than passed over
 )
 _NUMPY_ERRORS = (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """What one run of a model reads: a file, or a file for each of the inputs `names`."""
+    """What one run of a model reads: a file, a page of one, or a file for each input of `names`."""
 
-    paths: tuple[str, ...]
+    paths: tuple[str, ...]  # none for a picture in memory
     names: tuple[str, ...] = ()
+    page: int | None = None  # from 1
 
     @property
-    def label(self) -> str:
+    def source(self) -> str:
         text = " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
         return as_text(text)
 
     @property
+    def label(self) -> str:
+        source = self.source or "the input"
+        return source if self.page is None else f"{source}, page {self.page}"
+
+    @property
     def is_picture(self) -> bool:
-        return not self.names and not self.paths[0].lower().endswith(_ARRAY_SUFFIXES)
+        """A document counts as one."""
+        return not self.names and not "".join(self.paths).lower().endswith(_ARRAY_SUFFIXES)
+
+    def record(self) -> dict[str, Any]:
+        """The keys by which a record names it."""
+        page = {} if self.page is None else {"page": self.page}
+        return {"input": self.source or None, **page}
 
     def read(self) -> list[bytes]:
-        try:
+        with reading_files():
             return [Path(path).read_bytes() for path in self.paths]
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+@contextmanager
+def reading_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or 'it'}: {error.strerror}") from None
 
 
 @dataclass(frozen=True)

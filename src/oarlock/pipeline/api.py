@@ -1,0 +1,241 @@
+"""`oarlock.Pipeline`."""
+
+from __future__ import annotations
+
+import io
+import os
+import uuid
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats import Source
+from oarlock.model import Model, load
+from oarlock.pipeline.choices import Choices
+from oarlock.pipeline.items import Item, PageFilter, items_in, read_items
+from oarlock.pipeline.job import Result, Runner
+from oarlock.pipeline.labels import read_lines
+from oarlock.pipeline.local import Mapper, run_locally
+from oarlock.pipeline.pictures import pixels_in_memory
+from oarlock.pipeline.plan import plan_job
+from oarlock.pipeline.settings import DEFAULT_DPI, Settings, parse_pages
+from oarlock.pipeline.sources import Sample, find_samples
+
+_PICKLE_VERSION = 1
+_IN_MEMORY = Sample(())
+
+
+class Pipeline:
+    """What `oarlock run` does: pictures and documents in, decoded records out.
+
+    Each model is a Model or anything that `load` takes. Those after the first are `--then`'s, and
+    the keywords are the command's other options. Any number of threads may share one.
+    """
+
+    __module__ = "oarlock"  # pickles must not depend on the package's layout
+
+    def __init__(
+        self,
+        model: Model | Source,
+        *then: Model | Source,
+        labels: str | os.PathLike[str] | Sequence[str] | None = None,
+        task: str | None = None,
+        threshold: float | None = None,
+        raw: bool = False,
+        outputs: Sequence[str] | None = None,
+        size: int | Sequence[int] | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        bgr: bool | None = None,
+        keep_size: bool = False,
+        page_orientation: Model | Source | None = None,
+        columns: bool = False,
+        dpi: float = DEFAULT_DPI,
+        pages: str | int | Iterable[int] | None = None,
+        draw: bool = False,
+        params: Source | None = None,
+        engine: str = "native",
+        threads: int | None = None,
+        precision: str = "float32",
+    ) -> None:
+        if isinstance(model, Model) and (params is not None or outputs is not None):
+            raise InputError("params and outputs are for a model that is not loaded yet")
+        if not isinstance(draw, bool):
+            raise InputError("draw takes True or False; the drawing is in the record")
+        first = model if isinstance(model, Model) else load(model, params, outputs)
+        self._models = [first, *map(_loaded, then)]
+        # As plain values, which need no file: this is what a pickle holds.
+        self._keywords: dict[str, Any] = {
+            "labels": _label_lines(labels),
+            "task": task,
+            "threshold": threshold,
+            "raw": raw or outputs is not None,
+            "size": _size(size),
+            "mean": _figures("mean", mean),
+            "std": _figures("std", std),
+            "bgr": bgr,
+            "keep_size": keep_size,
+            "page_orientation": None if page_orientation is None else _loaded(page_orientation),
+            "columns": columns,
+            "dpi": dpi,
+            "pages": _pages_as_text(pages),
+            "draw": draw,
+            "engine": engine,
+            "threads": threads,
+            "precision": precision,
+        }
+        given = self._keywords
+        choices = Choices(
+            size=given["size"],
+            mean=given["mean"],
+            std=given["std"],
+            bgr=bgr,
+            task=task,
+            labels=given["labels"],
+            threshold=threshold,
+            raw=given["raw"],
+        )
+        self._settings = Settings(
+            choices,
+            outputs=None if outputs is None else tuple(info.name for info in first.outputs),
+            columns=columns,
+            keep_size=keep_size,
+            dpi=dpi,
+            pages=None if pages is None else parse_pages(given["pages"]),
+            draw=draw,
+            engine=engine,
+            threads=threads,
+            precision=precision,
+        )
+        job = plan_job(self._models, given["page_orientation"], self._settings)
+        self._runner = Runner(job, threads)
+        for notice in filter(None, (job.notice, self._runner.notice)):
+            warnings.warn(notice, stacklevel=2)
+
+    def __call__(self, picture: Any) -> dict[str, Any]:
+        """The record for a path, a file's bytes, a PIL image or an RGB array."""
+        (item,) = self._items(picture, _only_page)
+        return _record(self._runner.process(item, self._runner.predictors, self._settings.draw))
+
+    def map(self, inputs: Any, scheduler: str | None = None) -> Iterator[dict[str, Any]]:
+        """Records in order, one for each picture or page. Folders and globs are expanded.
+
+        An input that fails gives a record with `error`, and the rest go on. `scheduler` is the
+        address of a Dask cluster to run on.
+        """
+        is_one = isinstance(inputs, str | os.PathLike | bytes | bytearray | Image.Image)
+        if is_one or (isinstance(inputs, np.ndarray) and inputs.ndim < 4):
+            inputs = [inputs]
+        items = (item for given in inputs for item in self._items_of_many(given))
+        with self._mapper(scheduler) as mapper:
+            for result in mapper(items):
+                yield _record(result)
+
+    def _mapper(self, scheduler: str | None) -> AbstractContextManager[Mapper]:
+        if scheduler is None:
+            return run_locally(self._runner)
+        from oarlock.pipeline.cluster import run_on_cluster  # Dask is optional, and slow to import
+
+        return run_on_cluster(self._runner.job, scheduler, uuid.uuid4().hex)
+
+    def _items_of_many(self, given: Any) -> Iterator[Item]:
+        if not isinstance(given, str | os.PathLike):
+            # The caller may fill the same array again while this one waits for its turn.
+            for item in self._items(given, list):
+                is_shared = isinstance(given, np.ndarray) and isinstance(item.content, np.ndarray)
+                yield replace(item, content=np.array(item.content)) if is_shared else item
+            return
+        try:
+            samples = find_samples([os.fsdecode(given)], [])
+        except InputError as error:
+            yield Item(Sample((os.fsdecode(given),)), error)
+            return
+        for sample in samples:
+            yield from read_items(sample, self._settings)
+
+    def _items(self, given: Any, wanted: PageFilter) -> Iterator[Item]:
+        try:
+            if isinstance(given, str | os.PathLike):
+                yield from read_items(Sample((os.fsdecode(given),)), self._settings, wanted)
+            elif isinstance(given, bytes | bytearray | memoryview):
+                yield from items_in(io.BytesIO(given), _IN_MEMORY, self._settings, wanted)
+            else:
+                yield Item(_IN_MEMORY, pixels_in_memory(given))
+        except Exception as error:
+            yield Item(_IN_MEMORY, error)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "models": self._models, "keywords": self._keywords}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise UnsupportedError("a later release pickled this pipeline. Upgrade Oarlock.")
+        Pipeline.__init__(self, *state["models"], **state["keywords"])
+
+    def __repr__(self) -> str:
+        return f"<Pipeline of {', '.join(map(repr, self._models))}>"
+
+
+def _loaded(model: Model | Source) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+def _only_page(pages: list[Sample]) -> list[Sample]:
+    if len(pages) > 1:
+        raise InputError(f"it holds {len(pages)} pages; `map` gives a record for each")
+    return pages
+
+
+def _record(result: Result) -> dict[str, Any]:
+    if result.error is not None:
+        return result.sample.record() | {"error": result.error}
+    if "warning" in result.decoded:
+        warnings.warn(f"{result.sample.label}: {result.decoded['warning']}", stacklevel=3)
+    pictures = {kind: Image.open(io.BytesIO(png)) for kind, png in result.pictures.items()}
+    return result.record() | pictures
+
+
+def _label_lines(labels: Any) -> tuple[str, ...] | None:
+    if labels is None:
+        return None
+    if isinstance(labels, str | os.PathLike):
+        try:
+            return read_lines(Path(labels))
+        except OSError as error:
+            raise InputError(f"cannot read the labels in {labels}: {error.strerror}") from None
+    lines = tuple(labels) if isinstance(labels, Sequence | np.ndarray) else ()
+    if not lines or not all(isinstance(line, str) for line in lines):
+        raise InputError("labels takes a file's path, or a list of strings")
+    return tuple(str(line).rstrip("\r\n") for line in lines)
+
+
+def _size(size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = np.ravel(size)
+    if sides.dtype.kind not in "iu" or len(sides) not in (1, 2) or sides.min() < 1:
+        raise InputError(f"size takes (height, width), or one number for both; got {size!r}")
+    return int(sides[0]), int(sides[-1])
+
+
+def _figures(keyword: str, given: Any) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    figures = np.ravel(given)
+    if figures.dtype.kind not in "iuf" or len(figures) not in (1, 3):
+        raise InputError(f"{keyword} takes one number or three; got {given!r}")
+    return tuple(map(float, figures))
+
+
+def _pages_as_text(pages: Any) -> str | None:
+    if pages is None or isinstance(pages, str):
+        return pages
+    return str(pages) if isinstance(pages, Real) else ",".join(map(str, pages))

@@ -1,0 +1,110 @@
+"""How a job's models work together on one picture."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.pipeline.columns import by_columns
+from oarlock.pipeline.decode import Decoded
+from oarlock.pipeline.decode.text_boxes import cut_out
+from oarlock.pipeline.orientation import Orienter, lie_sideways, turned, turned_back
+from oarlock.pipeline.stages import Predictors, Stage
+
+Chain = Callable[[Predictors, Array], Decoded]
+
+_LOW_SCORE = 0.8
+_NEARLY_ALL = 0.75
+_CURE = "add a line classifier with another --then, or give --page-orientation"
+
+
+@dataclass(frozen=True)
+class OneModel:
+    stage: Stage
+
+    def __call__(self, predictors: Predictors, rgb: Array) -> Decoded:
+        return predictors.decode(self.stage, rgb)
+
+
+@dataclass(frozen=True)
+class UprightFirst:
+    """Turns the page as a classifier says, before another chain sees it."""
+
+    orienter: Orienter
+    chain: Chain
+
+    def __call__(self, predictors: Predictors, rgb: Array) -> Decoded:
+        turns = self.orienter.turns(predictors, rgb)
+        upright = turned(rgb, turns)
+        return turned_back(self.chain(predictors, upright), upright, turns)
+
+
+@dataclass(frozen=True)
+class _Line:
+    box: Decoded
+    pixels: Array
+    is_upside_down: bool
+
+
+@dataclass(frozen=True)
+class ReadText:
+    """Finds a page's lines, turns them if there is a classifier, and reads them."""
+
+    detector: Stage
+    orienter: Orienter | None
+    recogniser: Stage
+    columns: bool = False
+
+    def __call__(self, predictors: Predictors, rgb: Array) -> Decoded:
+        lines = self._find(predictors, rgb)
+        if self.orienter is None:
+            return self._read_page(predictors, lines)
+        # A tall line is turned by a quarter as it is cut out.
+        turns = int(lie_sideways([line.box for line in lines]))
+        if sum(line.is_upside_down for line in lines) > len(lines) / 2:
+            turns += 2
+        if turns:  # Starting again gives just what the upright page would, in its order.
+            rgb = turned(rgb, turns)
+            lines = self._find(predictors, rgb)
+        return turned_back(self._read_page(predictors, lines), rgb, turns)
+
+    def _find(self, predictors: Predictors, rgb: Array) -> list[_Line]:
+        def cut(predictors: Predictors, box: Decoded) -> _Line:
+            pixels = cut_out(rgb, box["corners"])
+            turns = self.orienter.turns(predictors, pixels) if self.orienter else 0
+            return _Line(box, pixels, turns == 2)
+
+        return predictors.for_each(cut, predictors.decode(self.detector, rgb)["lines"])
+
+    def _read_page(self, predictors: Predictors, lines: Sequence[_Line]) -> Decoded:
+        readings = predictors.for_each(self._read_line, lines)
+        legible = [reading for reading in readings if reading["text"]]
+        if self.columns:
+            legible = by_columns(legible)
+        page = {"text": "\n".join(line["text"] for line in legible), "lines": legible}
+        if warning := _warning(readings):
+            page["warning"] = warning
+        return page
+
+    def _read_line(self, predictors: Predictors, line: _Line) -> Decoded:
+        reading = predictors.decode(self.recogniser, line.pixels)
+        if line.is_upside_down:
+            # On an upright page this is often a mistake, so the recogniser has the last word.
+            other = predictors.decode(self.recogniser, np.rot90(line.pixels, 2))
+            reading = other if other["score"] >= reading["score"] else reading
+        return {**reading, "corners": line.box["corners"], "box_score": line.box["score"]}
+
+
+def _warning(lines: Sequence[Decoded]) -> str | None:
+    low = sum(line["score"] < _LOW_SCORE for line in lines)
+    if lines and low >= _NEARLY_ALL * len(lines):
+        return (
+            f"{low} of {len(lines)} lines score below {_LOW_SCORE}. "
+            f"If the page is upside down or on its side, {_CURE}"
+        )
+    if lie_sideways(lines):
+        return f"its lines run up or down, so their order may be wrong. To turn the page, {_CURE}"
+    return None

@@ -1,0 +1,80 @@
+"""A model with its recipe, and the compiled models as one input meets them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.errors import InputError, LimitError
+from oarlock.model import Model, Predictor
+from oarlock.pipeline.decode import Decoded
+from oarlock.pipeline.recipe import Recipe
+
+Line = TypeVar("Line")
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    model: Model
+    recipe: Recipe | None  # None if no sample is a picture
+    per_line: bool = False  # compiled for one thread, since a page's lines are spread over them
+
+    @property
+    def input_names(self) -> list[str]:
+        return [info.name for info in self.model.inputs]
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """Runs a job's stages. `deadline` and `turn` belong to one caller; the rest is shared."""
+
+    by_stage: Mapping[Stage, Predictor]
+    threads: int
+    deadline: float | None = None  # by time.monotonic
+    turn: AbstractContextManager[Any] = field(default_factory=nullcontext)  # held while models run
+    spreading: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, stage: Stage, inputs: Mapping[str, Any]) -> list[Any]:
+        with self.turn:
+            return self.by_stage[stage].run(inputs, self._seconds_left())
+
+    def decode(self, stage: Stage, rgb: Array) -> Decoded:
+        """Prepare a picture, run the stage's model on it, and decode the outputs."""
+        recipe = stage.recipe
+        assert recipe is not None and recipe.decoder is not None
+        frame = recipe.prepare(rgb)
+        outputs = self.run(stage, recipe.feed(frame, stage.input_names))
+        arrays = [np.asarray(output) for output in outputs]
+        if arrays[0].size and np.isnan(arrays[0].max()):
+            raise InputError("the model gave NaN for it; --raw shows the arrays")
+        return recipe.decoder(arrays, frame)
+
+    def for_each(
+        self, work: Callable[[Predictors, Line], Outcome], lines: Sequence[Line]
+    ) -> list[Outcome]:
+        """Spread lines over the threads, unless another caller's lines have them."""
+        in_turn = replace(self, turn=nullcontext())
+        with self.turn:
+            if min(self.threads, len(lines)) < 2 or not self.spreading.acquire(blocking=False):
+                return [work(in_turn, line) for line in lines]
+            try:
+                with ThreadPoolExecutor(self.threads, "oarlock-line") as pool:
+                    return list(pool.map(lambda line: work(in_turn, line), lines))
+            finally:
+                self.spreading.release()
+
+    def _seconds_left(self) -> float | None:
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise LimitError("the run went past its timeout")
+        return left
