@@ -30,7 +30,7 @@ from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program
 from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantised
-from oarlock.pipeline.choices import TASKS, Choices, task_of
+from oarlock.pipeline.choices import TASKS, Choices
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.paths import writing
 from oarlock.pipeline.plan import plan_stage, read_inputs
@@ -59,7 +59,8 @@ def command(
         bool, typer.Option("--all-layers", help="Quantise every layer, with no guard on accuracy.")
     ] = False,
     task: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"Measure as one of {', '.join(TASKS)}.")
+        str | None,
+        typer.Option(metavar="NAME", help="Measure as classes, objects, mask, text or text-boxes."),
     ] = None,
     as_json: AsJson = False,
     page: Annotated[
@@ -115,8 +116,11 @@ def command(
 
 
 def _own_task(model: Model) -> str | None:
-    recipe = read_recipe(program_of(model).side_files)
-    return task_of(recipe.decoder) if recipe and recipe.decoder else None
+    from oarlock.quantiser.measures import MEASURES
+
+    recipe = read_recipe(program_of(model).side_files, model.outputs)
+    decoder = recipe and recipe.decoder
+    return next((task for task in MEASURES if isinstance(decoder, TASKS[task])), None)
 
 
 def _target(output: str, source: AnyProgram) -> Path:

@@ -11,16 +11,29 @@ from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.pipeline import steps as s
+from oarlock.pipeline.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.decode.anomalies import Anomalies
 from oarlock.pipeline.decode.classes import Classes
+from oarlock.pipeline.decode.features import Features
+from oarlock.pipeline.decode.formula import Formula
+from oarlock.pipeline.decode.instances import Instances
+from oarlock.pipeline.decode.keypoints import Keypoints
+from oarlock.pipeline.decode.layout import Layout
 from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.decode.seals import Seals
+from oarlock.pipeline.decode.table import Table
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
+from oarlock.pipeline.decode.unwarping import Unwarping
+from oarlock.pipeline.formula_steps import FitFormula, FormulaGrey
 from oarlock.pipeline.labels import dictionary, label_on, listed_labels, object_names
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,
+    SEAL_SIZING,
+    UNWARPING,
     Recipe,
     line_steps,
     picture_input,
@@ -33,7 +46,22 @@ TASKS: dict[str, type[Any]] = {
     "mask": Mask,
     "text": Text,
     "text-boxes": TextBoxes,
+    "layout": Layout,
+    "table": Table,
+    "formula": Formula,
+    "unwarping": Unwarping,
+    "seals": Seals,
+    "keypoints": Keypoints,
+    "instances": Instances,
+    "anomalies": Anomalies,
+    "features": Features,
 }
+# `--size` takes the place of these steps, and becomes the size of the others.
+_SIZING_STEPS = (
+    *(s.Resize, s.ResizeToFit, s.LimitLongSide, s.ResizePage, s.ResizeLine),
+    *(s.PadLine, s.CropCentre, s.Pad, PadAround),
+)
+_CENTRING_STEPS = (Letterbox, WarpToWidth, FitFormula)
 
 
 @dataclass(frozen=True)
@@ -58,11 +86,12 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
     if declared is not None and len(declared) != 4:
         raise InputError(f"input {name} has dims {list(declared)}, so it does not take pictures")
     dims = declared or (-1, -1, -1, -1)
-    recipe = read_recipe(program_of(model).side_files) or _default_recipe(dims, choices)
+    recipe = read_recipe(program_of(model).side_files, model.outputs, choices.task)
+    recipe = recipe or _default_recipe(dims, choices)
     channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
     if choices.bgr is not None:
         recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
-    if channels == 1:
+    if channels == 1 and FormulaGrey() not in recipe.steps:
         recipe = replace(recipe, colour="GRAY")
     if choices.size:
         if size[0] != size[1] and tuple(size) == choices.size[::-1]:
@@ -77,9 +106,20 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
 
 def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
     """For a model with no file of its own. PaddleOCR prepares all its pages and lines alike."""
-    if choices.task == "text-boxes":
-        normalize = s.Normalize.after_scaling(IMAGENET_MEAN, IMAGENET_STD)
-        return Recipe((s.ResizePage(), normalize), colour="BGR")
+    normalize = s.Normalize.after_scaling(IMAGENET_MEAN, IMAGENET_STD)
+    if choices.task in ("text-boxes", "seals"):
+        resize = SEAL_SIZING if choices.task == "seals" else s.ResizePage()
+        return Recipe((resize, normalize), colour="BGR")
+    if choices.task == "table":
+        side = dims[2] if dims[2] > 0 else 488
+        return Recipe((s.ResizeToFit(long=side), normalize, s.Pad((side, side))), colour="BGR")
+    if choices.task == "layout":
+        size = (dims[2], dims[3]) if min(dims[2:]) > 0 else (800, 800)
+        return Recipe((s.Resize(size, "cubic"), s.Normalize((0.0,), (255.0,))))
+    if choices.task == "unwarping":
+        return UNWARPING
+    if choices.task == "formula":
+        raise InputError("a formula model needs its inference.yml, which holds its vocabulary")
     if choices.task == "text":
         return Recipe(line_steps((dims[2] if dims[2] > 0 else 48, 320)), colour="BGR")
     if not (choices.size or choices.mean or choices.std or choices.bgr is not None):
@@ -95,8 +135,14 @@ def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
 
 
 def _with_size(recipe: Recipe, size: Size) -> Recipe:
+    if any(isinstance(step, _CENTRING_STEPS) for step in recipe.steps):
+        steps = [
+            replace(step, size=size) if isinstance(step, _CENTRING_STEPS) else step
+            for step in recipe.steps
+        ]
+        return replace(recipe, steps=tuple(steps))
     resizes = [step for step in recipe.steps if isinstance(step, s.Resize | s.ResizeToFit)]
-    others = [step for step in recipe.steps if not isinstance(step, s.SIZING_STEPS)]
+    others = [step for step in recipe.steps if not isinstance(step, _SIZING_STEPS)]
     resize = s.Resize(size, resizes[0].method if resizes else "linear")
     return replace(recipe, steps=(resize, *others))
 
@@ -144,15 +190,21 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     if lines := choices.labels or (getattr(decoder, "labels", ()) is None and own_labels):
         settings["labels"] = _fitted_labels(lines, decoder, model)
     decoder = replace(decoder, **settings)
+    if isinstance(decoder, Unwarping):
+        decoder = Unwarping(bgr=recipe.colour == "BGR")
+    if isinstance(decoder, Formula) and not decoder.vocabulary:
+        raise InputError("the model's file holds no vocabulary for formulas")
     if isinstance(decoder, Text) and decoder.labels is None:
         raise InputError(
             "the recogniser has no dictionary; give the one it was trained with as --labels FILE "
             "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
         )
-    if isinstance(decoder, Objects) and all(i.name != "scale_factor" for i in model.inputs):
+    if isinstance(decoder, Objects | Layout) and all(
+        i.name != "scale_factor" for i in model.inputs
+    ):
         reason = "it has no input scale_factor, so the units of its boxes are unknown"
         return replace(recipe, decoder=None, undecodable=reason)
-    if isinstance(decoder, Mask | TextBoxes | Objects) and any(
+    if not isinstance(decoder, Classes | Text | Features | Formula | Unwarping) and any(
         isinstance(step, s.CropCentre) for step in recipe.steps
     ):
         raise UnsupportedError(f"cannot map {task_of(decoder)} back onto a cropped picture")
@@ -168,7 +220,7 @@ def _metadata_labels(model: Model) -> tuple[str, ...]:
 
 
 def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:
-    if isinstance(decoder, Mask | Objects):
+    if isinstance(decoder, Mask | Objects | Layout | Instances):
         return object_names(lines, decoder.labels)
     if isinstance(decoder, Text):
         dims = model.outputs[0].dims
@@ -177,4 +229,4 @@ def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tup
 
 
 def task_of(decoder: object) -> str:
-    return next((name for name, kind in TASKS.items() if isinstance(decoder, kind)), "arrays")
+    return next((name for name, kind in TASKS.items() if type(decoder) is kind), "arrays")

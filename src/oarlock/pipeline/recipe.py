@@ -12,6 +12,7 @@ from PIL import Image
 from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.decode import Decoder
+from oarlock.pipeline.decode.unwarping import Unwarping
 from oarlock.pipeline.resample import Size
 from oarlock.pipeline.steps import (
     Frame,
@@ -19,6 +20,7 @@ from oarlock.pipeline.steps import (
     PadLine,
     Preparation,
     ResizeLine,
+    ResizePage,
     with_crops_joined,
 )
 
@@ -26,6 +28,7 @@ Colour = Literal["RGB", "BGR", "GRAY"]
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+SEAL_SIZING = ResizePage(736, "min")
 # PaddleDetection's models take these beside the picture.
 _GEOMETRY_INPUTS = ("im_shape", "scale_factor")
 
@@ -54,11 +57,15 @@ class Recipe:
         """A batch of one for each of a model's inputs."""
         pixels = frame.pixels.transpose(2, 0, 1) if self.channels_first else frame.pixels
         values = {
-            "im_shape": frame.extent,
+            "im_shape": np.round(frame.extent),
             "scale_factor": frame.scale,
             picture_input(names): pixels,
         }
         return {name: np.ascontiguousarray(values[name], np.float32)[None] for name in names}
+
+
+# PaddleX's unwarping model has a file that lists no steps.
+UNWARPING = Recipe((Normalize((0.0,), (255.0,)),), Unwarping(), "BGR")
 
 
 def picture_input(names: Sequence[str]) -> str:

@@ -57,6 +57,21 @@ def enlarge_window(pixels: Array, size: Size, window: Window, method: str) -> Ar
     return _interpolate(pixels, size, window, method)
 
 
+def warp(pixels: Array, size: Size, scale: float, shift: tuple[float, float]) -> Array:
+    """Scale, then shift, onto black, as OpenCV 4's `warpAffine` does: in 32nds of a pixel."""
+    check_size(size)
+    result = pixels
+    for axis in _axes_in_order(pixels, _whole(size)):
+        steps, start = np.arange(size[axis]) / scale * 1024, -shift[axis] / scale * 1024
+        exact = np.rint(steps) + np.rint(start) if axis else np.rint(steps + start)
+        first, part = np.divmod((exact.astype(np.int64) + 16) // 32, 32)
+        sources = np.array([first, first + 1])
+        weights = np.array([32 - part, part], np.float32) / 32
+        weights[(sources < 0) | (sources >= pixels.shape[axis])] = 0
+        result = _weighted_sum(result, axis, sources, weights)
+    return _with_dtype_of(pixels, result)
+
+
 def check_size(size: Size) -> None:
     limits.TENSOR_BYTES.check(size[0] * size[1] * 12, f"a picture of {size[0]} by {size[1]}")
 
@@ -103,11 +118,19 @@ def _interpolate(pixels: Array, size: Size, window: Window, method: str) -> Arra
         centres = _centres(window[axis], pixels.shape[axis], size[axis], method)
         sources = np.floor(centres).astype(np.intp) + offsets[:, None]
         weights = _weights(np.abs(centres - sources), method).astype(np.float32)
-        total = np.zeros((), np.float32)
-        for source, weight in zip(sources, weights):
-            taps = result.take(source, axis, mode="clip")
-            total = total + taps * weight.reshape(-1, *[1] * (2 - axis))
-        result = total
+        result = _weighted_sum(result, axis, sources, weights)
+    return _with_dtype_of(pixels, result)
+
+
+def _weighted_sum(pixels: Array, axis: int, sources: Array, weights: Array) -> Array:
+    total = np.zeros((), np.float32)
+    for source, weight in zip(sources, weights):
+        taps = pixels.take(source, axis, mode="clip")
+        total = total + taps * weight.reshape(-1, *[1] * (2 - axis))
+    return total
+
+
+def _with_dtype_of(pixels: Array, result: Array) -> Array:
     if pixels.dtype == np.uint8:
         result = np.floor(result + 0.5).clip(0, 255).astype(np.uint8)
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from oarlock.pipeline.resample import Size, check_size, enlarge_window, resize
 # Scaling by the short side makes a thin picture huge. Past the first of these counts of pixels,
 # only the part that is cropped is made. Past the second, a picture with no crop is refused.
 _MOST_BEFORE_A_CROP = 1 << 22
-_MOST_WHEN_ENLARGED = 1 << 26
+MOST_WHEN_ENLARGED = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Frame:
     pixels: Array  # height by width by channels
     source: Size  # the picture's size in its file
     extent: tuple[float, float]  # the picture's size now, without padding
+    corner: tuple[float, float] = (0, 0)  # where its top and left are, if it was centred
 
     @property
     def size(self) -> Size:
@@ -34,9 +35,15 @@ class Frame:
     def scale(self) -> tuple[float, float]:
         return self.extent[0] / self.source[0], self.extent[1] / self.source[1]
 
+    @property
+    def span(self) -> Array:
+        """The size with any padding, in pixels of the picture as it is in its file."""
+        return np.asarray(np.divide(self.size, self.extent) * self.source)
+
     def resized(self, height: int, width: int, method: str = "linear") -> Frame:
         size = max(height, 1), max(width, 1)
-        return Frame(resize(self.pixels, size, method), self.source, self.extent_at(size))
+        corner = self.corner[0] * size[0] / self.size[0], self.corner[1] * size[1] / self.size[1]
+        return Frame(resize(self.pixels, size, method), self.source, self.extent_at(size), corner)
 
     def extent_at(self, size: Size) -> tuple[float, float]:
         return self.extent[0] * size[0] / self.size[0], self.extent[1] * size[1] / self.size[1]
@@ -91,7 +98,7 @@ class ResizeToFit:
 
     def __call__(self, frame: Frame) -> Frame:
         size = self.size_for(frame.size)
-        if math.prod(size) > max(math.prod(frame.size), _MOST_WHEN_ENLARGED):
+        if math.prod(size) > max(math.prod(frame.size), MOST_WHEN_ENLARGED):
             raise InputError(
                 f"a picture of {frame.size[0]} by {frame.size[1]} would grow to {size[0]} by "
                 f"{size[1]} for this model; crop it, or give --size"
@@ -201,10 +208,11 @@ class Pad:
 @dataclass(frozen=True)
 class PadToMultiple:
     multiple: int
+    fill: float = field(default=0, repr=False)
 
     def __call__(self, frame: Frame) -> Frame:
         height, width = (_round_up(n, self.multiple) for n in frame.size)
-        return frame.padded((height, width))
+        return frame.padded((height, width), (self.fill,))
 
 
 @dataclass(frozen=True)
@@ -252,16 +260,3 @@ def with_crops_joined(steps: Sequence[Preparation]) -> list[Preparation]:
         else:
             joined.append(step)
     return joined
-
-
-# The steps that `--size` takes the place of.
-SIZING_STEPS = (
-    Resize,
-    ResizeToFit,
-    LimitLongSide,
-    ResizePage,
-    ResizeLine,
-    PadLine,
-    CropCentre,
-    Pad,
-)

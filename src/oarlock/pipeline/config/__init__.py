@@ -2,36 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from oarlock import limits
 from oarlock.errors import ModelError, OarlockError
+from oarlock.model import TensorInfo
 from oarlock.pipeline.config import detection, paddlex, segmentation
 from oarlock.pipeline.config.fields import Fields
-from oarlock.pipeline.recipe import Recipe
+from oarlock.pipeline.config.outputs import task_shown_by
+from oarlock.pipeline.recipe import UNWARPING, Recipe
 
 # This loader builds only strings, lists and dicts, so a tag runs nothing, and labels such as
 # "no", "null" and "010" stay as they are written.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def read_recipe(side_files: Mapping[str, bytes]) -> Recipe | None:
-    """The recipe in the first file that has one. Its layout tells which toolkit wrote it."""
+def read_recipe(
+    side_files: Mapping[str, bytes], outputs: Sequence[TensorInfo] = (), task: str | None = None
+) -> Recipe | None:
+    """The recipe in the first file that has one. Its layout tells which toolkit wrote it.
+
+    Where a file could be for several tasks, `task` picks one, or else the model's outputs do.
+    """
+    shown = task_shown_by(outputs)
+    lists_no_steps = False
     for name, data in side_files.items():
         try:
             root = Fields("", _parse(data))
             if root.has("PreProcess"):
                 return paddlex.read(root)
             if root.has("Preprocess"):
-                return detection.read(root)
+                return detection.read(root, task or shown, for_paddlex=name != "infer_cfg.yml")
             if root.has("Deploy"):
-                return segmentation.read(root, for_paddlex=name != "deploy.yaml")
+                # PaddleSeg's own models of one channel are for matting and the like.
+                for_paddlex = name != "deploy.yaml"
+                return segmentation.read(
+                    root, task or (shown if for_paddlex else None), for_paddlex
+                )
+            lists_no_steps |= root.has("Global")
         except OarlockError as error:
             raise type(error)(f"{name}: {error}") from None
-    return None
+    return UNWARPING if lists_no_steps and (task or shown) == "unwarping" else None
 
 
 def outline(data: bytes) -> list[str]:

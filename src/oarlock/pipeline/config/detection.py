@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
+
+from oarlock.errors import UnsupportedError
 from oarlock.pipeline import steps as s
+from oarlock.pipeline.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.decode import Decoder
+from oarlock.pipeline.decode.instances import Instances
+from oarlock.pipeline.decode.keypoints import Keypoints
+from oarlock.pipeline.decode.layout import Layout
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
 
@@ -11,17 +20,46 @@ from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
 _REFINEMENTS = ("tracker", "layout_unclip_ratio", "layout_merge_bboxes_mode")
 
 
-def read(root: Fields) -> Recipe:
+def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
     entries = root.sections("Preprocess")
-    steps = tuple(read_typed_steps(entries, _STEPS))
-    channels_first = any(entry.name == "Permute" for entry in entries)
+    readers: PreparationReaders = {**_STEPS, "WarpAffine": partial(_warp, keeps_scale=for_paddlex)}
+    steps = tuple(read_typed_steps(entries, readers))
+    names = [entry.name for entry in entries]
+    if "WarpAffine" in names[1:]:
+        raise UnsupportedError("WarpAffine is supported only as the first step")
+    # It swaps red and blue as it goes.
+    recipe = Recipe(steps, None, "BGR" if "WarpAffine" in names else "RGB", "Permute" in names)
     asked = [key for key in _REFINEMENTS if root.has(key)]
     if root.flag("layout_nms", False):
         asked.append("layout_nms")
     if asked:
-        return Recipe(steps, None, "RGB", channels_first, str(root.unsupported(asked[0])))
-    decoder = Objects(root.labels("label_list"), root.number("draw_threshold", 0.5))
-    return Recipe(steps, decoder, "RGB", channels_first)
+        return replace(recipe, undecodable=str(root.unsupported(asked[0])))
+    task = "keypoints" if "TopDownEvalAffine" in names else task
+    return replace(recipe, decoder=_decoder(root, task))
+
+
+def _decoder(root: Fields, task: str | None) -> Decoder:
+    labels, threshold = root.labels("label_list"), root.number("draw_threshold", 0.5)
+    if task == "keypoints":
+        return Keypoints()
+    if task == "layout":
+        return Layout(labels, threshold, kinds=labels)
+    return (Instances if task == "instances" else Objects)(labels, threshold)
+
+
+def _warp(fields: Fields, keeps_scale: bool) -> list[s.Preparation]:
+    size = fields.count("input_h", 512), fields.count("input_w", 512)
+    fields.choice("pad", "31")
+    fields.skip("scale", "shift", "down_ratio")  # only training uses them
+    if fields.flag("keep_res", keeps_scale):
+        return [PadAround()]
+    return [WarpToWidth(size, long_side=True)]
+
+
+def _warp_body(fields: Fields) -> list[s.Preparation]:
+    if fields.flag("use_udp", False):
+        raise fields.unsupported("use_udp")
+    return [WarpToWidth(fields.width_height("trainsize"))]
 
 
 def _resize(fields: Fields) -> list[s.Preparation]:
@@ -52,4 +90,6 @@ _STEPS: PreparationReaders = {
     "Permute": lambda fields: [],
     "Pad": _pad,
     "PadStride": _pad_to_stride,
+    "LetterBoxResize": lambda fields: [Letterbox(fields.height_width("target_size"))],
+    "TopDownEvalAffine": _warp_body,
 }

@@ -63,6 +63,11 @@ class Fields:
     def text(self, key: str, default: str | None = None) -> str:
         return self._get(key, default, "a word", _text)
 
+    def literal(self, key: str) -> str:
+        """A word that may also be one that YAML takes for nothing, such as "null"."""
+        value = self._values.get(key)
+        return value if isinstance(value, str) else self.text(key)
+
     def choice(self, key: str, *allowed: str) -> str:
         """One of `allowed`, of which the first is the default."""
         if (value := self.text(key, allowed[0])) not in allowed:
@@ -77,6 +82,15 @@ class Fields:
 
     def count(self, key: str, default: int | None = None) -> int:
         return self._get(key, default, "a whole number above 0", _count)
+
+    def index(self, key: str) -> int:
+        return self._get(key, None, "a whole number", lambda v: int(_text(v)))
+
+    def numbered_sections(self) -> list[tuple[int, Fields]]:
+        """Of a mapping whose keys are numbers."""
+        if strays := [key for key in self._values if not key.isdecimal()]:
+            raise ModelError(f"{self.name} should be keyed by numbers, got {strays[0]!r}")
+        return [(int(key), self.section(key)) for key in self._values]
 
     def numbers(self, key: str, default: tuple[float, ...] | None = None) -> tuple[float, ...]:
         return self._get(key, default, "numbers", lambda v: tuple(map(_number, _one_or_more(v))))

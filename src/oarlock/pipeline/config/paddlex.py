@@ -1,37 +1,54 @@
-"""The `PreProcess` and `PostProcess` sections that PaddleClas and PaddleOCR write for PaddleX."""
+"""The `PreProcess` section that PaddleClas and PaddleOCR write for PaddleX."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from oarlock.errors import UnsupportedError
 from oarlock.pipeline import steps as s
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_step
-from oarlock.pipeline.decode import Decoder
-from oarlock.pipeline.decode.classes import Classes
-from oarlock.pipeline.decode.text import Text
-from oarlock.pipeline.decode.text_boxes import TextBoxes
-from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Colour, Recipe, line_steps
+from oarlock.pipeline.config.postprocess import read_decoder
+from oarlock.pipeline.formula_steps import FitFormula, FormulaGrey
+from oarlock.pipeline.recipe import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    SEAL_SIZING,
+    Colour,
+    Recipe,
+    line_steps,
+)
 
-_MAKE_CHANNELS_FIRST = ("ToCHWImage", "RecResizeImg", "ClsResizeImg")
+_MAKE_CHANNELS_FIRST = (
+    *("ToCHWImage", "RecResizeImg", "ClsResizeImg"),
+    *("LatexImageFormat", "UniMERNetImageFormat"),
+)
 
 
 def read(root: Fields) -> Recipe:
+    post = root.section("PostProcess")
+    entries = root.section("PreProcess").sections("transform_ops")
+    listed = [entry.section(name) for entry in entries for name in entry.names()]
+    readers = dict(_STEPS)
+    if post.text("box_type", "quad") == "poly":
+        readers["DetResizeForTest"] = partial(_resize_page, usual=SEAL_SIZING)
+    if "NormalizeFeatures" in post.names():
+        # PaddleX overrules the file, and vectors must compare with those that it has indexed.
+        readers["ResizeImage"] = partial(_resize, method="linear")
     steps: list[s.Preparation] = []
     colour, channels_first = "RGB", False
-    for entry in root.section("PreProcess").sections("transform_ops"):
-        for fields in map(entry.section, entry.names()):
-            channels_first |= fields.name in _MAKE_CHANNELS_FIRST
-            if fields.name == "DecodeImage":
-                colour = _colour(fields)
-                channels_first |= fields.flag("channel_first", False)
-                fields.refuse_unread()
-            elif not _is_for_training(fields.name):
-                steps += read_step(fields, _STEPS)
+    for fields in listed:
+        channels_first |= fields.name in _MAKE_CHANNELS_FIRST
+        if fields.name == "DecodeImage":
+            colour = _colour(fields)
+            channels_first |= fields.flag("channel_first", False)
+            fields.refuse_unread()
+        elif not _is_for_training(fields.name):
+            steps += read_step(fields, readers)
     recipe = Recipe(tuple(steps), None, cast(Colour, colour), channels_first)
     try:
-        return replace(recipe, decoder=_decoder(root.section("PostProcess")))
+        return replace(recipe, decoder=read_decoder(root, listed))
     except UnsupportedError as error:
         return replace(recipe, undecodable=str(error))
 
@@ -47,9 +64,11 @@ def _colour(fields: Fields) -> str:
     return fields.choice("img_mode", "RGB", "BGR", "GRAY")
 
 
-def _resize(fields: Fields) -> list[s.Preparation]:
+def _resize(fields: Fields, method: str | None = None) -> list[s.Preparation]:
+    fields.skip("return_numpy")  # only says which library holds the pixels
     library = "pillow" if fields.choice("backend", "cv2", "pil") == "pil" else ""
-    method = fields.method("interpolation", library)
+    named = fields.method("interpolation", library)
+    method = method or named
     if fields.has("resize_short"):
         return [s.ResizeToFit(short=fields.count("resize_short"), method=method)]
     return [s.Resize(fields.width_height("size"), method)]
@@ -62,7 +81,7 @@ def _normalize(fields: Fields) -> list[s.Preparation]:
     return [s.Normalize.after_scaling(mean, std, fields.number("scale", 1 / 255))]
 
 
-def _resize_page(fields: Fields) -> list[s.Preparation]:
+def _resize_page(fields: Fields, usual: s.ResizePage) -> list[s.Preparation]:
     if fields.has("image_shape"):
         if fields.flag("keep_ratio", False):
             raise fields.unsupported("keep_ratio")
@@ -70,9 +89,9 @@ def _resize_page(fields: Fields) -> list[s.Preparation]:
     if fields.has("limit_side_len"):
         limit = fields.choice("limit_type", "min", "max", "resize_long")
         return [s.ResizePage(fields.count("limit_side_len"), limit)]
-    # PaddleX takes `resize_long` as a limit, and leaves smaller pictures as they are.
-    limit = fields.choice("limit_type", "max", "min", "resize_long")
-    return [s.ResizePage(fields.count("resize_long", 960), limit)]
+    # PaddleX takes `resize_long` as a limit: on a page's long side, or a seal's short one.
+    limit = fields.choice("limit_type", usual.limit, "max", "min", "resize_long")
+    return [s.ResizePage(fields.count("resize_long", usual.side), limit)]
 
 
 def _resize_line(fields: Fields) -> list[s.Preparation]:
@@ -85,50 +104,24 @@ def _resize_line(fields: Fields) -> list[s.Preparation]:
     return [*line_steps((height, width))]
 
 
+def _resize_table(fields: Fields) -> list[s.Preparation]:
+    fields.skip("resize_bboxes", "infer_mode")  # they are about the ground truth
+    return [s.ResizeToFit(long=fields.count("max_len"))]
+
+
+_FORMULA_LEVELS = s.Normalize.after_scaling((0.7931,), (0.1738,))
 _STEPS: PreparationReaders = {
     "ResizeImage": _resize,
     "CropImage": lambda fields: [s.CropCentre(fields.width_height("size"))],
     "NormalizeImage": _normalize,
     "ToCHWImage": lambda fields: [],
-    "DetResizeForTest": _resize_page,
+    "DetResizeForTest": partial(_resize_page, usual=s.ResizePage()),
     "RecResizeImg": _resize_line,
     "ClsResizeImg": _resize_line,
-    "ResizeTableImage": lambda fields: [s.ResizeToFit(long=fields.count("max_len"))],
+    "ResizeTableImage": _resize_table,
     "PaddingTableImage": lambda fields: [s.Pad(fields.height_width("size"))],
+    "UniMERNetImgDecode": lambda fields: [FitFormula(fields.height_width("input_size"))],
+    "UniMERNetTestTransform": lambda fields: [_FORMULA_LEVELS, FormulaGrey()],
+    "LatexImageFormat": lambda fields: [s.PadToMultiple(16, fill=1)],
+    "UniMERNetImageFormat": lambda fields: [s.PadToMultiple(32, fill=1)],
 }
-
-
-def _decoder(post: Fields) -> Decoder | None:
-    """PaddleOCR names its step in a field, and PaddleClas by a key."""
-    if not post.names():
-        return None
-    if post.has("name"):
-        fields = post
-        fields.name = post.text("name")
-    else:
-        fields = post.section(post.names()[0])
-        post.refuse_unread()
-    # Files elsewhere on the author's disk are never opened; `--labels` takes their place.
-    fields.skip("class_id_map_file", "character_dict_path")
-    decoder: Decoder
-    if fields.name in ("Topk", "ClsPostProcess"):
-        decoder = Classes(fields.labels("label_list"), fields.count("topk", 1))
-    elif fields.name == "MultiLabelThreshOutput":
-        decoder = Classes(fields.labels("label_list"), None, fields.number("threshold"))
-    elif fields.name == "CTCLabelDecode":
-        fields.skip("use_space_char")  # the number of classes tells
-        decoder = Text(fields.labels("character_dict"))
-    elif fields.name == "DBPostProcess":
-        fields.choice("box_type", "quad")
-        decoder = TextBoxes(
-            pixel_threshold=fields.number("thresh", 0.3),
-            threshold=fields.number("box_thresh", 0.6),
-            growth=fields.number("unclip_ratio", 2.0),
-            most=fields.count("max_candidates", 1000),
-            dilate=fields.flag("use_dilation", False),
-            score_outline=fields.choice("score_mode", "fast", "slow") == "slow",
-        )
-    else:
-        raise UnsupportedError(f"the postprocessing step {fields.name} is not supported")
-    fields.refuse_unread()
-    return decoder

@@ -7,21 +7,27 @@ from functools import partial
 
 from oarlock.pipeline import steps as s
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.decode.anomalies import Anomalies
 from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.recipe import Recipe
 
 
-def read(root: Fields, for_paddlex: bool) -> Recipe:
-    """PaddleX resizes with other defaults than PaddleSeg, and in whole levels."""
-    readers: PreparationReaders = {**_STEPS, "Resize": partial(_resize, for_paddlex=for_paddlex)}
+def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
+    """PaddleX resizes in whole levels, and for a segmenter with other defaults than PaddleSeg."""
+    is_map = task == "anomalies"
+    readers: PreparationReaders = {
+        **_STEPS,
+        "Resize": partial(_resize, fits=for_paddlex and not is_map),
+    }
     steps = read_typed_steps(root.section("Deploy").sections("transforms"), readers)
-    return Recipe(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), Mask())
+    decoder = Anomalies() if is_map else Mask()
+    return Recipe(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), decoder)
 
 
-def _resize(fields: Fields, for_paddlex: bool) -> list[s.Preparation]:
+def _resize(fields: Fields, fits: bool) -> list[s.Preparation]:
     size, method = fields.width_height("target_size"), fields.method("interp")
-    multiple = fields.count("size_divisor", 32 if for_paddlex else 1)
-    if fields.flag("keep_ratio", for_paddlex):
+    multiple = fields.count("size_divisor", 32 if fits else 1)
+    if fields.flag("keep_ratio", fits):
         return [s.ResizeToFit(min(size), max(size), method, multiple)]
     height, width = (math.ceil(n / multiple) * multiple for n in size)
     return [s.Resize((height, width), method)]

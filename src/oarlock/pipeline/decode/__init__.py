@@ -7,7 +7,8 @@ from oarlock.core.types import Array
 from oarlock.errors import ModelError
 from oarlock.pipeline.steps import Frame
 
-# What JSON can hold, except that "mask" is an array of the picture's size.
+# What JSON can hold, except that "mask" is an array of the picture's size,
+# and "picture" an RGB one.
 Decoded = dict[str, Any]
 Decoder = Callable[[Sequence[Array], Frame], Decoded]
 

@@ -27,11 +27,7 @@ class Mask:
             classes = classes.argmax(axis=1)
         if classes.dtype.kind not in "iu" or classes.ndim != 3 or len(classes) != 1:
             raise misfit("a segmenter", "classes [1, H, W] or scores [1, classes, H, W]", outputs)
-        height, width = (
-            max(round(have * extent / size), 1)
-            for have, extent, size in zip(classes.shape[1:], frame.extent, frame.size)
-        )
-        mask = resize_nearest(classes[0, :height, :width], frame.source)
+        mask = on_picture(classes[0], frame)
         indices, counts = np.unique(mask, return_counts=True)
         if indices[0] < 0 or indices[-1] > 0xFFFF:
             raise misfit("a segmenter", "classes from 0 to 65535", outputs)
@@ -40,3 +36,12 @@ class Mask:
             for i, count in zip(indices.tolist(), counts)
         ]
         return {"mask": mask, "areas": areas}
+
+
+def on_picture(mask: Array, frame: Frame) -> Array:
+    """A mask of the model's input, without the padding and at the picture's size."""
+    height, width = (
+        max(round(have * extent / size), 1)
+        for have, extent, size in zip(mask.shape, frame.extent, frame.size)
+    )
+    return resize_nearest(mask[:height, :width], frame.source)

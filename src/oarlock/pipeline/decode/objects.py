@@ -42,11 +42,11 @@ class Objects:
         if len(outputs) > 2 and outputs[2].ndim == 3 and kept:
             if outputs[2].shape != (len(rows), *frame.source):
                 raise misfit("a detector", "one mask of the picture's size for each row", outputs)
-            decoded["mask"] = _instance_mask([outputs[2][i] for i in kept])
+            decoded["mask"] = instance_mask([outputs[2][i] for i in kept])
         return decoded
 
 
-def _instance_mask(masks: Sequence[Array]) -> Array:
+def instance_mask(masks: Sequence[Array]) -> Array:
     """Objects numbered from 1. Where they overlap, the first wins."""
     numbers = np.zeros(masks[0].shape, np.int32)
     for number, mask in enumerate(masks, 1):

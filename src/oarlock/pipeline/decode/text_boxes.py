@@ -14,6 +14,7 @@ from oarlock.pipeline.steps import Frame
 
 _PURPOSE = "finding lines of text"
 _THINNEST = 3  # pixels of the map
+THINNEST_GROWN = 5
 _SAME_ROW = 10  # pixels of the picture
 
 
@@ -27,6 +28,26 @@ class TextBoxes:
     score_outline: bool = False  # rather than the rectangle around it
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
+        chances, outlines, to_source = self.marked_areas(outputs, frame)
+        lines = []
+        for outline in outlines:
+            core, sides = smallest_rectangle(outline)
+            if min(sides) < _THINNEST:
+                continue
+            score = mean_inside(chances, outline[:, 0] if self.score_outline else core)
+            if score < self.threshold:
+                continue
+            margin = self.growth * sides[0] * sides[1] / (2 * sum(sides))  # area over perimeter
+            box, sides = smallest_rectangle(_grown(core, margin))
+            corners = (box * to_source).round().clip(0, frame.source[::-1]).astype(int)
+            if min(sides) >= THINNEST_GROWN and np.ptp(corners, axis=0).all():
+                lines.append({"corners": corners.tolist(), "score": rounded(score)})
+        return {"lines": _in_reading_order(lines)}
+
+    def marked_areas(
+        self, outputs: Sequence[Array], frame: Frame
+    ) -> tuple[Array, Sequence[Array], Array]:
+        """The map, the outlines in it, and the factors that take its x and y to the picture."""
         cv2 = require_opencv(_PURPOSE)
         if outputs[0].dtype.kind != "f" or outputs[0].ndim != 4 or outputs[0].shape[:2] != (1, 1):
             raise misfit("a text detector", "a map of shape [1, 1, H, W]", outputs)
@@ -35,24 +56,11 @@ class TextBoxes:
         if self.dilate:
             marked = cv2.dilate(marked, np.ones((2, 2), np.uint8))
         outlines, _ = cv2.findContours(marked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        to_source = (np.divide(frame.size, chances.shape) / frame.scale)[::-1]
-        lines = []
-        for outline in outlines[: self.most]:
-            core, sides = _rectangle(outline)
-            if min(sides) < _THINNEST:
-                continue
-            score = _mean_inside(chances, outline[:, 0] if self.score_outline else core)
-            if score < self.threshold:
-                continue
-            margin = self.growth * sides[0] * sides[1] / (2 * sum(sides))  # area over perimeter
-            box, sides = _rectangle(_grown(core, margin))
-            corners = (box * to_source).round().clip(0, frame.source[::-1]).astype(int)
-            if min(sides) >= _THINNEST + 2 and np.ptp(corners, axis=0).all():
-                lines.append({"corners": corners.tolist(), "score": rounded(score)})
-        return {"lines": _in_reading_order(lines)}
+        to_source = (frame.span / chances.shape)[::-1]
+        return chances, outlines[: self.most], to_source
 
 
-def _rectangle(points: Array) -> tuple[Array, tuple[float, float]]:
+def smallest_rectangle(points: Array) -> tuple[Array, tuple[float, float]]:
     """The smallest rectangle around `points`: corners clockwise from the top left, and sides."""
     cv2 = require_opencv(_PURPOSE)
     rectangle = cv2.minAreaRect(points)
@@ -69,7 +77,7 @@ def _grown(corners: Array, margin: float) -> Array:
     return np.asarray(np.floor(moved + 0.5).reshape(-1, 2), np.float32)
 
 
-def _mean_inside(chances: Array, polygon: Array) -> float:
+def mean_inside(chances: Array, polygon: Array) -> float:
     cv2 = require_opencv(_PURPOSE)
     last = np.subtract(chances.shape[::-1], 1)
     left, top = np.floor(polygon.min(axis=0)).clip(0, last).astype(int)

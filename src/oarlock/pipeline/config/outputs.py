@@ -1,0 +1,22 @@
+"""The tasks that a model's file does not name, but that its declared outputs show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock.model import TensorInfo
+from oarlock.pipeline.decode.layout import ORDERED_COLUMNS
+
+
+def task_shown_by(outputs: Sequence[TensorInfo]) -> str | None:
+    """Each toolkit's reader heeds only the tasks that its own models can have."""
+    ranks = [len(info.dims or ()) for info in outputs]
+    if ranks[1:] == [1, 1, 3]:
+        return "instances"
+    if not outputs or outputs[0].dtype.kind != "f" or not (dims := outputs[0].dims):
+        return None
+    if len(dims) == 2 and dims[1] in ORDERED_COLUMNS:
+        return "layout"
+    if ranks == [4]:
+        return {1: "anomalies", 3: "unwarping"}.get(dims[1])
+    return None

@@ -1,0 +1,55 @@
+"""What tools/record_families.py recorded of PaddleX, and models that replay it."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper, save_model
+from PIL import Image
+
+RECORDED = Path(__file__).parent / "paddlex"
+
+
+@cache
+def recordings(family):
+    with np.load(RECORDED / f"{family}.npz") as stored:
+        return json.loads(
+            stored["cases"].item(),
+            object_hook=lambda value: stored[value["array"]] if "array" in value else value,
+        )
+
+
+def replaying(folder, outputs, yml, inputs=("image",), channels=3, yml_name="inference.yml"):
+    """A model that gives `outputs` for any picture. As in exported ones, their first dim is open."""
+    dims = {"image": ["n", channels, "h", "w"], "im_shape": ["n", 2], "scale_factor": ["n", 2]}
+    graph = helper.make_graph(
+        [
+            helper.make_node("Constant", [], [f"y{i}"], value=numpy_helper.from_array(output))
+            for i, output in enumerate(outputs)
+        ],
+        "replay",
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, dims[name]) for name in inputs],
+        [
+            helper.make_tensor_value_info(
+                f"y{i}", helper.np_dtype_to_tensor_dtype(output.dtype), [None, *output.shape[1:]]
+            )
+            for i, output in enumerate(outputs)
+        ],
+    )
+    folder = Path(folder)
+    folder.mkdir()
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    save_model(model, folder / "inference.onnx")
+    if yml is not None:
+        (folder / yml_name).write_text(yml, "utf-8")
+    return folder
+
+
+def lay_out(case, **changes):
+    """A recorded case's model and picture, in the current folder."""
+    inputs = ["im_shape", "image", "scale_factor"] if len(case["inputs"]) > 1 else ["image"]
+    channels = case["inputs"][inputs.index("image")].shape[1]
+    Image.fromarray(case["picture"]).save("picture.png")
+    given = {"outputs": case["outputs"], "yml": case["yml"], **changes}
+    return replaying("model", inputs=inputs, channels=channels, **given), "picture.png"

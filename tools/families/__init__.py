@@ -1,0 +1,1 @@
+"""Cases for tools/record_families.py, and PaddleX as their oracle."""

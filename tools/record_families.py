@@ -1,0 +1,60 @@
+"""Record how PaddleX prepares pictures and decodes outputs, for tests/cli/paddlex.
+
+    PYTHON tools/record_families.py                         every family
+    PYTHON tools/record_families.py layout --count 300      more cases, for a wider check
+    PYTHON tools/record_families.py --slanet-plus FOLDER    also run that model, on real Paddle
+
+PYTHON needs `paddlex[ocr-core]==3.7.2 ftfy scikit-image shapely 'tokenizers<1'`, and for the model
+`paddlepaddle`. The other families' outputs are made up, from seeds.
+"""
+
+import argparse
+import json
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+RECORDED = Path(__file__).resolve().parents[1] / "tests" / "cli" / "paddlex"
+
+
+def main():
+    os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
+    from families import documents, oracle, scenes
+
+    makers = documents.CASES | scenes.CASES
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(makers))
+    parser.add_argument("--count", type=int, default=8, help="cases for each family")
+    parser.add_argument("--slanet-plus", type=Path, metavar="FOLDER")
+    arguments = parser.parse_args()
+    for family in arguments.families or makers:
+        random = np.random.default_rng(zlib.crc32(family.encode()))
+        cases = [makers[family](random, number) for number in range(arguments.count)]
+        save(family, [oracle.record(case) for case in cases])
+    if arguments.slanet_plus:
+        cases = documents.real_tables(oracle.on_paddle(arguments.slanet_plus))
+        save("slanet_plus", [oracle.record(case) for case in cases])
+
+
+def save(family, recordings):
+    """One archive, in which `cases` is JSON that names the arrays."""
+    arrays = {}
+
+    def stored(value):
+        if isinstance(value, np.generic):
+            return value.item()
+        key = f"{value.dtype}{list(value.shape)} {zlib.crc32(value.tobytes())}"
+        arrays[key] = value
+        return {"array": key}
+
+    cases = json.dumps(recordings, default=stored).encode()
+    np.savez_compressed(RECORDED / f"{family}.npz", cases=cases, **arrays)
+    print(f"{family}: {len(recordings)} cases")
+
+
+if __name__ == "__main__":
+    main()
