@@ -6,6 +6,9 @@
 
 PYTHON needs `paddlex[ocr-core]==3.7.2 ftfy scikit-image shapely 'tokenizers<1'`, and for the model
 `paddlepaddle`. The other families' outputs are made up, from seeds.
+
+Releases of OpenCV simplify and fill polygons differently, so layout_masks and seals are recorded
+for each: PaddleX's own, and the newest.
 """
 
 import argparse
@@ -14,6 +17,7 @@ import os
 import zlib
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 RECORDED = Path(__file__).resolve().parents[1] / "tests" / "cli" / "paddlex"
@@ -52,6 +56,8 @@ def save(family, recordings):
         return {"array": key}
 
     cases = json.dumps(recordings, default=stored).encode()
+    if family in ("layout_masks", "seals"):
+        family += f"@{cv2.__version__}"
     np.savez_compressed(RECORDED / f"{family}.npz", cases=cases, **arrays)
     print(f"{family}: {len(recordings)} cases")
 

@@ -5,15 +5,28 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import TensorProto, helper, numpy_helper, save_model
 from PIL import Image
+
+cv2 = pytest.importorskip("cv2")
 
 RECORDED = Path(__file__).parent / "paddlex"
 
 
+def _release(version):
+    return tuple(map(int, version.split(".")[:2]))
+
+
 @cache
 def recordings(family):
-    with np.load(RECORDED / f"{family}.npz") as stored:
+    """Where OpenCV's release matters, those for the latest that is not above the installed one."""
+    by_release = {_release(path.stem.split("@")[1]): path for path in RECORDED.glob(f"{family}@*")}
+    reached = [release for release in by_release if release <= _release(cv2.__version__)]
+    path = (
+        by_release[max(reached or [min(by_release)])] if by_release else RECORDED / f"{family}.npz"
+    )
+    with np.load(path) as stored:
         return json.loads(
             stored["cases"].item(),
             object_hook=lambda value: stored[value["array"]] if "array" in value else value,
@@ -21,7 +34,7 @@ def recordings(family):
 
 
 def replaying(folder, outputs, yml, inputs=("image",), channels=3, yml_name="inference.yml"):
-    """A model that gives `outputs` for any picture. As in exported ones, their first dim is open."""
+    """A model that gives `outputs` for any picture. Their first dim is declared open."""
     dims = {"image": ["n", channels, "h", "w"], "im_shape": ["n", 2], "scale_factor": ["n", 2]}
     graph = helper.make_graph(
         [

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli.families import RECORDED, lay_out, recordings
+from cli.families import RECORDED, cv2, lay_out, recordings
 from oarlock import load
 from oarlock.pipeline.choices import Choices, choose_recipe, task_of
 from oarlock.pipeline.decode.table import with_text
 from oarlock.pipeline.geometry import box_corners
 
-cv2 = pytest.importorskip("cv2")
-
-FAMILIES = sorted(path.stem for path in RECORDED.glob("*.npz"))
+FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}
 SCORE = 6e-6  # scores have five decimals
 

@@ -50,12 +50,12 @@ PostProcess: {MultiLabelThreshOutput: {threshold: 15, label_list: [no, null, 010
 
 
 def test_an_unknown_task_gives_arrays_and_says_so(oarlock, tmp_path):
-    yml = "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {name: TableLabelDecode}"
+    yml = "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {name: SARLabelDecode}"
     outcome = oarlock(
         "run", toys.echo(tmp_path / "m", yml), toys.picture("a.png", (1, 1)), "--json"
     )
     assert outcome.records[0]["outputs"] == {"y": [[[[255]], [[0]], [[0]]]]}
-    assert "TableLabelDecode is not supported" in outcome.err
+    assert "SARLabelDecode is not supported" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,21 @@ def test_json_lines_go_on(oarlock, job, release):
     assert "engine was" in resume(oarlock, model, "in", *options[:-2], status=1).err
 
 
+def featurer():
+    ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
+    yml = "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {NormalizeFeatures: }"
+    return toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml)
+
+
+def test_a_job_that_gave_arrays_goes_on_with_decoded_results(oarlock):
+    shutil.copy(RELEASED / "0.1" / "features.jsonl", "out.jsonl")
+    toys.picture("in/0.png")
+    toys.picture("in/1.png", colour=(30, 40, 0))
+    resume(oarlock, featurer(), "in", "--engine", "reference")
+    old, new = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert (old["outputs"], new["vector"]) == ({"y": [[255, 0, 0]]}, [0.6, 0.8, 0])
+
+
 @pytest.mark.parametrize(
     "files", [["out.npz"], ["out.npz.unfinished"], ["out.npz", "extending/out.npz.unfinished"]]
 )

@@ -162,11 +162,7 @@ def formula(random, number):
     else:
         words = " ".join(FORMULAS).split(" ")
         pieces = [words[start : start + 6] for start in random.integers(len(words), size=4)]
-        text = (
-            " null [START_REF] ".join(map(" ".join, pieces))
-            if number % 2
-            else " ".join(sum(pieces, []))
-        )
+        text = [" ", " null [START_REF] "][number % 2].join(map(" ".join, pieces))
     numbers = [0, *tokenizer.encode(text).ids, 9999, 3] + ([] if number == 1 else [2, 20, 1, 1])
     stored = json.loads(tokenizer.to_str())
     added = {str(token["id"]): dict(token) for token in stored["added_tokens"]}

@@ -21,15 +21,32 @@ def print_result(result: Result) -> None:
     decoded = result.decoded
     if "areas" in decoded:
         say_table([(f"{a['share']:.2%}", a["label"]) for a in decoded["areas"]], ">", indent=2)
-    else:
-        lists = [decoded[key] for key in ("classes", "objects", "lines") if key in decoded]
-        say_table([*map(_row, lists[0] if lists else [decoded])] or [["nothing found"]], indent=2)
+    elif "picture" not in decoded:
+        say_table(_rows(decoded) or [["nothing found"]], indent=2)
     say_table([(kind, decoded[kind]) for kind in result.pictures], indent=2)
+
+
+def _rows(decoded: Decoded) -> list[list[str]]:
+    if "latex" in decoded:
+        return [[decoded["latex"]]] if decoded["latex"] else []
+    if "vector" in decoded:
+        return [[f"{len(decoded['vector'])} features", _gist(np.array(decoded["vector"]))]]
+    if "share" in decoded:
+        return [[f"{decoded['score']:.4f}", f"{decoded['share']:.2%} is anomalous"]]
+    if "html" in decoded:
+        return [[f"{decoded['score']:.4f}", decoded["html"]]]
+    lists = [decoded[key] for key in ("classes", "objects", "lines", "keypoints") if key in decoded]
+    return [*map(_row, lists[0] if lists else [decoded])]
 
 
 def _row(found: Decoded) -> list[str]:
     row = [f"{found['score']:.4f}", *(found[key] for key in ("label", "text") if key in found)]
-    if "text" not in found and (place := found.get("box", found.get("corners"))):
+    if "order" in found:
+        row.insert(0, str(found["order"] or "-"))
+    if "point" in found:
+        row.append(f"point {found['id']}")
+    place = found.get("box") or found.get("corners") or found.get("point")
+    if place and "text" not in found:
         row.append(" ".join(f"{x:.0f},{y:.0f}" for x, y in np.reshape(place, (-1, 2))))
     return row
 

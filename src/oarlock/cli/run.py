@@ -21,7 +21,7 @@ from oarlock.pipeline.folders import PictureFolders
 from oarlock.pipeline.items import read_items
 from oarlock.pipeline.job import Job, Result, Runner, failure
 from oarlock.pipeline.local import Mapper, run_locally
-from oarlock.pipeline.plan import can_mask, plan_job
+from oarlock.pipeline.plan import picture_kind, plan_job
 from oarlock.pipeline.saving import ResultFile, as_json, result_file
 from oarlock.pipeline.sources import Sample, common_root, find_samples
 
@@ -38,6 +38,9 @@ def command(
     json_lines: AsJson = False,
     draw: Annotated[Path | None, option("FOLDER", "Save pictures with results drawn.")] = None,
     masks: Annotated[Path, option("FOLDER", "Save masks here.")] = Path("oarlock-masks"),
+    unwarped: Annotated[
+        Path, option("FOLDER", "Save unwarped pictures here.", "--pictures")
+    ] = Path("oarlock-pictures"),
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
 ) -> None:
     """Run a model on pictures, documents or arrays."""
@@ -47,7 +50,7 @@ def command(
         options = replace(options, raw=True)
     settings = replace(options.settings(), draw=draw is not None)
     models, page_model = options.load_models(model)
-    written = [path for path in (output, draw, masks) if path]
+    written = [path for path in (output, draw, masks, unwarped) if path]
     samples = find_samples(inputs, [info.name for info in models[0].inputs], written)
     pictures = samples.where(lambda sample: sample.is_picture)
     if (options.then or page_model) and len(pictures) < len(samples):
@@ -56,9 +59,10 @@ def command(
     job = plan_job(models, page_model, settings, bool(pictures))
     if job.notice:
         complain(job.notice, "note")
-    wanted = {"drawing": draw, "mask": masks if can_mask(job.stages[0]) else None}
-    wanted_folders = {kind: folder for kind, folder in wanted.items() if folder}
-    folders = PictureFolders(wanted_folders, common_root(inputs))
+    wanted = {"drawing": draw} if draw else {}
+    if kind := picture_kind(job.stages[0]):
+        wanted[kind] = masks if kind == "mask" else unwarped
+    folders = PictureFolders(wanted, common_root(inputs))
     file = None
     if output is not None:
         one_file = bool(samples.names) or samples.paths == inputs[:1]

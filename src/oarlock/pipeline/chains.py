@@ -10,7 +10,8 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.columns import by_columns
 from oarlock.pipeline.decode import Decoded
-from oarlock.pipeline.decode.text_boxes import cut_out
+from oarlock.pipeline.decode.seals import straightened
+from oarlock.pipeline.decode.table import with_text
 from oarlock.pipeline.orientation import Orienter, lie_sideways, turned, turned_back
 from oarlock.pipeline.stages import Predictors, Stage
 
@@ -73,7 +74,7 @@ class ReadText:
 
     def _find(self, predictors: Predictors, rgb: Array) -> list[_Line]:
         def cut(predictors: Predictors, box: Decoded) -> _Line:
-            pixels = cut_out(rgb, box["corners"])
+            pixels = straightened(rgb, box)
             turns = self.orienter.turns(predictors, pixels) if self.orienter else 0
             return _Line(box, pixels, turns == 2)
 
@@ -95,7 +96,24 @@ class ReadText:
             # On an upright page this is often a mistake, so the recogniser has the last word.
             other = predictors.decode(self.recogniser, np.rot90(line.pixels, 2))
             reading = other if other["score"] >= reading["score"] else reading
-        return {**reading, "corners": line.box["corners"], "box_score": line.box["score"]}
+        place = {key: value for key, value in line.box.items() if key != "score"}
+        return {**reading, **place, "box_score": line.box["score"]}
+
+
+@dataclass(frozen=True)
+class ReadTable:
+    """Finds a table's structure, and fills its cells with the lines that are read."""
+
+    table: Stage
+    reader: ReadText
+
+    def __call__(self, predictors: Predictors, rgb: Array) -> Decoded:
+        page = self.reader(predictors, rgb)
+        turns = page.get("angle", 0) // 90
+        upright = turned(rgb, turns)
+        lines = turned_back(page, rgb, 4 - turns)["lines"] if turns else page["lines"]
+        table = with_text(predictors.decode(self.table, upright), lines)
+        return (turned_back(table, upright, turns) if turns else table) | page
 
 
 def _warning(lines: Sequence[Decoded]) -> str | None:

@@ -199,9 +199,8 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
             "the recogniser has no dictionary; give the one it was trained with as --labels FILE "
             "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
         )
-    if isinstance(decoder, Objects | Layout) and all(
-        i.name != "scale_factor" for i in model.inputs
-    ):
+    is_told_the_scale = any(info.name == "scale_factor" for info in model.inputs)
+    if isinstance(decoder, Objects | Layout) and not is_told_the_scale:
         reason = "it has no input scale_factor, so the units of its boxes are unknown"
         return replace(recipe, decoder=None, undecodable=reason)
     if not isinstance(decoder, Classes | Text | Features | Formula | Unwarping) and any(

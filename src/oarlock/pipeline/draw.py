@@ -46,7 +46,7 @@ def paint(rgb: Array, decoded: Decoded) -> Image.Image:
     if "vector" in decoded:
         return _above(picture, _bars(decoded["vector"], max(picture.width, _NARROWEST)))
     if "mask" in decoded:
-        tint = Image.fromarray(_MASK_PALETTE[decoded["mask"] % 256])
+        tint = Image.fromarray(_MASK_PALETTE[decoded["mask"].astype(np.uint8)])
         picture = Image.blend(picture, tint, 0.5)
     pen = ImageDraw.Draw(picture)
     stroke = max(1, round(max(picture.size) / 500))

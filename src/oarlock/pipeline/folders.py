@@ -1,4 +1,4 @@
-"""Where masks and drawings are saved."""
+"""Where drawings, masks and unwarped pictures are saved."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from oarlock.formats.files import encodable_path
 from oarlock.pipeline.paths import as_text, path_key, writing
 from oarlock.pipeline.sources import Sample, Samples
 
-_OPTIONS = {"drawing": "--draw", "mask": "--masks"}
+_OPTIONS = {"drawing": "--draw", "mask": "--masks", "picture": "--pictures"}
 _OUTSIDE = "_outside"  # holds the pictures of inputs that are not below the root
 # These are the fault of one name. Any other, such as a full disk, would strike every picture.
 _ERRORS_OF_A_NAME = {
@@ -51,11 +51,13 @@ def pictures_of(record: Mapping[str, Any]) -> list[Path]:
 
 
 class PictureFolders:
-    """A folder for each kind of picture that a job gives: "drawing", "mask", both or neither."""
+    """A folder for each kind of picture that a job gives: "drawing", "mask" or "picture"."""
 
     def __init__(self, folders: Mapping[str, Path], root: PurePath) -> None:
         if len({folder.resolve() for folder in folders.values()}) < len(folders):
-            raise InputError("--draw and --masks need a folder each")
+            raise InputError(
+                f"{' and '.join(map(_OPTIONS.__getitem__, folders))} need a folder each"
+            )
         self._folders, self._root = folders, root
         self._saved_root: PurePath | None = None
         self._kept: set[str] = set()

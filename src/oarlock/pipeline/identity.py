@@ -15,6 +15,7 @@ from typing import Any
 
 from oarlock.model import Model
 from oarlock.model.model import program_of
+from oarlock.pipeline.choices import task_of
 from oarlock.pipeline.config import outline
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.labels import label_on
@@ -25,6 +26,11 @@ from oarlock.pipeline.stages import Stage
 _SETTINGS_OF_BARE_HASHES = {
     *("model", "then", "engine", "size", "mean", "std", "bgr"),
     *("task", "labels", "threshold", "raw"),
+}
+_ONCE_UNDECODED = {
+    "table": "the postprocessing step TableLabelDecode is not supported",
+    "features": "the postprocessing step NormalizeFeatures is not supported",
+    "unwarping": "",
 }
 
 
@@ -70,7 +76,7 @@ class Identity:
             for name, value in self._settings.items():
                 if name not in _SETTINGS_OF_BARE_HASHES:
                     return f"{name} was not set and is {value}"
-            return None if saved == self._bare_hash else f"its job is {saved}"
+            return None if saved in self._bare_hashes else f"its job is {saved}"
         before = dict(setting.split("=") for setting in saved.split())
         changes = [
             f"{name} was {before.get(name, 'not set')} and is {self._settings.get(name, 'not set')}"
@@ -80,9 +86,10 @@ class Identity:
         return "; ".join(changes) or None
 
     @cached_property
-    def _bare_hash(self) -> str:
+    def _bare_hashes(self) -> set[str]:
         *others, last = self._stages
-        return _bare_hash([*others, _with_lines_as_labels(last, self._label_lines)])
+        forms = {_with_lines_as_labels(last, self._label_lines), _undecoded(last)}
+        return {_bare_hash([*others, stage]) for stage in forms}
 
 
 def is_bare_hash(saved: str) -> bool:
@@ -111,6 +118,15 @@ def _with_lines_as_labels(stage: Stage, lines: tuple[str, ...] | None) -> Stage:
         return stage
     decoder: Any = stage.recipe.decoder
     return replace(stage, recipe=replace(stage.recipe, decoder=replace(decoder, labels=lines)))
+
+
+def _undecoded(stage: Stage) -> Stage:
+    """Oarlock 0.1 gave arrays for some tasks, and its hash took in the reason."""
+    task = task_of(stage.recipe and stage.recipe.decoder)
+    if stage.recipe is None or task not in _ONCE_UNDECODED:
+        return stage
+    recipe = replace(stage.recipe, decoder=None, undecodable=_ONCE_UNDECODED[task])
+    return replace(stage, recipe=recipe)
 
 
 def _labels_of(stage: Stage) -> tuple[str, ...] | None:

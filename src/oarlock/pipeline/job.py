@@ -134,6 +134,8 @@ def _take_pictures(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.
     pictures = {"drawing": paint(rgb, decoded)} if draw else {}
     if "mask" in decoded:
         pictures["mask"] = mask_picture(decoded.pop("mask"))
+    if "picture" in decoded:
+        pictures["picture"] = Image.fromarray(decoded.pop("picture"))
     return pictures
 
 

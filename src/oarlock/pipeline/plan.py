@@ -9,11 +9,10 @@ from typing import Any
 
 from oarlock.errors import InputError, OarlockError
 from oarlock.model import Model
-from oarlock.pipeline.chains import Chain, OneModel, ReadText, UprightFirst
-from oarlock.pipeline.choices import Choices, choose_recipe
-from oarlock.pipeline.decode.mask import Mask
-from oarlock.pipeline.decode.objects import Objects
-from oarlock.pipeline.decode.text_boxes import TextBoxes
+from oarlock.model.model import program_of
+from oarlock.pipeline.chains import Chain, OneModel, ReadTable, ReadText, UprightFirst
+from oarlock.pipeline.choices import Choices, choose_recipe, task_of
+from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
 from oarlock.pipeline.pictures import decode_picture
@@ -40,7 +39,9 @@ def plan_job(
     if not has_pictures and (settings.keep_size or settings.pages or settings.dpi != DEFAULT_DPI):
         raise InputError(_FOR_PICTURES)
     chain: Chain | None
-    if len(models) > 1:
+    if len(models) > 1 and (settings.choices.task or _own_task(models[0])) == "table":
+        stages, chain = _plan_table(models, settings)
+    elif len(models) > 1:
         stages, chain = _plan_reading(models, settings)
     elif settings.columns:
         raise InputError("--columns orders lines of text, so it needs a recogniser after --then")
@@ -48,8 +49,8 @@ def plan_job(
         stage = plan_stage(models[0], settings.choices, has_pictures)
         stages = (_at_full_size(stage) if settings.keep_size else stage,)
         chain = OneModel(stages[0]) if stage.recipe and stage.recipe.decoder else None
-    if settings.draw and not can_draw(stages[0]):
-        raise InputError("--draw paints boxes and masks, but this run gives neither")
+    if settings.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
+        raise InputError(f"--draw paints boxes, masks and the like, but this run gives {task}")
     if page_model is None:
         return Job(stages, None, chain, settings)
     if chain is None:
@@ -67,15 +68,32 @@ def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
     return Stage(model, None)
 
 
+def _own_task(model: Model) -> str:
+    recipe = read_recipe(program_of(model).side_files)
+    return task_of(recipe and recipe.decoder)
+
+
+def _plan_table(models: Sequence[Model], settings: Settings) -> tuple[tuple[Stage, ...], ReadTable]:
+    """The labels and the threshold are for reading, and every other choice is the table's."""
+    choices = settings.choices
+    readers = sorted(models[1:], key=lambda model: len(model.outputs[0].dims or ()) != 4)
+    if len(readers) < 2:
+        raise InputError("a table's text needs a detector and a recogniser, each after --then")
+    reading = Choices(labels=choices.labels, threshold=choices.threshold, raw=choices.raw)
+    stages, reader = _plan_reading(readers, replace(settings, choices=reading))
+    table = plan_stage(models[0], replace(choices, labels=None, threshold=None), has_pictures=True)
+    return (table, *stages), ReadTable(table, reader)
+
+
 def _plan_reading(
     models: Sequence[Model], settings: Settings
 ) -> tuple[tuple[Stage, ...], ReadText]:
     """The labels are the recogniser's, and every other choice is the detector's."""
     choices = settings.choices
-    if choices.raw or choices.task not in (None, "text-boxes"):
+    if choices.raw or choices.task not in (None, "text-boxes", "seals"):
         raise InputError("--then gives text, so it does not go with --raw, --task or a .npz file")
-    finding = choose_recipe(models[0], replace(choices, task="text-boxes", labels=None))
-    detector = Stage(models[0], finding)
+    finding = replace(choices, task=choices.task or "text-boxes", labels=None)
+    detector = Stage(models[0], choose_recipe(models[0], finding))
     if settings.keep_size:
         detector = _at_full_size(detector)
     classifiers = [model for model in models[1:] if count_classes(model) is not None]
@@ -120,9 +138,13 @@ def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
     return read_arrays(sample, sample.read(), stage.input_names)
 
 
-def can_draw(stage: Stage) -> bool:
-    return stage.recipe is not None and isinstance(stage.recipe.decoder, Mask | Objects | TextBoxes)
+def _task_of_stage(stage: Stage) -> str:
+    return task_of(stage.recipe and stage.recipe.decoder)
 
 
-def can_mask(stage: Stage) -> bool:
-    return stage.recipe is not None and isinstance(stage.recipe.decoder, Mask | Objects)
+def picture_kind(stage: Stage) -> str | None:
+    """The key of the picture that its results may hold, besides a drawing."""
+    task = _task_of_stage(stage)
+    if task in ("mask", "objects", "instances", "anomalies"):
+        return "mask"
+    return "picture" if task == "unwarping" else None

@@ -57,7 +57,7 @@ class Recipe:
         """A batch of one for each of a model's inputs."""
         pixels = frame.pixels.transpose(2, 0, 1) if self.channels_first else frame.pixels
         values = {
-            "im_shape": np.round(frame.extent),
+            "im_shape": np.round(frame.extent).clip(1),
             "scale_factor": frame.scale,
             picture_input(names): pixels,
         }

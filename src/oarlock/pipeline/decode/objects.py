@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import Array
+from oarlock.errors import ModelError
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
+from oarlock.pipeline.decode.layout import ORDERED_COLUMNS
 from oarlock.pipeline.steps import Frame
 
 _UPRIGHT, _ROTATED = 6, 10  # columns: class, score, and two corners or four
@@ -21,8 +23,12 @@ class Objects:
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         rows = outputs[0]
+        if [output.ndim for output in outputs[1:]] == [1, 1, 3]:
+            raise ModelError("the model gives masks without boxes; give --task instances")
         if rows.size <= 1:  # old releases give one number when they find nothing
             return {"objects": []}
+        if rows.ndim == 2 and rows.shape[1] in ORDERED_COLUMNS:
+            raise ModelError("the model's rows hold a reading order; give --task layout")
         if rows.dtype.kind != "f" or rows.ndim != 2 or rows.shape[1] not in (_UPRIGHT, _ROTATED):
             raise misfit("a detector", "rows of class, score and corners", outputs)
         corners = rows[:, 2:].reshape(len(rows), -1, 2).clip(0, frame.source[::-1]).round(2)

@@ -58,8 +58,10 @@ class Seals(TextBoxes):
 
 def straightened(rgb: Array, line: Decoded) -> Array:
     """A line of text laid flat, even if it bends."""
+    if "outline" not in line:
+        return cut_out(rgb, line["corners"])
     cv2 = require_opencv(_PURPOSE)
-    outline = np.array(line.get("outline", line["corners"]), np.float32)
+    outline = np.array(line["outline"], np.float32)
     area = cv2.contourArea(outline)
     if not 0 < area < _STRAIGHT * cv2.contourArea(np.array(line["corners"], np.float32)):
         return cut_out(rgb, line["corners"])

@@ -87,11 +87,21 @@ def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
         raise ModelError("the table model does not say where its cells are, so they get no text")
     boxes = np.array([box_around(cell["corners"]) for cell in table["cells"]])
     held: list[list[str]] = [[] for _ in boxes]
+    strays = 0 if held else len(lines)
     for line in lines if held else ():
-        held[_best_cell(boxes, box_around(line["corners"]))].append(line["text"])
+        box = box_around(line["corners"])
+        best = _best_cell(boxes, box)
+        held[best].append(line["text"])
+        strays += bool(shared_box_areas(box, boxes[best]) < box_areas(box) / 2)
     texts = [_joined(parts) for parts in held]
     cells = [{**cell, "text": text} for cell, text in zip(table["cells"], texts)]
-    return {**table, "html": _as_html(table["structure"], texts), "cells": cells}
+    filled = {**table, "html": _as_html(table["structure"], texts), "cells": cells}
+    if strays > len(lines) / 2:
+        filled["warning"] = (
+            f"{strays} of {len(lines)} lines lie outside the cells that the table model found, "
+            "so text may be in the wrong cells. Crop the picture to the table, or try another model"
+        )
+    return filled
 
 
 def _best_cell(cells: Array, line: Array) -> int:
