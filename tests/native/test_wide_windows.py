@@ -1,8 +1,9 @@
 """Convolutions with dilated and large windows."""
 
+import numpy as np
 import pytest
 
-from native.agreement import agree, kernels, noise
+from native.agreement import agree, kernels, native, noise
 from oarlock.core.ops.conv import Conv
 
 
@@ -35,6 +36,15 @@ def test_far_taps_skip_the_padding(window, dilation, threads, set_budgets):
     samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
     build = layer(window, ((dilation, dilation + 2), (2 * dilation + 3, 1)), dilation)
     assert "far tap" in " ".join(kernels(agree(build, *samples, threads=threads), samples[-1]))
+
+
+def test_large_tiles_lose_little():
+    x, weight = noise(1, 64, 32, 32), noise(64, 64, 3, 3)
+    op = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
+    exact = op.compute(x.astype(np.float64), weight.astype(np.float64))
+    (got,) = native(lambda g, x: g.emit(op, x, g.constant(weight)), [x]).run([x])
+    # The textbook's points, 0, ±1 and ±2, lose twice as much and fail this.
+    assert (got - exact).std() < 1.3e-6 * exact.std()
 
 
 def test_wide_dilated_layers():

@@ -37,11 +37,10 @@ from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
 from oarlock.engines.native.kernels.sink import Sink, SinkArguments
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
 from oarlock.engines.native.kernels.winograd_transforms import (
-    FILTER_TRANSFORMS,
-    LAST_ROW_FACTOR,
     backward,
     divided,
     factors,
+    filter_transform,
     forward,
     on_columns,
 )
@@ -71,12 +70,9 @@ class Winograd:
         self._parts = down, across = ceil_div(window[0], 3), ceil_div(window[1], 3)
         is_whole = self._parts == (1, 1)
         self._side = tile_side(filters, channels, dilation, target.budgets) if is_whole else 3
-        transform, divisor = FILTER_TRANSFORMS[self._side]
-        if dot == FMA:
-            transform = transform / divisor
-        else:
-            dot, transform = dot._replace(right=INT16), transform.copy()
-            transform[5:] //= LAST_ROW_FACTOR
+        transform = filter_transform(self._side, is_integer=dot != FMA)
+        if dot != FMA:
+            dot = dot._replace(right=INT16)
         spread = np.kron(transform, transform).astype(FLOAT32)
         if not is_whole:
             weight = np.pad(weight, [(0, 0), (0, 0), *((0, -taps % 3) for taps in window)])
