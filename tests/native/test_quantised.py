@@ -100,6 +100,18 @@ def test_tensors_stay_in_eight_bits_from_layer_to_layer(between):
     assert {node.output.dtype.itemsize for node in inner} == {1}
 
 
+@pytest.mark.parametrize("gains", [(2, 0.5), (2, -0.5), (0, 1)], ids=str)
+def test_a_relu_joins_the_rounding_only_past_positive_gains(gains):
+    def build(g, x):
+        factors = g.constant(np.resize(gains, (16, 1, 1)), "f")
+        return layer(g, g.mul(g.apply("relu", layer(g, x)), factors))
+
+    x = noise(2, 12, 9, 11)
+    agree(with_channels(build, x), [x], tolerance=0)
+    names = " ".join(node.op.name for node in prepared_for_host(with_channels(build, x), [x]).nodes)
+    assert ("relu" in names) == (min(gains) <= 0)
+
+
 def transposed_weight(g, x):
     return g.matmul(fake(g, x), g.transpose(weight(g, 20, 11), [1, 0]))
 

@@ -5,6 +5,7 @@ Quantising moves up through such an op, and dequantising moves down.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from oarlock.passes.rewrite import Rewriter
 
 _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
 _LARGEST = 1e30  # scale or shift that float32 holds with room to spare
+_RELU_BOUNDS = (0, np.inf)
 _FARTHEST = 16  # ops that quantising moves past
 
 
@@ -55,13 +57,10 @@ def quantise_early(
         integers = quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
         return g.emit(source.op, integers, *source.inputs[1:])
     if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
-        # Rounding keeps order, so these bounds can join its own.
-        bounds = np.array(source.op.parameters or (0, np.inf), FLOAT32)
-        with np.errstate(over="ignore"):
-            bounds = FUNCTIONS[scaling.function].meaning(bounds, np.float32(scaling.number))
-        low, high = np.clip(bounds, rounding.low, rounding.high).tolist()
-        rounding = Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
+        rounding = _bounded(rounding, scaling, source.op.parameters or _RELU_BOUNDS)
         return quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
+    if source and (scaled := _without_relu(g, source)):
+        return quantise_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
     if source and source.op == Elementwise("mul") and rounding.ties_to_even:
         factor = source.inputs[1].constant
         if factor is not None and factor.ndim == 0 and factor == PAST_A_TIE:
@@ -70,16 +69,39 @@ def quantise_early(
     return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
 
 
+def _bounded(rounding: Saturate, scaling: Scaling, bounds: Sequence[float]) -> Saturate:
+    """Rounding keeps order, so bounds from before the scaling can join its own."""
+    with np.errstate(over="ignore"):
+        scale = FUNCTIONS[scaling.function].meaning
+        scaled = scale(np.array(bounds, FLOAT32), np.float32(scaling.number))
+    low, high = np.clip(scaled, rounding.low, rounding.high).tolist()
+    return Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
+
+
+def _without_relu(g: Rewriter, product: Node) -> Value | None:
+    """x * gains, from relu(x) * gains. Positive gains let the relu come after them."""
+    if product.op != Elementwise("mul"):
+        return None
+    relu, gains = g.sole_producer(product.inputs[0]), product.inputs[1].constant
+    if relu is None or relu.op != Elementwise("relu") or gains is None:
+        return None
+    if not (np.isfinite(gains) & (gains > 0)).all():
+        return None
+    return g.mul(relu.inputs[0], product.inputs[1])
+
+
 def scale_once(node: Node, g: Rewriter) -> Value | None:
     """A rule for `rewrite`: one scale and one shift before a rounding, however many there were."""
     if not isinstance(node.op, Saturate) or node.inputs[0].dtype != FLOAT32:
         return None
     x, chain = node.inputs[0], []
     while (source := g.sole_producer(x)) and isinstance(source.op, Elementwise):
-        function, numbers = source.op.function, source.inputs[-1].constant
-        if function not in ("add", "mul", "div") or numbers is None:
+        function, operands = source.op.function, source.inputs
+        if function in ("add", "mul") and operands[0].constant is not None:
+            operands = operands[::-1]
+        if function not in ("add", "mul", "div") or (numbers := operands[1].constant) is None:
             break
-        x = source.inputs[0]
+        x = operands[0]
         chain.append((function, numbers))
     shifts = sum(function == "add" for function, _ in chain)
     if len(chain) - shifts < 2 or len({n.shape for _, n in chain if n.size != 1}) > 1:
