@@ -9,6 +9,7 @@ SMALL_BUDGETS = {
     "cached_weight_bytes": 256,
     "panel_bytes": 512,
     "depth_block_bytes": 512,
+    "prefetched_weight_bytes": 256,
     "least_task_cycles": 100,
     "most_task_cycles": 5000,
     "elementwise_block": 32,

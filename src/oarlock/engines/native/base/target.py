@@ -79,6 +79,7 @@ class Budgets(NamedTuple):
     cached_weight_bytes: int  # weights up to this size stay in cache from one strip to the next
     panel_bytes: int  # a panel of weights beyond this is multiplied in blocks of its depth
     depth_block_bytes: int  # and this is such a block
+    prefetched_weight_bytes: int = 32 << 10  # larger ones are fetched a panel ahead
     longest_chain: int = 8
     least_task_cycles: int = 6000  # below this, sharing the work costs more than it saves
     most_task_cycles: int = 50_000_000  # a run can only be stopped between tasks
@@ -99,11 +100,11 @@ class Budgets(NamedTuple):
         return Budgets(
             strip_bytes=second * 3 // 8,
             large_bytes=second * 2,
-            band_bytes=second * 4,
+            band_bytes=min(second * 4, 2 << 20),
             band_strip_bytes=second * 5 // 8,
-            cached_weight_bytes=second // 2,
-            panel_bytes=second,
-            depth_block_bytes=second // 4,
+            cached_weight_bytes=min(second // 2, 256 << 10),
+            panel_bytes=min(second, 512 << 10),
+            depth_block_bytes=min(second // 4, 192 << 10),
         )
 
 

@@ -72,7 +72,7 @@ def multiply(
         left=left,
         wrap=wrap,
         right=panels,
-        prefetches=is_large,
+        prefetches=right.is_weight and weight_bytes > budgets.prefetched_weight_bytes,
         offsets=right.offsets,
         blocks=blocks,
         shares=shares,
