@@ -6,6 +6,7 @@ from oarlock.engines.native import engine
 from oarlock.engines.native.base.host import current_target, instruction_set
 from oarlock.engines.native.codegen import jit
 from oarlock.engines.native.codegen.kernel import KernelCall
+from oarlock.engines.native.kernels import taps
 from oarlock.engines.native.kernels.matrix import choice
 from oarlock.engines.native.runtime.walk import Walker
 
@@ -48,6 +49,7 @@ def cross_compile(monkeypatch, cpu):
     monkeypatch.setattr(engine, "current_target", lambda: target)
     monkeypatch.setattr(jit, "load", load)
     monkeypatch.setattr(choice, "is_usable", is_usable)
+    monkeypatch.setattr(taps, "is_usable", is_usable)
     monkeypatch.setattr(Walker, "walk", lambda *arguments: None)
     monkeypatch.setattr(KernelCall, "run_now", lambda *arguments: None)
     return assembly

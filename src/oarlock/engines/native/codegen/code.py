@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from oarlock.engines.native.base.slots import FAULT, FAULT_LIMIT, FAULT_VALUE
 from oarlock.engines.native.base.target import Capability, InstructionSet
-from oarlock.engines.native.codegen.elements import ADDRESS, F32, I8, I32, I64, VOID, Element
+from oarlock.engines.native.codegen.elements import ADDRESS, BIT, F32, I8, I32, I64, VOID, Element
 from oarlock.engines.native.codegen.flow import Flow
 from oarlock.engines.native.codegen.pointers import Mask, Pointer
 from oarlock.engines.native.codegen.terms import Index, Term, call, emitted
@@ -63,6 +63,12 @@ class Code(Flow):
     def fence(self) -> None:
         """Stops LLVM from moving loads up past here, and then spilling them."""
         self.emit('call void asm sideeffect "", "~{memory}"()')
+
+    def opaque(self, vector: Term) -> Term:
+        """The same vector of AVX-512, of whose value LLVM now knows nothing."""
+        register = "^Yk" if vector.element == BIT else "v"
+        instruction = f'call {vector.type} asm "", "={register},0"({vector})'
+        return emitted(self, vector.element, vector.lanes, instruction)
 
     def settled(self, vectors: Sequence[Term]) -> list[Term]:
         """A fence that also makes LLVM work these vectors out first."""

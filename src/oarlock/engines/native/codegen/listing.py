@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
+from typing import TypeVar
 
 from oarlock.engines.native.base.target import InstructionSet
+
+T = TypeVar("T")
 
 
 class Listing:
@@ -48,6 +52,19 @@ class Listing:
         name = f"%{self.label()}"
         self._allocations.append(f"{name} = alloca {element}, i32 {count}, align 64")
         return name
+
+    def interleaved(self, writers: Iterable[Callable[[], T]]) -> list[T]:
+        """Their instructions take turns. None may branch, or use what another of them makes."""
+        before, results, parts = self.lines, [], []
+        for write in writers:
+            self.lines = []
+            results.append(write())
+            parts.append(self.lines)
+        # They end together, since it is their first lines that may differ in number.
+        turns = zip_longest(*map(reversed, parts))
+        before += [line for turn in reversed(list(turns)) for line in turn if line]
+        self.lines = before
+        return results
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")

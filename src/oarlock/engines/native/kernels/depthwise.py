@@ -1,7 +1,6 @@
 """Depthwise 2-D convolution, and pooling with a small window, which walks the image alike.
 
-Vectors run across channels; a tile is a run of pixels in one row. Sums are float32 whatever is
-stored. Those of 8-bit integers are exact, since they stay below 2^24.
+Vectors run across channels; a tile is a run of pixels in one row.
 """
 
 from __future__ import annotations
@@ -11,24 +10,22 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from oarlock.core.types import FLOAT32, INT32, Array
+from oarlock.core.types import FLOAT32, INT32
 from oarlock.engines.native.base.dtypes import INT8
-from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import Size, ceil_div
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import I32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import Mask
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Index, Term
-from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.sink import Pending, Sink, SinkArguments, store_all
+from oarlock.engines.native.kernels.taps import Column, Fours, Taps, add_floats, line_length
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage, lowest
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
-MOST_INTEGER_TAPS = 2**24 // (2 * 255 * 128)  # counting the sum that takes a zero point out
 _FEW = 4  # pixels in the tile that ends a row
 _ROWS = 4  # done one below the other for each vector, while their inputs are in the first cache
 
@@ -48,32 +45,13 @@ class Sliding(NamedTuple):
         )
 
 
-class Taps(NamedTuple):
-    """A depthwise convolution's weights."""
-
-    view: View  # [vector of channels, tap, lane]
-    zero_point: int  # the input that stands for 0, and fills the padding
-    first_sums: View | None  # for each channel, what takes the zero point out of a sum
-
-
-def pack_taps(weight: Array, lanes: int, store: WeightStore, zero_point: int = 0) -> Taps:
-    """From [channel, *window], in float32 or int8."""
-    channels, vectors = len(weight), ceil_div(len(weight), lanes)
-    flat = np.zeros((vectors * lanes, weight[0].size), weight.dtype)
-    flat[:channels] = weight.reshape(channels, -1)
-    view = View.of(store.copy_of(flat.reshape(vectors, lanes, -1).swapaxes(1, 2)))
-    if not zero_point:
-        return Taps(view, 0, None)
-    first_sums = (-zero_point * flat.sum(1, INT32)).astype(FLOAT32)
-    return Taps(view, zero_point, View.of(store.copy_of(first_sums)))
-
-
 class _Slide(Record):
     how = fields.fixed(Sliding)
     ragged = fields.fixed(bool)  # whether the channels leave part of a vector
     image = fields.nested(PaddedImage)
     taps = fields.optional(fields.pointer(FLOAT32, INT8))
-    first_sums = fields.optional(fields.pointer(FLOAT32))
+    in_fours = fields.fixed(bool)
+    first_sums = fields.optional(fields.pointer(FLOAT32, INT32))
     factors = fields.several(fields.pointer(FLOAT32))  # an average's, for each y and for each x
     sink = fields.nested(SinkArguments)
 
@@ -98,6 +76,7 @@ def slide(
         ragged=channels % lanes != 0,
         image=PaddedImage.of(x, outside, top, left),
         taps=taps and taps.view,
+        in_fours=bool(taps and taps.in_fours),
         first_sums=taps and taps.first_sums,
         factors=factors,
         sink=sink.encode(pixel_axis=2),
@@ -131,6 +110,7 @@ class _Generator:
         most_lines = (self.rows - 1) * self.how.strides[0] + self.how.window[0]
         self.table = AddressTable(code, args.image, most_lines, sorted(self._users(self.pixels)))
         self.sink = args.sink.cursor(code)
+        self.add_taps = Fours(code).add if args.in_fours else add_floats
 
     def _users(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
         """For each input column, the (pixel, tap) pairs that use it."""
@@ -172,13 +152,14 @@ class _Generator:
                 if how.kind == "avg":
                     sums = self._averages(sums, top + y, x)
                 places = sink.at([y], first_axis=1).run_of_pixels(2, x, pixels, last)
-                results = list(zip(places, sums))
-                for place, total in results if last is None else reversed(results):
-                    place.store(channel, total, mask)
+                stores = [Pending(place, channel, x, mask) for place, x in zip(places, sums)]
+                store_all(code, stores if last is None else stores[::-1])
 
     def _first_sum(self, channel: Term) -> Term:
         if self.args.first_sums is not None:
             return (self.args.first_sums + channel).load()
+        if self.args.in_fours:
+            return self.code.vector(0, I32)
         return self.code.vector(lowest(self.args.image.x.dtype) if self.how.kind == "max" else 0)
 
     def _lines(self, y: Term, sums: list[Term]) -> Iterable[Index]:
@@ -194,20 +175,21 @@ class _Generator:
     def _add_line(
         self, sums: list[Term], row: Term, line: Index, channel: Term, mask: Mask | None
     ) -> None:
-        (height, width), lanes = self.how.window, self.code.lanes
-        weights = []
+        height, width = self.how.window
+        columns = (
+            Column(number, self.table.place(row, number) + channel, mask, users)
+            for number, users in sorted(self._users(len(sums)).items())
+        )
         if self.args.taps is not None:
-            start = self.args.taps + channel * (height * width) + line * (width * lanes)
-            weights = [(start + tap * lanes).floats() for tap in range(width)]
-        for column, users in sorted(self._users(len(sums)).items()):
-            seen = (self.table.place(row, column) + channel).floats(mask)
-            for pixel, tap in users:
-                if self.how.kind == "conv":
-                    sums[pixel] = seen.fma(weights[tap], sums[pixel])
-                elif self.how.kind == "max":
-                    sums[pixel] = maths.maximum(seen, sums[pixel])
-                else:
-                    sums[pixel] += seen
+            length, lanes = line_length(width, self.args.in_fours), self.code.lanes
+            weights = self.args.taps + channel * (height * length) + line * (length * lanes)
+            self.add_taps(sums, weights, width, columns)
+            return
+        combine = maths.maximum if self.how.kind == "max" else Term.__add__
+        for column in columns:
+            seen = column.channels.floats(mask)
+            for pixel, _ in column.users:
+                sums[pixel] = combine(seen, sums[pixel])
 
     def _averages(self, sums: list[Term], y: Term, x: Term) -> list[Term]:
         by_y, by_x = self.args.factors

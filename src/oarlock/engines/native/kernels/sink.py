@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from oarlock.core.types import Array, DType
@@ -131,6 +132,11 @@ class Cursor:
 
     def store(self, lane: Index, value: Term | None, mask: Mask | None = None) -> None:
         """Run the formula for one vector, which starts at `lane` on the last axis."""
+        out, result = self.result(lane, value, mask)
+        out.store(result, mask)
+
+    def result(self, lane: Index, value: Term | None, mask: Mask | None) -> tuple[Pointer, Term]:
+        """Where `store` would store, and what."""
         code, sink = self._code, self._sink
         places = []
         for pointer, view, layout in zip(self._pointers, sink.views, sink.layouts):
@@ -144,4 +150,23 @@ class Cursor:
             for source, layout in zip(sources, sink.layouts[1:])
         ]
         leaves += [scalar.get().splat() for scalar in sink.scalars]
-        out.store(sink.formula.emit(value, leaves).to(out.element), mask)
+        return out, sink.formula.emit(value, leaves).to(out.element)
+
+
+class Pending(NamedTuple):
+    """The arguments of one `Cursor.store`."""
+
+    place: Cursor
+    lane: Index
+    value: Term | None
+    mask: Mask | None
+
+
+def store_all(code: Code, stores: Sequence[Pending]) -> None:
+    """In order. Each step of a formula waits for the last, so those of several take turns."""
+    together = code.isa.vectors.registers // 8
+    for start in range(0, len(stores), together):
+        group = stores[start : start + together]
+        results = code.interleaved(partial(x.place.result, x.lane, x.value, x.mask) for x in group)
+        for (out, result), pending in zip(results, group):
+            out.store(result, pending.mask)

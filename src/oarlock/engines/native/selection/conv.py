@@ -12,17 +12,11 @@ from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.integer import IntegerConv
 from oarlock.core.types import Array, TensorType
-from oarlock.engines.native.base.dtypes import BFLOAT16, INT16
+from oarlock.engines.native.base.dtypes import BFLOAT16, INT16, UINT8
 from oarlock.engines.native.base.sizes import Sizes, ceil_div, round_up
 from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import View, channels_last
-from oarlock.engines.native.kernels.depthwise import (
-    MOST_INTEGER_TAPS,
-    Sliding,
-    Taps,
-    pack_taps,
-    slide,
-)
+from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.kernels.matrix.choice import Dimensions, cycles_per_row
 from oarlock.engines.native.kernels.matrix.dots import FMA
@@ -30,6 +24,7 @@ from oarlock.engines.native.kernels.matrix.microkernel import MemoryMicrokernel,
 from oarlock.engines.native.kernels.matrix.product import multiply
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.taps import MOST_INTEGER_TAPS, Taps, multiplies_fours, pack_taps
 from oarlock.engines.native.kernels.winograd import Winograd, is_exact, winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches, reaching
 from oarlock.engines.native.selection.far_taps import FarTaps
@@ -87,7 +82,9 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
     sliding = Sliding("conv", tuple(window), op.strides, op.dilations)
     stays_exact = not layer.is_integer or math.prod(window) <= MOST_INTEGER_TAPS
     if depth == 1 < filters == op.groups and sliding.fits() and stays_exact:
-        return _Depthwise(sliding, pack_taps(weight, target.lanes, store, layer.zero_point))
+        in_fours = layer.left == UINT8 and op.dilations[1] == 1 and multiplies_fours(target)
+        taps = pack_taps(weight, target.lanes, store, layer.zero_point, in_fours)
+        return _Depthwise(sliding, taps)
     is_first = op.groups == 1 and depth <= target.budgets.planar_channels
     if is_first and op.dilations[-1] == 1 < window[-1]:
         return _Planar(op, weight, layer)

@@ -31,7 +31,7 @@ class Multiplier:
     """How one layer multiplies, be it on floats or on integers."""
 
     def __init__(self, op: Op, left: DType, setup: Setup) -> None:
-        self.setup, self._left = setup, left
+        self.setup, self.left = setup, left
         self.is_integer = isinstance(op, IntegerConv | IntegerMatMul)
         self.zero_point, self._weight_zero_point = zero_points(op)
 
@@ -42,7 +42,7 @@ class Multiplier:
 
     def choose(self, sizes: Dimensions, groups: int = 1) -> Microkernel:
         if self.is_integer:
-            return for_integers(self.setup.target, sizes, self._left)
+            return for_integers(self.setup.target, sizes, self.left)
         # A run is filled up to whole lanes from the next group, whose NaN must not spread to this.
         fills_lanes = groups == 1 or (sizes.run or 0) % 2 == 0
         return for_floats(self.setup.target, sizes, self.setup.bfloat16 and fills_lanes)
@@ -57,7 +57,7 @@ class Multiplier:
         """As `pack`, for a caller that takes whatever microkernel the panels come with."""
         groups, runs, run, columns = matrices.shape
         microkernel = microkernel or self.choose(Dimensions(columns, runs, run), groups)
-        if microkernel.dot == PAIRS and self._left == UINT8:
+        if microkernel.dot == PAIRS and self.left == UINT8:
             microkernel = on_bytes(self.setup.target, matrices) or microkernel
         return self.pack(matrices, microkernel)
 
@@ -70,7 +70,7 @@ class Multiplier:
         return shifted(launches, left, shift, microkernel.dot.left) if shift else left
 
     def _shift(self, microkernel: Microkernel) -> int:
-        return {(INT8, UINT8): 128, (UINT8, INT8): -128}.get((self._left, microkernel.dot.left), 0)
+        return {(INT8, UINT8): 128, (UINT8, INT8): -128}.get((self.left, microkernel.dot.left), 0)
 
 
 def zero_points(op: Op) -> tuple[int, int]:

@@ -24,7 +24,7 @@ from oarlock.engines.native.kernels.matrix.microkernel import (
     Microkernel,
     RegisterMicrokernel,
 )
-from oarlock.engines.native.kernels.sink import Cursor, SinkArguments
+from oarlock.engines.native.kernels.sink import Cursor, Pending, SinkArguments, store_all
 
 _FEWEST_TILES = 3  # that can fetch the whole of the next panel between them
 
@@ -225,14 +225,14 @@ class _Driver:
                 for offset in code.range(whole, start + end, bite, carry):
                     yield offset, 1
 
-    def store_row(
+    def row_stores(
         self, panel: _Panel, place: Cursor, results: Sequence[Term], masks: Sequence[Mask | None]
-    ) -> None:
+    ) -> Iterator[Pending]:
         for index, (total, mask) in enumerate(zip(results, masks, strict=True)):
             lane = index * self.code.lanes
             if panel.offsets is not None:
                 total += (panel.offsets + lane).load()
-            place.store(panel.column + lane, total, mask)
+            yield Pending(place, panel.column + lane, total, mask)
 
     def masks(self, panel: _Panel, ragged: int) -> list[Mask | None]:
         """For a row's vectors, of which the last `ragged` may pass the last column."""
@@ -275,7 +275,7 @@ class _RegisterDriver(_Driver):
     ) -> None:
         code, microkernel = self.code, self.microkernel
         pointers = self._row_pointers(panel, row, height, last)
-        sums = [code.vector(0, element_of(microkernel.dot.sums))] * (height * microkernel.vectors)
+        sums = self._first_sums(panel) * height
         if self.args.blocks:
             with code.when(code.number(panel.first) > 0, sums):
                 sums[:] = [place.load() for place in self._partial_sums(span, row, height, last)]
@@ -292,6 +292,17 @@ class _RegisterDriver(_Driver):
         with code.when(~is_whole):
             for place, total in zip(self._partial_sums(span, row, height, last), sums):
                 place.store(total)
+
+    @property
+    def _starts_from_offsets(self) -> bool:
+        """That saves adding them, if each lane of the sums is one column."""
+        return self.microkernel.width == self.microkernel.vectors * self.code.lanes
+
+    def _first_sums(self, panel: _Panel) -> list[Term]:
+        lanes, count = self.code.lanes, self.microkernel.vectors
+        if panel.offsets is not None and self._starts_from_offsets:
+            return [(panel.offsets + n * lanes).load() for n in range(count)]
+        return [self.code.vector(0, element_of(self.microkernel.dot.sums))] * count
 
     def _row_pointers(
         self, panel: _Panel, row: Term, height: int, last: Term | None
@@ -323,11 +334,15 @@ class _RegisterDriver(_Driver):
         self, panel: _Panel, sums: Sequence[Term], row: Term, height: int, last: Term | None
     ) -> None:
         vectors = self.microkernel.vectors
+        if self._starts_from_offsets:
+            panel = panel._replace(offsets=None)
         places = panel.sink.run_of_pixels(self.row_axis, row, height, last)
         masks = self.masks(panel, self.microkernel.ragged_vectors)
+        stores: list[Pending] = []
         for index, place in enumerate(places):
             results = self.microkernel.results(sums[index * vectors : (index + 1) * vectors])
-            self.store_row(panel, place, results, masks)
+            stores += self.row_stores(panel, place, results, masks)
+        store_all(self.code, stores)
 
 
 class _Group(NamedTuple):
@@ -381,7 +396,8 @@ class _MemoryDriver(_Driver):
             for row in code.range(group.low, group.high):
                 start = sums + (row - group.start) * width
                 results = [(start + lane).load() for lane in range(0, width, code.lanes)]
-                self.store_row(panel, panel.sink.at_pixel(self.row_axis, row), results, masks)
+                place = panel.sink.at_pixel(self.row_axis, row)
+                store_all(code, list(self.row_stores(panel, place, results, masks)))
 
 
 class _Lines(NamedTuple):
