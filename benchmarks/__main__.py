@@ -48,7 +48,8 @@ def main() -> None:
     report.heading = heading(machine)
     report.save(args.out / args.command, {**machine, "settings": settings})
     if args.command == "suite":
-        (args.out / "suite.svg").write_text(bar_chart(report.rows), "utf-8")
+        chart = bar_chart(report.rows, machine["processor"])
+        (args.out / "suite.svg").write_text(chart, "utf-8")
     print(report.markdown())
     sys.exit(1 if report.alarms or report.faults("Oarlock") else 0)
 

@@ -11,14 +11,15 @@ BAR, BAR_GAP, MODEL_GAP = 15, 2, 11
 COLOURS = ["#1f6fb2", "#7db4e0", "#2a9d8f", "#9ad0c9"]
 
 
-def bar_chart(rows: Sequence[Row]) -> str:
+def bar_chart(rows: Sequence[Row], processor: str) -> str:
     """One bar for each row that has a speed-up, grouped by model, with the fastest peer at 1."""
     rows = [row for row in rows if row["Speed-up"]]
     counts = sorted({row["Threads"] for row in rows})
     colours = {count: COLOURS[index % len(COLOURS)] for index, count in enumerate(counts)}
     longest = math.ceil(max([2, *(row["Speed-up"] for row in rows)]))
     unit = (WIDTH - LEFT - RIGHT) / longest
-    parts = [_text(16, 26, "Oarlock's speed over the fastest peer's", size=16, weight="bold")]
+    title = f"Oarlock's speed over the fastest peer's, in float32, on {processor}"
+    parts = [_text(16, 26, title, size=16, weight="bold")]
     for index, (count, colour) in enumerate(colours.items()):
         x = 16 + 100 * index
         parts.append(f'<rect x="{x}" y="39" width="12" height="12" fill="{colour}"/>')

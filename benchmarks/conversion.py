@@ -69,12 +69,17 @@ def pdmodel(args: Namespace, contest: Contest) -> Report:
         oarlock.load(source.folder).save(written.folder / "inference.pdmodel")
         for threads in args.threads:
             entries = {
-                "Source on 3.3": contest.engines.setups("paddle33", source),
-                "Written on 2.6": contest.engines.setups("paddle26", written),
-                "Written on 3.3": contest.engines.setups("paddle33", written),
+                "Source on 3.3": _on_paddle(contest, "paddle33", source),
+                "Written on 2.6": _on_paddle(contest, "paddle26", written),
+                "Written on 3.3": _on_paddle(contest, "paddle33", written),
             }
             outcomes = contest.hold(entries, threads)
             first, *others = outcomes.items()
             ratios = {f"Ratio, {k[-3:]}": paired_ratio(found, first[1]) for k, found in others}
             report.add({**source.heading, "Threads": threads, **outcomes, **ratios})
     return report
+
+
+def _on_paddle(contest: Contest, release: str, job: Job) -> list[Setup]:
+    """With oneDNN, or else without: Paddle 3.3's oneDNN fails on some of its own PIR files."""
+    return [*contest.engines.setups(release, job), *contest.engines.setups(f"{release}-plain", job)]
