@@ -15,30 +15,55 @@ from oarlock.compat.absent import absent, inference_only
 PACKAGES = ("paddle", "paddlelite", "paddle2onnx")
 ONNX_RUNTIME = "onnxruntime"
 
-# Each module's contents, as "module in this package: names". With no names, its `__all__`.
+# Each module's contents, as "module in this package: names", where a name may be NEW=OLD.
+# With no names, the module's `OFFERED` or `__all__`.
 _BUILD_FLAGS = "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu"
 _PLACES = "CPUPlace CUDAPlace"
-_FLUID = [f"paddle.runtime: {_PLACES} {_BUILD_FLAGS} Executor"]
-_FLUID_CORE = ["paddle.fluid:", f"paddle.runtime: {_PLACES} {_BUILD_FLAGS}"]
+_MODE = "in_dynamic_mode in_dygraph_mode get_default_dtype set_default_dtype"
 _DEVICE = f"paddle.runtime: {_BUILD_FLAGS} is_compiled_with_custom_device get_device set_device"
+# Paddle 1's modules, which later releases keep under `paddle.base`.
+_FLUID = {
+    "": [
+        f"paddle.runtime: {_PLACES} {_BUILD_FLAGS} in_dygraph_mode",
+        "paddle.static:",
+        "paddle.static: DenseTensor LoDTensor create_lod_tensor",
+    ],
+    ".core": [
+        "paddle.fluid:",
+        f"paddle.runtime: {_PLACES} {_BUILD_FLAGS}",
+        "paddle.static: DenseTensor LoDTensor Scope",
+    ],
+    ".dygraph": ["paddle.runtime: guard", "paddle.tensor: to_variable=to_tensor"],
+    ".dygraph.jit": ["paddle.jit:"],
+    ".executor": ["paddle.static: Executor global_scope scope_guard"],
+    ".framework": [f"paddle.runtime: {_MODE}", "paddle.static:"],
+    ".io": ["paddle.static: load_inference_model=load_fluid_model"],
+}
+_STATIC = ["paddle.static:", "paddle.static: load_inference_model"]
 _CONTENTS: dict[str, list[str]] = {
     ONNX_RUNTIME: ["onnxruntime:"],
     "paddle": [
         _DEVICE,
-        f"paddle.runtime: __version__ {_PLACES} enable_static disable_static set_flags",
-        "paddle.runtime: disable_signal_handler no_grad",
+        f"paddle.runtime: __version__ {_PLACES} {_MODE} enable_static disable_static",
+        "paddle.runtime: disable_signal_handler set_flags",
+        "paddle.creation: seed",
         "paddle.tensor:",
     ],
+    **{f"paddle.{top}{rest}": _FLUID[rest] for top in ("base", "fluid") for rest in _FLUID},
     "paddle.amp": ["paddle.runtime: is_bfloat16_supported is_float16_supported"],
-    "paddle.base": _FLUID,
-    "paddle.base.core": _FLUID_CORE,
-    "paddle.device": [_DEVICE, "paddle.runtime: get_all_custom_device_type"],
+    "paddle.dataset": [],
+    "paddle.dataset.common": ["paddle.runtime: md5file"],
+    "paddle.device": [_DEVICE, "paddle.runtime: get_all_custom_device_type synchronize"],
     "paddle.device.cuda": ["paddle.runtime: device_count empty_cache"],
     "paddle.distributed": ["paddle.runtime: get_rank get_world_size"],
-    "paddle.fluid": _FLUID,
-    "paddle.fluid.core": _FLUID_CORE,
-    "paddle.framework": ["paddle.runtime: use_pir_api"],
+    "paddle.framework": [f"paddle.runtime: use_pir_api {_MODE}"],
     "paddle.inference": ["paddle.inference:"],
+    "paddle.jit": ["paddle.jit:"],
+    "paddle.nn": [],
+    "paddle.nn.functional": ["paddle.functional:"],
+    "paddle.static": _STATIC,
+    "paddle.static.io": _STATIC,
+    "paddle.tensor": ["paddle.tensor:"],
     "paddle.utils": ["paddle.runtime: try_import"],
     "paddle.version": ["paddle.runtime: full_version major minor patch cuda cudnn"],
     "paddle2onnx": ["paddle2onnx: __version__ export dygraph2onnx"],
@@ -94,15 +119,23 @@ class _Importer:
         for entry in _CONTENTS.get(module.__name__, ()):
             home, _, names = entry.partition(":")
             source = importlib.import_module(f"oarlock.compat.{home}")
-            contents.update((n, getattr(source, n)) for n in names.split() or source.__all__)
+            contents.update(_offered(source, names.split()))
         contents["__getattr__"] = partial(_find_attribute, module.__name__)
+
+
+def _offered(source: ModuleType, names: list[str]) -> dict[str, Any]:
+    if not names and hasattr(source, "OFFERED"):
+        return dict(source.OFFERED)
+    return {
+        n.partition("=")[0]: getattr(source, n.rpartition("=")[2]) for n in names or source.__all__
+    }
 
 
 def _find_attribute(module: str, name: str) -> Any:
     full_name = f"{module}.{name}"
     if full_name in _CONTENTS:
         return importlib.import_module(full_name)
-    if _is_framework(module) and not name.startswith("_"):
+    if _is_framework(module) and not name.startswith("__"):
         return absent(full_name)
     raise AttributeError(f"Oarlock's stand-in for {module} has no {name!r}", name=name)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
-from oarlock.compat.absent import inference_only
 from oarlock.errors import UnsupportedError
 
 # The release whose inference API is offered. Libraries parse it as exactly three integers.
@@ -29,14 +29,12 @@ class CUDAPlace:
         return f"Place(gpu:{self.device_id})"
 
 
-class Executor:
-    """LAC builds one beside its predictor, and runs it only to train."""
-
-    def __init__(self, place: Any = None) -> None:
-        self.place = place
-
-    def run(self, *_: Any, **__: Any) -> NoReturn:
-        raise inference_only("Executor.run")
+def check_place(place: Any) -> None:
+    if not (place is None or isinstance(place, CPUPlace) or place == "cpu"):
+        raise UnsupportedError(
+            f"{place!r} is not available: only the CPU is. "
+            "For a GPU, call enable_use_gpu on a predictor's Config."
+        )
 
 
 def _no(*_: Any, **__: Any) -> bool:
@@ -67,11 +65,7 @@ def get_device() -> str:
 
 
 def set_device(device: str) -> CPUPlace:
-    if device != "cpu":
-        raise UnsupportedError(
-            f"paddle.set_device({device!r}): only 'cpu' is available. "
-            "For a GPU, call enable_use_gpu on the predictor's Config."
-        )
+    check_place(device)
     return CPUPlace()
 
 
@@ -91,12 +85,46 @@ def _nothing_to_do() -> None:
     pass
 
 
-enable_static = disable_static = disable_signal_handler = empty_cache = _nothing_to_do
+disable_signal_handler = empty_cache = synchronize = _nothing_to_do
+_mode = {"dynamic": True}  # Libraries read it back, but everything here works in both.
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    yield
+def enable_static() -> None:
+    _mode["dynamic"] = False
+
+
+def disable_static(place: Any = None) -> None:
+    check_place(place)
+    _mode["dynamic"] = True
+
+
+def in_dynamic_mode() -> bool:
+    return _mode["dynamic"]
+
+
+in_dygraph_mode = in_dynamic_mode
+
+
+def guard(place: Any = None) -> AbstractContextManager[None]:
+    check_place(place)
+    return nullcontext()
+
+
+def get_default_dtype() -> str:
+    return "float32"
+
+
+def set_default_dtype(dtype: Any) -> None:
+    if str(dtype) != get_default_dtype():
+        raise UnsupportedError(f"paddle.set_default_dtype({dtype!r}): only float32 is supported")
+
+
+def md5file(fname: str) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    with open(fname, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:

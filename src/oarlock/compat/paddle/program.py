@@ -1,0 +1,113 @@
+"""`paddle.static.Program`: a loaded model, whose tensors can be listed and fetched by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from oarlock.compat.absent import Partial
+from oarlock.compat.precision import chosen_precision, cpu_precision
+from oarlock.core.types import DType
+from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats.program import Program as ModelProgram
+from oarlock.model import Model, Predictor
+from oarlock.model.model import program_of
+from oarlock.model.names import named_tensors
+
+
+@dataclass(frozen=True)
+class Variable(Partial):
+    name: str
+    shape: tuple[int, ...] | None
+    dtype: DType | None
+    lod_level: int
+    persistable: bool
+
+
+@dataclass(frozen=True)
+class Operator(Partial):
+    type: str
+    input_arg_names: list[str]
+    output_arg_names: list[str]
+
+    def name(self) -> str:
+        """As Paddle 3 spells the type."""
+        return self.type if "." in self.type else f"pd_op.{self.type}"
+
+
+@dataclass(frozen=True)
+class Block(Partial):
+    ops: list[Operator] = field(default_factory=list)
+    vars: dict[str, Variable] = field(default_factory=dict)
+
+    def has_var(self, name: str) -> bool:
+        return name in self.vars
+
+    def var(self, name: str) -> Variable:
+        if name not in self.vars:
+            raise InputError(f"the block has no variable {name!r}")
+        return self.vars[name]
+
+
+class Program(Partial):
+    """One that is not loaded stays empty, since every way of adding an op is refused."""
+
+    def __init__(self) -> None:
+        self.blocks = [Block()]
+
+    def global_block(self) -> Block:
+        return self.blocks[0]
+
+    def block(self, index: int) -> Block:
+        return self.blocks[index]
+
+    def list_vars(self) -> list[Variable]:
+        return [variable for block in self.blocks for variable in block.vars.values()]
+
+    def clone(self, for_test: bool = False) -> Program:
+        return self  # Nothing changes one.
+
+
+class LoadedProgram(Program):
+    def __init__(self, model: Model) -> None:
+        source = program_of(model)
+        if not isinstance(source, ModelProgram):
+            raise UnsupportedError("Paddle does not load ONNX models: use oarlock.load")
+        self._model, self._source = model, source
+        self._predictors: dict[tuple[str, ...], Predictor] = {}
+        self.feed_names = [info.name for info in model.inputs]
+        self.fetch_names = [info.name for info in model.outputs]
+        self.blocks = [
+            Block([Operator(op.type, op.reads(), op.writes()) for op in block.operations])
+            for block in source.block.nested()
+        ]
+        computed = named_tensors(source)
+        self._weights = {name: w for name, w in source.weights.items() if name not in computed}
+        declared = computed | {name: source.block.variables[name] for name in self._weights}
+        self.blocks[0].vars.update(
+            (name, Variable(name, x.dims, x.dtype, x.lod_level or 0, x.persistable))
+            for name, x in declared.items()
+        )
+
+    def fetch(self, feed: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+        """Like Paddle, it passes over whatever is fed that the program does not hold."""
+        if fed := [n for n in feed if n in self.blocks[0].vars and n not in self.feed_names]:
+            raise UnsupportedError(f"only the inputs {self.feed_names} can be fed, not {fed[0]!r}")
+        results = {name: self._weights[name].copy() for name in names if name in self._weights}
+        if computed := [name for name in dict.fromkeys(names) if name not in results]:
+            predictor = self._predictor_for(computed)
+            needed = {info.name for info in predictor.inputs}
+            # With an input missing, a misspelt name belongs in the error.
+            inputs = {name: feed[name] for name in needed} if needed <= feed.keys() else feed
+            results.update(zip((info.name for info in predictor.outputs), predictor.run(inputs)))
+        return [results[name] for name in names]
+
+    def _predictor_for(self, names: list[str]) -> Predictor:
+        inner = () if set(names) <= set(self.fetch_names) else tuple(sorted(names))
+        if inner not in self._predictors:
+            model = Model(self._source, list(inner)) if inner else self._model
+            self._predictors[inner] = model.compile(
+                precision=cpu_precision(model, chosen_precision())
+            )
+        return self._predictors[inner]
