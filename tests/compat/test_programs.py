@@ -22,7 +22,7 @@ def oarlock_exec(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
-@pytest.mark.parametrize("name", ["inference", "fluid", "lite"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in (HERE / "programs").glob("*.py")))
 def test_a_program_sees_what_it_saw_on_paddle(name):
     done = oarlock_exec(HERE / "programs" / f"{name}.py")
     assert done.returncode == 0, done.stderr

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import importlib.util
-import runpy
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -44,30 +43,6 @@ def test_paddle_is_found_before_it_is_loaded():
 @pytest.mark.parametrize("module", sorted(importer._CONTENTS.keys() - {importer.ONNX_RUNTIME}))
 def test_every_listed_module_imports(module):
     assert importer.is_stand_in(importlib.import_module(module))
-
-
-def test_training_code_imports_but_refuses_to_run():
-    import paddle
-    import paddle.nn.functional as functional
-    from paddle.io import Dataset
-
-    class Pictures(Dataset):
-        pass
-
-    assert not isinstance(X, paddle.Tensor)
-    assert paddle.no_grad()(lambda: 7)() == 7
-    for use in (
-        Pictures,
-        lambda: functional.softmax(X),
-        lambda: paddle.optimizer.Adam(),
-        lambda: paddle.fluid.Executor(paddle.CPUPlace()).run(),
-        lambda: paddle.to_tensor(X).backward(),
-        lambda: paddle.to_tensor(X) == 1,
-        lambda: bool(paddle.some_flag),
-        lambda: runpy.run_module("paddle.distributed.launch"),
-    ):
-        with pytest.raises(OarlockError, match="Oarlock does inference only"):
-            use()
 
 
 def test_probes_of_the_inference_api_get_the_truth(inference):

@@ -41,6 +41,8 @@ class _Inert(Partial):
     def __call__(self, *_: Any, **__: Any) -> NoReturn:
         raise inference_only(f"running {type(self).__name__}")
 
+    __getitem__ = __call__  # which a loop over it also reaches
+
 
 def _refusal(name: str) -> Callable[..., NoReturn]:
     def refuse(self: object, *_: Any, **__: Any) -> NoReturn:

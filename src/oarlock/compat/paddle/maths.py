@@ -86,6 +86,9 @@ _from_numpy("argmax argmin", _position)
 
 @_offer
 def divide(x: Any, y: Any) -> Any:
+    if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+        # A plain number need not fit the integers that it divides.
+        x, y = (as_float(side) if isinstance(side, np.ndarray) else side for side in (x, y))
     return np.divide(*map(as_float, promoted(x, y)))
 
 
@@ -93,7 +96,7 @@ def divide(x: Any, y: Any) -> Any:
 def matmul(x: Array, y: Array, transpose_x: bool = False, transpose_y: bool = False) -> Any:
     x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
     y = y.swapaxes(-1, -2) if transpose_y and y.ndim > 1 else y
-    return np.matmul(*promoted(x, y))
+    return np.matmul(*_alike([x, y]))
 
 
 @_offer
@@ -130,8 +133,8 @@ def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
 @_offer
 def argsort(x: Array, axis: int = -1, descending: bool = False, stable: bool = False) -> Any:
     """Equal values keep their order, in either direction."""
-    if not descending:
-        return np.argsort(x, axis, "stable").astype(INT64)
+    if not descending or not x.ndim:
+        return np.argsort(x, axis, "stable").astype(INT64).reshape(x.shape)
     backwards = np.argsort(np.flip(x, axis), axis, "stable").astype(INT64)
     return np.flip(x.shape[axis] - 1 - backwards, axis)
 
@@ -227,7 +230,7 @@ def expand(x: Array, shape: Any) -> Array:
 
 def _alike(parts: Sequence[Array]) -> Sequence[Array]:
     if len(dtypes := {part.dtype.name for part in parts}) > 1:
-        raise InputError(f"Paddle does not join tensors of {' and '.join(sorted(dtypes))}")
+        raise InputError(f"expected tensors of one dtype, not {' and '.join(sorted(dtypes))}")
     return parts
 
 
@@ -254,6 +257,11 @@ def split(x: Array, num_or_sections: Any, axis: Any = 0) -> list[Array]:
 
 
 @_offer
+def unbind(input: Array, axis: int = 0) -> list[Array]:
+    return list(np.moveaxis(input, axis, 0))
+
+
+@_offer
 def gather(x: Array, index: Array, axis: Any = None) -> Any:
     return x.take(index.ravel() if index.ndim else index, 0 if axis is None else _integer(axis))
 
@@ -264,6 +272,32 @@ MATHS["index_select"] = gather
 @_offer
 def gather_nd(x: Array, index: Array) -> Any:
     return x[tuple(np.moveaxis(index, -1, 0))].copy()
+
+
+@_offer
+def take_along_axis(arr: Array, indices: Array, axis: int) -> Array:
+    return np.take_along_axis(arr, indices, axis)
+
+
+@_offer
+def masked_select(x: Array, mask: Array) -> Any:
+    x, mask = np.broadcast_arrays(x, mask)
+    return x[mask.astype(bool)]
+
+
+@_offer
+def unique(x: Array) -> Array:
+    return np.unique(x)
+
+
+@_offer
+def allclose(x: Array, y: Array, rtol: float = 1e-5, atol: float = 1e-8) -> bool:
+    return np.allclose(x, y, rtol, atol)
+
+
+@_offer
+def equal_all(x: Array, y: Array) -> bool:
+    return np.array_equal(x, y)
 
 
 @_offer

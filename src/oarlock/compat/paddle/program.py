@@ -10,6 +10,7 @@ from oarlock.compat.absent import Partial
 from oarlock.compat.precision import chosen_precision, cpu_precision
 from oarlock.core.types import DType
 from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats.program import Operation
 from oarlock.formats.program import Program as ModelProgram
 from oarlock.model import Model, Predictor
 from oarlock.model.model import program_of
@@ -19,21 +20,36 @@ from oarlock.model.names import named_tensors
 @dataclass(frozen=True)
 class Variable(Partial):
     name: str
-    shape: tuple[int, ...] | None
-    dtype: DType | None
-    lod_level: int
-    persistable: bool
+    shape: tuple[int, ...] | None = None
+    dtype: DType | None = None
+    lod_level: int = 0
+    persistable: bool = False
 
 
-@dataclass(frozen=True)
 class Operator(Partial):
-    type: str
-    input_arg_names: list[str]
-    output_arg_names: list[str]
+    """It has Paddle 2's named slots and Paddle 3's numbered results."""
+
+    def __init__(self, operation: Operation, variables: Mapping[str, Variable]) -> None:
+        self._operation, self._variables = operation, variables
+        self.type = operation.type
+        self.input_names, self.input_arg_names = sorted(operation.inputs), operation.reads()
+        self.output_names, self.output_arg_names = sorted(operation.outputs), operation.writes()
+
+    def input(self, name: str) -> list[str]:
+        return list(self._operation.inputs[name])
+
+    def output(self, name: str) -> list[str]:
+        return list(self._operation.outputs[name])
 
     def name(self) -> str:
-        """As Paddle 3 spells the type."""
         return self.type if "." in self.type else f"pd_op.{self.type}"
+
+    def result(self, index: int) -> Variable:
+        return self.results()[index]
+
+    def results(self) -> list[Variable]:
+        """One that cannot be fetched has only its name, which `Executor.run` then refuses."""
+        return [self._variables.get(name, Variable(name)) for name in self.output_arg_names]
 
 
 @dataclass(frozen=True)
@@ -78,17 +94,18 @@ class LoadedProgram(Program):
         self._predictors: dict[tuple[str, ...], Predictor] = {}
         self.feed_names = [info.name for info in model.inputs]
         self.fetch_names = [info.name for info in model.outputs]
-        self.blocks = [
-            Block([Operator(op.type, op.reads(), op.writes()) for op in block.operations])
-            for block in source.block.nested()
-        ]
         computed = named_tensors(source)
         self._weights = {name: w for name, w in source.weights.items() if name not in computed}
         declared = computed | {name: source.block.variables[name] for name in self._weights}
-        self.blocks[0].vars.update(
-            (name, Variable(name, x.dims, x.dtype, x.lod_level or 0, x.persistable))
+        variables = {
+            name: Variable(name, x.dims, x.dtype, x.lod_level or 0, x.persistable)
             for name, x in declared.items()
-        )
+        }
+        self.blocks = [
+            Block([Operator(operation, variables) for operation in block.operations])
+            for block in source.block.nested()
+        ]
+        self.blocks[0].vars.update(variables)
 
     def fetch(self, feed: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
         """Like Paddle, it passes over whatever is fed that the program does not hold."""
