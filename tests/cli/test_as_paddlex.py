@@ -14,6 +14,7 @@ from oarlock.pipeline.geometry import box_corners
 
 FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}
+TASKS["layout_unordered"] = "objects"
 SCORE = 6e-6  # scores have five decimals
 
 
@@ -57,7 +58,7 @@ def test_preparing(oarlock, family, case):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=name)
 
 
-@each("layout", "layout_masks", "centernet")
+@each("layout", "layout_masks", "layout_unordered", "centernet")
 def test_boxes(family, case, record):
     for got, wanted in zip(record["objects"], case["result"]["boxes"], strict=True):
         assert (got["id"], got["label"]) == (wanted["cls_id"], wanted["label"])

@@ -42,6 +42,15 @@ def layout(random, number, with_masks=False):
     return Case("layout_analysis", settings, patches(random, (height, width)), lambda _: outputs)
 
 
+def unordered_layout(random, number):
+    """The layout models before V2 are plain detectors."""
+    case = layout(random, number)
+    rows, count = case.run(None)
+    rows = rows[np.argsort(-rows[:, 1]), :6]
+    case.settings["Global"]["model_name"] = "PP-DocLayout_plus-L"
+    return Case("object_detection", case.settings, case.picture, lambda _: [rows, count])
+
+
 def _region_mask(random, box, side):
     """Empty, full, slanted, round or ragged."""
     mask, kind = np.zeros((side, side), np.uint8), random.integers(6)
@@ -219,6 +228,7 @@ def seals(random, number):
 CASES = {
     "layout": layout,
     "layout_masks": lambda random, number: layout(random, number, with_masks=True),
+    "layout_unordered": unordered_layout,
     "table": table,
     "formula": formula,
     "unwarping": unwarping,

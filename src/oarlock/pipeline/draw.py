@@ -18,7 +18,7 @@ _COLOURS = [
     for i in range(255)
 ]
 _MASK_PALETTE = np.array([(0, 0, 0), *_COLOURS], np.uint8)
-_NARROWEST = 320  # for what is shown below a picture
+_NARROWEST, _WIDEST = 320, 1600  # for a picture with something shown below it
 # Between COCO's 17 points: the face, the arms, the trunk and the legs.
 _LIMBS = (
     *((0, 1), (0, 2), (1, 3), (2, 4)),
@@ -41,10 +41,12 @@ def paint(rgb: Array, decoded: Decoded) -> Image.Image:
     picture = Image.fromarray(rgb)
     if "picture" in decoded:
         return _side_by_side(picture, Image.fromarray(decoded["picture"]))
-    if "latex" in decoded:
-        return _above(picture, _written(decoded["latex"], max(picture.width, _NARROWEST)))
-    if "vector" in decoded:
-        return _above(picture, _bars(decoded["vector"], max(picture.width, _NARROWEST)))
+    if "latex" in decoded or "vector" in decoded:
+        picture.thumbnail((_WIDEST, _WIDEST))
+        width = max(picture.width, _NARROWEST)
+        if "latex" in decoded:
+            return _above(picture, _written(decoded["latex"], width))
+        return _above(picture, _bars(decoded["vector"], width))
     if "mask" in decoded:
         tint = Image.fromarray(_MASK_PALETTE[decoded["mask"].astype(np.uint8)])
         picture = Image.blend(picture, tint, 0.5)

@@ -35,16 +35,20 @@ def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
     if asked:
         return replace(recipe, undecodable=str(root.unsupported(asked[0])))
     task = "keypoints" if "TopDownEvalAffine" in names else task
-    return replace(recipe, decoder=_decoder(root, task))
+    return replace(recipe, decoder=_decoder(root, task, for_paddlex))
 
 
-def _decoder(root: Fields, task: str | None) -> Decoder:
+def _decoder(root: Fields, task: str | None, for_paddlex: bool) -> Decoder:
     labels, threshold = root.labels("label_list"), root.number("draw_threshold", 0.5)
     if task == "keypoints":
         return Keypoints()
     if task == "layout":
         return Layout(labels, threshold, kinds=labels)
-    return (Instances if task == "instances" else Objects)(labels, threshold)
+    if task == "instances":
+        return Instances(labels, threshold)
+    if for_paddlex and labels and "image" in labels:
+        return Objects(labels, threshold, image_class=labels.index("image"))
+    return Objects(labels, threshold)
 
 
 def _warp(fields: Fields, keeps_scale: bool) -> list[s.Preparation]:

@@ -67,9 +67,7 @@ class Layout:
         inside = boxes.clip(0, [width, height] * 2)
         kept = np.flatnonzero((rows[:, 0] >= 0) & (rows[:, 1] > self.threshold))
         kinds = {i: label_of(self.kinds or self.labels, int(rows[i, 0])) for i in kept}
-        # An image that fills the page is the scan itself, unless there is nothing else.
-        largest = (0.82 if width > height else 0.93) * width * height
-        parts = [i for i in kept if kinds[i] != "image" or box_areas(inside[i]) <= largest]
+        parts = [i for i in kept if kinds[i] != "image" or not fills_the_page(inside[i], frame)]
         ordered = sorted(parts or kept, key=lambda i: (rows[i, 6], *-rows[i, 7:]))
         outlines: Sequence[Array | None] = [None] * len(ordered)
         if masks is not None and ordered:
@@ -80,6 +78,12 @@ class Layout:
             # "reference" is a frame around entries that are regions themselves.
             if box_areas(inside[i]) and kinds[i] != "reference"
         ]
+
+
+def fills_the_page(box: Array, frame: Frame) -> bool:
+    """Such an image is the scan itself, and counts only if nothing else was found."""
+    height, width = frame.source
+    return bool(box_areas(box) > (0.82 if width > height else 0.93) * width * height)
 
 
 def _without_repeats(regions: list[_Region]) -> list[_Region]:

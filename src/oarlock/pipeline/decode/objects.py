@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import ModelError
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
-from oarlock.pipeline.decode.layout import ORDERED_COLUMNS
+from oarlock.pipeline.decode.layout import ORDERED_COLUMNS, fills_the_page
 from oarlock.pipeline.steps import Frame
 
 _UPRIGHT, _ROTATED = 6, 10  # columns: class, score, and two corners or four
@@ -20,6 +20,7 @@ _UPRIGHT, _ROTATED = 6, 10  # columns: class, score, and two corners or four
 class Objects:
     labels: tuple[str, ...] | None = None
     threshold: float = 0.5
+    image_class: int | None = field(default=None, repr=False)  # of a model that finds page regions
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         rows = outputs[0]
@@ -33,6 +34,10 @@ class Objects:
             raise misfit("a detector", "rows of class, score and corners", outputs)
         corners = rows[:, 2:].reshape(len(rows), -1, 2).clip(0, frame.source[::-1]).round(2)
         keep = (rows[:, 0] >= 0) & (rows[:, 1] > self.threshold)
+        if self.image_class is not None and rows.shape[1] == _UPRIGHT:
+            is_scan = [fills_the_page(box.ravel(), frame) for box in corners]
+            parts = keep & ~((rows[:, 0] == self.image_class) & is_scan)
+            keep = parts if parts.any() else keep
         keep &= (np.ptp(corners, axis=1) > 0).all(axis=1)
         kept = [i for i in np.argsort(-rows[:, 1], kind="stable") if keep[i]]
         key, places = "corners", corners
