@@ -90,8 +90,7 @@ def test_the_trained_table_model(oarlock, family, case, has_file):
     (model / "inference.onnx").unlink()
     for file in trained.glob("inference.*"):
         (model / file.name).write_bytes(file.read_bytes())
-    task = [] if has_file else ["--task", "table"]
-    (record,) = oarlock("run", model, picture, *task, "--json").records
+    (record,) = oarlock("run", model, picture, "--json").records
     assert record["html"] == "".join(case["result"]["structure"])
     # Corners are cut to whole pixels, so the last bit of a float can move one.
     corners = [np.ravel(cell["corners"]) for cell in record["cells"]]

@@ -52,6 +52,29 @@ def test_each_is_shown_drawn_and_named(oarlock, task):
         assert (np.asarray(drawn) != np.asarray(plain)).mean() > 0.01
 
 
+@pytest.mark.parametrize("task", ["formula", "features"])
+@pytest.mark.parametrize("shape", [(2, 40_000, 3), (40_000, 2, 3)])
+def test_a_long_picture_makes_no_huge_drawing(oarlock, task, shape):
+    pipeline = Pipeline(lay_out(first(task))[0], draw=True, engine="reference")
+    assert max(pipeline(np.zeros(shape, np.uint8))["drawing"].size) < 2000
+
+
+@pytest.mark.parametrize("task", sorted(SHOWN))
+def test_the_smallest_and_thinnest_pictures_give_the_same_kind_of_record(oarlock, task):
+    model, picture = lay_out(first(task))
+    pipeline = Pipeline(model, draw=True, engine="reference")
+    for mode, size in [("RGB", (1, 1)), ("L", (900, 1)), ("RGBA", (1, 900))]:
+        assert pipeline(Image.new(mode, size)).keys() == pipeline(picture).keys()
+
+
+@pytest.mark.parametrize(("name", "count"), [("inference.yml", 1), ("infer_cfg.yml", 2)])
+def test_only_for_paddlex_is_an_image_that_fills_the_page_dropped(run, name, count):
+    rows = np.float32([[1, 0.9, 0, 0, 40, 39], [0, 0.8, 0, 0, 30, 10]])
+    yml = LAYOUT.replace("header", "image")
+    model = replaying("model", [rows, np.int32([2])], yml, GEOMETRY, yml_name=name)
+    assert len(run(model, toys.picture("a.png", (40, 40)))["objects"]) == count
+
+
 @pytest.mark.parametrize("task", sorted(SHOWN.keys() - {"formula"}))
 def test_a_task_stands_in_for_a_missing_file(run, task):
     own = run(*lay_out(first(task)))
@@ -243,6 +266,19 @@ def test_cells_are_filled_with_text_that_stays_text(oarlock, run, readers):
 def test_cells_that_miss_the_text_bring_a_warning(oarlock, readers):
     table = replaying("table", [HALVES / 50, ONE_ROW], TABLE % "true")
     assert "2 of 2 lines lie outside the cells" in oarlock("run", table, "table.png", *readers).err
+
+
+def test_cells_that_lie_over_each_other_bring_a_warning(oarlock, readers):
+    three_cells = np.float32([np.eye(5)[[1, 3, 3, 3, 2]]])
+    table = replaying("table", [np.float32([[[0, 0, 1, 1]] * 5]), three_cells], TABLE % "true")
+    assert "2 of 2 lines" in oarlock("run", table, "table.png", *readers).err
+
+
+def test_a_table_model_with_no_file_is_told_by_its_outputs(run, readers):
+    files = lay_out(first("slanet_plus"), yml=None)
+    assert run(*files)["html"] == "".join(first("slanet_plus")["result"]["structure"])
+    assert "&amp;" in run(files[0], "table.png", *readers, "--size", 488)["html"]
+    assert "outputs" in run(*files, "--size", 488)  # options of one's own still give arrays
 
 
 def test_a_table_model_without_corners_gives_structure_alone(oarlock, run, readers):

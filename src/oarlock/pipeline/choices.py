@@ -13,6 +13,7 @@ from oarlock.model.model import program_of
 from oarlock.pipeline import steps as s
 from oarlock.pipeline.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.config.outputs import task_shown_by
 from oarlock.pipeline.decode.anomalies import Anomalies
 from oarlock.pipeline.decode.classes import Classes
 from oarlock.pipeline.decode.features import Features
@@ -77,6 +78,17 @@ class Choices:
     threshold: float | None = None
     raw: bool = False
 
+    @property
+    def say_how_to_prepare(self) -> bool:
+        return bool(self.size or self.mean or self.std or self.bgr is not None)
+
+
+def own_task(model: Model) -> str:
+    """The task that its file names. With no file, only a table model's outputs leave no doubt."""
+    if recipe := read_recipe(program_of(model).side_files, model.outputs):
+        return task_of(recipe.decoder)
+    return "table" if task_shown_by(model.outputs) == "table" else "arrays"
+
 
 def choose_recipe(model: Model, choices: Choices) -> Recipe:
     if choices.task is not None and choices.task not in TASKS:
@@ -87,7 +99,10 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
         raise InputError(f"input {name} has dims {list(declared)}, so it does not take pictures")
     dims = declared or (-1, -1, -1, -1)
     recipe = read_recipe(program_of(model).side_files, model.outputs, choices.task)
-    recipe = recipe or _default_recipe(dims, choices)
+    if recipe is None:
+        if not (choices.task or choices.say_how_to_prepare) and own_task(model) == "table":
+            choices = replace(choices, task="table")
+        recipe = _default_recipe(dims, choices)
     channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
     if choices.bgr is not None:
         recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
@@ -122,11 +137,12 @@ def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
         raise InputError("a formula model needs its inference.yml, which holds its vocabulary")
     if choices.task == "text":
         return Recipe(line_steps((dims[2] if dims[2] > 0 else 48, 320)), colour="BGR")
-    if not (choices.size or choices.mean or choices.std or choices.bgr is not None):
+    if not choices.say_how_to_prepare:
         raise InputError(
             "the model has no inference.yml, infer_cfg.yml or deploy.yaml that says how to "
             "prepare pictures. Give --size, --mean, --std and --bgr as it needs them, or "
-            "--task text-boxes or --task text for one of PaddleOCR's."
+            "--task text-boxes or --task text for one of PaddleOCR's. The tasks layout, table, "
+            "seals and unwarping also have usual settings."
         )
     channels_first = dims[1] in (1, 3) or dims[3] not in (1, 3)
     height, width = dims[2:] if channels_first else dims[1:3]

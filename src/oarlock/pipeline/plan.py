@@ -9,10 +9,8 @@ from typing import Any
 
 from oarlock.errors import InputError, OarlockError
 from oarlock.model import Model
-from oarlock.model.model import program_of
 from oarlock.pipeline.chains import Chain, OneModel, ReadTable, ReadText, UprightFirst
-from oarlock.pipeline.choices import Choices, choose_recipe, task_of
-from oarlock.pipeline.config import read_recipe
+from oarlock.pipeline.choices import Choices, choose_recipe, own_task, task_of
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
 from oarlock.pipeline.pictures import decode_picture
@@ -39,7 +37,7 @@ def plan_job(
     if not has_pictures and (settings.keep_size or settings.pages or settings.dpi != DEFAULT_DPI):
         raise InputError(_FOR_PICTURES)
     chain: Chain | None
-    if len(models) > 1 and (settings.choices.task or _own_task(models[0])) == "table":
+    if len(models) > 1 and (settings.choices.task or own_task(models[0])) == "table":
         stages, chain = _plan_table(models, settings)
     elif len(models) > 1:
         stages, chain = _plan_reading(models, settings)
@@ -68,11 +66,6 @@ def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
     return Stage(model, None)
 
 
-def _own_task(model: Model) -> str:
-    recipe = read_recipe(program_of(model).side_files)
-    return task_of(recipe and recipe.decoder)
-
-
 def _plan_table(models: Sequence[Model], settings: Settings) -> tuple[tuple[Stage, ...], ReadTable]:
     """The labels and the threshold are for reading, and every other choice is the table's."""
     choices = settings.choices
@@ -81,7 +74,8 @@ def _plan_table(models: Sequence[Model], settings: Settings) -> tuple[tuple[Stag
         raise InputError("a table's text needs a detector and a recogniser, each after --then")
     reading = Choices(labels=choices.labels, threshold=choices.threshold, raw=choices.raw)
     stages, reader = _plan_reading(readers, replace(settings, choices=reading))
-    table = plan_stage(models[0], replace(choices, labels=None, threshold=None), has_pictures=True)
+    structure = replace(choices, task="table", labels=None, threshold=None)
+    table = plan_stage(models[0], structure, has_pictures=True)
     return (table, *stages), ReadTable(table, reader)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from oarlock.model import TensorInfo
 from oarlock.pipeline.decode.layout import ORDERED_COLUMNS
+from oarlock.pipeline.decode.table import USUAL_CLASSES
 
 
 def task_shown_by(outputs: Sequence[TensorInfo]) -> str | None:
@@ -17,6 +18,8 @@ def task_shown_by(outputs: Sequence[TensorInfo]) -> str | None:
         return None
     if len(dims) == 2 and dims[1] in ORDERED_COLUMNS:
         return "layout"
+    if [(info.dims or ())[2:] for info in outputs] == [(8,), (USUAL_CLASSES,)]:
+        return "table"
     if ranks == [4]:
         return {1: "anomalies", 3: "unwarping"}.get(dims[1])
     return None

@@ -24,6 +24,7 @@ _USUAL_TOKENS = (
     *("<thead>", "</thead>", "<tbody>", "</tbody>", "<tr>", "</tr>", "<td>", "<td", ">", "</td>"),
     *(f' {axis}span="{count}"' for axis in ("col", "row") for count in range(2, 21)),
 )
+USUAL_CLASSES = len(_USUAL_TOKENS) + 2  # with a start and an end
 
 
 @dataclass(frozen=True)
@@ -87,19 +88,22 @@ def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
         raise ModelError("the table model does not say where its cells are, so they get no text")
     boxes = np.array([box_around(cell["corners"]) for cell in table["cells"]])
     held: list[list[str]] = [[] for _ in boxes]
-    strays = 0 if held else len(lines)
+    doubtful = 0 if held else len(lines)
     for line in lines if held else ():
         box = box_around(line["corners"])
         best = _best_cell(boxes, box)
         held[best].append(line["text"])
-        strays += bool(shared_box_areas(box, boxes[best]) < box_areas(box) / 2)
+        # SLANeXt is not trained to place its cells, so they may be anywhere and of any size.
+        holds_it = shared_box_areas(box, boxes) >= box_areas(box) / 2
+        doubtful += not holds_it[best] or int(holds_it.sum()) > 2
     texts = [_joined(parts) for parts in held]
     cells = [{**cell, "text": text} for cell, text in zip(table["cells"], texts)]
     filled = {**table, "html": _as_html(table["structure"], texts), "cells": cells}
-    if strays > len(lines) / 2:
+    if doubtful > len(lines) / 3:
         filled["warning"] = (
-            f"{strays} of {len(lines)} lines lie outside the cells that the table model found, "
-            "so text may be in the wrong cells. Crop the picture to the table, or try another model"
+            f"{doubtful} of {len(lines)} lines lie outside the cells that the table model found, "
+            "or in several, so text may be in the wrong cells. "
+            "Crop the picture to the table, or try another model"
         )
     return filled
 
