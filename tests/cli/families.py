@@ -14,6 +14,13 @@ cv2 = pytest.importorskip("cv2")
 RECORDED = Path(__file__).parent / "paddlex"
 
 
+def trained(name):
+    folder = Path(__file__).parents[3] / "shared" / "corpus" / "trained" / name
+    if not folder.is_dir():
+        pytest.skip("needs the corpus")
+    return folder
+
+
 def _release(version):
     return tuple(map(int, version.split(".")[:2]))
 

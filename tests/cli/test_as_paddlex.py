@@ -1,12 +1,11 @@
 """Each family's pictures are prepared, and its outputs decoded, as PaddleX 3.7.2 does it."""
 
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from cli.families import RECORDED, cv2, lay_out, recordings
+from cli.families import RECORDED, cv2, lay_out, recordings, trained
 from oarlock import load
 from oarlock.pipeline.choices import Choices, choose_recipe, task_of
 from oarlock.pipeline.decode.table import with_text
@@ -83,12 +82,9 @@ def test_tables(family, case, record):
 @pytest.mark.parametrize("has_file", [True, False])
 @each("slanet_plus")
 def test_the_trained_table_model(oarlock, family, case, has_file):
-    trained = Path(__file__).parents[3] / "shared" / "corpus" / "trained" / "slanet_plus"
-    if not trained.is_dir():
-        pytest.skip("needs the corpus")
     model, picture = lay_out(case, yml=case["yml"] if has_file else None)
     (model / "inference.onnx").unlink()
-    for file in trained.glob("inference.*"):
+    for file in trained("slanet_plus").glob("inference.*"):
         (model / file.name).write_bytes(file.read_bytes())
     (record,) = oarlock("run", model, picture, "--json").records
     assert record["html"] == "".join(case["result"]["structure"])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from cli import toys
-from cli.families import cv2, lay_out, recordings, replaying
+from cli.families import cv2, lay_out, recordings, replaying, trained
 from cli.toys import BLUE, GREEN, RED, WHITE
 from oarlock import Pipeline
 from oarlock.pipeline.centring import Letterbox, WarpToWidth
@@ -129,6 +129,16 @@ def test_other_labels_leave_a_layouts_order_alone(run):
     Path("names.txt").write_text("正文\n页眉\n", "utf-8")
     found = run(model, toys.picture("a.png", (40, 40)), "--labels", "names.txt")["objects"]
     assert [(each["label"], each["order"]) for each in found] == [("页眉", None), ("正文", 1)]
+
+
+@pytest.mark.parametrize(
+    "setting", ["layout_nms: true", "layout_unclip_ratio: 1.1", "layout_merge_bboxes_mode: large"]
+)
+def test_a_layout_is_not_decoded_without_what_its_file_asks_for(oarlock, setting):
+    files = lay_out(first("layout"), yml=f"{LAYOUT}\n{setting}")
+    outcome = oarlock("run", *files, "--json")
+    assert setting.split(":")[0] in outcome.err
+    assert "objects" not in outcome.records[0]
 
 
 def test_a_flat_region_does_not_upset_the_next_ones_outline(run):
@@ -261,6 +271,29 @@ def test_cells_are_filled_with_text_that_stays_text(oarlock, run, readers):
     assert Pipeline(table, "det", "rec")("table.png")["html"] == record["html"]
     outcome = oarlock("run", table, "table.png", *readers[2:], status=1)
     assert "needs a detector and a recogniser" in outcome.err
+
+
+def test_trained_models_read_a_table(run):
+    rows = [["123", "<b>", "45"], ["67", "", "8>9"], ["98", "321", "54"]]
+    picture = Image.new("RGB", (520, 220), WHITE)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(28)
+    for row, column in np.ndindex(3, 3):
+        x, y = 20 + 160 * column, 20 + 60 * row
+        pen.rectangle((x, y, x + 160, y + 60), outline="black", width=2)
+        pen.text((x + 80, y + 30), rows[row][column], "black", font, anchor="mm")
+    picture.save("table.png")
+    # Where ppocr_keys_v1.txt has the characters that this table uses.
+    places = [92, 24, 93, 631, 630, 932, 28, 26, 1108, 3489, 30, 3462]
+    known = dict(zip(places, "123456789<>b"))
+    Path("keys.txt").write_text("".join(f"{known.get(i, '?')}\n" for i in range(6623)))
+    table, detector, recogniser = map(trained, ["slanet_plus", "ppocrv4_det", "ppocrv4_rec"])
+    record = run(
+        table, "table.png", "--then", detector, "--then", recogniser, "--labels", "keys.txt"
+    )
+    assert [cell["text"] for cell in record["cells"]] == np.ravel(rows).tolist()
+    assert "<tr><td>123</td><td>&lt;b&gt;</td><td>45</td></tr>" in record["html"]
+    assert "warning" not in record
+    assert Pipeline(table, detector, recogniser, labels="keys.txt")("table.png") == record
 
 
 def test_cells_that_miss_the_text_bring_a_warning(oarlock, readers):
