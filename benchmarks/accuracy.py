@@ -29,8 +29,8 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
     # Pictures are prepared and outputs decoded as `oarlock run` does it.
     from oarlock.pipeline.decode.text import Text
     from oarlock.pipeline.decode.text_boxes import TextBoxes
+    from oarlock.pipeline.prepare.steps import Normalize, ResizePage
     from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe, line_steps
-    from oarlock.pipeline.steps import Normalize, ResizePage
 
     report = Report(
         f"PP-OCRv4 on {args.count} drawn, blurred and noisy lines, and on page.png. Characters "

@@ -1,6 +1,5 @@
 """Each family's pictures are prepared, and its outputs decoded, as PaddleX 3.7.2 does it."""
 
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,8 +7,8 @@ from PIL import Image
 from cli.families import RECORDED, cv2, lay_out, recordings, trained
 from oarlock import load
 from oarlock.pipeline.choices import Choices, choose_recipe, task_of
+from oarlock.pipeline.decode.geometry import box_corners
 from oarlock.pipeline.decode.table import with_text
-from oarlock.pipeline.geometry import box_corners
 
 FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}

@@ -9,10 +9,10 @@ from PIL import Image
 
 from cli import toys
 from cli.toys import BLUE, GREEN, RED, WHITE
-from oarlock.pipeline import resample
 from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text import Text
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare import resample
+from oarlock.pipeline.prepare.steps import Frame
 
 SAMPLE = toys.SHAPES / "sample.png"
 BLANK_FRAME = Frame(np.zeros((2, 2, 3)), (2, 2), (2, 2))

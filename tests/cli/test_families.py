@@ -12,10 +12,10 @@ from cli import toys
 from cli.families import cv2, lay_out, recordings, replaying, trained
 from cli.toys import BLUE, GREEN, RED, WHITE
 from oarlock import Pipeline
-from oarlock.pipeline.centring import Letterbox, WarpToWidth
+from oarlock.pipeline.decode.geometry import box_corners
 from oarlock.pipeline.decode.table import with_text
-from oarlock.pipeline.formula_steps import FitFormula
-from oarlock.pipeline.geometry import box_corners
+from oarlock.pipeline.prepare.centring import Letterbox, WarpToWidth
+from oarlock.pipeline.prepare.formula import FitFormula
 from oarlock.pipeline.recipe import Recipe
 
 GEOMETRY = ["im_shape", "image", "scale_factor"]

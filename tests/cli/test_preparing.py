@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cli import toys
-from oarlock.pipeline import resample, steps
+from oarlock.pipeline.prepare import resample, steps
 from oarlock.pipeline.recipe import Recipe
 
 LEVELS = ["--std", "1,1,1"]  # leaves levels from 0 to 1

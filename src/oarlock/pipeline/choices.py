@@ -10,8 +10,6 @@ from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
 from oarlock.model.model import program_of
-from oarlock.pipeline import steps as s
-from oarlock.pipeline.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.config.outputs import task_shown_by
 from oarlock.pipeline.decode.anomalies import Anomalies
@@ -28,8 +26,11 @@ from oarlock.pipeline.decode.table import Table
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.decode.unwarping import Unwarping
-from oarlock.pipeline.formula_steps import FitFormula, FormulaGrey
 from oarlock.pipeline.labels import dictionary, label_on, listed_labels, object_names
+from oarlock.pipeline.prepare import steps as s
+from oarlock.pipeline.prepare.centring import Letterbox, PadAround, WarpToWidth
+from oarlock.pipeline.prepare.formula import FitFormula, FormulaGrey
+from oarlock.pipeline.prepare.resample import Size
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -39,7 +40,6 @@ from oarlock.pipeline.recipe import (
     line_steps,
     picture_input,
 )
-from oarlock.pipeline.resample import Size
 
 TASKS: dict[str, type[Any]] = {
     "classes": Classes,

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded
-from oarlock.pipeline.geometry import box_corners
+from oarlock.pipeline.decode.geometry import box_corners
 
 _GOLDEN_RATIO = 0.618034  # as a step in hue, it keeps neighbouring classes far apart
 _COLOURS = [

@@ -16,11 +16,11 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.model import Model
 from oarlock.model.model import program_of
-from oarlock.pipeline import steps as s
 from oarlock.pipeline.choices import Choices, choose_recipe
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.decode import Decoded
 from oarlock.pipeline.decode.classes import Classes
+from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe, line_steps
 from oarlock.pipeline.stages import Predictors, Stage
 

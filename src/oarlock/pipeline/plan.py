@@ -14,10 +14,10 @@ from oarlock.pipeline.choices import Choices, choose_recipe, own_task, task_of
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
 from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.prepare.steps import ResizePage
 from oarlock.pipeline.settings import DEFAULT_DPI, Settings
 from oarlock.pipeline.sources import Sample, read_arrays
 from oarlock.pipeline.stages import Stage
-from oarlock.pipeline.steps import ResizePage
 
 _AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
 _FOR_PICTURES = "arrays go to the model as they are; the options given are for pictures"

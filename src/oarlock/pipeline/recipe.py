@@ -13,8 +13,8 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.decode.unwarping import Unwarping
-from oarlock.pipeline.resample import Size
-from oarlock.pipeline.steps import (
+from oarlock.pipeline.prepare.resample import Size
+from oarlock.pipeline.prepare.steps import (
     Frame,
     Normalize,
     PadLine,

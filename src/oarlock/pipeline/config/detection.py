@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from oarlock.errors import UnsupportedError
-from oarlock.pipeline import steps as s
-from oarlock.pipeline.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.decode.instances import Instances
 from oarlock.pipeline.decode.keypoints import Keypoints
 from oarlock.pipeline.decode.layout import Layout
 from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.prepare import steps as s
+from oarlock.pipeline.prepare.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
 
 # Each asks for work on the boxes after the model has run.

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from oarlock.errors import ModelError, UnsupportedError
-from oarlock.pipeline.resample import OPENCV_METHODS, PILLOW_METHODS, Size
-from oarlock.pipeline.steps import Preparation
+from oarlock.pipeline.prepare.resample import OPENCV_METHODS, PILLOW_METHODS, Size
+from oarlock.pipeline.prepare.steps import Preparation
 
 _T = TypeVar("_T")
 _NULLS = (None, "", "~", "null", "Null", "NULL", "None")

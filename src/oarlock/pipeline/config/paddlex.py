@@ -7,10 +7,10 @@ from functools import partial
 from typing import cast
 
 from oarlock.errors import UnsupportedError
-from oarlock.pipeline import steps as s
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_step
 from oarlock.pipeline.config.postprocess import read_decoder
-from oarlock.pipeline.formula_steps import FitFormula, FormulaGrey
+from oarlock.pipeline.prepare import steps as s
+from oarlock.pipeline.prepare.formula import FitFormula, FormulaGrey
 from oarlock.pipeline.recipe import (
     IMAGENET_MEAN,
     IMAGENET_STD,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from oarlock.pipeline import steps as s
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
 from oarlock.pipeline.decode.anomalies import Anomalies
 from oarlock.pipeline.decode.mask import Mask
+from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.recipe import Recipe
 
 

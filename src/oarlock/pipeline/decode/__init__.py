@@ -5,7 +5,7 @@ from typing import Any
 
 from oarlock.core.types import Array
 from oarlock.errors import ModelError
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 # What JSON can hold, except that "mask" is an array of the picture's size,
 # and "picture" an RGB one.

@@ -10,8 +10,8 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, misfit, rounded
 from oarlock.pipeline.decode.mask import on_picture
-from oarlock.pipeline.opencv import require_opencv
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.prepare.steps import Frame
 
 # A flaw must have room for this disk, in pixels of the map.
 _DISK = (np.hypot(*np.ogrid[-4:5, -4:5]) <= 4).astype(np.uint8)

@@ -10,7 +10,7 @@ from itertools import takewhile
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, misfit
 from oarlock.pipeline.extras import require
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 _END = 2
 # Tokens spell bytes. One that does not print is written as a character from 256 on.

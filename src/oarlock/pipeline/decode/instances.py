@@ -11,8 +11,8 @@ from PIL import Image
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
 from oarlock.pipeline.decode.objects import instance_mask
-from oarlock.pipeline.resample import resize_nearest
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.resample import resize_nearest
+from oarlock.pipeline.prepare.steps import Frame
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
+from oarlock.pipeline.decode.geometry import box_areas, overlap_of_smaller, shared_box_areas
 from oarlock.pipeline.decode.outlines import trace_outlines
-from oarlock.pipeline.geometry import box_areas, overlap_of_smaller, shared_box_areas
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 # Class, score and two corners; then a place in the order, and perhaps a vote that breaks ties.
 ORDERED_COLUMNS = (7, 8)

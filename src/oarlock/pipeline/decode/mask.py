@@ -9,8 +9,8 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, label_of, miscounted, misfit, rounded
-from oarlock.pipeline.resample import resize_nearest
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.resample import resize_nearest
+from oarlock.pipeline.prepare.steps import Frame
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from oarlock.core.types import Array
 from oarlock.errors import ModelError
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
 from oarlock.pipeline.decode.layout import ORDERED_COLUMNS, fills_the_page
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 _UPRIGHT, _ROTATED = 6, 10  # columns: class, score, and two corners or four
 

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.pipeline.geometry import box_corners, overlap_of_smaller, overlap_of_union
-from oarlock.pipeline.opencv import require_opencv
-from oarlock.pipeline.resample import check_size, resize_nearest
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.decode.geometry import box_corners, overlap_of_smaller, overlap_of_union
+from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.prepare.resample import check_size, resize_nearest
+from oarlock.pipeline.prepare.steps import Frame
 
 _PURPOSE = "tracing a layout's masks"
 

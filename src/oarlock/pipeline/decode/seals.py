@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, rounded
+from oarlock.pipeline.decode.geometry import grown_polygon
 from oarlock.pipeline.decode.text_boxes import (
     THINNEST_GROWN,
     TextBoxes,
@@ -17,9 +18,8 @@ from oarlock.pipeline.decode.text_boxes import (
     mean_inside,
     smallest_rectangle,
 )
-from oarlock.pipeline.geometry import grown_polygon
-from oarlock.pipeline.opencv import require_opencv
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.prepare.steps import Frame
 
 _PURPOSE = "finding lines of text"
 _STRAIGHT = 0.7  # a line that fills this much of its rectangle is not bent

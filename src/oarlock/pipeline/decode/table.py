@@ -13,8 +13,8 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.errors import ModelError
 from oarlock.pipeline.decode import Decoded, LabelCountError, misfit, rounded, title_hint
-from oarlock.pipeline.geometry import box_areas, box_around, box_corners, shared_box_areas
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.decode.geometry import box_areas, box_around, box_corners, shared_box_areas
+from oarlock.pipeline.prepare.steps import Frame
 
 _WHOLE_CELL = "<td></td>"
 _CELL_STARTS = ("<td>", "<td", _WHOLE_CELL)

@@ -10,7 +10,7 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, LabelCountError, misfit, rounded, title_hint
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 _RIGHT_TO_LEFT = ("R", "AL", "AN")  # Unicode's classes for such letters and for Arabic digits
 

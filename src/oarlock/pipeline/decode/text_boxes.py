@@ -9,8 +9,8 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, misfit, rounded
-from oarlock.pipeline.opencv import require_opencv
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.prepare.steps import Frame
 
 _PURPOSE = "finding lines of text"
 _THINNEST = 3  # pixels of the map

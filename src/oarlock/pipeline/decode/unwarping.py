@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, misfit
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.steps import Frame
 
 
 @dataclass(frozen=True)

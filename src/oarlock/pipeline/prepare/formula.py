@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from oarlock.core.types import Array
-from oarlock.pipeline.centring import centred
-from oarlock.pipeline.resample import Size, check_size
-from oarlock.pipeline.steps import MOST_WHEN_ENLARGED, Frame
+from oarlock.pipeline.prepare.centring import centred
+from oarlock.pipeline.prepare.resample import Size, check_size
+from oarlock.pipeline.prepare.steps import MOST_WHEN_ENLARGED, Frame
 
 _INK = 200  # once the darkest level is 0 and the lightest 255
 # The models were trained with the usual weights of red and blue swapped.

@@ -10,7 +10,7 @@ from PIL import Image
 
 from oarlock import limits
 from oarlock.core.types import Array
-from oarlock.pipeline.opencv import find_opencv, require_opencv
+from oarlock.pipeline.extras import find_opencv, require_opencv
 
 Size = tuple[int, int]  # height, width
 Window = tuple[range, range]  # rows, columns

@@ -10,7 +10,7 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError, ModelError
-from oarlock.pipeline.resample import Size, check_size, enlarge_window, resize
+from oarlock.pipeline.prepare.resample import Size, check_size, enlarge_window, resize
 
 # Scaling by the short side makes a thin picture huge. Past the first of these counts of pixels,
 # only the part that is cropped is made. Past the second, a picture with no crop is refused.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import Array
-from oarlock.pipeline.resample import Size, check_size, resize, warp
-from oarlock.pipeline.steps import Frame
+from oarlock.pipeline.prepare.resample import Size, check_size, resize, warp
+from oarlock.pipeline.prepare.steps import Frame
 
 _GREY = 128
 
