@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
@@ -168,6 +169,14 @@ def test_an_unwarped_picture_keeps_its_colours_and_can_be_read_next(run, tmp_pat
         )
     assert run(toys.SHAPES, "oarlock-pictures")["input"] == made
     assert Pipeline(model)(np.uint8([[BLUE]]))["picture"].getpixel((0, 0)) == BLUE
+
+
+def test_an_unwarping_model_need_not_declare_its_channels(run):
+    files = lay_out(first("unwarping"))
+    model = onnx.load("model/inference.onnx")
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "channels"
+    onnx.save(model, "model/inference.onnx")
+    assert "picture" in run(*files)
 
 
 def test_instance_masks_that_miss_the_pictures_size_are_fitted(run):

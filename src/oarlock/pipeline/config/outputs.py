@@ -21,5 +21,5 @@ def task_shown_by(outputs: Sequence[TensorInfo]) -> str | None:
     if [(info.dims or ())[2:] for info in outputs] == [(8,), (USUAL_CLASSES,)]:
         return "table"
     if ranks == [4]:
-        return {1: "anomalies", 3: "unwarping"}.get(dims[1])
+        return {1: "anomalies", 3: "unwarping", -1: "unwarping"}.get(dims[1])
     return None
