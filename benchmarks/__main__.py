@@ -10,6 +10,7 @@ from . import (
     behaviour,
     control_flow,
     conversion,
+    documents,
     int8,
     latency,
     ocr_page,
@@ -107,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
         ("drop", behaviour.drop, 30, "times to load the model"),
         ("accuracy", accuracy.accuracy, 400, "lines of text"),
         ("quantize-accuracy", quantize_accuracy.accuracy, 400, "lines of text"),
+        ("pages-memory", documents.memory, 10, "pages in the shorter file"),
         ("quantize-cost", quantize_accuracy.cost, 64, "lines in the smaller folder"),
     ]:
         sub = command(name, benchmark, 3)
@@ -118,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     command("convert", conversion.convert, 5)
     command("pdmodel", conversion.pdmodel, 7)
     command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
+    command("page-text", documents.speed, 7).add_argument("picture", type=Path, nargs="?")
+    command("page-errors", documents.errors, 1)
     return parser
 
 

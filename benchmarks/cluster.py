@@ -18,6 +18,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from .process import megabytes
 from .report import Report, Row
 
 MODEL = Path(__file__).parents[1] / "examples" / "shapes"
@@ -87,10 +88,10 @@ def _run(
     output = folder.with_suffix(".cluster.jsonl" if address else ".jsonl")
     output.unlink(missing_ok=True)
     command = [sys.executable, "-m", "oarlock", "run", MODEL, folder, "-o", output]
-    start, peak_kb, killed_at = time.perf_counter(), 0, None
+    start, peak, killed_at = time.perf_counter(), 0.0, None
     with subprocess.Popen([*command, *(["--scheduler", address] if address else [])]) as job:
         while job.poll() is None:
-            peak_kb = max(peak_kb, _peak_kb(job.pid))
+            peak = max(peak, megabytes(job.pid, "VmHWM"))
             if victim and killed_at is None and (done := _lines(output)) >= count // 3:
                 victim.kill()
                 killed_at = done
@@ -102,19 +103,13 @@ def _run(
         "pictures": count,
         "killed after": killed_at,
         "seconds": time.perf_counter() - start,
-        "peak MB": peak_kb / 1024,
+        "peak MB": peak,
         "same as local": output.read_bytes() == folder.with_suffix(".jsonl").read_bytes(),
     }
 
 
 def _lines(path: Path) -> int:
     return path.read_bytes().count(b"\n") if path.exists() else 0
-
-
-def _peak_kb(pid: int) -> int:
-    """The most resident memory so far. A process that has just ended reports none."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next((int(line.split()[1]) for line in lines if line.startswith("VmHWM")), 0)
 
 
 if __name__ == "__main__":

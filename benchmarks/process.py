@@ -80,3 +80,9 @@ def _brief(message: str) -> str:
     """One line with no folders in it, fit for a published table."""
     summary = message.rpartition("Error Message Summary:")[2].lstrip("-\n ")
     return " ".join(re.sub(r"(/[\w.+-]+)+/", "", summary).split())[:160]
+
+
+def megabytes(pid: int, field: str) -> float:
+    """Resident memory: "VmRSS" now, or "VmHWM" at its peak. A process that has ended has none."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith(field)), 0)

@@ -43,6 +43,15 @@ class Session:
         self.run = lambda feed: list(ocr(picture).txts)
         return self.run(self.feed)
 
+    def load_pipeline(self, models: list[str], picture: str) -> list[str]:
+        """As `load_onnx_ocr`, for Oarlock's own pipeline with rapidocr's sizes and levels."""
+        import oarlock
+
+        pipeline = oarlock.Pipeline(*models, keep_size=True, mean=0.5, std=0.5)
+        self.feed = {}
+        self.run = lambda feed: pipeline(picture)["text"].split("\n")
+        return self.run(self.feed)
+
     def set_feed(self, path: str) -> None:
         with np.load(path) as arrays:
             self.feed = {name: arrays[name] for name in arrays.files}

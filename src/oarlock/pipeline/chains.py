@@ -17,6 +17,7 @@ from oarlock.pipeline.stages import Predictors, Stage
 
 Chain = Callable[[Predictors, Array], Decoded]
 
+_END_WIDTH = 3  # in heights of the line
 _LOW_SCORE = 0.8
 _NEARLY_ALL = 0.75
 _CURE = "add a line classifier with another --then, or give --page-orientation"
@@ -75,7 +76,7 @@ class ReadText:
     def _find(self, predictors: Predictors, rgb: Array) -> list[_Line]:
         def cut(predictors: Predictors, box: Decoded) -> _Line:
             pixels = straightened(rgb, box)
-            turns = self.orienter.turns(predictors, pixels) if self.orienter else 0
+            turns = self.orienter.turns(predictors, _ends(pixels)) if self.orienter else 0
             return _Line(box, pixels, turns == 2)
 
         return predictors.for_each(cut, predictors.decode(self.detector, rgb)["lines"])
@@ -114,6 +115,12 @@ class ReadTable:
         lines = turned_back(page, rgb, 4 - turns)["lines"] if turns else page["lines"]
         table = with_text(predictors.decode(self.table, upright), lines)
         return (turned_back(table, upright, turns) if turns else table) | page
+
+
+def _ends(line: Array) -> Array:
+    """A long line without its middle. Squeezed whole, it would leave the classifier to guess."""
+    width = _END_WIDTH * len(line)
+    return np.hstack([line[:, :width], line[:, -width:]]) if line.shape[1] > 2 * width else line
 
 
 def _warning(lines: Sequence[Decoded]) -> str | None:
