@@ -19,6 +19,7 @@ from oarlock.errors import OarlockError
 
 COMMANDS = [
     "run",
+    "serve",
     "inspect",
     "bench",
     "convert",

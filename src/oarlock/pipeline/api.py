@@ -27,10 +27,9 @@ from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.pictures import pixels_in_memory
 from oarlock.pipeline.plan import plan_job
 from oarlock.pipeline.settings import DEFAULT_DPI, Settings, parse_pages
-from oarlock.pipeline.sources import Sample, find_samples
+from oarlock.pipeline.sources import IN_MEMORY, Sample, find_samples
 
 _PICKLE_VERSION = 1
-_IN_MEMORY = Sample(())
 
 
 class Pipeline:
@@ -166,11 +165,11 @@ class Pipeline:
             if isinstance(given, str | os.PathLike):
                 yield from read_items(Sample((os.fsdecode(given),)), self._settings, wanted)
             elif isinstance(given, bytes | bytearray | memoryview):
-                yield from items_in(io.BytesIO(given), _IN_MEMORY, self._settings, wanted)
+                yield from items_in(io.BytesIO(given), IN_MEMORY, self._settings, wanted)
             else:
-                yield Item(_IN_MEMORY, pixels_in_memory(given))
+                yield Item(IN_MEMORY, pixels_in_memory(given))
         except Exception as error:
-            yield Item(_IN_MEMORY, error)
+            yield Item(IN_MEMORY, error)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, "models": self._models, "keywords": self._keywords}

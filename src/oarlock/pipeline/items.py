@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -39,7 +39,7 @@ def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) ->
 
 def items_in(
     stream: BinaryIO, sample: Sample, settings: Settings, wanted: PageFilter = list
-) -> Iterator[Item]:
+) -> Generator[Item, None, None]:
     """Of a picture or a document. A fault of the whole file is raised."""
     head = stream.read(HEAD_BYTES)
     stream.seek(0)

@@ -15,6 +15,7 @@ from oarlock.engines.precision import usable_precision
 from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.lower.boundary import offsets_name
+from oarlock.model import Predictor
 from oarlock.pipeline.chains import Chain
 from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text import Text
@@ -73,10 +74,14 @@ def _as_lists(array: Array) -> Any:
 
 
 def failure(sample: Sample, error: Exception) -> Result:
+    return Result(sample, error=cause_of(error))
+
+
+def cause_of(error: Exception) -> str:
     if isinstance(error, OarlockError):
-        return Result(sample, error=str(error))
+        return str(error)
     kind = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
-    return Result(sample, error=f"{kind}: {error}".removesuffix(": "))
+    return f"{kind}: {error}".removesuffix(": ")
 
 
 class Runner:
@@ -84,15 +89,26 @@ class Runner:
 
     def __init__(self, job: Job, threads: int | None) -> None:
         self.job = job
-        precision = usable_precision(job.settings.precision)
-        self.notice = None if precision == job.settings.precision else FALLBACK_NOTICE
+        self._precision = usable_precision(job.settings.precision)
+        self.notice = None if self._precision == job.settings.precision else FALLBACK_NOTICE
         compiled = {
-            stage: stage.model.compile(
-                job.settings.engine, 1 if stage.per_line else threads, precision=precision
-            )
+            stage: self._compile(stage, 1 if stage.per_line else threads)
             for stage in filter(None, (*job.stages, job.page_stage))
         }
         self.predictors = Predictors(compiled, threads or default_threads())
+
+    def on_one_thread(self) -> Predictors:
+        """For callers who are so many that each should keep to one core."""
+        if self.predictors.threads == 1:
+            return self.predictors
+        compiled = {
+            stage: predictor if stage.per_line else self._compile(stage, 1)
+            for stage, predictor in self.predictors.by_stage.items()
+        }
+        return Predictors(compiled, 1)
+
+    def _compile(self, stage: Stage, threads: int | None) -> Predictor:
+        return stage.model.compile(self.job.settings.engine, threads, precision=self._precision)
 
     def attempt(self, item: Item, predictors: Predictors) -> Result:
         """As `process`, but a fault of this one item is its result."""
@@ -117,7 +133,7 @@ class Runner:
             rgb = decode_picture(content[0], self.job.settings.most_pixels)
         elif self.job.takes_arrays:
             outputs = predictors.run(first, read_arrays(sample, content, first.input_names))
-            return Result(sample, arrays=_by_name(first, outputs))
+            return Result(sample, arrays=outputs_by_name(first, outputs))
         else:
             raise InputError("--then and --page-orientation read pictures, not arrays")
         if self.job.chain is not None:
@@ -126,7 +142,7 @@ class Runner:
             return Result(sample, decoded, {}, {k: encode_png(v) for k, v in pictures.items()})
         assert first.recipe is not None
         inputs = first.recipe.feed(first.recipe.prepare(rgb), first.input_names)
-        return Result(sample, arrays=_by_name(first, predictors.run(first, inputs)))
+        return Result(sample, arrays=outputs_by_name(first, predictors.run(first, inputs)))
 
 
 def _take_pictures(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.Image]:
@@ -139,7 +155,7 @@ def _take_pictures(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.
     return pictures
 
 
-def _by_name(stage: Stage, outputs: Sequence[Any]) -> dict[str, Array]:
+def outputs_by_name(stage: Stage, outputs: Sequence[Any]) -> dict[str, Array]:
     arrays = {}
     for info, output in zip(stage.model.outputs, outputs):
         arrays[info.name] = np.asarray(output)

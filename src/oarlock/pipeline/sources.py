@@ -7,7 +7,7 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
@@ -61,6 +61,9 @@ class Sample:
     def read(self) -> list[bytes]:
         with reading_files():
             return [Path(path).read_bytes() for path in self.paths]
+
+
+IN_MEMORY = Sample(())
 
 
 @contextmanager
@@ -191,6 +194,12 @@ def read_arrays(sample: Sample, contents: Sequence[bytes], names: Sequence[str])
             )
         else:
             arrays[name or names[0]] = loaded
+    return with_offsets(arrays, names)
+
+
+def with_offsets(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Joins each of the inputs `names` with its offsets, where `given` has those."""
+    arrays = dict(given)
     for name in names:
         depth = sum(key.startswith(f"{name}.lod") and key not in names for key in arrays)
         keys = [offsets_name(name, level, depth) for level in range(depth)]

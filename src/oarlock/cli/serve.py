@@ -1,0 +1,112 @@
+"""`oarlock serve`."""
+
+import ipaddress
+import os
+import re
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import PurePath, PurePosixPath
+from typing import Annotated
+
+from oarlock.cli._jobs import JobOptions, option, with_job_options
+from oarlock.cli._options import ModelPath
+from oarlock.cli._terminal import complain, printable
+from oarlock.errors import InputError, OarlockError, UnsupportedError
+from oarlock.pipeline.job import Job
+from oarlock.pipeline.paths import as_text
+from oarlock.pipeline.plan import plan_job
+from oarlock.serving.limits import RequestLimits
+
+_TOKEN = "OARLOCK_TOKEN"
+_PACKAGES = ("starlette", "uvicorn", "python_multipart", "prometheus_client")
+_SUFFIX = re.compile(r"\.(pdmodel|pdiparams|json|nb|onnx|tar(\.\w+)?|tgz)$", re.IGNORECASE)
+# These say nothing of which model it is. A number is a version's folder in Triton's layout.
+_NO_NAME = re.compile(r"(_*model_*|inference|params|[0-9]+)?", re.IGNORECASE)
+_DEFAULT = RequestLimits()
+
+
+@with_job_options
+def command(
+    model: ModelPath,
+    options: JobOptions,
+    host: Annotated[str, option("ADDRESS", "Listen here.", "--host")] = "127.0.0.1",
+    port: Annotated[int, option("N", "0 takes any free one.", min=0, max=65535)] = 8000,
+    name: Annotated[
+        str | None, option("NAME", "The model's name. The default is its folder's.", "--name")
+    ] = None,
+    max_megabytes: Annotated[
+        float, option("N", "The most in a request's body.")
+    ] = _DEFAULT.body_megabytes,
+    max_megapixels: Annotated[
+        float, option("N", "The most in a picture or a page.")
+    ] = _DEFAULT.megapixels,
+    max_pages: Annotated[int, option("N", "The most in a request.", min=1)] = _DEFAULT.pages,
+    max_queue: Annotated[int, option("N", "The most requests that wait.", min=0)] = _DEFAULT.queue,
+    timeout: Annotated[
+        float, option("SECONDS", "Stop a request this long after it arrived.")
+    ] = _DEFAULT.seconds,
+) -> None:
+    """Serve a model over HTTP. If OARLOCK_TOKEN is set, requests must bear it."""
+    if missing := [package for package in _PACKAGES if find_spec(package) is None]:
+        raise UnsupportedError(f"serving needs {', '.join(missing)}; install the extra `serve`")
+    from oarlock.serving.server import listen, serve
+    from oarlock.serving.service import Service
+
+    limits = RequestLimits(max_megabytes, max_megapixels, max_pages, max_queue, timeout)
+    if name is not None and (name.strip(". ") == "" or "/" in name):
+        raise InputError(f"--name must be one part of a URL's path, got {name!r}")
+    token = _token()
+    with listen(host, port) as listener:
+        job, no_pictures = _plan(model, options, limits)
+        service = Service(job, as_text(name or name_of(model)), limits, no_pictures)
+        address, port = listener.getsockname()[:2]
+        if token is None and not ipaddress.ip_address(address).is_loopback:
+            complain(f"anyone who can reach {address} can use the model; set {_TOKEN}", "note")
+        if no_pictures:
+            complain(f"serving only tensors, since {no_pictures}", "note")
+        elif job.notice:
+            complain(job.notice, "note")
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+        def on_ready() -> None:
+            if service.runner.notice:
+                complain(service.runner.notice, "note")
+            print(printable(f"{service.name} is ready at {url}"), flush=True)
+
+        serve(service, listener, token, on_ready)
+
+
+def _token() -> bytes | None:
+    if _TOKEN not in os.environ:
+        return None
+    token = os.environ[_TOKEN].strip()
+    # An empty one is more likely a secret that failed to load than a wish to be open.
+    if not re.fullmatch("[ -~]+", token):
+        raise InputError(f"{_TOKEN} is set, so it must hold a token, in printable ASCII")
+    return token.encode()
+
+
+def _plan(model: str, options: JobOptions, limits: RequestLimits) -> tuple[Job, str | None]:
+    """The job, and why it takes no pictures if it does not."""
+    settings = replace(options.settings(), most_pixels=limits.pixels)
+    models, page_model = options.load_models(model)
+    try:
+        return plan_job(models, page_model, settings), None
+    except OarlockError as error:
+        try:
+            return plan_job(models, page_model, settings, has_pictures=False), str(error)
+        except OarlockError:  # some option is for pictures, so they were meant to work
+            raise error from None
+
+
+def name_of(model: str) -> str:
+    """Its folder's name, or its file's if that is not one that every model has."""
+    if model.startswith("hf://"):
+        parts = PurePosixPath(re.sub("@[^/]*", "", model)).parts[2:]
+    else:
+        path = PurePath(os.path.abspath(model))
+        parts = path.relative_to(path.anchor).parts
+        if os.path.isdir(model) and not path.name.isdigit():
+            return path.name or "model"
+    names = [_SUFFIX.sub("", part) for part in parts[-1:]] + list(reversed(parts[:-1]))
+    return next((name for name in names if not _NO_NAME.fullmatch(name)), "model")

@@ -1,0 +1,1 @@
+"""`oarlock serve`: one job over HTTP."""

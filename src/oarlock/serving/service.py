@@ -1,0 +1,148 @@
+"""The compiled job, the threads that run it, and the queue in front of them."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from oarlock.engines.native.runtime.cores import default_threads
+from oarlock.errors import LimitError
+from oarlock.pipeline.job import Job, Runner
+from oarlock.pipeline.stages import Predictors
+from oarlock.serving.bodies import Body, read_body
+from oarlock.serving.limits import RequestLimits
+from oarlock.serving.warming import warm_up
+
+_TRY_AGAIN = {"Retry-After": "1"}
+
+
+@dataclass
+class Ticket:
+    """An admitted request."""
+
+    arrival: float  # by time.monotonic
+    seconds: float
+    is_abandoned: bool = False  # nobody waits for its result any more
+
+    @property
+    def deadline(self) -> float:
+        return self.arrival + self.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def check(self) -> None:
+        if self.is_abandoned or self.seconds_left <= 0:
+            raise LimitError("the run went past its timeout")
+
+
+# Runs on one of the service's threads.
+Work = Callable[[Body, Ticket], Response]
+
+
+class Service:
+    runner: Runner  # once it is ready
+
+    def __init__(self, job: Job, name: str, limits: RequestLimits, no_pictures: str | None) -> None:
+        """`no_pictures` says why the model takes only tensors, if it does."""
+        self.job, self.name, self.limits, self.no_pictures = job, name, limits, no_pictures
+        self.threads = job.settings.threads or default_threads()
+        self.is_ready = False
+        self.receiving = 0  # requests whose bodies are on their way
+        self._unfinished: set[Future[Response]] = set()  # running, or waiting for a thread
+        self._pool = ThreadPoolExecutor(self.threads, "oarlock-request")
+        self._is_closing = threading.Event()
+
+    @property
+    def running(self) -> int:
+        return sum(future.running() for future in self._unfinished.copy())
+
+    @property
+    def admitted(self) -> int:
+        return self.receiving + len(self._unfinished)
+
+    def start(self) -> Future[None]:
+        """Compiles in the background, so that the server can say meanwhile that it lives."""
+        return self._pool.submit(self._compile)
+
+    def close(self) -> None:
+        self._is_closing.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _compile(self) -> None:
+        self.runner = Runner(self.job, self.threads)
+        self._on_one_thread = self.runner.on_one_thread()
+        for predictors in (self.runner.predictors, self._on_one_thread):
+            for stage in predictors.by_stage:
+                if self._is_closing.is_set():
+                    return
+                warm_up(stage, predictors)
+        self.is_ready = True
+
+    def predictors(self, ticket: Ticket) -> Predictors:
+        """For the request's next picture or run: on all cores only if it is the only one."""
+        ticket.check()
+        is_crowded = len(self._unfinished) > 1
+        chosen = self._on_one_thread if is_crowded else self.runner.predictors
+        return replace(chosen, deadline=ticket.deadline)
+
+    async def answer(self, request: Request, work: Work) -> Response:
+        if not self.is_ready:
+            raise HTTPException(503, "the model is still compiling", _TRY_AGAIN)
+        # Before the body is read, so that the queue's length also bounds the memory.
+        if self.admitted >= self.threads + self.limits.queue:
+            message = f"the server is full, at --max-queue {self.limits.queue}; try again"
+            raise HTTPException(503, message, _TRY_AGAIN)
+        ticket = Ticket(time.monotonic(), self.limits.seconds)
+        self.receiving += 1
+        try:
+            body = await asyncio.wait_for(read_body(request, self.limits), ticket.seconds_left)
+        except asyncio.TimeoutError:
+            message = f"the body did not arrive within --timeout {self.limits.seconds:g}"
+            raise HTTPException(408, message) from None
+        finally:
+            self.receiving -= 1
+        future = self._pool.submit(self._work, work, body, ticket)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return await self._outcome(request, future, ticket)
+
+    def _work(self, work: Work, body: Body, ticket: Ticket) -> Response:
+        try:
+            return work(body, ticket)
+        except LimitError:
+            if ticket.seconds_left <= 0:
+                raise _too_late(ticket) from None
+            raise
+
+    async def _outcome(
+        self, request: Request, future: Future[Response], ticket: Ticket
+    ) -> Response:
+        """On time, even if the thread is in something that cannot be stopped."""
+        result = asyncio.wrap_future(future)
+        hang_up = asyncio.ensure_future(request.receive())  # nothing else follows a body
+        try:
+            done, _ = await asyncio.wait(
+                (result, hang_up), timeout=ticket.seconds_left, return_when=asyncio.FIRST_COMPLETED
+            )
+            if result in done:
+                return result.result()
+            raise ClientDisconnect if hang_up in done else _too_late(ticket)
+        finally:
+            ticket.is_abandoned = True
+            result.cancel()  # which takes it out of the queue, if it is still there
+            hang_up.cancel()
+            del result, future  # or an error's traceback would keep itself, and the body, alive
+
+
+def _too_late(ticket: Ticket) -> HTTPException:
+    return HTTPException(504, f"the request was stopped at its timeout of {ticket.seconds:g} s")

@@ -1,0 +1,44 @@
+"""A model's kernels are compiled when it first runs, so no request should be the first."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from oarlock.analysis.timing import made_up_inputs
+from oarlock.errors import OarlockError
+from oarlock.pipeline.decode import LabelCountError
+from oarlock.pipeline.stages import Predictors, Stage
+
+_LINE, _PICTURE = (48, 480, 3), (480, 640, 3)
+_FREE_SIZE = 64
+_SECONDS = 60  # A loop may never end on made-up input.
+
+
+def warm_up(stage: Stage, predictors: Predictors) -> None:
+    predictors = replace(predictors, deadline=time.monotonic() + _SECONDS)
+    if stage.recipe is None:
+        shapes = {
+            info.name: tuple(
+                size if size >= 0 else _FREE_SIZE if axis else 1
+                for axis, size in enumerate(info.dims or ())
+            )
+            for info in stage.model.inputs
+        }
+        with suppress(OarlockError):  # the model may well refuse what is made up
+            predictors.run(stage, made_up_inputs(stage.model, shapes))
+        return
+    rgb = np.full(_LINE if stage.per_line else _PICTURE, 255, np.uint8)
+    rgb[16:32, 16:-16] = 0
+    try:
+        if stage.recipe.decoder is None:
+            predictors.run(stage, stage.recipe.feed(stage.recipe.prepare(rgb), stage.input_names))
+        else:
+            predictors.decode(stage, rgb)
+    except LabelCountError:  # every request would fail
+        raise
+    except OarlockError:
+        pass
