@@ -46,6 +46,8 @@ def command(
     """Run a model on pictures, documents or arrays."""
     if (resume and output is None) or (json_lines and output is not None):
         raise InputError("--resume needs -o, and --json prints what -o would save")
+    if output and options.labels and output.resolve() == options.labels.resolve():
+        raise InputError(f"{output} holds the labels, so results cannot be written to it")
     if output is not None and output.suffix.lower() == ".npz":
         options = replace(options, raw=True)
     settings = replace(options.settings(), draw=draw is not None)

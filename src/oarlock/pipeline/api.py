@@ -9,8 +9,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +17,10 @@ from PIL import Image
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import Source
 from oarlock.model import Model, load
+from oarlock.pipeline import keywords
 from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.items import Item, PageFilter, items_in, read_items
 from oarlock.pipeline.job import Result, Runner
-from oarlock.pipeline.labels import read_lines
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.pictures import pixels_in_memory
 from oarlock.pipeline.plan import plan_job
@@ -67,25 +65,24 @@ class Pipeline:
     ) -> None:
         if isinstance(model, Model) and (params is not None or outputs is not None):
             raise InputError("params and outputs are for a model that is not loaded yet")
-        if not isinstance(draw, bool):
-            raise InputError("draw takes True or False; the drawing is in the record")
+        keywords.check_flags(raw=raw, bgr=bgr, keep_size=keep_size, columns=columns, draw=draw)
         first = model if isinstance(model, Model) else load(model, params, outputs)
         self._models = [first, *map(_loaded, then)]
         # As plain values, which need no file: this is what a pickle holds.
         self._keywords: dict[str, Any] = {
-            "labels": _label_lines(labels),
+            "labels": keywords.label_lines(labels),
             "task": task,
-            "threshold": threshold,
+            "threshold": None if threshold is None else keywords.number("threshold", threshold),
             "raw": raw or outputs is not None,
-            "size": _size(size),
-            "mean": _figures("mean", mean),
-            "std": _figures("std", std),
+            "size": keywords.size(size),
+            "mean": keywords.figures("mean", mean),
+            "std": keywords.figures("std", std),
             "bgr": bgr,
             "keep_size": keep_size,
             "page_orientation": None if page_orientation is None else _loaded(page_orientation),
             "columns": columns,
-            "dpi": dpi,
-            "pages": _pages_as_text(pages),
+            "dpi": keywords.number("dpi", dpi),
+            "pages": keywords.pages_as_text(pages),
             "draw": draw,
             "engine": engine,
             "threads": threads,
@@ -99,7 +96,7 @@ class Pipeline:
             bgr=bgr,
             task=task,
             labels=given["labels"],
-            threshold=threshold,
+            threshold=given["threshold"],
             raw=given["raw"],
         )
         self._settings = Settings(
@@ -107,7 +104,7 @@ class Pipeline:
             outputs=None if outputs is None else tuple(info.name for info in first.outputs),
             columns=columns,
             keep_size=keep_size,
-            dpi=dpi,
+            dpi=given["dpi"],
             pages=None if pages is None else parse_pages(given["pages"]),
             draw=draw,
             engine=engine,
@@ -130,8 +127,9 @@ class Pipeline:
         An input that fails gives a record with `error`, and the rest go on. `scheduler` is the
         address of a Dask cluster to run on.
         """
-        is_one = isinstance(inputs, str | os.PathLike | bytes | bytearray | Image.Image)
-        if is_one or (isinstance(inputs, np.ndarray) and inputs.ndim < 4):
+        is_one = isinstance(inputs, str | bytes | bytearray | memoryview | io.BufferedIOBase)
+        is_one = is_one or (isinstance(inputs, np.ndarray) and inputs.ndim < 4)
+        if is_one or not isinstance(inputs, Iterable):
             inputs = [inputs]
         items = (item for given in inputs for item in self._items_of_many(given))
         with self._mapper(scheduler) as mapper:
@@ -200,41 +198,3 @@ def _record(result: Result) -> dict[str, Any]:
         warnings.warn(f"{result.sample.label}: {result.decoded['warning']}", stacklevel=3)
     pictures = {kind: Image.open(io.BytesIO(png)) for kind, png in result.pictures.items()}
     return result.record() | pictures
-
-
-def _label_lines(labels: Any) -> tuple[str, ...] | None:
-    if labels is None:
-        return None
-    if isinstance(labels, str | os.PathLike):
-        try:
-            return read_lines(Path(labels))
-        except OSError as error:
-            raise InputError(f"cannot read the labels in {labels}: {error.strerror}") from None
-    lines = tuple(labels) if isinstance(labels, Sequence | np.ndarray) else ()
-    if not lines or not all(isinstance(line, str) for line in lines):
-        raise InputError("labels takes a file's path, or a list of strings")
-    return tuple(str(line).rstrip("\r\n") for line in lines)
-
-
-def _size(size: Any) -> tuple[int, int] | None:
-    if size is None:
-        return None
-    sides = np.ravel(size)
-    if sides.dtype.kind not in "iu" or len(sides) not in (1, 2) or sides.min() < 1:
-        raise InputError(f"size takes (height, width), or one number for both; got {size!r}")
-    return int(sides[0]), int(sides[-1])
-
-
-def _figures(keyword: str, given: Any) -> tuple[float, ...] | None:
-    if given is None:
-        return None
-    figures = np.ravel(given)
-    if figures.dtype.kind not in "iuf" or len(figures) not in (1, 3):
-        raise InputError(f"{keyword} takes one number or three; got {given!r}")
-    return tuple(map(float, figures))
-
-
-def _pages_as_text(pages: Any) -> str | None:
-    if pages is None or isinstance(pages, str):
-        return pages
-    return str(pages) if isinstance(pages, Real) else ",".join(map(str, pages))

@@ -20,7 +20,8 @@ Chain = Callable[[Predictors, Array], Decoded]
 _END_WIDTH = 3  # in heights of the line
 _LOW_SCORE = 0.8
 _NEARLY_ALL = 0.75
-_CURE = "add a line classifier with another --then, or give --page-orientation"
+_TURN = "add a line classifier with another --then, or give --page-orientation"
+_CHECK = "Check that it is legible, and that the recogniser and its labels are for its script"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class ReadText:
         if self.columns:
             legible = by_columns(legible)
         page = {"text": "\n".join(line["text"] for line in legible), "lines": legible}
-        if warning := _warning(readings):
+        if warning := _warning(readings, can_turn=self.orienter is not None):
             page["warning"] = warning
         return page
 
@@ -123,13 +124,11 @@ def _ends(line: Array) -> Array:
     return np.hstack([line[:, :width], line[:, -width:]]) if line.shape[1] > 2 * width else line
 
 
-def _warning(lines: Sequence[Decoded]) -> str | None:
+def _warning(lines: Sequence[Decoded], can_turn: bool) -> str | None:
     low = sum(line["score"] < _LOW_SCORE for line in lines)
     if lines and low >= _NEARLY_ALL * len(lines):
-        return (
-            f"{low} of {len(lines)} lines score below {_LOW_SCORE}. "
-            f"If the page is upside down or on its side, {_CURE}"
-        )
-    if lie_sideways(lines):
-        return f"its lines run up or down, so their order may be wrong. To turn the page, {_CURE}"
+        cure = _CHECK if can_turn else f"If the page is upside down or on its side, {_TURN}"
+        return f"{low} of {len(lines)} lines score below {_LOW_SCORE}. {cure}"
+    if lie_sideways(lines) and not can_turn:
+        return f"its lines run up or down, so their order may be wrong. To turn the page, {_TURN}"
     return None

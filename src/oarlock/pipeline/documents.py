@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import threading
 from typing import Any, BinaryIO, Protocol
 
 from PIL import Image
 
 from oarlock.core.types import Array
-from oarlock.errors import InputError, UnsupportedError
+from oarlock.errors import InputError
+from oarlock.pipeline.extras import require
 from oarlock.pipeline.pictures import check_pixels, pixels_of, reading_pictures
 
-HEAD_BYTES = 64  # enough for `may_be_document`
+HEAD_BYTES = 1024  # enough for `may_be_document`
+# Viewers allow text before a PDF's mark, and scripts that serve PDFs often leave some.
+_PDF_START = re.compile(rb"(\xef\xbb\xbf|[\t\n\r -~])*%PDF-")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101  # a TIFF tag, and its bits
 _POINTS_PER_INCH = 72
@@ -38,7 +42,7 @@ class Document(Protocol):
 
 
 def may_be_document(head: bytes) -> bool:
-    return head.startswith(_TIFF_MARKS) or head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-")
+    return head.startswith(_TIFF_MARKS) or _PDF_START.match(head) is not None
 
 
 def open_document(stream: BinaryIO, head: bytes, dpi: float) -> Document | None:
@@ -125,8 +129,4 @@ class _Pdf:
 
 
 def _pdfium() -> Any:
-    try:
-        import pypdfium2
-    except ImportError:
-        raise UnsupportedError("reading a PDF needs pypdfium2: pip install pypdfium2") from None
-    return pypdfium2
+    return require("pypdfium2", "reading a PDF")

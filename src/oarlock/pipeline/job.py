@@ -89,8 +89,9 @@ class Runner:
 
     def __init__(self, job: Job, threads: int | None) -> None:
         self.job = job
-        self._precision = usable_precision(job.settings.precision)
-        self.notice = None if self._precision == job.settings.precision else FALLBACK_NOTICE
+        asked = job.settings.precision  # another engine must refuse it on any processor
+        self._precision = usable_precision(asked) if job.settings.engine == "native" else asked
+        self.notice = None if self._precision == asked else FALLBACK_NOTICE
         compiled = {
             stage: self._compile(stage, 1 if stage.per_line else threads)
             for stage in filter(None, (*job.stages, job.page_stage))

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from oarlock.pipeline.items import Item
 from oarlock.pipeline.job import Result, Runner
+from oarlock.pipeline.stages import pools_take_work
 
 # Gives the items' results, in their order.
 Mapper = Callable[[Iterable[Item]], Iterator[Result]]
@@ -28,6 +29,11 @@ def run_locally(runner: Runner) -> Iterator[Mapper]:
     def results(items: Iterable[Item]) -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         for item in items:
+            if not pools_take_work():
+                while pending:
+                    yield pending.popleft().result()
+                yield runner.attempt(item, predictors)
+                continue
             pending.append(pool.submit(runner.attempt, item, predictors))
             if len(pending) > 2 * _THREADS:
                 yield pending.popleft().result()

@@ -28,12 +28,14 @@ def plan_job(
 ) -> Job:
     """`models` are the first and those of --then."""
     if settings.outputs:
-        if len(models) > 1 or page_model or settings.choices.task:
+        choices = settings.choices
+        decodes = choices.task or choices.labels or choices.threshold is not None
+        if len(models) > 1 or page_model or decodes:
             raise InputError(
-                "--outputs gives arrays, so it does not go with --then, --task or "
-                "--page-orientation"
+                "--outputs gives arrays, so it does not go with --then, --page-orientation, "
+                "--task, --labels or --threshold"
             )
-        settings = replace(settings, choices=replace(settings.choices, raw=True))
+        settings = replace(settings, choices=replace(choices, raw=True))
     if not has_pictures and (settings.keep_size or settings.pages or settings.dpi != DEFAULT_DPI):
         raise InputError(_FOR_PICTURES)
     chain: Chain | None

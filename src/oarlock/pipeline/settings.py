@@ -31,6 +31,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not 0 < self.dpi < math.inf:
             raise InputError(f"--dpi takes a number above 0, got {self.dpi}")
+        if math.isnan(self.choices.threshold or 0):
+            raise InputError("--threshold takes a number, got nan")
 
 
 def parse_pages(text: str) -> tuple[range, ...]:

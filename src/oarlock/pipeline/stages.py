@@ -22,6 +22,11 @@ Line = TypeVar("Line")
 Outcome = TypeVar("Outcome")
 
 
+def pools_take_work() -> bool:
+    """They take none once the main thread has ended, though other threads may go on."""
+    return threading.main_thread().is_alive()
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     model: Model
@@ -64,7 +69,8 @@ class Predictors:
         """Spread lines over the threads, unless another caller's lines have them."""
         in_turn = replace(self, turn=nullcontext())
         with self.turn:
-            if min(self.threads, len(lines)) < 2 or not self.spreading.acquire(blocking=False):
+            is_worthwhile = min(self.threads, len(lines)) > 1 and pools_take_work()
+            if not (is_worthwhile and self.spreading.acquire(blocking=False)):
                 return [work(in_turn, line) for line in lines]
             try:
                 with ThreadPoolExecutor(self.threads, "oarlock-line") as pool:

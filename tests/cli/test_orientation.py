@@ -1,0 +1,223 @@
+"""Pages that lie upside down or on their side, and pages of several columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cli import pages, toys
+from oarlock.pipeline.columns import by_columns
+
+pytest.importorskip("cv2")
+
+LINES = pages.stacked("rgbrgb", "gbrgb")
+TEXT = "rgbrgb\ngbrgb"
+ANGLES = [0, 90, 180, 270]
+
+
+@pytest.fixture
+def read(oarlock, tmp_path):
+    detector, recogniser = pages.reader(tmp_path)
+    pages.line_classifier(tmp_path / "cls")
+    pages.page_classifier(tmp_path / "ori")
+
+    def run(page, *options, status=0):
+        page.save("page.png")
+        arguments = ["page.png", *options, "--then", recogniser, "--engine", "reference", "--json"]
+        return oarlock("run", detector, *arguments, status=status)
+
+    return run
+
+
+def letters_inside(page, corners):
+    """Those that lie along the box's middle, from its first corner towards its second."""
+    first, second, third, fourth = np.array(corners)
+    places = np.linspace((first + fourth) / 2, (second + third) / 2, 100, endpoint=False)[1:]
+    names = {colour: letter for letter, colour in pages.COLOURS.items()}
+    seen = [names.get(page.getpixel((int(x), int(y))), "") for x, y in places]
+    return "".join(letter for letter, last in zip(seen, ["", *seen]) if letter != last)
+
+
+@pytest.mark.parametrize("angle", ANGLES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--then", "cls"],
+        ["--page-orientation", "ori"],
+        ["--then", "cls", "--page-orientation", "ori"],
+    ],
+    ids=["lines", "page", "both"],
+)
+def test_a_turned_page_is_read_in_order_with_places_as_given(read, options, angle):
+    page = pages.drawn(LINES, angle=angle)
+    outcome = read(page, *options)
+    (record,) = outcome.records
+    assert (record["text"], record["angle"], outcome.err) == (TEXT, angle, "")
+    assert [letters_inside(page, line["corners"]) for line in record["lines"]] == TEXT.split()
+
+
+def test_the_classifier_may_come_before_or_after_the_recogniser(oarlock, read):
+    expected = read(pages.drawn(LINES, angle=180), "--then", "cls").records
+    options = ["--then", "rec", "--then", "cls", "--json", "--engine", "reference"]
+    assert oarlock("run", "det", "page.png", *options).records == expected
+
+
+def test_one_line_that_is_upside_down_is_turned_and_keeps_its_place(read):
+    page = pages.drawn(pages.stacked("rg", "rgb", "gb"))
+    box = 20, 70, 140, 90
+    page.paste(page.crop(box).rotate(180), box)
+    (record,) = read(page, "--then", "cls").records
+    assert (record["text"], record["angle"]) == ("rg\nrgb\ngb", 0)
+
+
+@pytest.mark.parametrize("angle", ANGLES)
+def test_a_mask_is_turned_back(oarlock, segmenter, tmp_path, angle):
+    upright = Image.new("RGB", (8, 6), (200, 200, 255))
+    upright.paste((0, 90, 0), (0, 0, 8, 3))
+    upright.paste((90, 0, 0), (0, 0, 2, 1))
+    given = upright.rotate(-angle, expand=True)
+    given.save("a.png")
+    options = [
+        "--page-orientation",
+        pages.page_classifier(tmp_path / "ori"),
+        "--engine",
+        "reference",
+    ]
+    (record,) = oarlock("run", segmenter, "a.png", *options, "--json").records
+    assert record["angle"] == angle
+    assert np.array_equal(Image.open(record["mask"]), np.argmax(given, axis=2))
+
+
+@pytest.mark.parametrize(
+    ("angle", "box"),
+    [(0, [1, 2, 4, 3]), (90, [3, 1, 4, 4]), (180, [4, 3, 7, 4]), (270, [2, 4, 3, 7])],
+)
+def test_a_box_is_turned_back(oarlock, tmp_path, angle, box):
+    yml = "Preprocess: [{type: Permute}]\nlabel_list: [cat]"
+    detector = toys.fixed_detector(tmp_path / "det", [[0, 0.9, 1, 2, 4, 3]], yml)
+    toys.picture("a.png", (8, 6), toys.WHITE, [(pages.BLACK, (0, 0, 8, 3))])
+    Image.open("a.png").rotate(-angle, expand=True).save("a.png")
+    options = [
+        "--page-orientation",
+        pages.page_classifier(tmp_path / "ori"),
+        "--engine",
+        "reference",
+    ]
+    (record,) = oarlock("run", detector, "a.png", *options, "--json").records
+    assert record["objects"][0]["box"] == box
+
+
+def faint_page():
+    """Each letter is as green as it is red, so the recogniser cannot tell."""
+    patches = [((255, 255, 0), (20, top, 140, top + 20)) for top in (20, 70, 120)]
+    return Image.open(toys.picture("faint.png", pages.SIZE, toys.WHITE, patches))
+
+
+def test_a_page_that_scores_low_gets_a_warning_that_names_the_options(read):
+    outcome = read(faint_page())
+    warning = outcome.records[0]["warning"]
+    assert warning.startswith("3 of 3 lines score below 0.8")
+    assert "--then" in warning and "--page-orientation" in warning
+    assert outcome.err == f"warning: page.png: {warning}\n"
+    assert "Check that it is legible" in read(faint_page(), "--then", "cls").err
+
+
+def test_a_sideways_page_gets_a_warning_however_well_it_scores(read):
+    assert "its lines run up or down" in read(pages.drawn(LINES, angle=270)).err
+
+
+def test_an_empty_page_has_no_text_and_no_warning(read):
+    outcome = read(pages.drawn([]), "--then", "cls", "--columns")
+    assert (outcome.records[0]["text"], outcome.err) == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--then", "ori"], "four angles goes after --page-orientation"),
+        (["--page-orientation", "cls"], "0, 90, 180, 270, got one of 2 classes"),
+        (["--page-orientation", "det"], "got another kind of model"),
+        (["--then", "cls", "--then", "cls"], "got 1 and 2"),
+        (["--then", "rec"], "got 2 and 0"),
+        (["--then", toys.SHAPES], "angles 0, 180, got one of 12 classes"),
+    ],
+)
+def test_a_model_in_the_wrong_role_is_refused(read, options, cause):
+    assert cause in read(pages.drawn([]), *options, status=1).err
+
+
+def test_a_classifier_of_two_other_things_is_refused(read):
+    yml = Path("cls/inference.yml")
+    yml.write_text(yml.read_text().replace("180_degree", "dog").replace("0_degree", "cat"))
+    assert "got one of cat, dog" in read(pages.drawn([]), "--then", "cls", status=1).err
+
+
+@pytest.mark.parametrize("angle", [0, 90, 180])
+def test_columns_are_read_one_after_the_other(read, angle):
+    left = [(text, 20, 70 + 55 * row) for row, text in enumerate(["rgbrg", "gbrgb", "brgbr"])]
+    right = [(text, 300, 70 + 55 * row) for row, text in enumerate(["rbgrb", "grbgr"])]
+    lines = [("rgrgrgrgrg", 60, 15), *left, *right]
+    page = pages.drawn(lines, (544, 256), angle)
+    (record,) = read(page, "--then", "cls", "--columns").records
+    assert record["text"].split() == [text for text, _, _ in lines]
+    (record,) = read(page, "--then", "cls").records
+    assert record["text"].split()[1:3] == ["rgbrg", "rbgrb"]
+
+
+def column(name, left, right, rows):
+    return [(f"{name}{row}", left, right, 14 * row) for row in rows]
+
+
+# Each is in reading order. A line is its text, left, right and top, and is 10 high.
+LAYOUTS = {
+    "one column": column("a", 0, 300, range(5)),
+    "three columns": [
+        *column("a", 0, 90, range(4)),
+        *column("b", 100, 190, range(4)),
+        *column("c", 200, 300, range(2)),
+    ],
+    "a paragraph across the middle": [
+        *column("a", 0, 140, range(3)),
+        *column("b", 160, 300, range(3)),
+        *column("c", 0, 300, range(3, 5)),
+        *column("d", 0, 140, range(5, 8)),
+        *column("e", 160, 300, range(5, 8)),
+    ],
+    "a short heading and a footer": [
+        ("head", 200, 300, -50),
+        *column("a", 0, 140, range(5)),
+        *column("b", 160, 300, range(5)),
+        ("foot", 0, 60, 120),
+    ],
+    "a numbered list": [
+        line
+        for row in range(4)
+        for line in (*column("n", 0, 12, [row]), *column("a", 30, 300, [row]))
+    ],
+    "rows that are out of step": [
+        *column("a", 0, 140, range(6)),
+        *column("b", 160, 300, [0.5, 1.5, 2.5, 3.5]),
+    ],
+}
+
+
+def ordered(layout, degrees=0):
+    turn = np.exp(1j * np.radians(degrees))
+    lines = []
+    for text, left, right, top in layout:
+        points = np.array([left, right, right + 10j, left + 10j]) + 1j * top
+        lines.append({"text": text, "corners": [[p.real, p.imag] for p in points * turn]})
+    np.random.default_rng(0).shuffle(lines)
+    return [line["text"] for line in by_columns(lines)]
+
+
+@pytest.mark.parametrize("degrees", [0, 4, -4])
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_order_of_a_layout(name, degrees):
+    assert ordered(LAYOUTS[name], degrees) == [text for text, *_ in LAYOUTS[name]]
+
+
+def test_columns_of_a_script_that_runs_from_the_right():
+    layout = [*column("שלום", 160, 300, range(3)), *column("עולם", 0, 140, range(3))]
+    assert ordered(layout) == [text for text, *_ in layout]
