@@ -20,6 +20,7 @@ from . import (
     quantize_accuracy,
     revision,
     scaling,
+    serving,
     startup,
 )
 from .chart import bar_chart
@@ -109,6 +110,7 @@ def _parser() -> argparse.ArgumentParser:
         ("accuracy", accuracy.accuracy, 400, "lines of text"),
         ("quantize-accuracy", quantize_accuracy.accuracy, 400, "lines of text"),
         ("pages-memory", documents.memory, 10, "pages in the shorter file"),
+        ("serve-soak", serving.soak, 10_000, "requests"),
         ("quantize-cost", quantize_accuracy.cost, 64, "lines in the smaller folder"),
     ]:
         sub = command(name, benchmark, 3)
@@ -122,6 +124,9 @@ def _parser() -> argparse.ArgumentParser:
     command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
     command("page-text", documents.speed, 7).add_argument("picture", type=Path, nargs="?")
     command("page-errors", documents.errors, 1)
+    served = command("serve", serving.throughput, 5)
+    served.add_argument("rows", nargs="*", help="parts of workloads' names (default: all)")
+    served.set_defaults(seconds=2.0)
     return parser
 
 

@@ -14,7 +14,8 @@ BLACK = (0, 0, 0)
 LETTER, HEIGHT, BAR = 40, 20, 4
 SIZE = 320, 256
 ANGLES = """
-PreProcess: {transform_ops: [ResizeImage: {size: 32}, NormalizeImage: {mean: 0, std: 1}, ToCHWImage: ]}
+PreProcess:
+  transform_ops: [ResizeImage: {size: 32}, NormalizeImage: {mean: 0, std: 1}, ToCHWImage: ]
 PostProcess: {Topk: {topk: 1, label_list: %s}}"""
 
 

@@ -1,0 +1,191 @@
+"""POST /predict."""
+
+import base64
+import gzip
+import io
+import random
+from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import oarlock
+from cli import pages, toys
+from serving.servers import finish, serving
+
+pytest.importorskip("cv2")
+pytest.importorskip("pypdfium2")
+
+FORM = {"Content-Type": "multipart/form-data; boundary=EDGE"}
+LIMITS = ["--max-megabytes", 0.5, "--max-megapixels", 1, "--max-pages", 3]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return pages.reader(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="module")
+def server(models):
+    with serving(models[0], "--then", models[1], "--dpi", 72, "--threads", 2, *LIMITS) as started:
+        yield started
+
+
+def png(*texts, size=pages.SIZE):
+    pages.drawn(pages.stacked(*texts), size).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def pdf(*texts):
+    return pages.pdf(*(text and pages.pdf_page(pages.stacked(text)) for text in texts))
+
+
+def form(*parts):
+    """Each part is what follows `form-data;` in its head, and its content."""
+    heads = [f"--EDGE\r\nContent-Disposition: form-data; {head}\r\n\r\n" for head, _ in parts]
+    body = b"".join(head.encode() + part[1] + b"\r\n" for head, part in zip(heads, parts))
+    return body + b"--EDGE--\r\n"
+
+
+def picture_in(url):
+    head, _, data = url.partition(",")
+    assert head == "data:image/png;base64"
+    return Image.open(io.BytesIO(base64.b64decode(data)))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [None, "image/jpeg", "application/x-www-form-urlencoded", "text/plain", "multipart/form-data"],
+)
+def test_a_body_of_any_type_gives_the_record_of_a_run(server, models, kind):
+    answer = server.ask("/predict", png("rg", "gb"), {"Content-Type": kind} if kind else {})
+    assert (answer.status, answer.json["text"]) == (200, "rg\ngb")
+    assert answer.json == oarlock.Pipeline(*models, engine="reference")(png("rg", "gb"))
+
+
+def test_a_body_may_come_in_chunks_or_compressed(server):
+    data = png("rb")
+    assert server.ask("/predict", iter([data[:99], data[99:]])).json["text"] == "rb"
+    packed = server.ask("/predict", gzip.compress(data), {"Content-Encoding": "gzip"})
+    assert packed.json["text"] == "rb"
+
+
+def test_the_file_of_a_form_is_named_in_the_record(server):
+    body = form(('name="anything"; filename="扫描 <b>.png"', png("gr")))
+    record = server.ask("/predict", body, FORM).json
+    assert (record["input"], record["text"]) == ("扫描 <b>.png", "gr")
+
+
+def test_a_path_in_a_request_is_never_read(server, tmp_path):
+    path = tmp_path / "a.png"
+    path.write_bytes(png("rg"))
+    assert server.ask("/predict", str(path).encode()).status == 400
+    assert server.ask("/predict", form(('name="file"', str(path).encode())), FORM).status == 400
+    named = form((f'name="file"; filename="{path.as_posix()}"', png("gb")))
+    assert server.ask("/predict", named, FORM).json["text"] == "gb"
+
+
+def test_several_pages_give_a_list_and_one_a_record(server):
+    records = server.ask("/predict", pdf("rg", "gb")).json
+    assert [(record["page"], record["text"]) for record in records] == [(1, "rg"), (2, "gb")]
+    assert server.ask("/predict", pdf("rg")).json == records[0]
+    assert server.ask("/predict?pages=2", pdf("rg", "gb", "br", "rb")).json == records[1]
+
+
+def test_a_bad_page_among_good_ones_has_a_record_of_its_error(server):
+    answer = server.ask("/predict", pdf("rg", None))
+    assert (answer.status, answer.json[0]["text"]) == (200, "rg")
+    assert answer.json[1] == {"input": None, "page": 2, "error": "the page is damaged"}
+
+
+def test_a_drawing_is_given_when_asked_for(server):
+    assert "drawing" not in server.ask("/predict?draw=false", png("rg")).json
+    record = server.ask("/predict?draw=True", png("rg")).json
+    drawing = picture_in(record["drawing"])
+    assert drawing.getpixel((40, 32)) == toys.RED
+    assert drawing.getpixel(tuple(record["lines"][0]["corners"][0])) != toys.WHITE
+
+
+def test_a_mask_is_in_the_record(tmp_path):
+    segmenter = toys.echo(tmp_path / "seg", "Deploy: {transforms: []}", yml_name="deploy.yaml")
+    Image.fromarray(np.uint8([[toys.BLUE, toys.RED]])).save(file := io.BytesIO(), "BMP")
+    with serving(segmenter, "--engine", "reference") as server:
+        mask = picture_in(server.ask("/predict", file.getvalue()).json["mask"])
+    assert np.asarray(mask).tolist() == [[2, 0]]
+
+
+GZIP = {"Content-Encoding": "gzip"}
+FILE = 'name="a"; filename="a.png"', png("rg")
+REFUSALS = {
+    "empty": ("", b"", {}, 400, "the body is empty"),
+    "text": ("", b'{"image": 1}', {}, 400, "expected a picture"),
+    "cut": ("", png("rg")[:200], {}, 400, "cannot read the picture"),
+    "damaged": ("", b"%PDF-1.4\n", {}, 400, "the PDF is damaged"),
+    "no good page": ("", pdf(None, None), {}, 400, "page 1: the page is damaged"),
+    "no such page": ("?pages=9", pdf("rg"), {}, 400, "it ends at page 1"),
+    "bad pages": ("?pages=x", pdf("rg"), {}, 400, "takes pages from 1 up"),
+    "unknown option": ("?threshold=0.1", png(), {}, 400, "got threshold=0.1"),
+    "two files": ("", form(FILE, FILE), FORM, 400, "got file 'a', file 'a'"),
+    "a field": ("", form(FILE, ('name="lang"', b"en")), FORM, 400, "field 'lang'"),
+    "no form": ("", png(), FORM, 400, "expected a form with one file"),
+    "not gzip": ("", png(), GZIP, 400, "not as its Content-Encoding says"),
+    "cut gzip": ("", gzip.compress(png())[:-9], GZIP, 400, "one whole compressed stream"),
+    "brotli": ("", png(), {"Content-Encoding": "br"}, 415, "Content-Encoding br"),
+    "bytes": ("", bytes(500_001), {}, 413, "--max-megabytes 0.5"),
+    "bytes, then closing": ("", bytes(20_000_000), {"Connection": "close"}, 413, "--max-megabytes"),
+    "bytes in chunks": ("", [bytes(300_000)] * 2, {}, 413, "--max-megabytes"),
+    "bytes once expanded": ("", gzip.compress(bytes(10**6)), GZIP, 413, "--max-megabytes"),
+    "pixels": ("", png(size=(1001, 1000)), {}, 413, "past the limit of 1,000,000"),
+    "a page's pixels": (
+        "",
+        pages.pdf(pages.pdf_page([], (9999, 999))),
+        {},
+        413,
+        "page 1: at --dpi",
+    ),
+    "pages": ("", pdf(*["rg"] * 4), {}, 413, "4 pages are more than --max-pages 3"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_a_bad_request_gets_its_cause_and_the_server_goes_on(server, name):
+    query, body, headers, status, cause = REFUSALS[name]
+    answer = server.ask(f"/predict{query}", body, headers)
+    assert answer.status == status and cause in answer.json["error"]
+    assert server.ask("/predict", png("bg")).json["text"] == "bg"
+
+
+def test_a_connection_can_be_used_again_after_a_refusal(server):
+    connection = server.begin("/predict", bytes(2_000_000))
+    assert b"--max-megabytes" in connection.getresponse().read()
+    connection.request("POST", "/predict", png("rg"))
+    assert finish(connection).json["text"] == "rg"
+
+
+def test_many_clients_get_their_own_answers(server):
+    good = [(png(*texts), "\n".join(texts)) for texts in permutations(["rg", "gb", "br", "rb"], 2)]
+    requests = 5 * [*good, (b"bad one", "b'bad one'"), (b"bad two", "b'bad two'")]
+    random.Random(0).shuffle(requests)
+    with ThreadPoolExecutor(16) as pool:
+        records = list(pool.map(lambda request: server.ask("/predict", request[0]).json, requests))
+    assert [r.get("text") or r["error"][-10:] for r in records] == [text for _, text in requests]
+
+
+def test_metrics_count_requests_and_pages(server):
+    def counts():
+        return [
+            server.metric("oarlock_requests_total", route="predict", status="200"),
+            server.metric("oarlock_requests_total", route="predict", status="400"),
+            server.metric("oarlock_requests_total", route="other", status="404"),
+            server.metric("oarlock_request_seconds_count", route="predict"),
+            server.metric("oarlock_pages_total"),
+        ]
+
+    before = counts()
+    server.ask("/predict", pdf("rg", "gb", "br"))
+    server.ask("/predict", b"text")
+    assert server.ask("/misspelt").status == 404
+    assert np.subtract(counts(), before).tolist() == [1, 1, 1, 2, 3]
+    assert b"misspelt" not in server.ask("/metrics").body
