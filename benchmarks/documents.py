@@ -7,18 +7,21 @@ import tempfile
 import time
 from argparse import Namespace
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .accuracy import dictionary
 from .contest import Contest, Entrant, paired_ratio
 from .environments import OWN, Failure, variables
+from .models import corpus_job
 from .process import Worker, megabytes
 from .report import Report, Row
 from .typeset import page_of, save_pdf, save_scan
 
 MOST_WRONG = 0.01
 MOST_GROWTH = 1.10
+# PaddleOCR's settings, and so Oarlock's. With rapidocr's own, lines are cut to other sizes.
+SAME_BOXES = {"Det.unclip_ratio": 1.5, "Det.use_dilation": False, "Det.box_thresh": 0.6}
 # Columns and angle.
 LAYOUTS = [(1, 0), (1, 180), (1, 90), (1, 270), (2, 0), (2, 180), (2, 90), (3, 0)]
 
@@ -90,27 +93,38 @@ def errors(args: Namespace, contest: Contest) -> Report:
 def speed(args: Namespace, contest: Contest) -> Report:
     """Time a page's file to its text by Pipeline, and by rapidocr on ONNX Runtime."""
     picture = (args.picture or args.corpus / "page.png").resolve()
-    reader = _version_6(contest)
-    models = [reader.detector, reader.classifier, reader.recogniser]
-    with ExitStack() as stack:
-        peer, own = (
-            stack.enter_context(Worker([contest.engines.environments.python(name)], variables()))
-            for name in ("page-onnx", OWN)
-        )
-        expected = peer.call("load_onnx_ocr", picture=picture)
-        peer.freeze()
-        lines = own.call("load_pipeline", models=models, picture=picture)
-        own.freeze()
-        fault = None if lines == expected else "its text is not what rapidocr read"
-        entrants = {"rapidocr": Entrant(peer, None, None), "Oarlock": Entrant(own, None, fault)}
-        outcomes = contest.time(entrants, warm_up=False)
-    row: Row = {"Picture": picture.name, "Lines": len(expected), **outcomes}
-    row["Share of the time"] = paired_ratio(outcomes["Oarlock"], outcomes["rapidocr"])
-    return Report(
-        "Milliseconds from the file to its text, on every core. Both run PP-OCRv6 small and the "
-        "line classifier from the same ONNX files, with the page at its own size.",
-        [row],
+    report = Report(
+        "Milliseconds from the file to its text, on every core. Both run the same ONNX files and "
+        "the line classifier, with the page at its own size. PP-OCRv4's are from paddle2onnx."
     )
+    newer = _version_6(contest)
+    detector, recogniser = (
+        contest.engines.paddle2onnx_file(corpus_job(args.corpus, f"ppocrv4_{part}", {}, args.work))
+        for part in ("det", "rec")
+    )
+    (keys := args.work / "keys.txt").write_text(
+        "\n".join(dictionary(contest.engines.environments)), "utf-8"
+    )
+    for title, models, labels in [
+        ("v4", [detector, newer.classifier, recogniser], keys),
+        ("v6", [newer.detector, newer.classifier, newer.recogniser], None),
+    ]:
+        params = {"Det.model_path": models[0], "Rec.model_path": models[2], **SAME_BOXES}
+        with ExitStack() as stack:
+            pythons = map(contest.engines.environments.python, ("page-onnx", OWN))
+            peer, own = (stack.enter_context(Worker([python], variables())) for python in pythons)
+            expected = peer.call(
+                "load_onnx_ocr", picture=picture, params=params | {"Rec.rec_keys_path": labels}
+            )
+            peer.freeze()
+            lines = own.call("load_pipeline", models=models, labels=labels, picture=picture)
+            own.freeze()
+            fault = None if lines == expected else "its text is not what rapidocr read"
+            entrants = {"rapidocr": Entrant(peer, None, None), "Oarlock": Entrant(own, None, fault)}
+            outcomes = contest.time(entrants, warm_up=False)
+        row: Row = {"PP-OCR": title, "Lines": len(expected), **outcomes}
+        report.add(row | {"Share": paired_ratio(outcomes["Oarlock"], outcomes["rapidocr"])})
+    return report
 
 
 def memory(args: Namespace, contest: Contest) -> Report:
@@ -122,7 +136,9 @@ def memory(args: Namespace, contest: Contest) -> Report:
             Path(scratch, name) for name in ("typed.pdf", "scan.pdf", "keys.txt", "out.jsonl")
         )
         labels.write_text("\n".join(reader.labels or ()), "utf-8")
-        save_pdf([page_of(1 + seed % 2, 0, seed) for seed in range(5)], typed)
+        pages = [page_of(1 + seed % 2, 0, seed) for seed in range(5)]
+        # Lines cost time, and it is the pages' pixels that could pile up.
+        save_pdf([replace(page, lines=page.lines[::8]) for page in pages], typed)
         command = [sys.executable, "-m", "oarlock", "run", reader.detector, scan, "-o", saved]
         command += ["--then", reader.classifier, "--then", reader.recogniser, "--labels", labels]
         # The first run fills the kernel cache, since compiling has a peak of its own.

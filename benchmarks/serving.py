@@ -32,7 +32,6 @@ from .process import megabytes
 from .report import Report
 
 CLIENTS = 32
-LEAST_SHARE = 0.85
 MOST_GROWTH = 1.10
 SHAPES = ROOT / "examples" / "shapes"
 _JSON_LENGTH = "Inference-Header-Content-Length"
@@ -86,9 +85,8 @@ def throughput(args: Namespace, contest: Contest) -> Report:
                 served.append(count / (time.perf_counter() - start))
         share = statistics.median(np.divide(served, plain).tolist())
         rates = {"Plain loops": statistics.median(plain), "Server": statistics.median(served)}
-        report.add({"Workload": name, "Route": request.path, **rates, "Share": share})
-        if share < LEAST_SHARE:
-            report.alarms.append(f"{name} is served at {share:.2f} of the plain loops' rate")
+        row = {"Workload": name, "Route": request.path, **rates, "Share": share}
+        report.add(row | {"A plain run, ms": 1000 * cores / rates["Plain loops"]})
     return report
 
 

@@ -34,20 +34,20 @@ class Session:
         self.run = lambda feed: [text for _, text, _ in ocr(picture)[0]]
         return self.run(self.feed)
 
-    def load_onnx_ocr(self, picture: str) -> list[str]:
+    def load_onnx_ocr(self, picture: str, params: dict[str, object] | None = None) -> list[str]:
         """As `load_ocr`, for rapidocr, which runs ONNX files."""
         from rapidocr import RapidOCR
 
-        ocr = RapidOCR(params={"Global.log_level": "error"})
+        ocr = RapidOCR(params={"Global.log_level": "error", **(params or {})})
         self.feed = {}
         self.run = lambda feed: list(ocr(picture).txts)
         return self.run(self.feed)
 
-    def load_pipeline(self, models: list[str], picture: str) -> list[str]:
+    def load_pipeline(self, models: list[str], labels: str | None, picture: str) -> list[str]:
         """As `load_onnx_ocr`, for Oarlock's own pipeline with rapidocr's sizes and levels."""
         import oarlock
 
-        pipeline = oarlock.Pipeline(*models, keep_size=True, mean=0.5, std=0.5)
+        pipeline = oarlock.Pipeline(*models, labels=labels, keep_size=True, mean=0.5, std=0.5)
         self.feed = {}
         self.run = lambda feed: pipeline(picture)["text"].split("\n")
         return self.run(self.feed)

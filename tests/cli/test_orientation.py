@@ -8,6 +8,7 @@ from PIL import Image
 
 from cli import pages, toys
 from oarlock.pipeline.columns import by_columns
+from oarlock.pipeline.decode.text import Text
 
 pytest.importorskip("cv2")
 
@@ -69,6 +70,21 @@ def test_one_line_that_is_upside_down_is_turned_and_keeps_its_place(read):
     page.paste(page.crop(box).rotate(180), box)
     (record,) = read(page, "--then", "cls").records
     assert (record["text"], record["angle"]) == ("rg\nrgb\ngb", 0)
+
+
+@pytest.mark.parametrize("angle", [0, 180])
+def test_on_a_page_of_few_lines_the_recogniser_overrules_the_classifier(read, monkeypatch, angle):
+    yml = Path("cls/inference.yml")
+    yml.write_text(yml.read_text().replace("'0_degree', '180_degree'", "'180', '0'"))
+    decode = Text.__call__
+
+    def sure_only_of_red_first(self, outputs, frame):
+        reading = decode(self, outputs, frame)
+        return reading if reading["text"][0] == "r" else reading | {"score": 0.5}
+
+    monkeypatch.setattr(Text, "__call__", sure_only_of_red_first)
+    (record,) = read(pages.drawn(pages.stacked("rg", "rgb"), angle=angle), "--then", "cls").records
+    assert (record["text"], record["angle"]) == ("rg\nrgb", angle)
 
 
 @pytest.mark.parametrize("angle", ANGLES)

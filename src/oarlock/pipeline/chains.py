@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from oarlock.pipeline.stages import Predictors, Stage
 Chain = Callable[[Predictors, Array], Decoded]
 
 _END_WIDTH = 3  # in heights of the line
-_LOW_SCORE = 0.8
+_FEW_LINES = 5  # too few to outvote the classifier's mistakes
+_LOW_SCORE, _HIGH_SCORE = 0.8, 0.9
 _NEARLY_ALL = 0.75
 _TURN = "add a line classifier with another --then, or give --page-orientation"
 _CHECK = "Check that it is legible, and that the recogniser and its labels are for its script"
@@ -50,6 +51,7 @@ class _Line:
     box: Decoded
     pixels: Array
     is_upside_down: bool
+    reading: Decoded | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class ReadText:
         lines = self._find(predictors, rgb)
         if self.orienter is None:
             return self._read_page(predictors, lines)
+        if len(lines) <= _FEW_LINES:
+            lines = predictors.for_each(self._read_line, lines)
         # A tall line is turned by a quarter as it is cut out.
         turns = int(lie_sideways([line.box for line in lines]))
         if sum(line.is_upside_down for line in lines) > len(lines) / 2:
@@ -83,7 +87,7 @@ class ReadText:
         return predictors.for_each(cut, predictors.decode(self.detector, rgb)["lines"])
 
     def _read_page(self, predictors: Predictors, lines: Sequence[_Line]) -> Decoded:
-        readings = predictors.for_each(self._read_line, lines)
+        readings = list(map(_record, predictors.for_each(self._read_line, lines)))
         legible = [reading for reading in readings if reading["text"]]
         if self.columns:
             legible = by_columns(legible)
@@ -92,14 +96,22 @@ class ReadText:
             page["warning"] = warning
         return page
 
-    def _read_line(self, predictors: Predictors, line: _Line) -> Decoded:
+    def _read_line(self, predictors: Predictors, line: _Line) -> _Line:
+        """The classifier errs both ways, so the recogniser has the last word on which is up."""
+        if line.reading is not None:
+            return line
         reading = predictors.decode(self.recogniser, line.pixels)
-        if line.is_upside_down:
-            # On an upright page this is often a mistake, so the recogniser has the last word.
+        if line.is_upside_down or (self.orienter and reading["score"] < _LOW_SCORE):
             other = predictors.decode(self.recogniser, np.rot90(line.pixels, 2))
-            reading = other if other["score"] >= reading["score"] else reading
-        place = {key: value for key, value in line.box.items() if key != "score"}
-        return {**reading, **place, "box_score": line.box["score"]}
+            if other["score"] >= (reading["score"] if line.is_upside_down else _HIGH_SCORE):
+                return replace(line, is_upside_down=True, reading=other)
+        return replace(line, is_upside_down=False, reading=reading)
+
+
+def _record(line: _Line) -> Decoded:
+    assert line.reading is not None
+    place = {key: value for key, value in line.box.items() if key != "score"}
+    return {**line.reading, **place, "box_score": line.box["score"]}
 
 
 @dataclass(frozen=True)
