@@ -151,7 +151,6 @@ def test_a_thumbnail_in_a_tiff_is_no_page(read):
     ],
     ids=["only a mark", "empty", "cut", "locked", "a web page", "a cut TIFF"],
 )
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 def test_a_bad_document_is_reported_and_the_job_goes_on(read, content, cause):
     Path("bad.pdf").write_bytes(content)
     outcome = read("bad.pdf", pages.save_pdf("good.pdf", "rg"), "--json", status=1)
@@ -180,16 +179,17 @@ def test_a_bad_page_fails_alone(read, page, cause):
     assert gist(saved()) == [("a.pdf", 1, "rg"), ("a.pdf", 3, "gb")]
 
 
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
-def test_a_tiff_that_breaks_off_gives_the_pages_that_it_has(read):
+def test_a_tiff_that_breaks_off_gives_the_pages_that_it_has(read, recwarn):
     data = Path(tiff("a.tif", "rg", "gb", "br")).read_bytes()
     Path("a.tif").write_bytes(data[: len(data) // 2])
     outcome = read("a.tif", "--json", status=1)
     assert gist(outcome.records) == [("a.tif", 1, "rg")]
     assert "a.tif, page 2: cannot read the picture" in outcome.err
+    assert [str(warning.message) for warning in recwarn if "PIL" in warning.filename] == []
 
 
-def test_pages_are_rendered_only_a_few_ahead_of_their_results(read, monkeypatch):
+@pytest.mark.parametrize(("side", "count", "lead"), [(64, 30, 6), (2100, 5, 1)])
+def test_pages_are_rendered_only_a_few_ahead(read, monkeypatch, side, count, lead):
     rendered, leads = [], []
     render, attempt = documents._Pdf.pixels, Runner.attempt
 
@@ -204,9 +204,9 @@ def test_pages_are_rendered_only_a_few_ahead_of_their_results(read, monkeypatch)
 
     monkeypatch.setattr(documents._Pdf, "pixels", noting_render)
     monkeypatch.setattr(Runner, "attempt", noting_attempt)
-    Path("a.pdf").write_bytes(pages.pdf(*[pages.pdf_page([], (64, 64))] * 30))
+    Path("a.pdf").write_bytes(pages.pdf(*[pages.pdf_page([], (side, side))] * count))
     read("a.pdf", "--json")
-    assert len(leads) == 30 and max(leads) <= 6
+    assert len(leads) == count and max(leads) <= lead
 
 
 def test_a_job_resumes_page_by_page(read, monkeypatch):

@@ -163,6 +163,12 @@ def test_a_model_in_the_wrong_role_is_refused(read, options, cause):
     assert cause in read(pages.drawn([]), *options, status=1).err
 
 
+def test_the_detector_must_come_first(oarlock, read):
+    arguments = [toys.picture("a.png"), "--then", "det"]
+    refusal = oarlock("run", toys.colour_reader(Path("bare")), *arguments, status=1)
+    assert "--then follows a text detector" in refusal.err
+
+
 def test_a_classifier_of_two_other_things_is_refused(read):
     yml = Path("cls/inference.yml")
     yml.write_text(yml.read_text().replace("180_degree", "dog").replace("0_degree", "cat"))

@@ -157,6 +157,12 @@ def test_a_bad_request_gets_its_cause_and_the_server_goes_on(server, name):
     assert server.ask("/predict", png("bg")).json["text"] == "bg"
 
 
+def test_a_wrong_path_or_method_is_explained(server):
+    assert server.ask("/predict").refusal == (405, "this path takes POST, not GET")
+    status, error = server.ask("/ocr", png("rg")).refusal
+    assert status == 404 and "/predict" in error
+
+
 def test_a_connection_can_be_used_again_after_a_refusal(server):
     connection = server.begin("/predict", bytes(2_000_000))
     assert b"--max-megabytes" in connection.getresponse().read()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -116,7 +117,10 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gather(**given: Any) -> None:
         options = JobOptions(**{field.name: given.pop(field.name) for field in fields(JobOptions)})
-        command(options=options, **given)
+        with warnings.catch_warnings():
+            # They name no file. Where it matters, reading the file fails with an error that does.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            command(options=options, **given)
 
     own, shared = (dict(inspect.signature(each).parameters) for each in (command, JobOptions))
     del own["options"]

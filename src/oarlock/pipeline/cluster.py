@@ -93,10 +93,9 @@ def _batches(items: Iterable[Item]) -> Iterator[_Batch]:
             batch.append(failure(item.sample, item.content))
         elif isinstance(item.content, np.ndarray):
             batch.append(replace(item, content=[_packed(item.content)]))
-            size += item.content.nbytes  # a page is much work, however well it packs
         else:
             batch.append(item)
-            size += sum(map(len, item.content))
+        size += item.nbytes  # a page is much work, however well it packs
         if len(batch) == _TASK_SAMPLES or size > _TASK_BYTES:
             yield batch
             batch, size = [], 0

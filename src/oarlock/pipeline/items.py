@@ -23,6 +23,14 @@ class Item:
     sample: Sample
     content: list[bytes] | Array | Exception  # its files, its RGB pixels, or why there are neither
 
+    @property
+    def nbytes(self) -> int:
+        if isinstance(self.content, Exception):
+            return 0
+        return (
+            sum(map(len, self.content)) if isinstance(self.content, list) else self.content.nbytes
+        )
+
 
 def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) -> Iterator[Item]:
     """Of a sample's files. A fault is an item too, so that the job goes on."""

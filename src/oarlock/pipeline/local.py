@@ -18,6 +18,7 @@ Mapper = Callable[[Iterable[Item]], Iterator[Result]]
 
 # While one item is in the model, the others are being prepared or decoded.
 _THREADS = 3
+_BYTES_AHEAD = 24 << 20  # about two pages, as pixels
 
 
 @contextmanager
@@ -26,19 +27,23 @@ def run_locally(runner: Runner) -> Iterator[Mapper]:
     predictors = replace(runner.predictors, turn=threading.Lock())
     pool = ThreadPoolExecutor(_THREADS, "oarlock-sample")
 
+    def start(item: Item) -> Future[Result]:
+        if pools_take_work():
+            return pool.submit(runner.attempt, item, predictors)
+        done: Future[Result] = Future()
+        done.set_result(runner.attempt(item, predictors))
+        return done
+
     def results(items: Iterable[Item]) -> Iterator[Result]:
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Future[Result], int]] = deque()  # each with its item's bytes
         for item in items:
-            if not pools_take_work():
-                while pending:
-                    yield pending.popleft().result()
-                yield runner.attempt(item, predictors)
-                continue
-            pending.append(pool.submit(runner.attempt, item, predictors))
-            if len(pending) > 2 * _THREADS:
-                yield pending.popleft().result()
+            pending.append((start(item), item.nbytes))
+            while len(pending) > 1 and (
+                len(pending) > 2 * _THREADS or sum(size for _, size in pending) > _BYTES_AHEAD
+            ):
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
     try:
         yield results

@@ -90,6 +90,10 @@ def _plan_reading(
         raise InputError("--then gives text, so it does not go with --raw, --task or a .npz file")
     finding = replace(choices, task=choices.task or "text-boxes", labels=None)
     detector = Stage(models[0], choose_recipe(models[0], finding))
+    if (dims := models[0].outputs[0].dims) is not None and len(dims) != 4:
+        raise InputError(
+            f"--then follows a text detector, which gives a map, but this model gives {list(dims)}"
+        )
     if settings.keep_size:
         detector = _at_full_size(detector)
     classifiers = [model for model in models[1:] if count_classes(model) is not None]

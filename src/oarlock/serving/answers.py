@@ -31,7 +31,18 @@ def status_of(error: Exception) -> int:
 
 async def error_answer(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return json_answer({"error": error.detail}, error.status_code, error.headers)
+        return json_answer({"error": _detail(request, error)}, error.status_code, error.headers)
     if isinstance(error, ClientDisconnect):
         return Response(status_code=_HUNG_UP)
     return json_answer({"error": cause_of(error)}, status_of(error))
+
+
+def _detail(request: Request, error: HTTPException) -> str:
+    """Starlette's router gives only the name of the status."""
+    if error.status_code == 405:
+        return f"this path takes {(error.headers or {})['Allow']}, not {request.method}"
+    if error.detail == "Not Found":
+        return (
+            "there is no such path; pictures go to /predict, and tensors to /v2/models/NAME/infer"
+        )
+    return error.detail
