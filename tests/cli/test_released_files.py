@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli import toys
+from cli import pages, toys
 from oarlock.pipeline import identity
 
 RELEASED = Path(__file__).parent / "released"
@@ -151,3 +151,20 @@ def test_a_later_setting_counts_only_away_from_its_default(
     monkeypatch.setattr(identity, "_settings", lambda *given: settings(*given) | {"later": value})
     shutil.copy(RELEASED / release / "classes.jsonl", "out.jsonl")
     resume(oarlock, *classifier(), toys.picture("in/0.png"), "--engine", "reference", status=status)
+
+
+def read_pages(oarlock, *options):
+    pytest.importorskip("pypdfium2")
+    model, *reading = reader()
+    reading += ["--then", pages.line_classifier(Path("cls")), "--columns", "--keep-size"]
+    reading += ["--page-orientation", pages.page_classifier(Path("ori")), "--dpi", 72]
+    document = pages.save_pdf("a.pdf", "rg", "gb")
+    return oarlock("run", model, document, *reading, "--engine", "reference", *options)
+
+
+def test_the_text_of_a_document_goes_on(oarlock):
+    shutil.copy(RELEASED / "settings" / "pages.txt.jsonl", "pages.txt.jsonl")
+    before = Path("pages.txt.jsonl").read_bytes()
+    read_pages(oarlock, "-o", "pages.txt", "--resume")
+    assert Path("pages.txt.jsonl").read_bytes().removeprefix(before).count(b"\n") == 1
+    assert Path("pages.txt").read_bytes() == b"rg\n\fgb\n"
