@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -13,12 +14,20 @@ from oarlock.core import pages
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import Array, TensorType
-from oarlock.engines.native.base.sizes import Size, Trace
+from oarlock.engines.native.base.sizes import Size, Sizes, Trace
 from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
-from oarlock.engines.native.base.views import Buffer, View, inverse
+from oarlock.engines.native.base.views import Buffer, Table, View, inverse
 from oarlock.engines.native.context import Context
 from oarlock.engines.native.kernels.elementwise import repacked
-from oarlock.engines.native.known import Known, as_numbers, known_array, known_view, work_out
+from oarlock.engines.native.known import (
+    Known,
+    as_data,
+    as_numbers,
+    as_sizes,
+    known_array,
+    known_view,
+    work_out,
+)
 from oarlock.engines.native.layout import Layout
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.schedule.plan import (
@@ -45,15 +54,16 @@ class Segment:
         self._launchers: dict[Node, NodeLauncher] = {}  # Shape arithmetic has none.
         self._constants: dict[Value, Known] = {}
         self.known: set[Value] = set()
-        self._may_be_traced: set[tuple[Node, Value]] = set()  # operands that no kernel reads
+        self._readers: dict[tuple[Node, Value], Callable[[Known], Known]] = {}  # of known operands
         for node in nodes:
             if node not in context.shape_nodes:
                 read = Counter(known_operands(node))
                 self.known.update(read)
                 launcher = self._launchers[node] = NodeLauncher(node, context.anchors)
-                if launcher.anchor and launcher.anchor.takes_traced:
-                    unread = (value for value, n in read.items() if node.inputs.count(value) == n)
-                    self._may_be_traced.update((node, value) for value in unread)
+                takes_traced = launcher.anchor and launcher.anchor.takes_traced
+                for value, count in read.items():
+                    is_sizes = takes_traced and node.inputs.count(value) == count
+                    self._readers[node, value] = as_sizes if is_sizes else as_numbers
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
             self._keep_constants(node)
@@ -88,6 +98,7 @@ class Segment:
         launches = Launches(self._target, self._threads)
         known = self._constants | self._inputs_as_known(arrays, sizes)
         allocate = self._layout.allocator(launches)
+        data: dict[Value, Known] = {}  # so that all its readers share one table
         summaries = {}
         for index, node in enumerate(self.nodes):
             launches.node = index
@@ -98,9 +109,11 @@ class Segment:
                 known.update(zip(node.outputs, work_out(node, operands)))
                 continue
             for place, value in enumerate(node.inputs):
-                if (node, value) not in self._may_be_traced:
-                    operands[place] = as_numbers(operands[place])
-            types, views = zip(*operands)
+                if reader := self._readers.get((node, value)):
+                    operands[place] = reader(known[value])
+                else:
+                    operands[place] = data[value] = data.get(value) or as_data(known[value])
+            types, views = [x.type for x in operands], [x.view for x in operands]
             try:
                 results = self._launchers[node].launch(
                     launches, partial(allocate, node.output), types, views
@@ -130,12 +143,15 @@ class Segment:
             known[value] = known_view(view, array.dtype)
         return known
 
-    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Delivery]:
+    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Delivery | Table]:
         """Have each output written to an array of its own, outside the arena."""
-        results: list[Delivery] = []
+        results: list[Delivery | Table] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
-            tensor, view = as_numbers(known[value])
+            tensor, view, recipe = known[value]
+            if recipe:
+                results.append(recipe.table(cast(Sizes, tensor.shape)))
+                continue
             assert view is not None
             if tensor.constant is not None:
                 results.append(tensor.constant)

@@ -12,7 +12,7 @@ from oarlock import limits
 from oarlock.core.types import INT64, Array, DType
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.sizes import Size, Sizes, Traced, peek
-from oarlock.engines.native.base.views import Constant
+from oarlock.engines.native.base.views import Constant, Table
 from oarlock.engines.native.codegen import jit
 from oarlock.engines.native.schedule.launches import Launch, Launches
 from oarlock.engines.native.schedule.placement import place_buffers
@@ -68,7 +68,7 @@ class Template:
     """A plan whose numbers may be traced sizes."""
 
     def __init__(
-        self, launches: Launches, results: Sequence[Delivery], nodes: dict[int, NodeSummary]
+        self, launches: Launches, results: Sequence[Delivery | Table], nodes: dict[int, NodeSummary]
     ) -> None:
         self._budgets = launches.target.budgets
         steps = make_steps(launches.items, self._budgets, launches.threads)
@@ -103,18 +103,23 @@ class Template:
         def now(size: Size) -> int:
             return int(registers[size.register]) if isinstance(size, Traced) else size
 
-        results = [
-            x._replace(shape=tuple(map(now, x.shape))) if isinstance(x, Output) else x
-            for x in self._results
-        ]
+        def made(table: Table) -> Constant:
+            return table.make(*map(now, table.arguments))
+
+        def delivery(result: Delivery | Table) -> Delivery:
+            if isinstance(result, Output):
+                return result._replace(shape=tuple(map(now, result.shape)))
+            return made(result).array if isinstance(result, Table) else result
+
+        results = list(map(delivery, self._results))
         allocated = [math.prod(x.shape) * x.dtype.itemsize for x in results if type(x) is Output]
         limits.TENSOR_BYTES.check(max(allocated, default=0), "a result")
         limits.memory().check(now(self._arena_bytes) + sum(allocated), "the run")
         words, constants = self._words.copy(), list(self.constants)
         words[self._places] = np.asarray(registers)[self._registers]
-        for place, table in self._tables.items():
-            constants.append(table.make(*map(now, table.arguments)))
-            words[place] = constants[-1].start
+        for table, places in self._tables.items():
+            constants.append(made(table))
+            words[places] += constants[-1].start - table.start
         return Plan(
             words=words,
             address=address_of(words),

@@ -41,7 +41,7 @@ class StepEncoder:
     def __init__(self, isa: InstructionSet) -> None:
         self.words: list[Size] = []
         self.constants: set[Constant] = set()  # The words hold their addresses.
-        self.tables: dict[int, Table] = {}  # by the place of the address among the words
+        self.tables: dict[Table, list[int]] = {}  # with the places of their addresses
         self._isa = isa
         _carry(start=0, distance=0, count=0).address(isa)  # so that a larger image compiles nothing
 
@@ -75,7 +75,7 @@ class StepEncoder:
                 words.append(word)
                 continue
             if isinstance(word.buffer, Table):
-                self.tables[len(words) + 1] = word.buffer
+                self.tables.setdefault(word.buffer, []).append(len(words) + 1)
             elif isinstance(word.buffer, Constant):
                 self.constants.add(word.buffer)
             words += address_words(word)
