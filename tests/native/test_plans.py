@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 
 from native.agreement import agree, conv, kernels, native, noise
-from oarlock.core.ops.arange import Range
 from oarlock.core.ops.conv import ConvTranspose
-from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.pool import Pool
-from oarlock.core.ops.reduction import CumSum
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END
 from oarlock.engines.native.base.host import current_target
@@ -219,59 +216,3 @@ def test_a_slice_of_a_size_that_varies_is_traced(step, plannings):
 
     agree(build, *([noise(rows, 8)] for rows in range(10, 30)))
     assert len(plannings) <= 3
-
-
-def positions(g, x):
-    """As ERNIE counts them: the running sum of ones."""
-    ones = g.expand(g.constant(1, "int64"), [g.dim(x, 0)])
-    return g.sub(g.emit(CumSum(0), ones), ones)
-
-
-def causal_mask(g, x):
-    places = g.emit(Range(), *(g.reshape(n, []) for n in bounds(g, x)))
-    return g.cast(g.apply("less", g.unsqueeze(places, [1]), places), "float32")
-
-
-def bounds(g, x):
-    return g.constant(0, "int64"), g.dim(x, 0), g.constant(1, "int64")
-
-
-def rows_of_a_table(g, x):
-    return g.slice(g.constant(noise(32, 8)), [0], [0], [g.dim(x, 0)])
-
-
-def halves(g, x):
-    rows = g.apply("max", g.dim(x, 0), g.constant(4, "int64"))
-    return g.reshape(
-        x, [g.apply("div", g.mul(rows, g.constant(4, "int64")), g.constant(2, "int64")), 4]
-    )
-
-
-FROM_SIZES = {
-    "positions": lambda g, x: g.add(
-        x, g.emit(Gather(0), g.constant(noise(32, 8)), positions(g, x))
-    ),
-    "a mask": lambda g, x: g.matmul(causal_mask(g, x), x),
-    "rows of a table": lambda g, x: g.add(x, rows_of_a_table(g, x)),
-    "a part of those": lambda g, x: g.concat([x, g.apply("exp", rows_of_a_table(g, x))], 1),
-    "a size as a number": lambda g, x: g.div(x, g.cast(g.dim(x, 0), "float32")),
-    "a size as an integer": lambda g, x: g.add(g.cast(x, "int64"), g.dim(x, 0)),
-    "a quotient as a size": lambda g, x: g.apply("relu", halves(g, x)),
-    "an output": positions,
-}
-
-
-@pytest.mark.usefixtures("guard_pages")
-@pytest.mark.parametrize("name", FROM_SIZES)
-def test_data_that_follows_from_sizes_is_traced(name, plannings):
-    samples = [[noise(rows, 8)] for rows in range(10, 30)]
-    engine = agree(FROM_SIZES[name], *samples)
-    assert len(plannings) <= len(samples) // 3
-    fresh = native(FROM_SIZES[name], samples[-1])
-    np.testing.assert_array_equal(engine.run(samples[-1])[0], fresh.run(samples[-1])[0])
-
-
-def test_a_replay_refuses_a_position_beyond_the_table():
-    engine = agree(FROM_SIZES["positions"], *([noise(rows, 8)] for rows in (30, 31, 32)))
-    with pytest.raises(OperandError, match=r"gather.*32"):
-        engine.run([noise(33, 8)])

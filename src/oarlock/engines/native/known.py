@@ -21,6 +21,7 @@ from oarlock.engines.native.base.sizes import Operator, Sizes, Traced, larger, s
 from oarlock.engines.native.base.views import Formal, View, packed_strides
 from oarlock.errors import NAMED_ERRORS, OperandError
 
+_MOST_TRACED_NUMBERS = 1025
 _MOST_RECIPE_BYTES = 1 << 20  # Every plan holds its own, spelled out even where it is a broadcast.
 
 
@@ -67,7 +68,13 @@ def known_array(array: Array) -> Known:
     return Known(TensorType.of(array), View.of(array))
 
 
-def _known_sizes(sizes: Any, dtype: DType) -> Known:
+def is_traceable(array: Array) -> bool:
+    """Whether a trace can take the contents of a known input as sizes, such as offsets."""
+    is_small = array.dtype in (INT32, INT64) and array.size <= _MOST_TRACED_NUMBERS
+    return is_small and _fits(array)
+
+
+def known_sizes(sizes: Any, dtype: DType) -> Known:
     array = np.empty(np.shape(sizes), object)
     array[...] = sizes
     if not any(type(size) is Traced for size in array.flat):
@@ -107,7 +114,7 @@ def as_data(known: Known) -> Known:
 def work_out(node: Node, operands: Sequence[Known]) -> list[Known]:
     """The results of a node that depends only on shapes and constants."""
     if isinstance(node.op, ShapeOf):
-        return [_known_sizes(operands[0].type.dims, INT64)]
+        return [known_sizes(operands[0].type.dims, INT64)]
     is_traced = any(x.recipe for x in operands)
     if is_traced and (traced := _trace_through(node, operands) or _by_recipe(node, operands)):
         return [traced]
@@ -149,7 +156,7 @@ def _trace_through(node: Node, operands: Sequence[Known]) -> Known | None:
         sizes = meaning(*arrays)
     except OperandError:  # `evaluate` will say it with the op's name.
         return None
-    return _known_sizes(sizes, dtype) if _fits(sizes) else None
+    return known_sizes(sizes, dtype) if _fits(sizes) else None
 
 
 def _meaning_on_sizes(op: Op) -> Callable[..., Any] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oarlock.core.types import Array
@@ -13,7 +14,7 @@ from oarlock.engines.native.runtime.replay import Replay, compile_replay
 from oarlock.engines.native.schedule.plan import Plan, Template
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.protocol import Planning
-from oarlock.errors import NAMED_ERRORS
+from oarlock.errors import NAMED_ERRORS, OperandError
 
 _MOST_PLANS = 64
 _LOOP_PLAN_BYTES = 16 << 20
@@ -23,7 +24,7 @@ _TRACES_ON_TRUST = 6  # more are made only as earlier ones get used
 
 
 class _Recording(NamedTuple):
-    premises: list[Any]  # the contents of the known inputs, and the ranks of the others
+    premises: list[Any]  # what `Segment.sizes_of` gave
     replay: Replay
     template: Template
 
@@ -52,7 +53,7 @@ class PlanCache:
             plan, last_use = kept
             last_use[0] = time.monotonic()
             return plan
-        plan = self._new_plan(arrays, key)
+        plan = self._new_plan(arrays)
         if len(self._plans) >= self._capacity(plan):
             by_use = sorted(self._plans.copy().items(), key=lambda entry: entry[1][1])
             self._plans = dict(by_use[len(by_use) // 4 :])
@@ -70,25 +71,23 @@ class PlanCache:
 
     def described(self, arrays: Sequence[Array]) -> Plan:
         """One that a profile can report on."""
-        return self._segment.template(arrays, self._sizes(arrays), describe=True).plan()
+        sizes, _ = self._segment.sizes_of(arrays)
+        return self._segment.template(arrays, sizes, describe=True).plan()
 
-    def _sizes(self, arrays: Sequence[Array]) -> list[int]:
-        unknown = (x for x, known in zip(arrays, self._is_known) if not known)
-        return [size for x in unknown for size in (*x.shape, *x.strides)]
-
-    def _new_plan(self, arrays: Sequence[Array], key: tuple[Any, ...]) -> Plan:
-        sizes = self._sizes(arrays)
-        premises = [part if known else len(part[0]) for part, known in zip(key, self._is_known)]
+    def _new_plan(self, arrays: Sequence[Array]) -> Plan:
+        sizes, premises = self._segment.sizes_of(arrays)
         reason = "nothing has been traced yet" if self._plans else "it is the first"
         if self._traces:
-            reason = "the contents of a size, bound or offset that comes with the run differ"
+            reason = "a scale that comes with the run differs, or the number of bounds or offsets"
         for traced in self._traces[::-1]:  # The newest is the likeliest to hold.
             if traced.premises == premises:
                 replayed = traced.replay(sizes)
-                if not isinstance(replayed, str):
-                    self._credit = min(self._credit + 1, _MOST_TRACES)
+                if isinstance(replayed, str):
+                    reason = replayed
+                    continue
+                self._credit = min(self._credit + 1, _MOST_TRACES)
+                with suppress(OperandError):  # Planning afresh will say it with the op's name.
                     return traced.template.plan(replayed)
-                reason = replayed
         start, plan = time.perf_counter(), None
         # Tracing is slower than plain planning, so it waits until shapes prove to vary.
         if self._plans and self._credit > 0:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import islice
 from typing import cast
@@ -24,7 +24,9 @@ from oarlock.engines.native.known import (
     as_data,
     as_numbers,
     as_sizes,
+    is_traceable,
     known_array,
+    known_sizes,
     known_view,
     work_out,
 )
@@ -37,6 +39,7 @@ from oarlock.engines.native.schedule.plan import (
     Overwritten,
     Template,
 )
+from oarlock.engines.native.selection.launcher import Launcher
 from oarlock.engines.native.selection.movement import SetRangeInPlace
 from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.engines.native.stages import known_operands
@@ -60,10 +63,9 @@ class Segment:
                 read = Counter(known_operands(node))
                 self.known.update(read)
                 launcher = self._launchers[node] = NodeLauncher(node, context.anchors)
-                takes_traced = launcher.anchor and launcher.anchor.takes_traced
                 for value, count in read.items():
-                    is_sizes = takes_traced and node.inputs.count(value) == count
-                    self._readers[node, value] = as_sizes if is_sizes else as_numbers
+                    is_data_too = node.inputs.count(value) > count
+                    self._readers[node, value] = _reader(launcher.anchor, is_data_too)
             elif not isinstance(node.op, ShapeOf):
                 self.known.update(node.inputs)
             self._keep_constants(node)
@@ -87,6 +89,21 @@ class Segment:
                 self._constants[value] = known_array(np.require(stored, requirements="O"))
             pages.release(stored)
 
+    def sizes_of(self, arrays: Sequence[Array]) -> tuple[list[int], list[Hashable]]:
+        """The numbers that a trace takes as inputs, and the premises that it holds for."""
+        sizes: list[int] = []
+        premises: list[Hashable] = []
+        for value, array in zip(self.inputs, arrays):
+            if value not in self.known:
+                sizes += [*array.shape, *array.strides]
+                premises.append(array.ndim)
+            elif is_traceable(array):
+                sizes += array.ravel().tolist()
+                premises.append((array.shape, None))
+            else:
+                premises.append((array.shape, array.tobytes()))
+        return sizes, premises
+
     def template(
         self,
         arrays: Sequence[Array],
@@ -94,7 +111,7 @@ class Segment:
         trace: Trace | None = None,
         describe: bool = False,
     ) -> Template:
-        """`sizes`, perhaps traced, are the shape and strides of each array that is not known."""
+        """`sizes` are what `sizes_of` gives for the arrays, perhaps traced."""
         launches = Launches(self._target, self._threads)
         known = self._constants | self._inputs_as_known(arrays, sizes)
         allocate = self._layout.allocator(launches)
@@ -134,6 +151,10 @@ class Segment:
     ) -> dict[Value, Known]:
         known, given = {}, iter(sizes)
         for slot, (value, array) in enumerate(zip(self.inputs, arrays), FIRST_EXTERNAL):
+            if value in self.known and is_traceable(array):
+                numbers = np.array(list(islice(given, array.size)), object)
+                known[value] = known_sizes(numbers.reshape(array.shape), array.dtype)
+                continue
             if value in self.known:
                 known[value] = known_array(array.copy())
                 continue
@@ -172,3 +193,10 @@ class Segment:
             axes = None if order == rows else inverse(order)
             results.append(Output(view.transposed(order).shape, view.dtype, axes))
         return results
+
+
+def _reader(anchor: Launcher | None, is_data_too: bool) -> Callable[[Known], Known]:
+    """The form in which a launcher is given one of its known operands."""
+    if anchor and anchor.takes_tables:
+        return as_data
+    return as_sizes if anchor and anchor.takes_traced and not is_data_too else as_numbers

@@ -42,6 +42,18 @@ class Table(Constant):
         super().__init__(make(*values).array)
         self.make, self.arguments = make, arguments
 
+    @staticmethod
+    def after(source: Constant, make: Callable[..., Constant], *arguments: Any) -> Table:
+        """What `make` works out from the source's array, then the arguments."""
+        if not isinstance(source, Table):
+            return Table(make, source.array, *arguments)
+        count, make_source = len(arguments), source.make
+
+        def make_both(*values: Any) -> Constant:
+            return make(make_source(*values[count:]).array, *values[:count])
+
+        return Table(make_both, *arguments, *source.arguments)
+
 
 class Formal(Buffer):
     """Holds traced sizes, in an array of objects. Planning can read it, and a kernel cannot."""

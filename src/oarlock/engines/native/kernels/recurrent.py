@@ -13,11 +13,12 @@ import numpy as np
 
 from oarlock.core.op import Op
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
-from oarlock.core.types import FLOAT32, INT64, Array
+from oarlock.core.ops.segments import count_sequences
+from oarlock.core.types import FLOAT32, INT64, Array, TensorType
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.target import InstructionSet, Target
-from oarlock.engines.native.base.views import View
+from oarlock.engines.native.base.views import Constant, Table, View
 from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I64
@@ -66,20 +67,19 @@ def recur(
     launches: Launches,
     op: Recurrence,
     gates: View,
-    offsets: Array,
+    offsets: View,
     weights: View,
     firsts: Sequence[View],
     extra: View | None,
 ) -> list[View]:
     """Each state for every row, then for every sequence."""
     blocks, panels, size, width = weights.shape
-    lengths = np.diff(offsets)
-    order = np.argsort(-lengths, kind="stable")
-    units = ceil_div(len(order), _ROWS)
-    sequences = np.zeros((units * _ROWS, 3), INT64)
-    sequences[: len(order)] = np.stack([order, offsets[order], lengths[order]], axis=1)
+    count = offsets.shape[0] - 1
+    units = ceil_div(count, _ROWS)
+    assert isinstance(offsets.buffer, Constant)
+    sequences = Table.after(offsets.buffer, _longest_first, gates.shape[0])
     histories = [launches.allocate((gates.shape[0], size), FLOAT32) for _ in firsts]
-    lasts = [launches.allocate((len(order), size), FLOAT32) for _ in firsts]
+    lasts = [launches.allocate((count, size), FLOAT32) for _ in firsts]
     room = launches.allocate((units, _ROWS * (_PRODUCTS + blocks) * panels * width), FLOAT32)
     call = _recur(
         op=op,
@@ -87,8 +87,8 @@ def recur(
         gates=gates,
         weights=weights,
         extra=extra,
-        sequences=View.of(sequences),
-        count=len(order),
+        sequences=View(sequences, INT64, (), ()),
+        count=count,
         room=room,
         firsts=firsts,
         histories=histories,
@@ -97,6 +97,15 @@ def recur(
     cycles = gates.shape[0] * weights.size // (2 * launches.target.lanes * units)
     launches.add(op.name, call, Work(units, cycles), histories[0], by_pixel=[room], pixel_axes=1)
     return histories + lasts
+
+
+def _longest_first(offsets: Array, rows: int) -> Constant:
+    count_sequences(TensorType.of(offsets), rows)  # The shape rule may not have seen the contents.
+    lengths = np.diff(offsets)
+    order = np.argsort(-lengths, kind="stable")
+    sequences = np.zeros((round_up(len(order), _ROWS), 3), INT64)
+    sequences[: len(order)] = np.stack([order, offsets[order], lengths[order]], axis=1)
+    return Constant(sequences)
 
 
 @kernel(_Recur)

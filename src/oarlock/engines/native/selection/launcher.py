@@ -71,6 +71,7 @@ class Launcher:
 
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
+    takes_tables: ClassVar[bool] = False  # or whether it reads them only through `Table.after`
     fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
     takes_bfloat16: ClassVar[bool] = False  # whether its float32 tensors may be stored as that

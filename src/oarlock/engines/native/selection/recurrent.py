@@ -10,13 +10,13 @@ from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, packed
 from oarlock.engines.native.kernels.recurrent import Recurrence, pack_recurrent, recur
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, contents, serves
+from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
 
 
 @serves(SimpleRnn, Gru, Lstm)
 class RecurrentLauncher(Launcher):
     known = slice(1, 2)
-    takes_empty = True
+    takes_empty = takes_tables = True
 
     @classmethod
     def accepts(cls, op: Recurrence, operands: Sequence[TensorType]) -> bool:
@@ -36,6 +36,4 @@ class RecurrentLauncher(Launcher):
         given = [packed(launches, view) for view in others]
         firsts, extra = given[:states], given[states] if given[states:] else None
         gates = adjacent(launches, gates)
-        return tuple(
-            recur(launches, self.op, gates, contents(offsets), self._weights, firsts, extra)
-        )
+        return tuple(recur(launches, self.op, gates, offsets, self._weights, firsts, extra))
