@@ -22,6 +22,7 @@ from . import (
     scaling,
     serving,
     startup,
+    streams,
 )
 from .chart import bar_chart
 from .checkouts import RELEASED
@@ -97,7 +98,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
-    for sub in (model, suite, wide, heavy, command("startup", startup.startup, 3)):
+    varying = command("streams", streams.streams, 10)
+    for sub in (model, suite, wide, heavy, varying, command("startup", startup.startup, 3)):
         names = ",".join(TITLES)
         sub.add_argument(
             "--engines", type=_some_of(TITLES), default=DEFAULT_ENGINES, help=f"of {names}"

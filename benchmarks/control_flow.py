@@ -1,6 +1,7 @@
 """Ragged batches and row-wise branches."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,16 +15,22 @@ SENTENCES = 32
 PADDLES = ["paddle33", "paddle33-plain", "paddle26", "paddle26-plain", "paddle18-plain"]
 
 
+def ragged_words(corpus: Path, random: np.random.Generator) -> dict[str, np.ndarray]:
+    """An input for LAC's word segmenter."""
+    offsets = np.cumsum([0, *random.integers(8, 48, SENTENCES)])
+    known_words = [s.inputs["words"] for s in corpus_case(corpus, "lac_seg").samples()]
+    return {"words": np.resize(np.concatenate(known_words), (offsets[-1], 1)), "words.lod": offsets}
+
+
 def lac(args: Namespace, contest: Contest) -> Report:
     """Time LAC's word segmenter on a ragged batch beside Paddle Inference."""
-    rng = np.random.default_rng(0)
-    offsets = np.cumsum([0, *rng.integers(8, 48, SENTENCES)])
-    known_words = [s.inputs["words"] for s in corpus_case(args.corpus, "lac_seg").samples()]
-    words = np.resize(np.concatenate(known_words), (offsets[-1], 1))
+    feed = ragged_words(args.corpus, np.random.default_rng(0))
     folder = lay_out(args.corpus, "lac_seg", args.work)
-    np.savez(folder / "input.npz", **{"words": words, "words.lod": offsets})
+    np.savez(folder / "input.npz", **feed)
     job = Job(folder, folder / "input.npz")
-    report = Report(f"Milliseconds for {SENTENCES} sentences, {offsets[-1]} characters in all.")
+    report = Report(
+        f"Milliseconds for {SENTENCES} sentences, {len(feed['words'])} characters in all."
+    )
     for threads in args.threads:
         outcomes = contest.hold_on(job, [OARLOCK, *PADDLES], threads, fixed_shapes=False)
         report.rows.append({"Model": "lac_seg", "Threads": threads, **against_fastest(outcomes)})

@@ -80,6 +80,14 @@ class Session:
             times.append([self._time_one(feed) for _ in range(repeats)])
         return times
 
+    def time_feeds(self, paths: list[str]) -> list[float]:
+        """The time of one run on each file of inputs. The last stays set."""
+        times = []
+        for path in paths:
+            self.set_feed(path)
+            times.append(self._time_one(self.feed))
+        return times
+
     def run_until_interrupted(self, seconds: float) -> float | None:
         """When Ctrl-C was seen, on the clock that processes share; None if not within `seconds`."""
         deadline = time.monotonic() + seconds
