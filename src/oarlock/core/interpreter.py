@@ -35,7 +35,9 @@ def infer(op: Op, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
 
 def check_sizes(op: Op, types: Sequence[TensorType]) -> None:
     for promised in types:
-        if (size := promised.size) and size > _UNCHECKED_SIZE:
+        size = promised.size
+        # A plan's traced size is always checked: comparing it with this would narrow the trace.
+        if size and not (isinstance(size, int) and size <= _UNCHECKED_SIZE):
             limits.check_tensor(size * promised.dtype.itemsize, f"the result of {op.name}")
 
 
