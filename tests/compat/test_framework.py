@@ -73,7 +73,8 @@ def test_decorators_leave_a_function_as_it_is(paddle):
         "paddle.to_tensor(1.0, stop_gradient=False)",
         "x.backward()",
         "bool(paddle.some_flag)",
-        "list(paddle.io.DataLoader([]))",
+        "paddle.io.DataLoader([], shuffle=True)",
+        "list(paddle.io.DistributedBatchSampler([], 1))",
         "runpy.run_module('paddle.distributed.launch')",
     ],
 )

@@ -36,6 +36,13 @@ def test_a_module_gets_its_arguments_and_sets_the_exit_status(tmp_path):
     assert (done.returncode, done.stdout) == (7, "['--help', '-m', '--', 'a b']\n")
 
 
+def test_setuptools_is_loaded_before_pip_as_with_paddle(tmp_path):
+    for name in ("pip", "setuptools"):
+        (tmp_path / f"{name}.py").write_text("print(__name__)")
+    done = oarlock_exec("-c", "import paddle; print('paddle'); import pip", cwd=tmp_path)
+    assert done.stdout.split() == ["paddle", "setuptools", "pip"]
+
+
 def test_a_missing_program_is_named():
     done = oarlock_exec("no-such-script.py")
     assert done.returncode == 1

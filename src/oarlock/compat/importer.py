@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -58,6 +59,7 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle.distributed": ["paddle.runtime: get_rank get_world_size"],
     "paddle.framework": [f"paddle.runtime: use_pir_api {_MODE}"],
     "paddle.inference": ["paddle.inference:"],
+    "paddle.io": ["paddle.io:"],
     "paddle.jit": ["paddle.jit:"],
     "paddle.nn": [],
     "paddle.nn.functional": ["paddle.functional:"],
@@ -65,6 +67,7 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle.static.io": _STATIC,
     "paddle.tensor": ["paddle.tensor:"],
     "paddle.utils": ["paddle.runtime: try_import"],
+    "paddle.utils.cpp_extension.cpp_extension": ["paddle.runtime: CUDA_HOME"],
     "paddle.version": ["paddle.runtime: full_version major minor patch cuda cudnn"],
     "paddle2onnx": ["paddle2onnx: __version__ export dygraph2onnx"],
     "paddle2onnx.command": ["paddle2onnx: c_paddle_to_onnx program2onnx"],
@@ -103,6 +106,10 @@ class _Importer:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "pip" and "paddle" in sys.modules:
+            # Setuptools can fail to load after pip. PaddleNLP counts on Paddle having loaded it.
+            with suppress(ImportError):
+                importlib.import_module("setuptools")
         if name.partition(".")[0] not in self.packages:
             return None
         if name.startswith("paddle.") and name.endswith(".__main__"):

@@ -14,6 +14,7 @@ from oarlock.errors import UnsupportedError
 # The release whose inference API is offered. Libraries parse it as exactly three integers.
 __version__ = full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
+CUDA_HOME = None
 
 
 class CPUPlace:
