@@ -17,6 +17,10 @@ ANGLES = """
 PreProcess:
   transform_ops: [ResizeImage: {size: 32}, NormalizeImage: {mean: 0, std: 1}, ToCHWImage: ]
 PostProcess: {Topk: {topk: 1, label_list: %s}}"""
+READER = """
+PreProcess:
+  transform_ops: [DecodeImage: {img_mode: BGR}, RecResizeImg: {image_shape: [3, 48, 320]}]
+PostProcess: {name: CTCLabelDecode, character_dict: [%s]}"""
 
 
 def blocks(lines):
@@ -86,11 +90,7 @@ def save_pdf(path, *texts):
 def reader(folder, letters="bgr"):
     """A detector and a recogniser. `letters` are what it calls blue, green and red."""
     names = ", ".join(f"'{letter}'" for letter in letters)
-    yml = f"""
-PreProcess:
-  transform_ops: [DecodeImage: {{img_mode: BGR}}, RecResizeImg: {{image_shape: [3, 48, 320]}}]
-PostProcess: {{name: CTCLabelDecode, character_dict: [{names}]}}"""
-    return toys.ink_detector(folder / "det"), toys.colour_reader(folder / "rec", yml)
+    return toys.ink_detector(folder / "det"), toys.colour_reader(folder / "rec", READER % names)
 
 
 def _darker_half(folder, halves, labels):
