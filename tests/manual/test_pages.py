@@ -37,7 +37,9 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_readme_lists_every_page():
     readme, *others = PAGES
-    assert [page.name for page in others if f"(docs/{page.name})" not in readme.read_text("utf-8")] == []
+    assert [
+        page.name for page in others if f"(docs/{page.name})" not in readme.read_text("utf-8")
+    ] == []
 
 
 @pytest.mark.parametrize(
