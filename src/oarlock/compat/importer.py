@@ -18,7 +18,9 @@ ONNX_RUNTIME = "onnxruntime"
 
 # Each module's contents, as "module in this package: names", where a name may be NEW=OLD.
 # With no names, the module's `OFFERED` or `__all__`.
-_BUILD_FLAGS = "is_compiled_with_cuda is_compiled_with_rocm is_compiled_with_xpu"
+_BUILD_FLAGS = " ".join(
+    f"is_compiled_with_{x}" for x in ("cuda", "rocm", "xpu", "ipu", "mlu", "npu", "cinn")
+)
 _PLACES = "CPUPlace CUDAPlace"
 _MODE = "in_dynamic_mode in_dygraph_mode get_default_dtype set_default_dtype"
 _DEVICE = f"paddle.runtime: {_BUILD_FLAGS} is_compiled_with_custom_device get_device set_device"
@@ -46,7 +48,7 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle": [
         _DEVICE,
         f"paddle.runtime: __version__ {_PLACES} {_MODE} enable_static disable_static",
-        "paddle.runtime: disable_signal_handler set_flags",
+        "paddle.runtime: __git_commit__ disable_signal_handler get_cudnn_version set_flags",
         "paddle.creation: seed",
         "paddle.tensor:",
     ],
@@ -54,9 +56,13 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle.amp": ["paddle.runtime: is_bfloat16_supported is_float16_supported"],
     "paddle.dataset": [],
     "paddle.dataset.common": ["paddle.runtime: md5file"],
-    "paddle.device": [_DEVICE, "paddle.runtime: get_all_custom_device_type synchronize"],
+    "paddle.device": [
+        _DEVICE,
+        "paddle.runtime: get_all_custom_device_type get_cudnn_version synchronize",
+        "paddle.runtime: get_available_device get_available_custom_device",
+    ],
     "paddle.device.cuda": ["paddle.runtime: device_count empty_cache"],
-    "paddle.distributed": ["paddle.runtime: get_rank get_world_size"],
+    "paddle.distributed": ["paddle.runtime: ParallelEnv get_rank get_world_size is_initialized"],
     "paddle.framework": [f"paddle.runtime: use_pir_api {_MODE}"],
     "paddle.inference": ["paddle.inference:"],
     "paddle.io": ["paddle.io:"],
@@ -68,7 +74,7 @@ _CONTENTS: dict[str, list[str]] = {
     "paddle.tensor": ["paddle.tensor:"],
     "paddle.utils": ["paddle.runtime: try_import"],
     "paddle.utils.cpp_extension.cpp_extension": ["paddle.runtime: CUDA_HOME"],
-    "paddle.version": ["paddle.runtime: full_version major minor patch cuda cudnn"],
+    "paddle.version": ["paddle.runtime: full_version major minor patch commit cuda cudnn"],
     "paddle2onnx": ["paddle2onnx: __version__ export dygraph2onnx"],
     "paddle2onnx.command": ["paddle2onnx: c_paddle_to_onnx program2onnx"],
     "paddle2onnx.convert": ["paddle2onnx: export dygraph2onnx"],

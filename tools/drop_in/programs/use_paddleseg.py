@@ -1,13 +1,13 @@
 """PaddleSeg's deployment, on PP-LiteSeg with seeded weights.
 
 Its deploy/python/infer.py is not in the package. This makes that script's calls, on the
-package's own settings, transforms and palette.
+package's own settings, transforms, logger and palette.
 """
 
 import numpy as np
 from paddle.inference import Config, create_predictor
 from paddleseg.deploy.infer import DeployConfig
-from paddleseg.utils import get_image_list
+from paddleseg.utils import get_image_list, logger
 from paddleseg.utils.visualize import get_pseudo_color_map
 
 from common import laid_out, pictures, save, write_settings
@@ -20,6 +20,7 @@ settings = DeployConfig(write_settings(folder / "deploy.yaml", {"Deploy": deploy
 config = Config(settings.model, settings.params)
 config.enable_memory_optim()
 config.switch_ir_optim(True)
+logger.info("Use CPU")
 config.disable_gpu()
 config.set_cpu_math_library_num_threads(10)
 predictor = create_predictor(config)

@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
 
+from oarlock.compat.absent import Partial
 from oarlock.errors import UnsupportedError
 
 # The release whose inference API is offered. Libraries parse it as exactly three integers.
 __version__ = full_version = "3.3.1"
 major, minor, patch = full_version.split(".")
+__git_commit__ = commit = "oarlock"
 CUDA_HOME = None
 
 
@@ -43,7 +45,9 @@ def _no(*_: Any, **__: Any) -> bool:
 
 
 is_compiled_with_cuda = is_compiled_with_rocm = is_compiled_with_xpu = _no
+is_compiled_with_ipu = is_compiled_with_mlu = is_compiled_with_npu = is_compiled_with_cinn = _no
 is_compiled_with_custom_device = is_bfloat16_supported = is_float16_supported = _no
+is_initialized = _no  # of a group of processes
 
 
 def cuda() -> str:
@@ -61,6 +65,13 @@ def get_all_custom_device_type() -> list[str]:
     return []
 
 
+get_available_device = get_available_custom_device = get_all_custom_device_type
+
+
+def get_cudnn_version() -> None:
+    return None
+
+
 def get_device() -> str:
     return "cpu"
 
@@ -76,6 +87,11 @@ def get_rank(group: Any = None) -> int:
 
 def get_world_size(group: Any = None) -> int:
     return 1
+
+
+class ParallelEnv(Partial):
+    rank = local_rank = get_rank()
+    world_size = nranks = get_world_size()
 
 
 def use_pir_api() -> bool:
