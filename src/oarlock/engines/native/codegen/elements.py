@@ -30,7 +30,7 @@ def unsigned(bits: int) -> Element:
 F32 = Element("float", "float", 32)
 BF16 = Element("i16", "bfloat", 16)  # only ever moved or converted
 BFLOAT = Element("bfloat", "other", 16)  # the same bits, as the intrinsics take them
-I8, I16, I32, I64 = map(signed, (8, 16, 32, 64))
+I8, I32, I64 = map(signed, (8, 32, 64))
 BIT, U8, U16, U32 = map(unsigned, (1, 8, 16, 32))
 ADDRESS = Element("ptr", "other", 64)
 VOID = Element("void", "other", 0)

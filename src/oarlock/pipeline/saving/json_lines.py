@@ -1,0 +1,31 @@
+"""Results as one line of JSON each."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from oarlock.pipeline.job import Result
+from oarlock.pipeline.saving.base import ResultFile
+
+
+def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
+    return json.dumps(result.record() | extra, ensure_ascii=ascii_only)
+
+
+class JsonLines(ResultFile):
+    def _saved(self) -> Iterator[Any]:
+        if self.path.exists():
+            with self.path.open("rb") as stream:
+                for line in stream:
+                    if line.endswith(b"\n"):
+                        if line.strip():
+                            yield json.loads(line)
+                        self._kept_bytes += len(line)
+
+    def _encode(self, result: Result) -> bytes:
+        extra = {"cwd": self._cwd} if result.pictures else {}
+        line = as_json(result, False, **extra, job=self._identity.text)
+        # A file name that is not valid text becomes JSON's own escapes.
+        return f"{line}\n".encode(errors="backslashreplace")
