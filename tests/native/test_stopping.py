@@ -65,14 +65,19 @@ def test_pausing_at_every_chance_changes_no_bit(threads, entries, set_budgets):
             bases[PAUSE] = 1
 
     entries.before = before
-    for _ in range(5):
+    # With several threads, whether a pause lands inside a step is up to the system's scheduler.
+    paused_midway = 0
+    for _ in range(2000):
         entries.clear()
         stop.clear()
         try:
             np.testing.assert_array_equal(engine.run(X)[0], wanted)
         finally:
             stop.set()
-        assert len(entries) > len(set(entries)), "no step was paused midway"
+        paused_midway += len(entries) > len(set(entries))
+        if paused_midway == 5:
+            break
+    assert paused_midway == 5
 
 
 def test_a_timeout_costs_no_return_to_python(entries):
