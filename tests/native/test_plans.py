@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from native.agreement import agree, conv, kernels, native, noise
-from oarlock.core.ops.conv import ConvTranspose
+from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END
@@ -174,14 +174,26 @@ def test_both_of_winograds_forms(limit, side, set_budgets, monkeypatch):
 
 @pytest.mark.usefixtures("every_vector_shape", "guard_pages")
 @pytest.mark.parametrize("cached", [0, 10**9], ids=["shared panels", "strips"])
-@pytest.mark.parametrize(("channels", "size"), [(67, 1), (128, 1), (9, 5)])
-def test_blocks_of_the_depth_change_no_bit(channels, size, cached, set_budgets, monkeypatch):
-    def run(block):
-        set_budgets(panel_bytes=0, depth_block_bytes=block, cached_weight_bytes=cached)
-        return agree(lambda g, x: conv(g, x, channels, 40, size), x, threads=2).run(x)[0]
+@pytest.mark.parametrize(
+    ("channels", "window", "groups"),
+    [
+        (67, (1, 1), 1),
+        (128, (1, 1), 2),
+        (9, (5, 5), 1),
+        (32, (1, 3), 1),
+        (30, (1, 3), 1),
+        (64, (1, 3), 2),
+    ],
+)
+def test_blocks_of_the_depth_change_no_bit(channels, window, groups, cached, set_budgets):
+    op = Conv((1, 1), tuple((taps // 2,) * 2 for taps in window), (1, 1), groups)
+    weight, x = noise(200, channels // groups, *window), [noise(1, channels, 5, 7)]
 
-    x = [noise(1, channels, 5, 7)]
-    np.testing.assert_array_equal(run(block=700), run(block=10**9))
+    def run(deep):
+        set_budgets(deep_bytes=deep, depth_block_bytes=6000, cached_weight_bytes=cached)
+        return agree(lambda g, x: g.emit(op, x, g.constant(weight, "f")), x, threads=2).run(x)[0]
+
+    np.testing.assert_array_equal(run(deep=0), run(deep=10**9))
 
 
 def test_a_planning_says_why_it_was_needed():

@@ -77,8 +77,8 @@ class Budgets(NamedTuple):
     band_bytes: int  # the most for the lines that the chains of a band pass on
     band_strip_bytes: int  # and what they aim for
     cached_weight_bytes: int  # weights up to this size stay in cache from one strip to the next
-    panel_bytes: int  # a panel of weights beyond this is multiplied in blocks of its depth
-    depth_block_bytes: int  # and this is such a block
+    deep_bytes: int  # if a task's rows and two panels take more, it sums in blocks of the depth
+    depth_block_bytes: int  # and they take this much for such a block
     prefetched_weight_bytes: int = 32 << 10  # larger ones are fetched a panel ahead
     longest_chain: int = 8
     least_task_cycles: int = 6000  # below this, sharing the work costs more than it saves
@@ -103,8 +103,8 @@ class Budgets(NamedTuple):
             band_bytes=min(second * 4, 2 << 20),
             band_strip_bytes=second * 5 // 8,
             cached_weight_bytes=min(second // 2, 256 << 10),
-            panel_bytes=min(second, 512 << 10),
-            depth_block_bytes=min(second // 4, 192 << 10),
+            deep_bytes=max(second * 3 // 4, 960 << 10),
+            depth_block_bytes=second * 9 // 16,
         )
 
 

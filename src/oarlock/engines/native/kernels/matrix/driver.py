@@ -45,11 +45,14 @@ class Wrap(Record):
 
 
 class DepthBlocks(Record):
-    """The sum is made in blocks of the first summed axis, so that a block of weights stays near."""
+    """The sum is made in blocks of the first summed axis, each of which goes through every panel.
+
+    So the rows' terms of one block, and a panel's weights for it, stay in cache together.
+    """
 
     size = fields.integer()
     right_stride = fields.integer()
-    partial_sums = fields.tensor(FLOAT32, INT32)  # [*batch, row, share, sums]
+    partial_sums = fields.tensor(FLOAT32, INT32)  # [*batch, row, panel, sums]
 
 
 class Product(Record):
@@ -88,6 +91,7 @@ class _Span(NamedTuple):
 
 
 class _Panel(NamedTuple):
+    number: Term
     left: Pointer  # row 0
     right: Pointer
     column: Term  # its first
@@ -144,36 +148,44 @@ class _Driver:
 
     def panels(self, span: _Span) -> Iterator[tuple[_Panel, Pointer]]:
         """Each panel or block of one, with the weights that follow it."""
-        code, args, width = self.code, self.args, self.args.microkernel.width
+        code, args = self.code, self.args
         count, panel_stride = args.right.shape[-3], args.right.strides[-3]
-        per_group = self.columns.ceil_div(width)
-        left, sink = args.left.at(*span.batch), self.sink.at(span.batch)
         right = args.right.start if self.is_weight else args.right.at(*span.batch)
         first, end = (count * share // args.shares for share in (span.share, span.share + 1))
-        for index in code.range(first, end):
-            number, column = index // per_group, index % per_group * width
-            group = unravel(number, args.sink.shape[self.group_axes])
-            panel = _Panel(
-                left=left + offset_of(group, args.left.strides[self.group_axes]),
-                right=right + index * panel_stride,
-                column=column,
-                offsets=args.offsets.at(number) + column if args.offsets else None,
-                sink=sink.at(group, self.row_axis + 1),
-                first=0,
-                end=self.summed_sizes[0],
-            )
-            if args.blocks is None:
-                yield panel, panel.right + panel_stride
-                continue
-            size, stride = args.blocks.size, args.blocks.right_stride
-            for start in code.range(0, panel.end, size, never_empty=True):
-                block = panel.right + start // size * stride
-                stop = (start + size).at_most(panel.end)
-                following = (block + stride).address, (panel.right + panel_stride).address
-                yield (
-                    panel._replace(right=block, first=start, end=stop),
-                    block.moved_to((stop < panel.end).select(*following)),
+        depth = self.summed_sizes[0]
+        if args.blocks is None:
+            for number in code.range(first, end):
+                weights = right + number * panel_stride
+                yield self._panel(span, number, weights, 0, depth), weights + panel_stride
+            return
+        size, stride = args.blocks.size, args.blocks.right_stride
+        for start in code.range(0, depth, size, never_empty=True):
+            block, stop = right + start // size * stride, (start + size).at_most(depth)
+            for number in code.range(first, end):
+                weights = block + number * panel_stride
+                following = (number + 1 < end).select(
+                    (weights + panel_stride).address,
+                    (block + stride + first * panel_stride).address,
                 )
+                yield self._panel(span, number, weights, start, stop), weights.moved_to(following)
+
+    def _panel(
+        self, span: _Span, number: Term, weights: Pointer, first: Index, end: Term
+    ) -> _Panel:
+        args, width = self.args, self.args.microkernel.width
+        per_group = self.columns.ceil_div(width)
+        group_number, column = number // per_group, number % per_group * width
+        group = unravel(group_number, args.sink.shape[self.group_axes])
+        return _Panel(
+            number=number,
+            left=args.left.at(*span.batch) + offset_of(group, args.left.strides[self.group_axes]),
+            right=weights,
+            column=column,
+            offsets=args.offsets.at(group_number) + column if args.offsets else None,
+            sink=self.sink.at(span.batch).at(group, self.row_axis + 1),
+            first=first,
+            end=end,
+        )
 
     def row_start(self, panel: _Panel, row: Term) -> Pointer:
         start = panel.left + row * self.row_stride
@@ -278,7 +290,9 @@ class _RegisterDriver(_Driver):
         sums = self._first_sums(panel) * height
         if self.args.blocks:
             with code.when(code.number(panel.first) > 0, sums):
-                sums[:] = [place.load() for place in self._partial_sums(span, row, height, last)]
+                sums[:] = [
+                    place.load() for place in self._partial_sums(span, panel, row, height, last)
+                ]
         for offset, extra, right in self.bites(panel, prefetcher, sums):
             if extra == 0:
                 starts = [pointer + offset for pointer in pointers]
@@ -290,7 +304,7 @@ class _RegisterDriver(_Driver):
         with code.when(is_whole):
             self._store(panel, sums, row, height, last)
         with code.when(~is_whole):
-            for place, total in zip(self._partial_sums(span, row, height, last), sums):
+            for place, total in zip(self._partial_sums(span, panel, row, height, last), sums):
                 place.store(total)
 
     @property
@@ -321,12 +335,12 @@ class _RegisterDriver(_Driver):
         return [pointer.opaque() for pointer in pointers]
 
     def _partial_sums(
-        self, span: _Span, row: Term, height: int, last: Term | None
+        self, span: _Span, panel: _Panel, row: Term, height: int, last: Term | None
     ) -> Iterator[Pointer]:
         assert self.args.blocks is not None
         for index in range(height):
             number = row + index if last is None else (row + index).at_most(last)
-            start = self.args.blocks.partial_sums.at(*span.batch, number, span.share)
+            start = self.args.blocks.partial_sums.at(*span.batch, number, panel.number)
             for vector in range(self.microkernel.vectors):
                 yield start + vector * self.code.lanes
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from oarlock.engines.native.base.sizes import Size, ceil_div, larger, product, smaller
-from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import View, collapse
 from oarlock.engines.native.codegen.records import Encoded
 from oarlock.engines.native.kernels.matrix.driver import (
@@ -58,13 +57,20 @@ def multiply(
     work, shares = _divided(launches, right, sink.out, row_axes, is_large, least_rows)
     by_pixel = [*sink.views] if has_taps else [left, *sink.views]
     unrolling, blocks = _unrolling(microkernel, right.run), None
-    is_deep = right.is_weight and panel_bytes > budgets.panel_bytes
-    if is_deep and isinstance(microkernel, RegisterMicrokernel):
-        shape = (*sink.out.shape[:row_axes], shares, microkernel.vectors * launches.target.lanes)
-        partial_sums = launches.allocate(shape, microkernel.dot.sums)
-        by_pixel += [partial_sums] if work.pixels else []
-        first_summed = left.shape[sink.out.rank - 1] if has_taps else None
-        blocks = _depth_blocks(right, unrolling, first_summed, partial_sums, budgets)
+    if right.is_weight and isinstance(microkernel, RegisterMicrokernel):
+        # A task goes over its rows once for each panel, while the next panel is fetched.
+        # Windows overlap, so theirs take little room.
+        rows = 0 if has_taps else smaller(work.least, work.units)
+        held_bytes = rows * (panel_bytes // microkernel.width) + 2 * panel_bytes
+        if held_bytes > budgets.deep_bytes:
+            left = _with_long_sum(left, sink.out.rank - 1, unrolling)
+            sums = microkernel.vectors * launches.target.lanes
+            shape = (*sink.out.shape[:row_axes], panels.shape[-3], sums)
+            partial_sums = launches.allocate(shape, microkernel.dot.sums)
+            by_pixel += [partial_sums] if work.pixels else []
+            taps = left.shape[sink.out.rank - 1] if left.rank > sink.out.rank else None
+            count = ceil_div(held_bytes, budgets.depth_block_bytes)
+            blocks = _depth_blocks(right, unrolling, taps, partial_sums, count)
     call = product_kernel(
         microkernel=microkernel,
         unrolling=unrolling,
@@ -140,16 +146,26 @@ def _unrolling(microkernel: Microkernel, run: int | None) -> Unrolling:
     return Unrolling(bites, "whole" if run and run % (bites * bite) == 0 else "ragged")
 
 
+def _with_long_sum(left: View, first: int, unrolling: Unrolling) -> View:
+    """A window of one row, whose taps lie side by side, as one run that can be cut anywhere."""
+    *taps, run = left.shape[first:]
+    if not taps or unrolling.turns != "whole" or product(taps[:-1]) != 1:
+        return left
+    if left.strides[-2:] != (run, 1):
+        return left
+    return left.restrided((*left.shape[:first], taps[-1] * run), (*left.strides[:first], 1))
+
+
 def _depth_blocks(
-    right: Panels, unrolling: Unrolling, taps: Size | None, partial_sums: View, budgets: Budgets
+    right: Panels, unrolling: Unrolling, taps: Size | None, partial_sums: View, count: Size
 ) -> Encoded:
-    """A block is some of the `taps` on a window's first axis, or else some whole turns."""
+    """Up to `count` blocks, of some of the `taps` on a window's first axis, or of whole turns."""
     _, bites, elements = right.view.shape
     if taps is None:
         unit, unit_elements = unrolling.bites * right.microkernel.bite, unrolling.bites * elements
     else:
         unit, unit_elements = 1, bites // taps * elements
-    units = larger(budgets.depth_block_bytes // (unit_elements * right.view.dtype.itemsize), 1)
+    units = ceil_div(bites * elements, unit_elements * count)
     return DepthBlocks.encode(
         size=units * unit, right_stride=units * unit_elements, partial_sums=partial_sums
     )

@@ -107,11 +107,9 @@ def vector_microkernel(
 
     def cost(tile: VectorMicrokernel) -> float:
         loads = 1 / tile.vectors + 2 / tile.rows  # for each multiply; weights come from further off
-        panel_bytes = lane_terms * dot.terms * dot.right.itemsize * tile.vectors * lanes
-        spills = tile.vectors > 2 and panel_bytes > target.budgets.panel_bytes
         multiplies = round_up(needed(tile.fold), tile.vectors) * lane_terms / tile.fold
         # With a load of its own for each multiply, a core cannot keep its multipliers busy.
-        overhead = 0.1 * (loads + spills) + 0.3 * (tile.vectors == 1)
+        overhead = 0.1 * loads + 0.3 * (tile.vectors == 1)
         return multiplies * (1 + overhead) + 2 * tile.vectors * math.log2(tile.fold)
 
     options = [tile(vectors, 1) for vectors in range(min(needed(1), _MOST_VECTORS), 0, -1)]
