@@ -1,5 +1,6 @@
 """What `oarlock quantize` costs PP-OCR in accuracy, beside the peers; and its time and memory."""
 
+import json
 import os
 import subprocess
 import sys
@@ -153,22 +154,18 @@ def cost(args: Namespace, contest: Contest) -> Report:
         with tempfile.TemporaryDirectory() as scratch:
             samples = Path(scratch, "samples")
             _save_pictures([line for _, line in drawn_lines(count, CALIBRATION_SEED)], samples)
-            command = [
-                sys.executable,
-                "-m",
-                "oarlock",
-                "quantize",
-                model,
-                samples,
-                "--task",
-                "text",
-            ]
-            command += ["-o", Path(scratch, "int8"), "--threads", str(max(args.threads))]
+            command = [sys.executable, "-m", "oarlock", "quantize", model, samples, "--json"]
+            command += ["--task", "text", "-o", Path(scratch, "int8")]
+            command += ["--threads", str(max(args.threads))]
             start = time.perf_counter()
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables())
+            child = subprocess.Popen(command, stdout=subprocess.PIPE, env=variables())
+            with child.stdout:
+                printed = child.stdout.read()
             _, child.returncode, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - start
         if child.returncode:
             raise Failure(f"oarlock quantize failed on {count} lines")
-        report.add({"Lines": count, "Seconds": seconds, "Peak MB": usage.ru_maxrss // 1024})
+        gains = json.loads(printed)
+        row = {"Lines": count, "Seconds": seconds, "Peak MB": usage.ru_maxrss // 1024}
+        report.add(row | {"Result's speed over float32": gains["float_ms"] / gains["int8_ms"]})
     return report
