@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from export.graphs import graph_of
+import oarlock
+from export.graphs import export, graph_of
 from native.agreement import agree, kernels, native, noise
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
@@ -110,6 +111,15 @@ def test_a_relu_joins_the_rounding_only_past_positive_gains(gains):
     agree(with_channels(build, x), [x], tolerance=0)
     names = " ".join(node.op.name for node in prepared_for_host(with_channels(build, x), [x]).nodes)
     assert ("relu" in names) == (min(gains) <= 0)
+
+
+@pytest.mark.parametrize("before", ["relu", "abs"])
+def test_ties_away_from_zero_come_back_from_onnx_exactly(before):
+    below = np.nextafter(np.float32([1, 3]), np.float32(0))
+    x = np.float32([*below, 1, 3, 5])
+    exported = export(lambda g, x: fake(g, g.apply(before, x), step=2.0), [x])
+    (got,) = oarlock.load(exported.model.SerializeToString()).run({"x0": x})
+    assert got.tolist() == [0, 2, 2, 4, 6]
 
 
 def transposed_weight(g, x):

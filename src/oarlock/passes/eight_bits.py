@@ -59,13 +59,14 @@ def quantise_early(
     if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
         rounding = _bounded(rounding, scaling, source.op.parameters or _RELU_BOUNDS)
         return quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
-    if source and (scaled := _without_relu(g, source)):
-        return quantise_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
     if source and source.op == Elementwise("mul") and rounding.ties_to_even:
         factor = source.inputs[1].constant
         if factor is not None and factor.ndim == 0 and factor == PAST_A_TIE:
             away = Saturate(rounding.dtype, rounding.low, rounding.high, False, rounding.zero_point)
             return quantise_early(g, source.inputs[0], scaling, away, distance - 1)
+    # After the test for ties, since that factor would pass for a gain and be lost in the scale.
+    if source and (scaled := _without_relu(g, source)):
+        return quantise_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
     return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
 
 
