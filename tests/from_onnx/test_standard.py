@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import oarlock
@@ -22,6 +23,12 @@ REFUSALS = re.compile(
 )
 # These spell LogSoftmax out as log(sum(...)), and then expect digits that the sum cannot hold.
 UNPASSABLE = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded")
+# Before 1.24, which needs Python 3.11, the onnx package expects wrong values of these.
+CORRECTED = re.compile(
+    r"test_resize_downsample_scales_(linear|cubic)_align_corners"
+    r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+IS_OLD = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
 SHARES = 4
 
 
@@ -40,7 +47,7 @@ def run(case, engine):
 def test_as_given_and_with_free_sizes(engine, share):
     faults, passed = {}, 0
     for case in standard_cases()[share::SHARES]:
-        if UNPASSABLE.match(case.name):
+        if UNPASSABLE.match(case.name) or (IS_OLD and CORRECTED.match(case.name)):
             continue
         try:
             run(case := with_tensor_ports(case), engine)
