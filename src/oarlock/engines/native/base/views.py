@@ -19,7 +19,7 @@ class Buffer:
 
     def __init__(self, nbytes: Size, slot: int = ARENA, start: Size = 0) -> None:
         self.nbytes, self.slot, self.start = nbytes, slot, start
-        self.shift: Size = 0  # bytes for each task, when only one task's part is held
+        self.shift: Size = 0  # bytes for each piece of a step, when only one task's part is held
 
 
 class Constant(Buffer):

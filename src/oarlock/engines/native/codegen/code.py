@@ -129,7 +129,7 @@ class KernelCode(Code):
         self.words = self.pointer_parameter(I64)  # its arguments
         self.bases = self.pointer_parameter(I64)
         self.scratch = self.pointer_parameter(I8)  # this thread's own memory
-        self.task = self.parameter(I64)
+        self.first_piece = self.parameter(I64)
         self.begin = self.parameter(I64)
         self.end = self.parameter(I64)
 

@@ -28,7 +28,7 @@ class ArgumentError(RuntimeError):
 
 
 def address_words(view: View) -> tuple[Size, Size, Size]:
-    """A slot in `bases`, a byte offset, and the bytes by which each task shifts it."""
+    """A slot in `bases`, a byte offset, and the bytes by which each piece of a step shifts it."""
     buffer = view.buffer
     return buffer.slot, buffer.start + view.offset * view.dtype.itemsize, buffer.shift
 
@@ -51,7 +51,7 @@ class WordReader:
         code = self.code
         slot, offset, shift = self.integers(3)
         base = slot.equals(SCRATCH).select(code.scratch.address.to(I64), (code.bases + slot).get())
-        return Pointer(code, base + offset + shift * code.task, element)
+        return Pointer(code, base + offset + shift * code.first_piece, element)
 
 
 class Field:

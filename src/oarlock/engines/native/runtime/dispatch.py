@@ -100,18 +100,20 @@ def _run_task(
     code: Code, step: Pointer, bases: Pointer, scratch_offset: Index, task: Term, follows: Term
 ) -> None:
     scratch = ((bases + SCRATCH).get() + scratch_offset).to(ADDRESS)
+    header = _header(step, StepHeader)
+    first, beyond = (n * header["pieces"] // header["tasks"] for n in (task, task + 1))
     position = [code.number(len(StepHeader._fields))]
     with code.repeat(position) as again:
         start = step + position[0]
         launch = _header(start, LaunchHeader)
         lead = follows.select(launch["lag"], launch["lead"])
-        begin = (task * launch["chunk"] + lead).at_least(0)
-        end = ((task + 1) * launch["chunk"] + launch["lag"]).at_most(launch["units"])
+        begin = (first * launch["chunk"] + lead).at_least(0)
+        end = (beyond * launch["chunk"] + launch["lag"]).at_most(launch["units"])
         with code.when(begin < end):
             words = (start + len(LaunchHeader._fields)).address
-            code.call_address(launch["kernel"], words, bases.address, scratch, task, begin, end)
+            code.call_address(launch["kernel"], words, bases.address, scratch, first, begin, end)
         position[0] += launch["length"]
-        again.append(position[0] < _header(step, StepHeader)["length"])
+        again.append(position[0] < header["length"])
 
 
 def _drain(code: Code, team: Pointer, member: Term, pause: Pointer | None = None) -> None:

@@ -19,9 +19,10 @@ class Chain:
         self.written = {launch.written}
         self.unit = launch.work.pixels or 1  # a strip is a multiple of this many pixels
         self.pixels = launch.work.units * self.unit
-        # Task t takes the pixels from t * strip + lag up to (t + 1) * strip + lag. If its thread
-        # did not just do the task before, it starts at t * strip + lead instead.
-        self.strip = self.pixels
+        self.piece = self.pixels  # a task takes one or several of these
+        self.strip = self.pixels  # the most pixels in a task
+        # A task's pixels lie further on by the lag. If its thread did not just do the task
+        # before, they start at the lead instead.
         self.lead: Size = 0
         self.lag: Size = 0
 

@@ -41,7 +41,7 @@ def place_buffers(steps: Sequence[Step]) -> tuple[Size, Size]:
 def _in_scratch(buffer: Buffer, writer: Chain, reach: Reach, start: Size) -> Size:
     """Hold only the part that one task writes, from `start`. Returns where that ends."""
     strip, lead, lag = (reach.bytes_of(n) for n in (writer.strip, writer.lead, writer.lag))
-    buffer.slot, buffer.start, buffer.shift = SCRATCH, start - lead, -strip
+    buffer.slot, buffer.start, buffer.shift = SCRATCH, start - lead, -reach.bytes_of(writer.piece)
     return start + round_up(strip + lag - lead, ALIGNMENT)
 
 

@@ -32,6 +32,7 @@ class Step:
         self.links: list[Link] = []
         self.pitches = dict(chain.pitches)
         self.tasks: Size = 1
+        self.pieces: Size = 1
         self._budgets, self._threads = budgets, threads
         self._lines: list[Size] = [1]  # for each chain, in the smallest task
 
@@ -99,12 +100,13 @@ class Step:
             worthwhile = cycles // budgets.least_task_cycles
             tasks = larger(tasks, smaller(larger(spread, threads), worthwhile))
             tasks = round_up(tasks, smaller(tasks, threads))
-        multiple = chain.unit
-        if multiple == 1:
+        chain.piece = chain.unit
+        if chain.unit == 1:
             for launch in chain.launches:
-                multiple = larger(multiple, launch.work.grain)
-        chain.strip = round_up(ceil_div(chain.pixels, tasks), multiple)
-        self.tasks = ceil_div(chain.pixels, chain.strip)
+                chain.piece = larger(chain.piece, launch.work.grain)
+        self.pieces = ceil_div(chain.pixels, chain.piece)
+        self.tasks = smaller(tasks, self.pieces)
+        chain.strip = ceil_div(self.pieces, self.tasks) * chain.piece
 
     def _divide_band(self) -> None:
         budgets, last = self._budgets, self.chains[-1]
@@ -119,13 +121,13 @@ class Step:
         lead: Size = 0  # in lines
         lag: Size = 0
         for index, chain in reversed(list(enumerate(self.chains))):
-            chain.strip = factor * self._lines[index] * chain.line
+            chain.piece = chain.strip = factor * self._lines[index] * chain.line
             chain.lead, chain.lag = lead * chain.line, lag * chain.line
             if index:
                 _, written, read = self.links[index - 1]
                 lag = ceil_div(lag * read.advance + read.after, written.advance)
                 lead = smaller((lead * read.advance - read.before) // written.advance, lag)
-        self.tasks = ceil_div(last.pixels, last.strip)
+        self.tasks = self.pieces = ceil_div(last.pixels, last.strip)
 
 
 def _least_pixels(chain: Chain) -> Size:

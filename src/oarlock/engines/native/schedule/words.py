@@ -19,14 +19,17 @@ from oarlock.engines.native.schedule.steps import Step
 
 
 class StepHeader(NamedTuple):
+    """Task t takes the pieces from t * pieces // tasks on, so that threads get equal shares."""
+
     length: Size  # in words, with its launches
     tasks: Size
+    pieces: Size
 
 
 class LaunchHeader(NamedTuple):
-    """Task t runs the units from t * chunk + lead up to (t + 1) * chunk + lag.
+    """The pieces from a up to b are the units from a * chunk + lead up to b * chunk + lag.
 
-    If it follows task t - 1 on one thread, it starts where that one ended.
+    If a task follows the one before it on one thread, it starts where that one ended.
     """
 
     length: Size  # in words, with its arguments
@@ -47,7 +50,7 @@ class StepEncoder:
 
     def add(self, step: Step) -> None:
         start = len(self.words)
-        self.words += StepHeader(0, step.tasks)
+        self.words += StepHeader(0, step.tasks, step.pieces)
         for link, writer, reader in zip(step.links, step.chains, step.chains[1:]):
             # Lines that the task before made, and this one still reads, move to their new place.
             first = link.read.bytes_of(reader.lag) - link.read.before
@@ -57,11 +60,11 @@ class StepEncoder:
                 count=link.written.bytes_of(writer.lag) - first,
             )
             # With this lead, it runs only when a task follows another.
-            self._add_launch(move, chunk=1, lead=1, lag=0, units=step.tasks)
+            self._add_launch(move, chunk=1, lead=1, lag=0, units=step.pieces)
         for chain in step.chains:
             for launch in chain.launches:
                 unit = launch.work.pixels or 1
-                chunk, lead, lag = chain.strip // unit, chain.lead // unit, chain.lag // unit
+                chunk, lead, lag = chain.piece // unit, chain.lead // unit, chain.lag // unit
                 self._add_launch(launch.call, chunk, lead, lag, launch.work.units)
         self.words[start] = len(self.words) - start
 
