@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.engines.native.base.sizes import Size, larger
+from oarlock.engines.native.base.sizes import Size, larger, peek
+from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import Buffer
 from oarlock.engines.native.schedule.launches import Launch, Reach
 
@@ -68,17 +69,29 @@ class Chain:
         return reach if len(users) == 1 and reach and reach.line == line else None
 
 
-def make_chains(launches: Sequence[Launch], longest: int) -> list[Chain]:
+def make_chains(launches: Sequence[Launch], budgets: Budgets, threads: int) -> list[Chain]:
     chains: list[Chain] = []
     for launch, following in zip(launches, [*launches[1:], None]):
-        last = chains[-1] if chains and len(chains[-1].launches) < longest else None
-        if last and last.can_take(launch):
+        last = chains[-1] if chains and len(chains[-1].launches) < budgets.longest_chain else None
+        if last and last.can_take(launch) and not _leaves_idle(last, launch, budgets, threads):
             last.take(launch)
         elif last and following and _only_prepares(launch, following, last):
             chains.insert(-1, Chain(launch))
         else:
             chains.append(Chain(launch))
     return chains
+
+
+def _leaves_idle(chain: Chain, launch: Launch, budgets: Budgets, threads: int) -> bool:
+    """Whether the chain has too few lines for threads to share the launch evenly."""
+    if peek(launch.work.pixels) != 1:
+        return False
+    lines = peek(chain.pixels) // peek(chain.unit)
+    line_cycles = peek(chain.unit) * peek(launch.work.cycles)
+    waited = line_cycles * (-lines % threads) // threads
+    # Apart, what the chain made goes through memory, and the threads meet once more.
+    passed = sum(peek(buffer.nbytes) for buffer in chain.written if buffer in launch.pitches)
+    return waited > budgets.least_task_cycles + passed // 8
 
 
 def _only_prepares(launch: Launch, following: Launch, chain: Chain) -> bool:

@@ -149,7 +149,7 @@ def _band_bytes(chains: Sequence[Chain], links: Sequence[Link], lines: Sequence[
 
 
 def make_steps(launches: Sequence[Launch], budgets: Budgets, threads: int) -> list[Step]:
-    chains = make_chains(launches, budgets.longest_chain)
+    chains = make_chains(launches, budgets, threads)
     users: dict[Buffer, list[Chain]] = {}
     largest: Size = 0
     for chain in chains:
