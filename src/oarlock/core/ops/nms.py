@@ -92,12 +92,17 @@ class Nms(Op):
 
     def compute(self, boxes: Array, scores: Array) -> tuple[Array, Array, Array]:
         boxes = np.broadcast_to(boxes, (*scores.shape, self.coordinates))
-        chosen = [self._choose(*image) for image in zip(boxes, scores)]
-        counts = np.array([len(places) for places in chosen], INT64)
-        places = np.concatenate([np.empty(0, INT64), *chosen])
-        index = (np.repeat(np.arange(len(counts)), counts), *divmod(places, scores.shape[2] or 1))
-        rows = np.column_stack([index[1].astype(scores.dtype), scores[index], boxes[index]])
-        return rows, np.column_stack(index).astype(INT64, copy=False), counts
+        chosen = [self._choose(boxes[image], scores[image]) for image in range(len(scores))]
+        counts = [len(places) for places in chosen]
+        rows = np.empty((sum(counts), 2 + self.coordinates), boxes.dtype)
+        indices, start = np.empty((len(rows), 3), INT64), 0
+        for image, places in enumerate(chosen):
+            own = slice(start, start := start + len(places))
+            place = labels, members = divmod(places, scores.shape[2] or 1)
+            indices[own, 0], indices[own, 1], indices[own, 2] = image, labels, members
+            rows[own, 0], rows[own, 1] = labels, scores[image][place]
+            rows[own, 2:] = boxes[image][place]
+        return rows, indices, np.array(counts, INT64)
 
     def _choose(self, boxes: Array, scores: Array) -> Array:
         """One image's survivors, as places in its flattened scores."""

@@ -5,16 +5,18 @@ Their sizes depend on the data, so they are run from Python, not from a plan.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from oarlock.core.ops.nms import MatrixDecay, Nms
-from oarlock.core.types import FLOAT32, INT64, Array, DType
+from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.target import InstructionSet
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import Code, KernelCode
-from oarlock.engines.native.codegen.elements import I32, I64, unsigned
+from oarlock.engines.native.codegen.elements import F32, I32, I64, unsigned
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.records import Record
@@ -23,31 +25,30 @@ from oarlock.engines.native.codegen.terms import Term, call
 MOST_SCORES = 0xFFFFFFFF  # A key's low half is its place, inverted, so that ties go to the first.
 
 
-def _work_buffer(count: int, dtype: DType, fill: float | None = None) -> Array:
-    array = memory.empty((count,), dtype)
-    if fill is not None:
-        array[:] = fill
-    return array
-
-
 class _Sweep(Record):
+    """It has few arrays, since encoding each takes as long as a small model's whole sweep."""
+
     pixel_offset = fields.fixed(bool)
     scores = fields.pointer(FLOAT32)  # packed, as [box, class] if `by_box`, else as [class, box]
     by_box = fields.integer()
     boxes = fields.tensor(FLOAT32, rank=3)  # [class, box, side]
-    score_threshold = fields.scalar()
-    eta = fields.scalar()
+    thresholds = fields.pointer(FLOAT32)  # of the score, of the overlap, and eta
     background = fields.integer()
+    candidates = fields.integer()
     wanted = fields.integer()
-    heap = fields.pointer(INT64)  # the candidates' keys
-    kept = fields.pointer(INT64)  # the survivors' places, best first
-    found = fields.pointer(INT64)  # and their number
+    memory = fields.pointer(INT64)  # holds the `_Lists`
+
+
+class _Lists(NamedTuple):
+    found: Pointer  # the number of survivors
+    kept: Pointer  # their places, best first
+    heap: Pointer  # the candidates' keys
     # The survivors of each class form a list, newest first.
-    newest = fields.pointer(INT64)
-    earlier = fields.pointer(INT64)
+    earlier: Pointer
+    newest: Pointer
     # For each class: how many more candidates it may have, and the overlap that it allows.
-    rooms = fields.pointer(INT64)
-    tolerated = fields.pointer(FLOAT32)
+    rooms: Pointer
+    tolerated: Pointer
 
 
 def survivors(isa: InstructionSet, op: Nms, boxes: Array, scores: Array) -> Array:
@@ -55,72 +56,76 @@ def survivors(isa: InstructionSet, op: Nms, boxes: Array, scores: Array) -> Arra
     classes, count = scores.shape
     by_box = scores.T.flags.c_contiguous
     stored = scores.T if by_box else np.ascontiguousarray(scores)
-    arrays = {
-        "heap": _work_buffer(scores.size, INT64),
-        "kept": _work_buffer(scores.size, INT64),
-        "found": _work_buffer(1, INT64),
-        "newest": _work_buffer(classes, INT64, -1),
-        "earlier": _work_buffer(scores.size, INT64),
-        "rooms": _work_buffer(classes, INT64, count if op.candidates is None else op.candidates),
-        "tolerated": _work_buffer(classes, FLOAT32, op.threshold),
-    }
+    thresholds = np.array([op.score_threshold, op.threshold, op.eta], FLOAT32)
+    lists = memory.empty((1 + 3 * scores.size + 3 * classes,), INT64)
     _sweep(
         pixel_offset=bool(op.pixel_offset),
         scores=View.over(stored),
         by_box=by_box,
         boxes=View.over(boxes),
-        score_threshold=np.array(op.score_threshold, FLOAT32),
-        eta=np.array(op.eta, FLOAT32),
+        thresholds=View.over(thresholds),
         background=int(op.background),
+        candidates=count if op.candidates is None else int(op.candidates),
         wanted=scores.size if op.survivors is None else int(op.survivors),
-        **{name: View.over(array) for name, array in arrays.items()},
+        memory=View.over(lists),
     ).run_now(isa)
-    return arrays["kept"][: arrays["found"][0]]
+    return lists[1 : 1 + lists[0]]
+
+
+def _empty_lists(code: KernelCode, args: _Sweep) -> _Lists:
+    classes, count, _ = args.boxes.shape
+    kept, heap, earlier, newest = (args.memory + 1 + n * classes * count for n in range(4))
+    rooms, tolerated = newest + classes, (newest + 2 * classes).cast(F32)
+    for label in code.range(0, classes):
+        (newest + label).set(code.number(-1))
+        (rooms + label).set(args.candidates)
+        (tolerated + label).set((args.thresholds + 1).get())
+    return _Lists(args.memory, kept, heap, earlier, newest, rooms, tolerated)
 
 
 @kernel(_Sweep)
 def _sweep(code: KernelCode, args: _Sweep) -> None:
-    count = args.boxes.shape[1]
+    count, lists, eta = args.boxes.shape[1], _empty_lists(code, args), (args.thresholds + 2).get()
 
     def corners(place: Term) -> list[Term]:
         box = args.boxes.at(place // count, place % count)
         return [(box + args.boxes.strides[2] * side).get() for side in range(4)]
 
-    size = _gather_candidates(code, args)
+    size = _gather_candidates(code, args, lists.heap)
     for done in code.range(0, size >> 1):
-        _sift_down(code, args.heap, (size >> 1) - 1 - done, size)
+        _sift_down(code, lists.heap, (size >> 1) - 1 - done, size)
     state = [size, code.number(0)]
     with code.repeat(state, (size > 0) & (args.wanted > 0)) as again:
         left, found = state[0] - 1, state[1]
-        place = (args.heap.get() & MOST_SCORES) ^ MOST_SCORES
-        args.heap.set((args.heap + left).get())
-        _sift_down(code, args.heap, code.number(0), left)
+        place = (lists.heap.get() & MOST_SCORES) ^ MOST_SCORES
+        lists.heap.set((lists.heap + left).get())
+        _sift_down(code, lists.heap, code.number(0), left)
         label, box = place // count, corners(place)
-        room, tolerated = (args.rooms + label).get(), (args.tolerated + label).get()
-        (args.rooms + label).set(room - 1)
-        walk = [(args.newest + label).get(), room > 0]
+        room, tolerated = (lists.rooms + label).get(), (lists.tolerated + label).get()
+        (lists.rooms + label).set(room - 1)
+        walk = [(lists.newest + label).get(), room > 0]
         with code.repeat(walk, (walk[0] >= 0) & walk[1]) as onward:
-            overlap = _overlap(corners((args.kept + walk[0]).get()), box, args.pixel_offset)
-            walk[:] = (args.earlier + walk[0]).get(), overlap <= tolerated
+            overlap = _overlap(corners((lists.kept + walk[0]).get()), box, args.pixel_offset)
+            walk[:] = (lists.earlier + walk[0]).get(), overlap <= tolerated
             onward.append((walk[0] >= 0) & walk[1])
         survives = walk[1]
         with code.when(survives):
-            (args.kept + found).set(place)
-            (args.earlier + found).set((args.newest + label).get())
-            (args.newest + label).set(found)
-            shrinks = (args.eta.get() < 1) & (tolerated > 0.5)
-            (args.tolerated + label).set(shrinks.select(tolerated * args.eta.get(), tolerated))
+            (lists.kept + found).set(place)
+            (lists.earlier + found).set((lists.newest + label).get())
+            (lists.newest + label).set(found)
+            shrinks = (eta < 1) & (tolerated > 0.5)
+            (lists.tolerated + label).set(shrinks.select(tolerated * eta, tolerated))
         state[:] = left, found + survives.to(I64)
         again.append((left > 0) & (state[1] < args.wanted))
-    args.found.set(state[1])
+    lists.found.set(state[1])
 
 
-def _gather_candidates(code: KernelCode, args: _Sweep) -> Term:
+def _gather_candidates(code: KernelCode, args: _Sweep, heap: Pointer) -> Term:
     """Puts their keys in the heap, not yet in order, and returns their number."""
     classes, count, _ = args.boxes.shape
     size = [code.number(0)]
     for lane, mask in code.vectors(classes * count, carry=size):
-        above = (args.scores + lane).load(mask) > args.score_threshold.get().splat()
+        above = (args.scores + lane).load(mask) > args.thresholds.get().splat()
         above = above & mask.bits if mask else above
         state = [above.bits_as(unsigned(code.lanes)).to(I64), size[0]]
         with code.repeat(state, state[0].differs(0)) as again:
@@ -128,7 +133,7 @@ def _gather_candidates(code: KernelCode, args: _Sweep) -> Term:
             stored = lane + call(code, "llvm.cttz.i64", I64, 0, bits, "i1 true")
             turned = stored % classes * count + stored // classes
             place = args.by_box.equals(0).select(stored, turned)
-            (args.heap + filled).set(_key((args.scores + stored).get(), place))
+            (heap + filled).set(_key((args.scores + stored).get(), place))
             counts = (place // count).differs(args.background)
             state[:] = bits & (bits - 1), filled + counts.to(I64)
             again.append(state[0].differs(0))
@@ -165,7 +170,7 @@ class _Decay(Record):
 
 
 def decay_factors(isa: InstructionSet, op: MatrixDecay, corners: Array) -> Array:
-    worst, factors = (_work_buffer(corners.shape[1], FLOAT32) for _ in range(2))
+    worst, factors = (memory.empty(corners.shape[1:], FLOAT32) for _ in range(2))
     _decay(
         pixel_offset=bool(op.pixel_offset),
         sigma=None if op.sigma is None else float(op.sigma),
