@@ -75,6 +75,26 @@ def test_threads_do_not_change_a_bit(small_bands):
     np.testing.assert_array_equal(one, three)
 
 
+@pytest.mark.parametrize(
+    ("lines", "threads", "is_chained"), [(3, 1, True), (3, 2, False), (4, 2, True), (4, 3, False)]
+)
+def test_few_long_lines_leave_no_thread_idle(lines, threads, is_chained, guard_pages):
+    def build(g, x):
+        return conv(g, conv(g, x, 64, 64, 3, groups=64), 64, 512)
+
+    x = [noise(1, 64, lines, 200)]
+    steps = kernels(agree(build, x, threads=threads), x)
+    assert any("depthwise > pointwise" in step for step in steps) == is_chained
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+@pytest.mark.parametrize("lines", [5, 7, 18])
+def test_tasks_of_unequal_sizes_keep_their_parts_apart(lines, threads, set_budgets, guard_pages):
+    set_budgets(least_task_cycles=1)
+    build = stack("depthwise", "pointwise", "pointwise")
+    agree(build, *([noise(1, 3, lines + more, 37)] for more in range(4)), threads=threads)
+
+
 def pyramid(g, x):
     fine = conv(g, x, 3, 16, 3, 2)
     coarse = LAYERS["winograd"](g, LAYERS["strided"](g, fine))

@@ -84,7 +84,7 @@ def make_chains(launches: Sequence[Launch], budgets: Budgets, threads: int) -> l
 
 def _leaves_idle(chain: Chain, launch: Launch, budgets: Budgets, threads: int) -> bool:
     """Whether the chain has too few lines for threads to share the launch evenly."""
-    if peek(launch.work.pixels) != 1:
+    if peek(launch.work.pixels) >= peek(chain.unit):
         return False
     lines = peek(chain.pixels) // peek(chain.unit)
     line_cycles = peek(chain.unit) * peek(launch.work.cycles)
