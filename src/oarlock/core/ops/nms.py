@@ -95,13 +95,15 @@ class Nms(Op):
         chosen = [self._choose(boxes[image], scores[image]) for image in range(len(scores))]
         counts = [len(places) for places in chosen]
         rows = np.empty((sum(counts), 2 + self.coordinates), boxes.dtype)
-        indices, start = np.empty((len(rows), 3), INT64), 0
+        indices = np.empty((len(rows), 3), INT64)
+        start = 0
         for image, places in enumerate(chosen):
-            own = slice(start, start := start + len(places))
-            place = labels, members = divmod(places, scores.shape[2] or 1)
+            own = slice(start, start + len(places))
+            labels, members = divmod(places, scores.shape[2] or 1)
             indices[own, 0], indices[own, 1], indices[own, 2] = image, labels, members
-            rows[own, 0], rows[own, 1] = labels, scores[image][place]
-            rows[own, 2:] = boxes[image][place]
+            rows[own, 0], rows[own, 1] = labels, scores[image][labels, members]
+            rows[own, 2:] = boxes[image][labels, members]
+            start = own.stop
         return rows, indices, np.array(counts, INT64)
 
     def _choose(self, boxes: Array, scores: Array) -> Array:

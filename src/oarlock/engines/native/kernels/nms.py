@@ -26,7 +26,7 @@ MOST_SCORES = 0xFFFFFFFF  # A key's low half is its place, inverted, so that tie
 
 
 class _Sweep(Record):
-    """It has few arrays, since encoding each takes as long as a small model's whole sweep."""
+    """It has few arrays, since encoding them for each run costs more than a small sweep."""
 
     pixel_offset = fields.fixed(bool)
     scores = fields.pointer(FLOAT32)  # packed, as [box, class] if `by_box`, else as [class, box]
@@ -36,7 +36,7 @@ class _Sweep(Record):
     background = fields.integer()
     candidates = fields.integer()
     wanted = fields.integer()
-    memory = fields.pointer(INT64)  # holds the `_Lists`
+    lists = fields.pointer(INT64)  # room for the `_Lists`
 
 
 class _Lists(NamedTuple):
@@ -67,31 +67,33 @@ def survivors(isa: InstructionSet, op: Nms, boxes: Array, scores: Array) -> Arra
         background=int(op.background),
         candidates=count if op.candidates is None else int(op.candidates),
         wanted=scores.size if op.survivors is None else int(op.survivors),
-        memory=View.over(lists),
+        lists=View.over(lists),
     ).run_now(isa)
     return lists[1 : 1 + lists[0]]
 
 
-def _empty_lists(code: KernelCode, args: _Sweep) -> _Lists:
+def _empty_lists(code: KernelCode, args: _Sweep, threshold: Term) -> _Lists:
     classes, count, _ = args.boxes.shape
-    kept, heap, earlier, newest = (args.memory + 1 + n * classes * count for n in range(4))
+    kept, heap, earlier, newest = (args.lists + 1 + n * classes * count for n in range(4))
     rooms, tolerated = newest + classes, (newest + 2 * classes).cast(F32)
     for label in code.range(0, classes):
         (newest + label).set(code.number(-1))
         (rooms + label).set(args.candidates)
-        (tolerated + label).set((args.thresholds + 1).get())
-    return _Lists(args.memory, kept, heap, earlier, newest, rooms, tolerated)
+        (tolerated + label).set(threshold)
+    return _Lists(args.lists, kept, heap, earlier, newest, rooms, tolerated)
 
 
 @kernel(_Sweep)
 def _sweep(code: KernelCode, args: _Sweep) -> None:
-    count, lists, eta = args.boxes.shape[1], _empty_lists(code, args), (args.thresholds + 2).get()
+    count = args.boxes.shape[1]
+    score_threshold, threshold, eta = ((args.thresholds + n).get() for n in range(3))
+    lists = _empty_lists(code, args, threshold)
 
     def corners(place: Term) -> list[Term]:
         box = args.boxes.at(place // count, place % count)
         return [(box + args.boxes.strides[2] * side).get() for side in range(4)]
 
-    size = _gather_candidates(code, args, lists.heap)
+    size = _gather_candidates(code, args, score_threshold, lists.heap)
     for done in code.range(0, size >> 1):
         _sift_down(code, lists.heap, (size >> 1) - 1 - done, size)
     state = [size, code.number(0)]
@@ -120,12 +122,14 @@ def _sweep(code: KernelCode, args: _Sweep) -> None:
     lists.found.set(state[1])
 
 
-def _gather_candidates(code: KernelCode, args: _Sweep, heap: Pointer) -> Term:
+def _gather_candidates(
+    code: KernelCode, args: _Sweep, score_threshold: Term, heap: Pointer
+) -> Term:
     """Puts their keys in the heap, not yet in order, and returns their number."""
     classes, count, _ = args.boxes.shape
     size = [code.number(0)]
     for lane, mask in code.vectors(classes * count, carry=size):
-        above = (args.scores + lane).load(mask) > args.thresholds.get().splat()
+        above = (args.scores + lane).load(mask) > score_threshold.splat()
         above = above & mask.bits if mask else above
         state = [above.bits_as(unsigned(code.lanes)).to(I64), size[0]]
         with code.repeat(state, state[0].differs(0)) as again:
