@@ -2,47 +2,43 @@
 
 import re
 import signal
-from importlib import metadata
 
 import pytest
+
+from releases import is_older
 
 # What ONNX Runtime 1.23, the last for Python 3.10, gets wrong in files that 1.32 runs rightly.
 OLD_RUNTIME_FAULTS = {
     r"test_function\[erf-": "Erf turns NaN into 1",
     r"test_function\[prelu-": "PRelu multiplies 0 by an infinite slope",
     r"-topk_nan-|test_sorting_at_opset_9_keeps": "TopK ranks NaN otherwise",
-    r"layer_norm_far_from_zero|-lod_passes_one_level-": "LayerNormalization subtracts large sums",
+    r"test_a_layer_norm_far_from_zero": "LayerNormalization subtracts two large sums",
+    r"-lod_passes_one_level-(lowest|newest)": "LayerNormalization subtracts two large sums",
     r"-reshape_no_rows-newest": "its optimiser drops allowzero",
     r"squeezing-.*-(one_after_another|ranked_ops|several_operands)-lowest": (
         "its optimiser fails to join a computed Reshape with a constant one"
     ),
     r"test_pooling.*SAME_UPPER.*count_include_pad": "AveragePool miscounts automatic padding",
-    r"test_recurrent_layers.*Affine": "RNN aborts with fewer betas than activations",
 }
+OLD_RUNTIME_ABORTS = {r"test_recurrent_layers.*Affine": "RNN aborts on these activations"}
 # The recordings are Pillow 13's. PaddleX calls Pillow too, so its results would move likewise.
 OLD_PILLOW_DIFFERENCES = {
     r"test_preparing\[formula-[17]\]": "a narrow picture is rounded otherwise"
 }
 
 
-def is_older(package, release):
-    try:
-        return tuple(map(int, metadata.version(package).split(".")[:2])) < release
-    except metadata.PackageNotFoundError:
-        return False
-
-
 def pytest_collection_modifyitems(items):
     if is_older("onnxruntime", (1, 32)):
         on_runtime = [item for item in items if re.search("onnx|export/", item.nodeid)]
         expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_FAULTS)
+        expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_ABORTS, run=False)
     if is_older("pillow", (13, 0)):
         expect_failures(items, "Pillow", OLD_PILLOW_DIFFERENCES)
 
 
-def expect_failures(items, package, causes):
+def expect_failures(items, package, causes, run=True):
     for pattern, cause in causes.items():
-        mark = pytest.mark.xfail(reason=f"in this {package}, {cause}", run="aborts" not in cause)
+        mark = pytest.mark.xfail(reason=f"in this {package}, {cause}", run=run)
         for item in items:
             if re.search(pattern, item.name):
                 item.add_marker(mark)

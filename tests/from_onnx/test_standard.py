@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import onnx
 import pytest
 
 import oarlock
@@ -15,6 +14,7 @@ from from_onnx.standard import (
     with_tensor_ports,
 )
 from oarlock.lower.catalog import onnx_catalog
+from releases import is_older
 
 # What the docs list as refused. A test that needs one of these must fail with its name.
 REFUSALS = re.compile(
@@ -28,7 +28,7 @@ CORRECTED = re.compile(
     r"test_resize_downsample_scales_(linear|cubic)_align_corners"
     r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 )
-IS_OLD = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+IS_OLD = is_older("onnx", (1, 24))
 SHARES = 4
 
 
