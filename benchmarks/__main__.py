@@ -30,9 +30,11 @@ from .contest import Contest
 from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
 from .machine import describe_machine, heading
+from .pages import contest as pages
 from .report import Report
 
 BUILD = ROOT / "build" / "benchmarks"
+SHARED = ROOT.parent / "shared"
 Benchmark = Callable[[argparse.Namespace, Contest], Report]
 
 
@@ -125,6 +127,11 @@ def _parser() -> argparse.ArgumentParser:
     command("pdmodel", conversion.pdmodel, 7)
     command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
     command("page-text", documents.speed, 7).add_argument("picture", type=Path, nargs="?")
+    scored, long = command("pages", pages.pages, 1), command("page-growth", pages.growth, 3)
+    scored.add_argument("rows", nargs="*", help="kinds of page (default: all)")
+    for sub in (scored, long):
+        purpose = "folder of pages with ground truth"
+        sub.add_argument("--pages", type=_folder, default=SHARED / "pages", help=purpose)
     command("page-errors", documents.errors, 1)
     served = command("serve", serving.throughput, 5)
     served.add_argument("rows", nargs="*", help="parts of workloads' names (default: all)")
@@ -137,7 +144,7 @@ def _add_common_flags(parser: argparse.ArgumentParser, rounds: int) -> None:
         ("--envs", BUILD / "envs", "the peers' virtual environments"),
         ("--work", BUILD / "work", "models, inputs and Paddle's outputs, kept between runs"),
         ("--out", BUILD, "results"),
-        ("--corpus", ROOT.parent / "shared" / "corpus", "the model corpus"),
+        ("--corpus", SHARED / "corpus", "the model corpus"),
     ]:
         parser.add_argument(flag, type=_folder, default=default, help=f"folder of {purpose}")
     parser.add_argument("--threads", type=_counts, default=[1, 2], help="default: 1,2")

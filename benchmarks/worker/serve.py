@@ -13,6 +13,7 @@ import traceback
 from typing import Any
 
 import numpy as np
+from page_readers import PAGE_READERS
 from runners import RUNNERS
 
 
@@ -51,6 +52,14 @@ class Session:
         self.feed = {}
         self.run = lambda feed: pipeline(picture)["text"].split("\n")
         return self.run(self.feed)
+
+    def load_page_reader(self, name: str, models: list[str]) -> None:
+        self.page_reader = PAGE_READERS[name](*models)
+
+    def read_page(self, path: str) -> tuple[str, float]:
+        """A page's text, and the seconds that it took."""
+        start = time.perf_counter()
+        return self.page_reader(path), time.perf_counter() - start
 
     def set_feed(self, path: str) -> None:
         with np.load(path) as arrays:

@@ -1,0 +1,1 @@
+"""OCR of whole pages with ground truth, beside other OCR engines."""
