@@ -59,7 +59,7 @@ def errors(args: Namespace, contest: Contest) -> Report:
 
     report = Report(
         "Characters wrong, in % of the page's wording in reading order, spaces and line ends "
-        "included. Each page is named by its columns and its angle. --columns is on."
+        "included. Each page is named by its columns and its angle."
     )
     pages = [page_of(columns, angle, seed) for seed, (columns, angle) in enumerate(LAYOUTS)]
     truths = ["\n".join(line.text for line in page.lines) for page in pages]
@@ -76,7 +76,6 @@ def errors(args: Namespace, contest: Contest) -> Report:
                 reader.recogniser,
                 labels=reader.labels,
                 page_orientation=page_orientation,
-                columns=True,
             )
             texts = [record["text"] for record in pipeline.map(pdf)]
             wrong = list(map(edit_distance, texts, truths))

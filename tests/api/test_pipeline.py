@@ -82,7 +82,7 @@ def test_a_pil_image_is_turned_as_its_exif_says(reader):
     ("given", "cause"),
     [
         ("nothing.png", "cannot read nothing.png"),
-        (b"text", "starts with b'text'"),
+        (b"text", 'starts with "text"'),
         (np.zeros((9, 9, 3)), r"got float64\[9, 9, 3\]"),
         (np.zeros((3, 9, 9), np.uint8), r"got uint8\[3, 9, 9\]"),
         (np.zeros((0, 9, 3), np.uint8), "has no pixels"),
@@ -101,7 +101,7 @@ def test_a_bad_picture_raises(shapes, given, cause):
     [
         ({"threshold": "0.5"}, "threshold takes a number"),
         ({"threshold": float("nan")}, "threshold takes a number"),
-        ({"dpi": None}, "dpi takes a number"),
+        ({"dpi": "high"}, "dpi takes a number"),
         ({"dpi": 0}, "above 0"),
         ({"pages": [0, 1]}, "from 1 up"),
         ({"size": [[1], [2, 3]]}, "size takes"),

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, TiffImagePlugin
 
 from cli import pages, toys
-from oarlock.pipeline import documents
 from oarlock.pipeline.job import Runner
+from oarlock.pipeline.pdf.document import Pdf
 
 pytest.importorskip("cv2")
 pytest.importorskip("pypdfium2")
@@ -146,7 +146,7 @@ def test_a_thumbnail_in_a_tiff_is_no_page(read):
         (pages.pdf(), "has no pages"),
         (pages.pdf(pages.pdf_page([]))[:90], "the PDF is damaged"),
         ((ENCRYPTED / "locked.pdf").read_bytes(), "the PDF is encrypted"),
-        (b"<html>Not found</html>", "starts with b'<html>No'"),
+        (b"<html>Not found</html>", 'starts with "<html>No"'),
         (b"II*\0\xff\xff\xff\x7f", "picture"),
     ],
     ids=["only a mark", "empty", "cut", "locked", "a web page", "a cut TIFF"],
@@ -191,18 +191,18 @@ def test_a_tiff_that_breaks_off_gives_the_pages_that_it_has(read, recwarn):
 @pytest.mark.parametrize(("side", "count", "lead"), [(64, 30, 6), (2100, 5, 1)])
 def test_pages_are_rendered_only_a_few_ahead(read, monkeypatch, side, count, lead):
     rendered, leads = [], []
-    render, attempt = documents._Pdf.pixels, Runner.attempt
+    render, attempt = Pdf.page, Runner.attempt
 
-    def noting_render(self, page, most):
+    def noting_render(self, page):
         rendered.append(page)
-        return render(self, page, most)
+        return render(self, page)
 
     def noting_attempt(self, item, predictors):
         result = attempt(self, item, predictors)
         leads.append(len(rendered) - item.sample.page)
         return result
 
-    monkeypatch.setattr(documents._Pdf, "pixels", noting_render)
+    monkeypatch.setattr(Pdf, "page", noting_render)
     monkeypatch.setattr(Runner, "attempt", noting_attempt)
     Path("a.pdf").write_bytes(pages.pdf(*[pages.pdf_page([], (side, side))] * count))
     read("a.pdf", "--json")
@@ -215,10 +215,8 @@ def test_a_job_resumes_page_by_page(read, monkeypatch):
     whole = Path("out.jsonl").read_bytes()
     lines = whole.splitlines(keepends=True)
     Path("out.jsonl").write_bytes(b"".join(lines[:4]) + lines[4][:20])  # as a killed job leaves it
-    rendered, render = [], documents._Pdf.pixels
-    monkeypatch.setattr(
-        documents._Pdf, "pixels", lambda self, n, most: rendered.append(n) or render(self, n, most)
-    )
+    rendered, render = [], Pdf.page
+    monkeypatch.setattr(Pdf, "page", lambda self, n: rendered.append(n) or render(self, n))
     assert "6 of 6 results" in read("a.pdf", "-o", "out.jsonl", "--resume").err
     assert (rendered, Path("out.jsonl").read_bytes()) == ([5, 6], whole)
     refusal = read("a.pdf", "-o", "out.jsonl", "--resume", dpi=100, status=1)

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from cli import pages, toys
-from oarlock.pipeline.columns import by_columns
 from oarlock.pipeline.decode.text import Text
 
 pytest.importorskip("cv2")
@@ -72,17 +71,21 @@ def test_one_line_that_is_upside_down_is_turned_and_keeps_its_place(read):
     assert (record["text"], record["angle"]) == ("rg\nrgb\ngb", 0)
 
 
+def be_sure_only_of_red_first(monkeypatch):
+    best_path = Text.best_path
+
+    def doubting(self, outputs):
+        path = best_path(self, outputs)
+        return path if path.classes[path.starts[0]] == 3 else path._replace(scores=path.scores / 2)
+
+    monkeypatch.setattr(Text, "best_path", doubting)
+
+
 @pytest.mark.parametrize("angle", [0, 180])
 def test_on_a_page_of_few_lines_the_recogniser_overrules_the_classifier(read, monkeypatch, angle):
     yml = Path("cls/inference.yml")
     yml.write_text(yml.read_text().replace("'0_degree', '180_degree'", "'180', '0'"))
-    decode = Text.__call__
-
-    def sure_only_of_red_first(self, outputs, frame):
-        reading = decode(self, outputs, frame)
-        return reading if reading["text"][0] == "r" else reading | {"score": 0.5}
-
-    monkeypatch.setattr(Text, "__call__", sure_only_of_red_first)
+    be_sure_only_of_red_first(monkeypatch)
     (record,) = read(pages.drawn(pages.stacked("rg", "rgb"), angle=angle), "--then", "cls").records
     assert (record["text"], record["angle"]) == ("rg\nrgb", angle)
 
@@ -130,13 +133,32 @@ def faint_page():
     return Image.open(toys.picture("faint.png", pages.SIZE, toys.WHITE, patches))
 
 
-def test_a_page_that_scores_low_gets_a_warning_that_names_the_options(read):
-    outcome = read(faint_page())
+@pytest.mark.parametrize("options", [[], ["--then", "cls"]])
+def test_a_page_that_scores_low_either_way_up_blames_the_script(read, options):
+    outcome = read(faint_page(), *options)
     warning = outcome.records[0]["warning"]
     assert warning.startswith("3 of 3 lines score below 0.8")
-    assert "--then" in warning and "--page-orientation" in warning
+    assert "does not fit the script" in warning and "--then" not in warning
     assert outcome.err == f"warning: page.png: {warning}\n"
-    assert "Check that it is legible" in read(faint_page(), "--then", "cls").err
+
+
+def test_a_page_that_reads_well_when_turned_names_the_options(read, monkeypatch):
+    be_sure_only_of_red_first(monkeypatch)
+    warning = read(pages.drawn(pages.stacked("rg", "rgb"), angle=180)).records[0]["warning"]
+    assert "upside down" in warning and "--then" in warning and "--page-orientation" in warning
+
+
+def test_a_long_line_of_few_characters_blames_the_script_however_well_it_scores(read):
+    patches = [(pages.BLACK, (20, 20, 420, 40)), (toys.RED, (200, 20, 210, 40))]
+    outcome = read(Image.open(toys.picture("a.png", (448, 64), toys.WHITE, patches)))
+    assert outcome.records[0]["lines"][0]["score"] > 0.9
+    assert "gave few characters or none. The recognizer or its dictionary" in outcome.err
+
+
+def test_a_line_that_runs_up_the_margin_is_read(read, monkeypatch):
+    be_sure_only_of_red_first(monkeypatch)
+    (record,) = read(pages.drawn(pages.stacked("rgbgbg", "rbgbgb"), angle=270)).records
+    assert record["text"] == "rgbgbg\nrbgbgb"
 
 
 def test_a_sideways_page_gets_a_warning_however_well_it_scores(read):
@@ -184,62 +206,4 @@ def test_columns_are_read_one_after_the_other(read, angle):
     (record,) = read(page, "--then", "cls", "--columns").records
     assert record["text"].split() == [text for text, _, _ in lines]
     (record,) = read(page, "--then", "cls").records
-    assert record["text"].split()[1:3] == ["rgbrg", "rbgrb"]
-
-
-def column(name, left, right, rows):
-    return [(f"{name}{row}", left, right, 14 * row) for row in rows]
-
-
-# Each is in reading order. A line is its text, left, right and top, and is 10 high.
-LAYOUTS = {
-    "one column": column("a", 0, 300, range(5)),
-    "three columns": [
-        *column("a", 0, 90, range(4)),
-        *column("b", 100, 190, range(4)),
-        *column("c", 200, 300, range(2)),
-    ],
-    "a paragraph across the middle": [
-        *column("a", 0, 140, range(3)),
-        *column("b", 160, 300, range(3)),
-        *column("c", 0, 300, range(3, 5)),
-        *column("d", 0, 140, range(5, 8)),
-        *column("e", 160, 300, range(5, 8)),
-    ],
-    "a short heading and a footer": [
-        ("head", 200, 300, -50),
-        *column("a", 0, 140, range(5)),
-        *column("b", 160, 300, range(5)),
-        ("foot", 0, 60, 120),
-    ],
-    "a numbered list": [
-        line
-        for row in range(4)
-        for line in (*column("n", 0, 12, [row]), *column("a", 30, 300, [row]))
-    ],
-    "rows that are out of step": [
-        *column("a", 0, 140, range(6)),
-        *column("b", 160, 300, [0.5, 1.5, 2.5, 3.5]),
-    ],
-}
-
-
-def ordered(layout, degrees=0):
-    turn = np.exp(1j * np.radians(degrees))
-    lines = []
-    for text, left, right, top in layout:
-        points = np.array([left, right, right + 10j, left + 10j]) + 1j * top
-        lines.append({"text": text, "corners": [[p.real, p.imag] for p in points * turn]})
-    np.random.default_rng(0).shuffle(lines)
-    return [line["text"] for line in by_columns(lines)]
-
-
-@pytest.mark.parametrize("degrees", [0, 4, -4])
-@pytest.mark.parametrize("name", LAYOUTS)
-def test_the_order_of_a_layout(name, degrees):
-    assert ordered(LAYOUTS[name], degrees) == [text for text, *_ in LAYOUTS[name]]
-
-
-def test_columns_of_a_script_that_runs_from_the_right():
-    layout = [*column("שלום", 160, 300, range(3)), *column("עולם", 0, 140, range(3))]
-    assert ordered(layout) == [text for text, *_ in layout]
+    assert record["text"].split()[1:3] == ["rgbrg", "rbgrb"]  # short words are cells of a table

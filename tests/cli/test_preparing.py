@@ -105,7 +105,7 @@ def test_unreadable_exif_data_leaves_a_picture_as_it_is(arrays, echo, name, exif
 def test_pictures_that_would_lose_data_are_refused(oarlock, echo):
     Image.new("F", (2, 2), 0.5).save("float.tif")
     err = oarlock("run", echo, "float.tif", *LEVELS, status=1).err
-    assert "float.tif: its pixels are not 8 or 16 bits" in err
+    assert "float.tif: its pixels are fractions" in err
 
 
 @pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])

@@ -116,7 +116,7 @@ def test_an_untidy_dictionary_goes_on_unless_it_spoilt_the_results(
     outcome = resume(
         oarlock, *job, toys.picture("in/0.png"), "--engine", "reference", status=status
     )
-    assert ("other options" if status else "1 of 1") in outcome.err
+    assert ("line 1 is blank" if status else "1 of 1") in outcome.err
 
 
 def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):

@@ -27,7 +27,7 @@ from oarlock.errors import InputError
 from oarlock.model import Model, load
 from oarlock.pipeline.choices import TASKS, Choices
 from oarlock.pipeline.labels import read_lines
-from oarlock.pipeline.settings import DEFAULT_DPI, Settings, parse_pages
+from oarlock.pipeline.settings import Settings, parse_pages
 
 
 def option(metavar: str, purpose: str, *names: str, **limits: Any) -> Any:
@@ -49,17 +49,26 @@ class JobOptions:
     page_orientation: Annotated[
         str | None, option("MODEL", "A classifier by which each page is turned upright first.")
     ] = None
-    columns: Annotated[bool, flag("--columns", "Read a page column by column.")] = False
+    columns: Annotated[bool, flag("--columns", "Read tables and forms by columns too.")] = False
+    rows: Annotated[bool, flag("--rows", "Read row by row, even across columns.")] = False
     keep_size: Annotated[
-        bool, flag("--keep-size", "Find lines at the page's own size, up to 4,000 pixels.")
+        bool, flag("--keep-size", "Find lines with PaddleOCR()'s sizes and thresholds.")
     ] = False
-    dpi: Annotated[float, option("N", "Pixels to an inch of a PDF's page.")] = DEFAULT_DPI
+    dpi: Annotated[
+        float | None, option("N", "Draw PDF pages at this, not at a scan's own or 200.")
+    ] = None
     pages: Annotated[str | None, option("1-3,7", "Read only these pages of documents.")] = None
     labels: Annotated[
         Path | None, option("FILE", "Class names or a recogniser's dictionary, one on each line.")
     ] = None
     task: Annotated[str | None, option("NAME", f"Decode as one of {', '.join(TASKS)}.")] = None
     threshold: Annotated[float | None, option("SCORE", "Drop results that score less.")] = None
+    pixel_threshold: Annotated[
+        float | None, option("SCORE", "From which a text detector's pixel is text.")
+    ] = None
+    unclip_ratio: Annotated[
+        float | None, option("N", "How much a text detector's boxes are grown.")
+    ] = None
     raw: Annotated[bool, flag("--raw", "Give arrays, not decoded results.")] = False
     outputs: Annotated[
         list[str] | None, option("NAME,...", "End MODEL at these tensors, and give their arrays.")
@@ -84,11 +93,14 @@ class JobOptions:
             labels=read_lines(self.labels) if self.labels else None,
             threshold=self.threshold,
             raw=self.raw,
+            pixel_threshold=self.pixel_threshold,
+            unclip_ratio=self.unclip_ratio,
         )
         return Settings(
             choices,
             outputs=self._output_names(),
             columns=self.columns,
+            rows=self.rows,
             keep_size=self.keep_size,
             dpi=self.dpi,
             pages=None if self.pages is None else parse_pages(self.pages),

@@ -74,7 +74,7 @@ def command(
         complain(f"{output} does not record its engine; taking it to be {options.engine}", "note")
     folders.refuse_clashes(left.where(lambda sample: sample.is_picture), samples)
     tally = _Tally(len(samples), len(samples) - len(left), file)
-    items = (item for each in left for item in read_items(each, settings, tally.pages_to_read))
+    items = (item for each in left for item in read_items(each, job.settings, tally.pages_to_read))
     with _mapper(job, scheduler, output) as mapper:
         _deliver(mapper(items), tally, folders, file, json_lines)
     if output is not None:

@@ -22,12 +22,14 @@ from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.items import Item, PageFilter, items_in, read_items
 from oarlock.pipeline.job import Result, Runner
 from oarlock.pipeline.local import Mapper, run_locally
+from oarlock.pipeline.page import Page
+from oarlock.pipeline.pdf.document import DEFAULT_DPI
 from oarlock.pipeline.pictures import pixels_in_memory
 from oarlock.pipeline.plan import plan_job
-from oarlock.pipeline.settings import DEFAULT_DPI, Settings, parse_pages
+from oarlock.pipeline.settings import Settings, parse_pages
 from oarlock.pipeline.sources import IN_MEMORY, Sample, find_samples
 
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 
 
 class Pipeline:
@@ -55,24 +57,29 @@ class Pipeline:
         keep_size: bool = False,
         page_orientation: Model | Source | None = None,
         columns: bool = False,
-        dpi: float = DEFAULT_DPI,
+        dpi: float | None = None,
         pages: str | int | Iterable[int] | None = None,
         draw: bool = False,
         params: Source | None = None,
         engine: str = "native",
         threads: int | None = None,
         precision: str = "float32",
+        rows: bool = False,
+        pixel_threshold: float | None = None,
+        unclip_ratio: float | None = None,
     ) -> None:
         if isinstance(model, Model) and (params is not None or outputs is not None):
             raise InputError("params and outputs are for a model that is not loaded yet")
-        keywords.check_flags(raw=raw, bgr=bgr, keep_size=keep_size, columns=columns, draw=draw)
+        keywords.check_flags(
+            raw=raw, bgr=bgr, keep_size=keep_size, columns=columns, draw=draw, rows=rows
+        )
         first = model if isinstance(model, Model) else load(model, params, outputs)
         self._models = [first, *map(_loaded, then)]
         # As plain values, which need no file: this is what a pickle holds.
         self._keywords: dict[str, Any] = {
             "labels": keywords.label_lines(labels),
             "task": task,
-            "threshold": None if threshold is None else keywords.number("threshold", threshold),
+            "threshold": keywords.number("threshold", threshold),
             "raw": raw or outputs is not None,
             "size": keywords.size(size),
             "mean": keywords.figures("mean", mean),
@@ -87,6 +94,9 @@ class Pipeline:
             "engine": engine,
             "threads": threads,
             "precision": precision,
+            "rows": rows,
+            "pixel_threshold": keywords.number("pixel_threshold", pixel_threshold),
+            "unclip_ratio": keywords.number("unclip_ratio", unclip_ratio),
         }
         given = self._keywords
         choices = Choices(
@@ -98,11 +108,14 @@ class Pipeline:
             labels=given["labels"],
             threshold=given["threshold"],
             raw=given["raw"],
+            pixel_threshold=given["pixel_threshold"],
+            unclip_ratio=given["unclip_ratio"],
         )
-        self._settings = Settings(
+        settings = Settings(
             choices,
             outputs=None if outputs is None else tuple(info.name for info in first.outputs),
             columns=columns,
+            rows=rows,
             keep_size=keep_size,
             dpi=given["dpi"],
             pages=None if pages is None else parse_pages(given["pages"]),
@@ -111,7 +124,8 @@ class Pipeline:
             threads=threads,
             precision=precision,
         )
-        job = plan_job(self._models, given["page_orientation"], self._settings)
+        job = plan_job(self._models, given["page_orientation"], settings)
+        self._settings = job.settings
         self._runner = Runner(job, threads)
         for notice in filter(None, (job.notice, self._runner.notice)):
             warnings.warn(notice, stacklevel=2)
@@ -147,8 +161,9 @@ class Pipeline:
         if not isinstance(given, str | os.PathLike):
             # The caller may fill the same array again while this one waits for its turn.
             for item in self._items(given, list):
-                is_shared = isinstance(given, np.ndarray) and isinstance(item.content, np.ndarray)
-                yield replace(item, content=np.array(item.content)) if is_shared else item
+                if isinstance(given, np.ndarray) and isinstance(item.content, Page):
+                    item = replace(item, content=Page(np.array(item.content.rgb)))
+                yield item
             return
         try:
             samples = find_samples([os.fsdecode(given)], [])
@@ -165,7 +180,7 @@ class Pipeline:
             elif isinstance(given, bytes | bytearray | memoryview):
                 yield from items_in(io.BytesIO(given), IN_MEMORY, self._settings, wanted)
             else:
-                yield Item(IN_MEMORY, pixels_in_memory(given))
+                yield Item(IN_MEMORY, Page(pixels_in_memory(given, self._settings.decoding)))
         except Exception as error:
             yield Item(IN_MEMORY, error)
 
@@ -173,9 +188,14 @@ class Pipeline:
         return {"version": _PICKLE_VERSION, "models": self._models, "keywords": self._keywords}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _PICKLE_VERSION:
+        if state["version"] > _PICKLE_VERSION:
             raise UnsupportedError("a later release pickled this pipeline. Upgrade Oarlock.")
-        Pipeline.__init__(self, *state["models"], **state["keywords"])
+        given = state["keywords"]
+        if (
+            state["version"] == 1 and given["dpi"] == DEFAULT_DPI
+        ):  # it stored the default as a number
+            given = given | {"dpi": None}
+        Pipeline.__init__(self, *state["models"], **given)
 
     def __repr__(self) -> str:
         return f"<Pipeline of {', '.join(map(repr, self._models))}>"

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
@@ -62,6 +64,7 @@ _SIZING_STEPS = (
     *(s.Resize, s.ResizeToFit, s.LimitLongSide, s.ResizePage, s.ResizeLine),
     *(s.PadLine, s.CropCentre, s.Pad, PadAround),
 )
+DECODER_OPTIONS = ("labels", "threshold", "pixel_threshold", "unclip_ratio")
 _CENTRING_STEPS = (Letterbox, WarpToWidth, FitFormula)
 
 
@@ -77,6 +80,8 @@ class Choices:
     labels: tuple[str, ...] | None = None  # a label file's lines, blank ones too
     threshold: float | None = None
     raw: bool = False
+    pixel_threshold: float | None = None
+    unclip_ratio: float | None = None
 
     @property
     def say_how_to_prepare(self) -> bool:
@@ -112,6 +117,8 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
         if size[0] != size[1] and tuple(size) == choices.size[::-1]:
             raise InputError(f"--size is height, then width; input {name} has dims {list(dims)}")
         recipe = _with_size(recipe, choices.size)
+    if isinstance(program_of(model), OnnxProgram):  # Paddle does not hold a model to its sizes
+        recipe = _with_fixed_dims(recipe, dims[0], (size[0], size[1]))
     if choices.mean or choices.std:
         recipe = _with_statistics(recipe, choices.mean, choices.std)
     if choices.raw:
@@ -163,6 +170,20 @@ def _with_size(recipe: Recipe, size: Size) -> Recipe:
     return replace(recipe, steps=(resize, *others))
 
 
+def _with_fixed_dims(recipe: Recipe, batch: int, size: Size) -> Recipe:
+    """Pages and lines come in any size, so their steps must bring them to one that is declared."""
+    height, width = size
+
+    def fitted(step: s.Preparation) -> s.Preparation:
+        if isinstance(step, s.ResizePage) and max(size) > 0:
+            return s.FitInside((height if height > 0 else width, width if width > 0 else height))
+        if isinstance(step, s.ResizeLine) and width > 0:
+            return s.ResizeLine((height if height > 0 else step.size[0], width), width)
+        return s.PadLine(width) if isinstance(step, s.PadLine) and width > 0 else step
+
+    return replace(recipe, steps=tuple(map(fitted, recipe.steps)), batch=max(batch, 1))
+
+
 def _with_statistics(
     recipe: Recipe, mean: tuple[float, ...] | None, std: tuple[float, ...] | None
 ) -> Recipe:
@@ -186,7 +207,7 @@ def _with_statistics(
 
 def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
     decoder: Any = recipe.decoder
-    settings = {"labels": choices.labels, "threshold": choices.threshold}
+    settings = {key: getattr(choices, key) for key in DECODER_OPTIONS}
     settings = {key: value for key, value in settings.items() if value is not None}
     if recipe.undecodable and (choices.task or settings):
         raise UnsupportedError(f"cannot decode this model's results: {recipe.undecodable}")
@@ -200,11 +221,11 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
         decoder = TASKS[choices.task or "classes"]()
     for key in settings:
         if decoder is None or key not in [field.name for field in fields(decoder)]:
-            raise InputError(f"--{key} does not apply to {task_of(decoder)}")
+            raise InputError(f"--{key.replace('_', '-')} does not apply to {task_of(decoder)}")
     if decoder is None:
         return recipe
     if lines := choices.labels or (getattr(decoder, "labels", ()) is None and own_labels):
-        settings["labels"] = _fitted_labels(lines, decoder, model)
+        settings["labels"] = _fitted_labels(lines, decoder, model, recipe, bool(choices.labels))
     decoder = replace(decoder, **settings)
     if isinstance(decoder, Unwarping):
         decoder = Unwarping(bgr=recipe.colour == "BGR")
@@ -234,13 +255,21 @@ def _metadata_labels(model: Model) -> tuple[str, ...]:
     return lines if any(map(label_on, lines)) else ()
 
 
-def _fitted_labels(lines: tuple[str, ...], decoder: object, model: Model) -> tuple[str, ...]:
+def _fitted_labels(
+    lines: tuple[str, ...], decoder: object, model: Model, recipe: Recipe, are_typed: bool
+) -> tuple[str, ...]:
     if isinstance(decoder, Mask | Objects | Layout | Instances):
         return object_names(lines, decoder.labels)
-    if isinstance(decoder, Text):
-        dims = model.outputs[0].dims
-        return dictionary(lines, dims[-1] if dims and dims[-1] > 0 else None)
-    return listed_labels(lines)
+    if not isinstance(decoder, Text):
+        return listed_labels(lines)
+
+    def count_classes() -> int:
+        if (dims := model.outputs[0].dims) and dims[-1] > 0:
+            return dims[-1]
+        blank = recipe.prepare(np.zeros((48, 48, 3), np.uint8))
+        return int(model.run(recipe.feed(blank, [info.name for info in model.inputs]))[0].shape[-1])
+
+    return dictionary(lines, count_classes, are_typed)
 
 
 def task_of(decoder: object) -> str:

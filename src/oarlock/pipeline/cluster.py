@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any
 
@@ -21,6 +21,9 @@ from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.pipeline.items import Item
 from oarlock.pipeline.job import Job, Result, Runner, failure
 from oarlock.pipeline.local import Mapper
+from oarlock.pipeline.page import Page
+from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.sources import Sample
 
 try:
     import dask.config
@@ -38,7 +41,25 @@ _WAIT_FOR_WORKER_SECONDS = 60
 # For debugging, a client keeps its last thousand messages, and ours hold pictures.
 _CLIENT_SETTINGS = {"distributed.admin.low-level-log-length": 0}
 
-_Batch = list[Item | Result]  # a Result stands for what could not be read
+
+@dataclass(frozen=True)
+class _PackedPage:
+    """Its pixels as a file that is quick to make, and small if the page is mostly blank."""
+
+    sample: Sample
+    tiff: bytes
+    rest: Page  # without pixels
+
+    @staticmethod
+    def of(sample: Sample, page: Page) -> _PackedPage:
+        Image.fromarray(page.rgb).save(buffer := BytesIO(), "TIFF", compression="packbits")
+        return _PackedPage(sample, buffer.getvalue(), replace(page, rgb=np.empty(0)))
+
+    def unpacked(self) -> Item:
+        return Item(self.sample, replace(self.rest, rgb=decode_picture(self.tiff)))
+
+
+_Batch = list[Item | _PackedPage | Result]  # a Result stands for what could not be read
 
 
 class _JobOnWorker(distributed.WorkerPlugin):
@@ -53,8 +74,9 @@ class _JobOnWorker(distributed.WorkerPlugin):
         self._runner: Runner | None = None
         self._turn = threading.Lock()  # one run already uses all of the worker's threads
 
-    def attempt(self, item: Item) -> Result:
+    def attempt(self, entry: Item | _PackedPage) -> Result:
         runner = self._compiled()
+        item = entry if isinstance(entry, Item) else entry.unpacked()
         return runner.attempt(item, replace(runner.predictors, turn=self._turn))
 
     def _compiled(self) -> Runner:
@@ -79,20 +101,14 @@ def _process(plugin: str, batch: _Batch) -> list[Result]:
     return results
 
 
-def _packed(rgb: Any) -> bytes:
-    """A page as a picture file that is quick to make, and small if the page is mostly blank."""
-    Image.fromarray(rgb).save(buffer := BytesIO(), "TIFF", compression="packbits")
-    return buffer.getvalue()
-
-
 def _batches(items: Iterable[Item]) -> Iterator[_Batch]:
     batch: _Batch = []
     size = 0
     for item in items:
         if isinstance(item.content, Exception):
             batch.append(failure(item.sample, item.content))
-        elif isinstance(item.content, np.ndarray):
-            batch.append(replace(item, content=[_packed(item.content)]))
+        elif isinstance(item.content, Page):
+            batch.append(_PackedPage.of(item.sample, item.content))
         else:
             batch.append(item)
         size += item.nbytes  # a page is much work, however well it packs

@@ -13,7 +13,7 @@ def require(package: str, purpose: str) -> Any:
     try:
         return importlib.import_module(package)
     except ImportError:
-        raise UnsupportedError(f"{purpose} needs {package}: pip install 'oarlock[ocr]'") from None
+        raise UnsupportedError(f"{purpose} needs {package}: pip install {package}") from None
 
 
 @cache

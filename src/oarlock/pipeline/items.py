@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import BinaryIO
 
-from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.pipeline.documents import HEAD_BYTES, Document, may_be_document, open_document
+from oarlock.pipeline.documents import Document, open_document
+from oarlock.pipeline.page import Page
 from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, reading_files
 
@@ -21,15 +23,13 @@ PageFilter = Callable[[list[Sample]], list[Sample]]
 @dataclass(frozen=True)
 class Item:
     sample: Sample
-    content: list[bytes] | Array | Exception  # its files, its RGB pixels, or why there are neither
+    content: list[bytes] | Page | Exception  # its files, its pixels, or why there are neither
 
     @property
     def nbytes(self) -> int:
-        if isinstance(self.content, Exception):
-            return 0
-        return (
-            sum(map(len, self.content)) if isinstance(self.content, list) else self.content.nbytes
-        )
+        if isinstance(self.content, Page):
+            return self.content.rgb.nbytes
+        return 0 if isinstance(self.content, Exception) else sum(map(len, self.content))
 
 
 def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) -> Iterator[Item]:
@@ -39,19 +39,32 @@ def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) ->
             yield Item(sample, sample.read())
             return
         with reading_files(), open(sample.paths[0], "rb") as file:
-            stream = file if file.seekable() else io.BytesIO(file.read())
-            yield from items_in(stream, sample, settings, wanted)
+            if not file.seekable():
+                yield from items_in(io.BytesIO(file.read()), sample, settings, wanted)
+                return
+            path, opened = Path(sample.paths[0]), _version(os.fstat(file.fileno()))
+            with closing(items_in(file, sample, settings, wanted, path)) as items:
+                for item in items:
+                    if _version(path.stat()) != opened:
+                        raise InputError("the file changed while it was being read")
+                    yield item
     except Exception as error:
         yield Item(sample, error)
 
 
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def items_in(
-    stream: BinaryIO, sample: Sample, settings: Settings, wanted: PageFilter = list
+    stream: BinaryIO,
+    sample: Sample,
+    settings: Settings,
+    wanted: PageFilter = list,
+    path: Path | None = None,
 ) -> Generator[Item, None, None]:
-    """Of a picture or a document. A fault of the whole file is raised."""
-    head = stream.read(HEAD_BYTES)
-    stream.seek(0)
-    document = open_document(stream, head, settings.dpi) if may_be_document(head) else None
+    """Of a picture or a document, which may also be at `path`. A fault of the whole is raised."""
+    document = open_document(stream, path, settings.decoding)
     if document is None:
         stream.seek(0)
         yield Item(sample, [stream.read()])
@@ -59,7 +72,7 @@ def items_in(
     with closing(document):
         pages = [replace(sample, page=page) for page in _chosen(document.count, settings.pages)]
         for page in wanted(pages):
-            yield _read_page(document, page, settings.most_pixels)
+            yield _read_page(document, page)
 
 
 def _chosen(count: int, ranges: tuple[range, ...] | None) -> list[int]:
@@ -69,9 +82,9 @@ def _chosen(count: int, ranges: tuple[range, ...] | None) -> list[int]:
     return pages
 
 
-def _read_page(document: Document, sample: Sample, most_pixels: int) -> Item:
+def _read_page(document: Document, sample: Sample) -> Item:
     assert sample.page is not None
     try:
-        return Item(sample, document.pixels(sample.page, most_pixels))
+        return Item(sample, document.page(sample.page))
     except Exception as error:
         return Item(sample, error)

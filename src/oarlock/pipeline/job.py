@@ -21,6 +21,7 @@ from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.items import Item
+from oarlock.pipeline.page import Page
 from oarlock.pipeline.pictures import decode_picture, encode_png
 from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, read_arrays
@@ -128,22 +129,23 @@ class Runner:
         first = self.job.stages[0]
         if isinstance(content, Exception):
             raise content
-        if isinstance(content, np.ndarray):
-            rgb = content
+        if isinstance(content, Page):
+            page = content
         elif sample.is_picture:
-            rgb = decode_picture(content[0], self.job.settings.most_pixels)
+            page = Page(decode_picture(content[0], self.job.settings.decoding))
         elif self.job.takes_arrays:
             outputs = predictors.run(first, read_arrays(sample, content, first.input_names))
             return Result(sample, arrays=outputs_by_name(first, outputs))
         else:
             raise InputError("--then and --page-orientation read pictures, not arrays")
+        resolution = {"dpi": page.dpi} if page.dpi else {}
         if self.job.chain is not None:
-            decoded = self.job.chain(predictors, rgb)
-            pictures = _take_pictures(rgb, decoded, draw)
+            decoded = resolution | self.job.chain(predictors, page)
+            pictures = _take_pictures(page.rgb, decoded, draw)
             return Result(sample, decoded, {}, {k: encode_png(v) for k, v in pictures.items()})
         assert first.recipe is not None
-        inputs = first.recipe.feed(first.recipe.prepare(rgb), first.input_names)
-        return Result(sample, arrays=outputs_by_name(first, predictors.run(first, inputs)))
+        inputs = first.recipe.feed(first.recipe.prepare(page.rgb), first.input_names)
+        return Result(sample, resolution, outputs_by_name(first, predictors.run(first, inputs)))
 
 
 def _take_pictures(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.Image]:

@@ -20,7 +20,9 @@ def check_flags(**flags: Any) -> None:
             raise InputError(f"{keyword} takes True or False; got {given!r}")
 
 
-def number(keyword: str, given: Any) -> float:
+def number(keyword: str, given: Any) -> float | None:
+    if given is None:
+        return None
     if not isinstance(given, Real):
         raise InputError(f"{keyword} takes a number; got {given!r}")
     return float(given)

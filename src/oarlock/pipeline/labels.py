@@ -6,13 +6,14 @@ An entry's place is its class, so one line too many would silently rename every 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from oarlock.errors import InputError
 
 # Not all that Unicode calls white space: dictionaries list the ideographic and no-break spaces.
 _PADDING = " \t\f\v"
+_LONGEST_UNIT = 3  # characters
 _END_OF_FILE = "\x1a"  # Ctrl-Z, as DOS tools leave it
 _BYTE_ORDER_MARK = "\ufeff"  # also stands in the middle of files that were joined
 
@@ -35,16 +36,9 @@ def label_on(line: str) -> str:
     return line.strip(_PADDING + _END_OF_FILE + _BYTE_ORDER_MARK)
 
 
-def listed_labels(lines: Sequence[str], at_least: int = 0) -> tuple[str, ...]:
-    """Blank lines do not count, but a line of one space does.
-
-    Some of PaddleOCR's dictionaries list a tab. So other lines of white space count as well, if
-    that brings too few labels to exactly `at_least`.
-    """
+def listed_labels(lines: Sequence[str]) -> tuple[str, ...]:
+    """Blank lines do not count, but a line of one space does."""
     lines = [line.replace(_END_OF_FILE, "") for line in lines]
-    filled = [label_on(line) or line[0] for line in lines if line]
-    if len(filled) == at_least:
-        return tuple(filled)
     paddings = {line[len(line.rstrip(_PADDING)) :] for line in lines if label_on(line)}
     return tuple(
         label_on(line) or " "
@@ -68,20 +62,53 @@ def _is_space_entry(line: str, paddings: set[str], number: int) -> bool:
     return as_entry
 
 
-def dictionary(lines: Sequence[str], classes: int | None) -> tuple[str, ...]:
-    """A recogniser may or may not have a class for a space, so counting lets one title through."""
-    fewest = classes - 2 if classes else 0
-    entries = listed_labels(lines, fewest)
-    if len(entries) == fewest:
-        return entries
+def dictionary(
+    lines: Sequence[str], count_classes: Callable[[], int], are_typed: bool = True
+) -> tuple[str, ...]:
+    """A recognizer has a class for the CTC blank, one for each entry, and maybe one for a space.
+
+    So counting lets one line too many through. Lines that a program wrote hold no such line.
+    """
+    entries = listed_labels(lines)
     words = [entry for entry in entries if _is_word(entry)]
-    leads = _is_word(entries[0]) and len(words) <= len(entries) / 2
-    if leads or (len(words) == 1 and len(entries) == fewest + 1):
+    if len(entries) == len(lines) and not words:
+        return entries
+    most = count_classes() - 1
+    # PaddleOCR takes every line for an entry, and some of its files have a tab or an empty line.
+    lines = [line.replace(_END_OF_FILE, "") for line in lines]
+    literal = tuple(label_on(line) or line[:1] for line in lines)
+    fitting = [
+        each
+        for each in (entries, tuple(filter(None, literal)), literal)
+        if 0 <= most - len(each) <= 1
+    ]
+    if fitting and not are_typed:
+        return fitting[-1]
+    if len({tuple(n for n, entry in enumerate(each) if label_on(entry)) for each in fitting}) > 1:
+        number = next(n for n, line in enumerate(lines, 1) if not label_on(line) and line != " ")
         raise InputError(
-            f"--labels: {words[0]!r} looks like a title or a comment, not like one of the "
-            "recogniser's characters; remove that line"
+            f"--labels, line {number} is blank, and the recognizer's {most + 1} classes fit the "
+            "dictionary both with that line and without it. If the model was trained with this "
+            "very file, put one space on that line; otherwise delete the line"
+        )
+    entries = fitting[0] if fitting else entries
+    if len(entries) >= most and (title := _title_among(entries, words)):
+        raise InputError(
+            f"--labels: {title!r} looks like a title or a comment, not like one of the "
+            "recognizer's characters. Remove that line or, if it is an entry, give the dictionary "
+            "as character_dict in an inference.yml"
         )
     return entries
+
+
+def _title_among(entries: Sequence[str], words: Sequence[str]) -> str | None:
+    """Entries such as "kg" are short, and hold no space."""
+    if not words or len(words) > len(entries) / 2:
+        return None
+    if entries[0] == words[0] and (len(words) == 1 or len(words[0]) > _LONGEST_UNIT):
+        return words[0]
+    comments = [word for word in words if " " in word or word[0] == "#" or word[-1] in ":\uff1a"]
+    return comments[0] if len(comments) == 1 else None
 
 
 def _is_word(entry: str) -> bool:

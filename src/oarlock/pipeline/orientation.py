@@ -20,13 +20,14 @@ from oarlock.pipeline.choices import Choices, choose_recipe
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.decode import Decoded
 from oarlock.pipeline.decode.classes import Classes
+from oarlock.pipeline.decode.text_boxes import TALL
+from oarlock.pipeline.page import Page
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe, line_steps
 from oarlock.pipeline.stages import Predictors, Stage
 
 LINE_ANGLES = (0, 180)
 PAGE_ANGLES = (0, 90, 180, 270)
-_TALL = 1.5  # height over width, from which `cut_out` turns a line
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,20 @@ def _as_published(recipe: Recipe, angles: tuple[int, ...]) -> Recipe:
 
 def lie_sideways(lines: Sequence[Decoded]) -> bool:
     """Whether most of the text runs up or down. A lone digit is tall too, so length counts."""
-    sizes = [np.ptp(line["corners"], axis=0).tolist() for line in lines]
-    down = sum(height for width, height in sizes if height >= 2 * _TALL * width)
-    across = sum(width for width, height in sizes if height < _TALL * width)
+    corners = np.array([line["corners"] for line in lines]).reshape(-1, 4, 2) @ (1, 1j)
+    sizes = abs(corners[:, [1, 3]] - corners[:, :1]).tolist()
+    down = sum(height for width, height in sizes if height >= 2 * TALL * width)
+    across = sum(width for width, height in sizes if height < TALL * width)
     return bool(down > across)
 
 
 def turned(pixels: Array, turns: int) -> Array:
     return np.ascontiguousarray(np.rot90(pixels, turns))
+
+
+def turned_page(page: Page, turns: int) -> Page:
+    lines = turned_back({"lines": list(page.lines)}, page.rgb, -turns % 4)["lines"]
+    return replace(page, rgb=turned(page.rgb, turns), lines=tuple(lines))
 
 
 def turned_back(decoded: Decoded, upright: Array, turns: int) -> Decoded:

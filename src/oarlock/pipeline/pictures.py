@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from oarlock.core.types import Array
-from oarlock.errors import InputError, LimitError
+from oarlock.errors import InputError, LimitError, UnsupportedError
+from oarlock.pipeline.extras import require
+from oarlock.pipeline.levels import to_eight_bits, to_rgb
+from oarlock.pipeline.paths import quoted_start
 
 # Pillow knows more, but some of the others run outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
-_PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# A fine fax, of 204 by 196 dpi, is near enough to square. Past the second, a tag is nonsense.
+_LEAST_STRETCH, _MOST_STRETCH = 1.2, 4.5
+_PILLOW_ERRORS = (OSError, RuntimeError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 MOST_PIXELS = 178_956_970  # as Pillow has it
 # What makes a picture upright, for each value of EXIF's Orientation.
 _TURNS = {
@@ -29,24 +39,55 @@ _TURNS = {
 }
 
 
-def decode_picture(data: bytes, most_pixels: int = MOST_PIXELS) -> Array:
-    with reading_pictures(data), _open(data) as picture:
+@dataclass(frozen=True)
+class Decoding:
+    """How files become pixels."""
+
+    most_pixels: int = MOST_PIXELS
+    dpi: float | None = None  # for every page of a PDF
+    for_ocr: bool = False  # whether legible text matters more than the levels that the file states
+
+
+_AS_STATED = Decoding()
+
+
+def decode_picture(data: bytes, decoding: Decoding = _AS_STATED) -> Array:
+    with reading_pictures(data), open_picture(io.BytesIO(data)) as picture:
         if picture.format == "TIFF" and (pages := getattr(picture, "n_frames", 1)) > 1:
             raise InputError(f"it holds {pages} pages; save each as a file of its own")
-        return pixels_of(picture, most_pixels)
+        return pixels_of(picture, decoding)
 
 
-def pixels_of(picture: Image.Image, most_pixels: int) -> Array:
-    """Upright 8-bit RGB, with anything transparent laid on white."""
-    check_pixels(*picture.size, most_pixels, "the picture")
-    return np.asarray(_to_rgb(_upright(picture)))
+def pixels_of(picture: Image.Image, decoding: Decoding) -> Array:
+    """Upright 8-bit RGB, with square pixels."""
+    check_pixels(*picture.size, decoding.most_pixels, "the picture")
+    stretch = _stretch(picture) if picture.format == "TIFF" or decoding.for_ocr else 1
+    picture.load()  # which turns a TIFF file, and drops its tag
+    turn = _turn_for(picture)
+    picture = to_eight_bits(picture, decoding.for_ocr)
+    if stretch != 1:
+        size = round(picture.width / min(stretch, 1)), round(picture.height * max(stretch, 1))
+        check_pixels(*size, decoding.most_pixels, "with square pixels, the picture")
+        mode = {"1": "L", "P": "RGBA"}.get(picture.mode, picture.mode)
+        picture = picture.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    return to_rgb(picture if turn is None else picture.transpose(turn), decoding.for_ocr)
 
 
-def pixels_in_memory(given: object) -> Array:
+def _stretch(picture: Image.Image) -> float:
+    """A pixel's height over its width once the picture is loaded, as in a fax of 204 by 98 dpi."""
+    across, down = picture.info.get("dpi") or picture.info.get("resolution") or (1, 1)
+    if not (across > 1 and down > 1):
+        return 1
+    is_transposed = getattr(picture, "tag_v2", {}).get(ExifTags.Base.Orientation, 1) in range(5, 9)
+    stretch = float(down) / float(across) if is_transposed else float(across) / float(down)
+    return stretch if _LEAST_STRETCH < max(stretch, 1 / stretch) < _MOST_STRETCH else 1
+
+
+def pixels_in_memory(given: object, decoding: Decoding) -> Array:
     """Of a PIL image, or of an array of grey, RGB or RGBA levels."""
     if isinstance(given, Image.Image):
         with reading_pictures(b""):
-            return pixels_of(given, MOST_PIXELS)
+            return pixels_of(given, decoding)
     if not isinstance(given, np.ndarray):
         raise InputError(
             f"expected a path, bytes, a PIL image or an RGB array, got {type(given).__name__}"
@@ -55,10 +96,12 @@ def pixels_in_memory(given: object) -> Array:
         raise InputError(
             f"expected an RGB array, uint8[height, width, 3], got {given.dtype}{list(given.shape)}"
         )
-    check_pixels(given.shape[1], given.shape[0], MOST_PIXELS, "the picture")
+    check_pixels(given.shape[1], given.shape[0], decoding.most_pixels, "the picture")
     if given.shape[2:] == (3,):
         return np.ascontiguousarray(given)
-    return pixels_in_memory(Image.fromarray(given[..., 0] if given.shape[2:] == (1,) else given))
+    return pixels_in_memory(
+        Image.fromarray(given[..., 0] if given.shape[2:] == (1,) else given), decoding
+    )
 
 
 def check_pixels(width: int, height: int, most: int, subject: str) -> None:
@@ -76,13 +119,19 @@ def reading_pictures(head: bytes) -> Iterator[None]:
     try:
         yield
     except UnidentifiedImageError:
+        if head.startswith(TIFF_MARKS):
+            raise InputError(
+                "the TIFF picture is damaged, or its kind of pixel is not supported"
+            ) from None
         raise InputError(
-            f"expected a picture ({', '.join(_FORMATS)}), got a file that starts with {head[:8]!r}"
+            f"expected a picture ({', '.join(_FORMATS)}, HEIC), "
+            f"got a file that starts with {quoted_start(head)}"
         ) from None
     except Image.DecompressionBombError as error:
         raise LimitError(f"cannot read the picture: {error}") from None
     except _PILLOW_ERRORS as error:
-        raise InputError(f"cannot read the picture: {error}") from None
+        cause = re.sub(r"\bb(?=['\"])", "", str(error))  # it quotes bytes as Python does
+        raise InputError(f"cannot read the picture: {cause}") from None
 
 
 class _JpegOfAnyResolution(JpegImagePlugin.JpegImageFile):
@@ -93,36 +142,39 @@ class _JpegOfAnyResolution(JpegImagePlugin.JpegImageFile):
         super()._open()
 
 
-def _open(data: bytes) -> Image.Image:
+def open_picture(stream: BinaryIO) -> Image.Image:
+    """Reads no more than its header."""
+    head = stream.read(12)
+    stream.seek(0)
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS:
+        require("pillow_heif", "reading a HEIC file").register_heif_opener()
+        return Image.open(stream, formats=("AVIF", "HEIF"))
     try:
-        return Image.open(io.BytesIO(data), formats=_FORMATS)
+        return Image.open(stream, formats=_FORMATS)
     except UnidentifiedImageError:
-        if not data.startswith(b"\xff\xd8\xff"):
+        if not head.startswith(b"\xff\xd8\xff"):
             raise
-        return _JpegOfAnyResolution(io.BytesIO(data))
+        stream.seek(0)
+        return _JpegOfAnyResolution(stream)
 
 
-def _upright(picture: Image.Image) -> Image.Image:
+def _turn_for(picture: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also writes the tags back, and fails on any of an odd type."""
-    picture.load()  # which turns a TIFF file, and drops its tag
     try:
-        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+        return _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     except _PILLOW_ERRORS:  # viewers show the pixels of such a file as they are
-        turn = None
-    return picture if turn is None else picture.transpose(turn)
+        return None
 
 
-def _to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith(("I", "F")):
-        # Pillow would clip 16-bit levels at 255 instead of scaling them.
-        levels = np.asarray(picture)
-        if levels.dtype.kind == "f" or levels.min() < 0 or levels.max() > 0xFFFF:
-            raise InputError("its pixels are not 8 or 16 bits; give them as a .npy array")
-        picture = Image.fromarray((levels >> 8).astype(np.uint8))
-    if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
+def is_picture(stream: BinaryIO) -> bool:
+    """Whether it has the header of one, even of one that cannot be read here."""
+    try:
+        open_picture(stream)
+    except (Image.DecompressionBombError, UnsupportedError):
+        return True
+    except _PILLOW_ERRORS:
+        return False
+    return True
 
 
 def encode_png(picture: Image.Image) -> bytes:

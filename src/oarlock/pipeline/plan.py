@@ -9,17 +9,31 @@ from typing import Any
 
 from oarlock.errors import InputError, OarlockError
 from oarlock.model import Model
-from oarlock.pipeline.chains import Chain, OneModel, ReadTable, ReadText, UprightFirst
-from oarlock.pipeline.choices import Choices, choose_recipe, own_task, task_of
+from oarlock.pipeline.chains import (
+    Chain,
+    DetectLines,
+    OneModel,
+    ReadTable,
+    RecognizeLine,
+    UprightFirst,
+)
+from oarlock.pipeline.choices import DECODER_OPTIONS, Choices, choose_recipe, own_task, task_of
+from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.job import Job
+from oarlock.pipeline.ocr.detection import LineDetector, OnePass
+from oarlock.pipeline.ocr.order import Order
+from oarlock.pipeline.ocr.reader import ReadText
+from oarlock.pipeline.ocr.recognition import LineRecognizer
 from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
 from oarlock.pipeline.pictures import decode_picture
-from oarlock.pipeline.prepare.steps import ResizePage
-from oarlock.pipeline.settings import DEFAULT_DPI, Settings
+from oarlock.pipeline.prepare.steps import FitInside, Resize, ResizePage
+from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, read_arrays
 from oarlock.pipeline.stages import Stage
 
 _AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
+_PADDLEOCR_THRESHOLDS = {"pixel_threshold": 0.3, "threshold": 0.6, "unclip_ratio": 1.5}
+_OCR_TASKS = ("text-boxes", "text", "seals", "formula", "table")
 _FOR_PICTURES = "arrays go to the model as they are; the options given are for pictures"
 
 
@@ -29,26 +43,28 @@ def plan_job(
     """`models` are the first and those of --then."""
     if settings.outputs:
         choices = settings.choices
-        decodes = choices.task or choices.labels or choices.threshold is not None
+        decodes = choices.task or any(getattr(choices, k) is not None for k in DECODER_OPTIONS)
         if len(models) > 1 or page_model or decodes:
             raise InputError(
                 "--outputs gives arrays, so it does not go with --then, --page-orientation, "
                 "--task, --labels or --threshold"
             )
         settings = replace(settings, choices=replace(choices, raw=True))
-    if not has_pictures and (settings.keep_size or settings.pages or settings.dpi != DEFAULT_DPI):
+    if not has_pictures and (settings.keep_size or settings.pages or settings.dpi):
         raise InputError(_FOR_PICTURES)
     chain: Chain | None
     if len(models) > 1 and (settings.choices.task or own_task(models[0])) == "table":
         stages, chain = _plan_table(models, settings)
     elif len(models) > 1:
         stages, chain = _plan_reading(models, settings)
-    elif settings.columns:
-        raise InputError("--columns orders lines of text, so it needs a recogniser after --then")
+    elif settings.columns or settings.rows:
+        option = "--columns" if settings.columns else "--rows"
+        raise InputError(f"{option} orders lines of text, so it needs a recogniser after --then")
     else:
         stage = plan_stage(models[0], settings.choices, has_pictures)
-        stages = (_at_full_size(stage) if settings.keep_size else stage,)
-        chain = OneModel(stages[0]) if stage.recipe and stage.recipe.decoder else None
+        stages = (_as_paddleocr(stage, settings.choices) if settings.keep_size else stage,)
+        chain = _chain_of_one(stages[0], settings)
+    settings = replace(settings, for_ocr=any(_task_of_stage(each) in _OCR_TASKS for each in stages))
     if settings.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
         raise InputError(f"--draw paints boxes, masks and the like, but this run gives {task}")
     if page_model is None:
@@ -60,6 +76,25 @@ def plan_job(
     return Job(stages, orienter.stage, UprightFirst(orienter, chain), settings)
 
 
+def _chain_of_one(stage: Stage, settings: Settings) -> Chain | None:
+    task = _task_of_stage(stage)
+    if task == "text-boxes":
+        return DetectLines(_line_detector(stage, settings))
+    if task == "text":
+        return RecognizeLine(LineRecognizer(stage, greedy=True))
+    return None if task == "arrays" else OneModel(stage)
+
+
+def _line_detector(stage: Stage, settings: Settings) -> LineDetector | OnePass:
+    recipe = stage.recipe
+    assert recipe is not None
+    if settings.keep_size or settings.choices.size or type(recipe.decoder) is not TextBoxes:
+        return OnePass(stage)
+    # A file that names one size is for a model that was trained on that size, or fixed to it.
+    sizes = [step.size for step in recipe.steps if isinstance(step, FitInside | Resize)]
+    return LineDetector(stage, recipe.decoder, sizes[0] if sizes else None)
+
+
 def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
     if has_pictures:
         return Stage(model, choose_recipe(model, choices))
@@ -69,14 +104,16 @@ def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
 
 
 def _plan_table(models: Sequence[Model], settings: Settings) -> tuple[tuple[Stage, ...], ReadTable]:
-    """The labels and the threshold are for reading, and every other choice is the table's."""
+    """The labels and the thresholds are for reading, and every other choice is the table's."""
     choices = settings.choices
     readers = sorted(models[1:], key=lambda model: len(model.outputs[0].dims or ()) != 4)
     if len(readers) < 2:
         raise InputError("a table's text needs a detector and a recogniser, each after --then")
-    reading = Choices(labels=choices.labels, threshold=choices.threshold, raw=choices.raw)
-    stages, reader = _plan_reading(readers, replace(settings, choices=reading))
-    structure = replace(choices, task="table", labels=None, threshold=None)
+    reading = Choices(raw=choices.raw, **{key: getattr(choices, key) for key in DECODER_OPTIONS})
+    in_rows = replace(settings, choices=reading, rows=not settings.columns)
+    stages, reader = _plan_reading(readers, in_rows)
+    unset: dict[str, Any] = dict.fromkeys(DECODER_OPTIONS)
+    structure = replace(choices, task="table", **unset)
     table = plan_stage(models[0], structure, has_pictures=True)
     return (table, *stages), ReadTable(table, reader)
 
@@ -95,7 +132,7 @@ def _plan_reading(
             f"--then follows a text detector, which gives a map, but this model gives {list(dims)}"
         )
     if settings.keep_size:
-        detector = _at_full_size(detector)
+        detector = _as_paddleocr(detector, choices)
     classifiers = [model for model in models[1:] if count_classes(model) is not None]
     others = [model for model in models[1:] if count_classes(model) is None]
     with _blaming("--then"):
@@ -110,16 +147,25 @@ def _plan_reading(
         reading = choose_recipe(others[0], Choices(task="text", labels=choices.labels))
     recogniser = Stage(others[0], reading, per_line=True)
     stages = (detector, orienter.stage, recogniser) if orienter else (detector, recogniser)
-    return stages, ReadText(detector, orienter, recogniser, settings.columns)
+    order: Order = "columns" if settings.columns else "rows" if settings.rows else "auto"
+    recognizer = LineRecognizer(recogniser, greedy=settings.keep_size)
+    return stages, ReadText(_line_detector(detector, settings), orienter, recognizer, order)
 
 
-def _at_full_size(stage: Stage) -> Stage:
+def _as_paddleocr(stage: Stage, choices: Choices) -> Stage:
+    """With the sizes and the thresholds of `PaddleOCR()`, whatever the model's file says."""
     if stage.recipe is None or not any(isinstance(s, ResizePage) for s in stage.recipe.steps):
         raise InputError(
             "--keep-size is for a text detector that takes any size, and does not go with --size"
         )
     steps = [_AS_PADDLEOCR_KEEPS if isinstance(s, ResizePage) else s for s in stage.recipe.steps]
-    return replace(stage, recipe=replace(stage.recipe, steps=tuple(steps)))
+    decoder = stage.recipe.decoder
+    if type(decoder) is TextBoxes:
+        usual: dict[str, Any] = {
+            k: v for k, v in _PADDLEOCR_THRESHOLDS.items() if getattr(choices, k) is None
+        }
+        decoder = replace(decoder, **usual)
+    return replace(stage, recipe=replace(stage.recipe, steps=tuple(steps), decoder=decoder))
 
 
 @contextmanager

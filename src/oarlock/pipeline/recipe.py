@@ -40,6 +40,7 @@ class Recipe:
     colour: Colour = "RGB"
     channels_first: bool = True
     undecodable: str = ""  # why the task that the model's file describes has no decoder
+    batch: int = 1  # a model may take no other; the image fills each row
 
     def prepare(self, rgb: Array) -> Frame:
         pixels = rgb
@@ -54,14 +55,15 @@ class Recipe:
         return frame
 
     def feed(self, frame: Frame, names: Sequence[str]) -> dict[str, Array]:
-        """A batch of one for each of a model's inputs."""
+        """A batch for each of a model's inputs."""
         pixels = frame.pixels.transpose(2, 0, 1) if self.channels_first else frame.pixels
         values = {
             "im_shape": np.round(frame.extent).clip(1),
             "scale_factor": frame.scale,
             picture_input(names): pixels,
         }
-        return {name: np.ascontiguousarray(values[name], np.float32)[None] for name in names}
+        rows = {name: np.ascontiguousarray(values[name], np.float32)[None] for name in names}
+        return rows if self.batch == 1 else {k: v.repeat(self.batch, 0) for k, v in rows.items()}
 
 
 # PaddleX's unwarping model has a file that lists no steps.

@@ -19,13 +19,13 @@ import numpy as np
 from oarlock.errors import InputError
 from oarlock.lower.boundary import offsets_name
 from oarlock.model import LoDTensor
-from oarlock.pipeline.paths import as_text
+from oarlock.pipeline.paths import as_text, quoted_start
+from oarlock.pipeline.pictures import TIFF_MARKS, is_picture
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".pdf"),
-    *(".heic", ".heif", ".avif"),  # unreadable, but better reported than passed over
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".avif", ".pdf"),
 )
 _NUMPY_ERRORS = (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 
@@ -156,8 +156,24 @@ def _expand(argument: str, avoided: set[str]) -> Iterator[str]:
                 continue
             if os.path.isdir(path):
                 yield from _walk(path, avoided)
-            elif path.lower().endswith(PICTURE_SUFFIXES + _ARRAY_SUFFIXES):
+            elif _is_input(path):
                 yield path
+
+
+def _is_input(path: str) -> bool:
+    """By its suffix or else by its header, since scanners and fax programs make up their own."""
+    if path.lower().endswith(PICTURE_SUFFIXES + _ARRAY_SUFFIXES):
+        return True
+    if not os.path.isfile(path):  # opening a pipe would wait
+        return False
+    try:
+        with open(path, "rb") as file:
+            if file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"%PDF-", *TIFF_MARKS)):
+                return True
+            file.seek(0)
+            return is_picture(file)
+    except OSError:  # It may be one, so reading it reports why it cannot be read.
+        return True
 
 
 def _walk(root: str, avoided: set[str]) -> Iterator[str]:
@@ -173,7 +189,7 @@ def _walk(root: str, avoided: set[str]) -> Iterator[str]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if wanted(folder, name))
         for name in sorted(files):
-            if name.lower().endswith(PICTURE_SUFFIXES + _ARRAY_SUFFIXES) and wanted(folder, name):
+            if wanted(folder, name) and _is_input(os.path.join(folder, name)):
                 yield os.path.join(folder, name)
     # Reading these fails too, so each is reported as an input while the rest go on.
     yield from (error.filename for error in unlisted)
@@ -210,7 +226,9 @@ def with_offsets(given: Mapping[str, Any], names: Sequence[str]) -> dict[str, An
 
 def _load(data: bytes) -> Any:
     if not data.startswith((b"\x93NUMPY", b"PK")):
-        raise InputError(f"expected a .npy or .npz file, got one that starts with {data[:8]!r}")
+        raise InputError(
+            f"expected a .npy or .npz file, got one that starts with {quoted_start(data)}"
+        )
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if isinstance(loaded, np.ndarray):

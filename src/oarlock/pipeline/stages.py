@@ -16,6 +16,7 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError
 from oarlock.model import Model, Predictor
 from oarlock.pipeline.decode import Decoded
+from oarlock.pipeline.prepare.steps import Frame
 from oarlock.pipeline.recipe import Recipe
 
 Line = TypeVar("Line")
@@ -52,16 +53,24 @@ class Predictors:
         with self.turn:
             return self.by_stage[stage].run(inputs, self._seconds_left())
 
-    def decode(self, stage: Stage, rgb: Array) -> Decoded:
-        """Prepare a picture, run the stage's model on it, and decode the outputs."""
-        recipe = stage.recipe
-        assert recipe is not None and recipe.decoder is not None
+    def infer(
+        self, stage: Stage, rgb: Array, recipe: Recipe | None = None
+    ) -> tuple[list[Array], Frame]:
+        """Preprocess an image, by the stage's own recipe or by this one, and run the model."""
+        recipe = recipe or stage.recipe
+        assert recipe is not None
         frame = recipe.prepare(rgb)
         outputs = self.run(stage, recipe.feed(frame, stage.input_names))
         arrays = [np.asarray(output) for output in outputs]
+        if recipe.batch > 1:
+            arrays = [array[:1] for array in arrays]
         if arrays[0].size and np.isnan(arrays[0].max()):
             raise InputError("the model gave NaN for it; --raw shows the arrays")
-        return recipe.decoder(arrays, frame)
+        return arrays, frame
+
+    def decode(self, stage: Stage, rgb: Array) -> Decoded:
+        assert stage.recipe is not None and stage.recipe.decoder is not None
+        return stage.recipe.decoder(*self.infer(stage, rgb))
 
     def for_each(
         self, work: Callable[[Predictors, Line], Outcome], lines: Sequence[Line]

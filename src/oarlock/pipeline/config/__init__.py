@@ -31,7 +31,7 @@ def read_recipe(
     lists_no_steps = False
     for name, data in side_files.items():
         try:
-            root = Fields("", _parse(data))
+            root = Fields("", parse_yaml(data))
             if root.has("PreProcess"):
                 return paddlex.read(root)
             if root.has("Preprocess"):
@@ -59,7 +59,7 @@ def outline(data: bytes) -> list[str]:
         return []
 
 
-def _parse(data: bytes) -> Any:
+def parse_yaml(data: bytes) -> Any:
     try:
         # The loader recurses in C, where a deep file would overflow the stack.
         depth = 0

@@ -38,11 +38,11 @@ def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
         decoder = Text(fields.labels("character_dict"))
     elif fields.name == "DBPostProcess":
         kind = Seals if fields.choice("box_type", "quad", "poly") == "poly" else TextBoxes
+        fields.skip("max_candidates")  # no line is dropped for being one too many
         decoder = kind(
             pixel_threshold=fields.number("thresh", 0.3),
             threshold=fields.number("box_thresh", 0.6),
-            growth=fields.number("unclip_ratio", 2.0),
-            most=fields.count("max_candidates", 1000),
+            unclip_ratio=fields.number("unclip_ratio", 2.0),
             dilate=fields.flag("use_dilation", False),
             score_outline=fields.choice("score_mode", "fast", "slow") == "slow",
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _UPRIGHT, _ROTATED = 6, 10  # columns: class, score, and two corners or four
 class Objects:
     labels: tuple[str, ...] | None = None
     threshold: float = 0.5
-    image_class: int | None = field(default=None, repr=False)  # of a model that finds page regions
+    image_class: int | None = None  # of a model that finds page regions
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         rows = outputs[0]

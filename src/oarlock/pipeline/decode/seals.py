@@ -16,6 +16,7 @@ from oarlock.pipeline.decode.text_boxes import (
     TextBoxes,
     cut_out,
     mean_inside,
+    probability_map,
     smallest_rectangle,
 )
 from oarlock.pipeline.extras import require_opencv
@@ -28,17 +29,19 @@ _STRAIGHT = 0.7  # a line that fills this much of its rectangle is not bent
 @dataclass(frozen=True)
 class Seals(TextBoxes):
     pixel_threshold: float = 0.2
-    growth: float = 0.5
+    threshold: float = 0.6
+    unclip_ratio: float = 0.5
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         cv2 = require_opencv(_PURPOSE)
-        chances, contours, to_source = self.marked_areas(outputs, frame)
+        chances = probability_map(outputs)
+        to_source = (frame.span / chances.shape)[::-1]
         lines = []
-        for contour in contours:
+        for contour in self.outlines(chances):
             core = cv2.approxPolyDP(contour, 0.002 * cv2.arcLength(contour, True), True)[:, 0]
             if len(core) < 4 or (score := mean_inside(chances, core)) < self.threshold:
                 continue
-            margin = self.growth * cv2.contourArea(core) / cv2.arcLength(core, True)
+            margin = self.unclip_ratio * cv2.contourArea(core) / cv2.arcLength(core, True)
             grown = grown_polygon(core, margin)
             if len(grown) != 1:  # it closed up around a hole, so it has no ends to read between
                 continue

@@ -4,69 +4,113 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, misfit, rounded
 from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.ocr.order import in_reading_order
+from oarlock.pipeline.prepare.resample import Size
 from oarlock.pipeline.prepare.steps import Frame
 
 _PURPOSE = "finding lines of text"
 _THINNEST = 3  # pixels of the map
 THINNEST_GROWN = 5
-_SAME_ROW = 10  # pixels of the picture
+_LEANING = np.tan(np.radians(20))  # a line within this of plumb is vertical writing
+TALL = 1.5  # height over width, from which a line may be vertical
+
+
+@dataclass(frozen=True)
+class TextBox:
+    corners: Array  # on the image, clockwise from the top left
+    score: float
+    thickness: float  # of the core, in pixels of the map
+    length: float
+
+    @cached_property
+    def center(self) -> Array:
+        return np.asarray(self.corners.mean(axis=0))
 
 
 @dataclass(frozen=True)
 class TextBoxes:
-    pixel_threshold: float = 0.3
-    threshold: float = 0.6  # on a box's mean probability
-    growth: float = 1.5  # the map marks a shrunken core of each line
-    most: int = 1000
+    pixel_threshold: float = 0.2
+    threshold: float = 0.45  # on a box's mean probability
+    unclip_ratio: float = 1.5  # the map marks a shrunken core of each line
     dilate: bool = False
     score_outline: bool = False  # rather than the rectangle around it
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
-        chances, outlines, to_source = self.marked_areas(outputs, frame)
-        lines = []
-        for outline in outlines:
+        chances = probability_map(outputs)
+        found = self.trace(chances, (frame.span / chances.shape)[::-1])
+        return {"lines": self.records(found, frame.source)}
+
+    def trace(self, chances: Array, to_image: Array, origin: ArrayLike = 0) -> list[TextBox]:
+        """The boxes in a map whose x and y are scaled by `to_image`, and start at `origin`."""
+        cv2 = require_opencv(_PURPOSE)
+        found = []
+        for outline in self.outlines(chances):
             core, sides = smallest_rectangle(outline)
             if min(sides) < _THINNEST:
                 continue
             score = mean_inside(chances, outline[:, 0] if self.score_outline else core)
             if score < self.threshold:
                 continue
-            margin = self.growth * sides[0] * sides[1] / (2 * sum(sides))  # area over perimeter
-            box, sides = smallest_rectangle(_grown(core, margin))
-            corners = (box * to_source).round().clip(0, frame.source[::-1]).astype(int)
-            if min(sides) >= THINNEST_GROWN and np.ptp(corners, axis=0).all():
-                lines.append({"corners": corners.tolist(), "score": rounded(score)})
-        return {"lines": _in_reading_order(lines)}
+            margin = (
+                self.unclip_ratio * sides[0] * sides[1] / (2 * sum(sides))
+            )  # area over perimeter
+            box, grown_sides = smallest_rectangle(_grown(core, margin))
+            if min(grown_sides) >= THINNEST_GROWN:
+                # An outline runs through the centers of the outermost pixels.
+                pixels = cv2.contourArea(outline) + cv2.arcLength(outline, True) / 2 + 1
+                length = max(sides) + 1
+                found.append(TextBox(box * to_image + origin, score, pixels / length, length))
+        return found
 
-    def marked_areas(
-        self, outputs: Sequence[Array], frame: Frame
-    ) -> tuple[Array, Sequence[Array], Array]:
-        """The map, the outlines in it, and the factors that take its x and y to the picture."""
+    @staticmethod
+    def records(found: Sequence[TextBox], size: Size) -> list[Decoded]:
+        """Row by row, and within an image of this size."""
+        lines = []
+        for box in found:
+            corners = box.corners.round().clip(0, size[::-1]).astype(int)
+            if np.ptp(corners, axis=0).all():
+                lines.append({"corners": corners.tolist(), "score": rounded(box.score)})
+        return in_reading_order(lines, "rows")
+
+    def outlines(self, chances: Array) -> Sequence[Array]:
         cv2 = require_opencv(_PURPOSE)
-        if outputs[0].dtype.kind != "f" or outputs[0].ndim != 4 or outputs[0].shape[:2] != (1, 1):
-            raise misfit("a text detector", "a map of shape [1, 1, H, W]", outputs)
-        chances = outputs[0][0, 0]
-        marked = (chances > self.pixel_threshold).astype(np.uint8)
+        marked = (chances > self.pixel_threshold).view(np.uint8)
         if self.dilate:
             marked = cv2.dilate(marked, np.ones((2, 2), np.uint8))
-        outlines, _ = cv2.findContours(marked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        to_source = (frame.span / chances.shape)[::-1]
-        return chances, outlines[: self.most], to_source
+        outlines: Sequence[Array] = cv2.findContours(
+            marked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+        )[0]
+        return outlines
+
+
+def probability_map(outputs: Sequence[Array]) -> Array:
+    if outputs[0].dtype.kind != "f" or outputs[0].ndim != 4 or outputs[0].shape[:2] != (1, 1):
+        raise misfit("a text detector", "a map of shape [1, 1, H, W]", outputs)
+    return np.asarray(outputs[0][0, 0])
 
 
 def smallest_rectangle(points: Array) -> tuple[Array, tuple[float, float]]:
     """The smallest rectangle around `points`: corners clockwise from the top left, and sides."""
     cv2 = require_opencv(_PURPOSE)
     rectangle = cv2.minAreaRect(points)
-    by_x = sorted(cv2.boxPoints(rectangle).tolist(), key=lambda point: point[0])
-    left, right = (sorted(pair, key=lambda point: point[1]) for pair in (by_x[:2], by_x[2:]))
-    return np.array([left[0], right[0], right[1], left[1]], np.float32), rectangle[1]
+    corners = cv2.boxPoints(rectangle).tolist()
+    by_y = sorted(corners, key=lambda point: point[1])
+    (top_left, top_right), (bottom_left, bottom_right) = sorted(by_y[:2]), sorted(by_y[2:])
+    across, down = np.subtract(bottom_left, top_left)
+    is_vertical = abs(across) < _LEANING * down and down > top_right[0] - top_left[0]
+    if not is_vertical:  # the two leftmost corners of a long, leaning column are both at one end
+        by_x = sorted(corners)
+        top_left, bottom_left = sorted(by_x[:2], key=lambda point: point[1])
+        top_right, bottom_right = sorted(by_x[2:], key=lambda point: point[1])
+    return np.array([top_left, top_right, bottom_right, bottom_left], np.float32), rectangle[1]
 
 
 def _grown(corners: Array, margin: float) -> Array:
@@ -82,19 +126,10 @@ def mean_inside(chances: Array, polygon: Array) -> float:
     last = np.subtract(chances.shape[::-1], 1)
     left, top = np.floor(polygon.min(axis=0)).clip(0, last).astype(int)
     right, bottom = np.ceil(polygon.max(axis=0)).clip(0, last).astype(int)
-    window = chances[top : bottom + 1, left : right + 1]
+    window = chances[top : bottom + 1, left : right + 1].astype(np.float32, copy=False)
     inside = np.zeros(window.shape, np.uint8)
     cv2.fillPoly(inside, [(polygon - (left, top)).astype(np.int32)], 1)
     return float(cv2.mean(window, inside)[0])
-
-
-def _in_reading_order(lines: list[Decoded]) -> list[Decoded]:
-    rows: list[list[Decoded]] = []
-    for line in sorted(lines, key=lambda line: line["corners"][0][1]):
-        if not rows or line["corners"][0][1] - rows[-1][0]["corners"][0][1] >= _SAME_ROW:
-            rows.append([])
-        rows[-1].append(line)
-    return [line for row in rows for line in sorted(row, key=lambda line: line["corners"][0][0])]
 
 
 def cut_out(rgb: Array, corners: Sequence[Sequence[int]]) -> Array:
@@ -103,6 +138,10 @@ def cut_out(rgb: Array, corners: Sequence[Sequence[int]]) -> Array:
     points = np.array(corners, np.float32)
     top, right, bottom, left = np.linalg.norm(np.roll(points, -1, axis=0) - points, axis=1)
     width, height = int(max(top, bottom, 1)), int(max(left, right, 1))
+    # OpenCV 4 warps no image with a side past 32,767 pixels, so it gets only a part.
+    start = (points.min(axis=0).astype(int) - 2).clip(0, np.subtract(rgb.shape[1::-1], 1))
+    stop = points.max(axis=0).astype(int) + 3
+    rgb, points = rgb[start[1] : stop[1], start[0] : stop[0]], points - start.astype(np.float32)
     flat = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     line: Array = cv2.warpPerspective(
         rgb,
@@ -111,4 +150,4 @@ def cut_out(rgb: Array, corners: Sequence[Sequence[int]]) -> Array:
         flags=cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    return np.rot90(line) if height >= 1.5 * width else line  # vertical writing
+    return np.rot90(line) if height >= TALL * width else line  # vertical writing

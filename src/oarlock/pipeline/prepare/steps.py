@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -143,6 +143,19 @@ class ResizePage:
 
 
 @dataclass(frozen=True)
+class FitInside:
+    """For a text detector of one input size. Shrinks a page if it must, and pads it."""
+
+    size: Size
+
+    def __call__(self, frame: Frame) -> Frame:
+        scale = min(1, *(most / side for most, side in zip(self.size, frame.size)))
+        frame = frame.resized(round(frame.size[0] * scale), round(frame.size[1] * scale))
+        padding = [(0, most - side) for most, side in zip(self.size, frame.size)]
+        return replace(frame, pixels=np.pad(frame.pixels, [*padding, (0, 0)], "edge"))
+
+
+@dataclass(frozen=True)
 class ResizeLine:
     """Scale a line of text to a height, squeezing it if it would be wider than `widest`."""
 
@@ -208,7 +221,7 @@ class Pad:
 @dataclass(frozen=True)
 class PadToMultiple:
     multiple: int
-    fill: float = field(default=0, repr=False)
+    fill: float = 0
 
     def __call__(self, frame: Frame) -> Frame:
         height, width = (_round_up(n, self.multiple) for n in frame.size)

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO
 
 from oarlock.errors import InputError
 from oarlock.formats.files import encodable_path
+from oarlock.pipeline.bare_hash import is_bare_hash
 from oarlock.pipeline.folders import PictureFolders, pictures_of
-from oarlock.pipeline.identity import Identity, is_bare_hash
+from oarlock.pipeline.identity import Identity
 from oarlock.pipeline.job import Result
 from oarlock.pipeline.paths import as_text, path_key, writing
 from oarlock.pipeline.sources import Sample, Samples

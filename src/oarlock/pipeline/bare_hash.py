@@ -1,0 +1,105 @@
+"""The hash by which the first release named a job, so that its result files still resume.
+
+It hashed the text of its own classes. That text is spelled out here, and must never change.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock.model.model import program_of
+from oarlock.pipeline.choices import Choices, task_of
+from oarlock.pipeline.config import parse_yaml, read_recipe
+from oarlock.pipeline.config.fields import Fields
+from oarlock.pipeline.decode.classes import Classes
+from oarlock.pipeline.decode.mask import Mask
+from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.decode.text import Text
+from oarlock.pipeline.decode.text_boxes import TextBoxes
+from oarlock.pipeline.labels import label_on
+from oarlock.pipeline.prepare import steps as s
+from oarlock.pipeline.stages import Stage
+
+# What could be set then.
+SETTINGS_OF_BARE_HASHES = {
+    *("model", "then", "engine", "size", "mean", "std", "bgr"),
+    *("task", "labels", "threshold", "raw"),
+}
+_FORMS: dict[type[Any], str] = {
+    s.Resize: "Resize(size={0.size!a}, method={0.method!a})",
+    s.ResizeToFit: (
+        "ResizeToFit(short={0.short!a}, long={0.long!a}, method={0.method!a}, "
+        "multiple={0.multiple})"
+    ),
+    s.LimitLongSide: "LimitLongSide(least={0.least}, most={0.most})",
+    s.ResizePage: "ResizePage(side={0.side}, limit={0.limit!a}, longest={0.longest})",
+    s.ResizeLine: "ResizeLine(size={0.size}, widest={0.widest})",
+    s.PadLine: "PadLine(width={0.width})",
+    s.CropCentre: "CropCentre(size={0.size})",
+    s.Pad: "Pad(size={0.size}, fill={0.fill})",
+    s.PadToMultiple: "PadToMultiple(multiple={0.multiple})",
+    s.AsFloat: "AsFloat()",
+    s.Normalize: "Normalize(mean={0.mean}, std={0.std})",
+    Classes: "Classes(labels={labels!a}, top={0.top}, threshold={0.threshold})",
+    Objects: "Objects(labels={labels!a}, threshold={0.threshold})",
+    Mask: "Mask(labels={labels!a})",
+    Text: "Text(labels={labels!a})",
+    TextBoxes: (
+        "TextBoxes(pixel_threshold={0.pixel_threshold}, threshold={0.threshold}, "
+        "growth={0.unclip_ratio}, most={most}, dilate={0.dilate}, score_outline={0.score_outline})"
+    ),
+}
+# It gave arrays for these tasks, and hashed the reason.
+_UNDECODED = {
+    "table": "the postprocessing step TableLabelDecode is not supported",
+    "features": "the postprocessing step NormalizeFeatures is not supported",
+    "unwarping": "",
+}
+
+
+def is_bare_hash(saved: str) -> bool:
+    """Such a name leaves out the engine and the ops' attributes."""
+    return "=" not in saved
+
+
+def bare_hashes(stages: Sequence[Stage], choices: Choices) -> set[str]:
+    """It took a label file's lines as they were. If that shifted labels, nothing may match."""
+    decoder = stages[-1].recipe and stages[-1].recipe.decoder
+    labels, lines = getattr(decoder, "labels", None), choices.labels
+    spellings = {labels}
+    if lines and labels and all(label_on(a) == label_on(b) for a, b in zip(lines, labels)):
+        spellings.add(lines)
+    return {_hash(stages, choices, spelling) for spelling in spellings}
+
+
+def _hash(stages: Sequence[Stage], choices: Choices, labels: tuple[str, ...] | None) -> str:
+    digest = hashlib.sha256()
+    for stage in stages:
+        program = program_of(stage.model)
+        digest.update(_recipe_text(stage, choices, labels).encode())
+        digest.update(ascii(list(program.op_types())).encode())
+        for _, weight in sorted(program.weights.items()):
+            digest.update(weight.tobytes())
+    return digest.hexdigest()[:8]
+
+
+def _recipe_text(stage: Stage, choices: Choices, labels: tuple[str, ...] | None) -> str:
+    if (recipe := stage.recipe) is None:
+        return "None"
+    decoder, most = recipe.decoder, 1000
+    undecodable = _UNDECODED.get(task_of(decoder), recipe.undecodable)
+    if type(decoder) is TextBoxes:
+        side_files = program_of(stage.model).side_files
+        for data in side_files.values():
+            most = Fields("", parse_yaml(data)).section("PostProcess").count("max_candidates", most)
+        if getattr(read_recipe(side_files), "decoder", None) is None:
+            decoder = TextBoxes(0.3, 0.6 if choices.threshold is None else choices.threshold, 1.5)
+    steps = [_FORMS.get(type(step), "").format(step) for step in recipe.steps]
+    decoding = _FORMS.get(type(decoder), "None").format(decoder, labels=labels, most=most)
+    return (
+        f"Recipe(steps=({', '.join(steps)}{',' * (len(steps) == 1)}), decoder={decoding}, "
+        f"colour={recipe.colour!a}, channels_first={recipe.channels_first}, "
+        f"undecodable={undecodable!a})"
+    )

@@ -1,0 +1,1 @@
+"""OCR of a page: detection at the scale of its text, recognition, and reading order."""

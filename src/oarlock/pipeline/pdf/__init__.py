@@ -1,0 +1,1 @@
+"""PDF files as pages of pixels, through PDFium."""
