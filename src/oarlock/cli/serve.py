@@ -18,7 +18,15 @@ from oarlock.pipeline.plan import plan_job
 from oarlock.serving.limits import RequestLimits
 
 _TOKEN = "OARLOCK_TOKEN"
-_PACKAGES = ("starlette", "uvicorn", "python_multipart", "prometheus_client")
+_MODULES = (
+    "jinja2",
+    "msgspec",
+    "prometheus_client",
+    "psutil",
+    "python_multipart",
+    "starlette",
+    "uvicorn",
+)
 _SUFFIX = re.compile(r"\.(pdmodel|pdiparams|json|nb|onnx|tar(\.\w+)?|tgz)$", re.IGNORECASE)
 # These say nothing of which model it is. A number is a version's folder in Triton's layout.
 _NO_NAME = re.compile(r"(_*model_*|inference|params|[0-9]+)?", re.IGNORECASE)
@@ -38,32 +46,37 @@ def command(
         float, option("N", "The most in a request's body.")
     ] = _DEFAULT.body_megabytes,
     max_megapixels: Annotated[
-        float, option("N", "The most in a picture or a page.")
+        float, option("N", "The most in an image or a page.")
     ] = _DEFAULT.megapixels,
     max_pages: Annotated[int, option("N", "The most in a request.", min=1)] = _DEFAULT.pages,
     max_queue: Annotated[int, option("N", "The most requests that wait.", min=0)] = _DEFAULT.queue,
     timeout: Annotated[
         float, option("SECONDS", "Stop a request this long after it arrived.")
     ] = _DEFAULT.seconds,
+    allow_host: Annotated[
+        list[str] | None, option("HOST", "Also answer under this name, such as a proxy's.")
+    ] = None,
 ) -> None:
     """Serve a model over HTTP. If OARLOCK_TOKEN is set, requests must bear it."""
-    if missing := [package for package in _PACKAGES if find_spec(package) is None]:
-        raise UnsupportedError(f"serving needs {', '.join(missing)}; install the extra `serve`")
+    if missing := [name.replace("_", "-") for name in _MODULES if find_spec(name) is None]:
+        raise UnsupportedError(f"serving needs more packages: pip install {' '.join(missing)}")
+    from oarlock.serving.access import Access, parse_allowed_hosts
     from oarlock.serving.server import listen, serve
     from oarlock.serving.service import Service
 
     limits = RequestLimits(max_megabytes, max_megapixels, max_pages, max_queue, timeout)
     if name is not None and (name.strip(". ") == "" or "/" in name):
         raise InputError(f"--name must be one part of a URL's path, got {name!r}")
-    token = _token()
+    token, allowed_hosts = _token(), parse_allowed_hosts(allow_host or ())
     with listen(host, port) as listener:
-        job, no_pictures = _plan(model, options, limits)
-        service = Service(job, as_text(name or name_of(model)), limits, no_pictures)
+        job, no_images = _plan(model, options, limits)
+        service = Service(job, as_text(name or name_of(model)), limits, no_images)
         address, port = listener.getsockname()[:2]
-        if token is None and not ipaddress.ip_address(address).is_loopback:
+        access = Access(token, host, ipaddress.ip_address(address).is_loopback, allowed_hosts)
+        if token is None and not access.is_loopback:
             complain(f"anyone who can reach {address} can use the model; set {_TOKEN}", "note")
-        if no_pictures:
-            complain(f"serving only tensors, since {no_pictures}", "note")
+        if no_images:
+            complain(f"serving only tensors, since {no_images}", "note")
         elif job.notice:
             complain(job.notice, "note")
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
@@ -73,7 +86,7 @@ def command(
                 complain(service.runner.notice, "note")
             print(printable(f"{service.name} is ready at {url}"), flush=True)
 
-        serve(service, listener, token, on_ready)
+        serve(service, listener, access, on_ready)
 
 
 def _token() -> bytes | None:
@@ -87,7 +100,7 @@ def _token() -> bytes | None:
 
 
 def _plan(model: str, options: JobOptions, limits: RequestLimits) -> tuple[Job, str | None]:
-    """The job, and why it takes no pictures if it does not."""
+    """The job, and why it takes no images if it does not."""
     settings = replace(options.settings(), most_pixels=limits.pixels)
     models, page_model = options.load_models(model)
     try:
@@ -95,7 +108,7 @@ def _plan(model: str, options: JobOptions, limits: RequestLimits) -> tuple[Job, 
     except OarlockError as error:
         try:
             return plan_job(models, page_model, settings, has_pictures=False), str(error)
-        except OarlockError:  # some option is for pictures, so they were meant to work
+        except OarlockError:  # some option is for images, so they were meant to work
             raise error from None
 
 

@@ -12,9 +12,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from oarlock.errors import OarlockError
+from oarlock.serving.access import Access, RefusingOtherSites, RequiringToken
 from oarlock.serving.answers import error_answer
+from oarlock.serving.lingering import Lingering
 from oarlock.serving.metrics import Counting, Metrics
-from oarlock.serving.middleware import Lingering, RequiringToken
 from oarlock.serving.page import Page
 from oarlock.serving.predict import Predict
 from oarlock.serving.protocol import InferenceProtocol
@@ -23,8 +24,8 @@ from oarlock.serving.service import Service
 _Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def make_app(service: Service, token: bytes | None) -> Starlette:
-    metrics, protocol = Metrics(service), InferenceProtocol(service)
+def make_app(service: Service, access: Access) -> Starlette:
+    metrics, protocol, token = Metrics(service), InferenceProtocol(service), access.token
     guard = [] if token is None else [Middleware(RequiringToken, token=token)]
 
     def guarded(name: str, method: str, path: str, endpoint: _Endpoint) -> Route:
@@ -49,7 +50,11 @@ def make_app(service: Service, token: bytes | None) -> Starlette:
         ]
     return Starlette(
         routes=routes,
-        middleware=[Middleware(Counting, metrics=metrics), Middleware(Lingering)],
+        middleware=[
+            Middleware(Counting, metrics=metrics),
+            Middleware(Lingering),
+            Middleware(RefusingOtherSites, access=access),
+        ],
         exception_handlers=dict.fromkeys(
             (HTTPException, ClientDisconnect, OarlockError, Exception), error_answer
         ),

@@ -11,7 +11,7 @@ from oarlock.errors import InputError
 @dataclass(frozen=True)
 class RequestLimits:
     body_megabytes: float = 64
-    megapixels: float = 64  # of a picture or a page
+    megapixels: float = 64  # of an image or a page
     pages: int = 100
     queue: int = 64  # requests that wait, beside the one that each thread runs
     seconds: float = 120  # from a request's arrival to its answer

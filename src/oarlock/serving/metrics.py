@@ -29,14 +29,15 @@ class Metrics:
             buckets=_SECONDS,
         )
         self.pages = prometheus.Counter(
-            "oarlock_pages", "Pictures and pages that gave a result.", registry=registry
+            "oarlock_pages", "Images and pages that gave a result.", registry=registry
         )
-        for name, meaning, reading in [
+        for name, meaning, value in [
             ("ready", "1 once the model has compiled.", lambda: service.is_ready),
             ("requests_running", "Requests on a thread.", lambda: service.running),
             ("requests_queued", "Requests that wait.", lambda: service.admitted - service.running),
+            ("requests_receiving", "Bodies that are arriving.", lambda: len(service.uploads)),
         ]:
-            prometheus.Gauge(f"oarlock_{name}", meaning, registry=registry).set_function(reading)
+            prometheus.Gauge(f"oarlock_{name}", meaning, registry=registry).set_function(value)
 
     async def answer(self, request: Request) -> Response:
         text = prometheus.generate_latest(self._registry)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import html
 from importlib import resources
-from string import Template
 
+import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
@@ -22,10 +21,12 @@ class Page:
             resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
             for kind in ("html", "css", "js")
         )
-        self._html = Template(template).substitute(
+        self._html = jinja2.Template(
+            template, autoescape=True, undefined=jinja2.StrictUndefined
+        ).render(
             # The page is open to all, and the name is only for those who have the token.
-            title="Oarlock" if needs_token else html.escape(service.name),
-            token="" if needs_token else "hidden",
+            title="Oarlock" if needs_token else service.name,
+            needs_token=needs_token,
             target="predict" if service.job.chain is None else "predict?draw=true",
             style=style,
             script=script,

@@ -1,9 +1,7 @@
-"""POST /predict: a picture or a document in, `run`'s records out."""
+"""POST /predict: an image or a document in, `run`'s records out."""
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,14 +12,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from oarlock.errors import InputError, LimitError, OarlockError
-from oarlock.pipeline.items import items_in
+from oarlock.errors import InputError, OarlockError
 from oarlock.pipeline.job import Result
 from oarlock.pipeline.settings import Settings, parse_pages
-from oarlock.pipeline.sources import IN_MEMORY, Sample
-from oarlock.serving.answers import json_answer, status_of
+from oarlock.serving.answers import JSON, answer_in_pieces, status_of
 from oarlock.serving.bodies import Body
-from oarlock.serving.service import Service, Ticket
+from oarlock.serving.json_writer import json_pieces
+from oarlock.serving.service import Service
+from oarlock.serving.tickets import Ticket
 
 _TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
@@ -32,10 +30,10 @@ class Predict:
     count_page: Callable[[], None]
 
     async def answer(self, request: Request) -> Response:
-        if self.service.no_pictures:
+        if self.service.no_images:
             raise InputError(
                 f"this server takes only tensors, at /v2/models/{self.service.name}/infer, "
-                f"since {self.service.no_pictures}"
+                f"since {self.service.no_images}"
             )
         return await self.service.answer(request, partial(self._work, self._settings(request)))
 
@@ -54,11 +52,12 @@ class Predict:
         return settings
 
     def _work(self, settings: Settings, body: Body, ticket: Ticket) -> Response:
-        if not (content := body.content()):
-            raise InputError("the body is empty; send a picture or a document")
+        content, file_name = body.take(ticket.check)
+        if not content:
+            raise InputError("the body is empty; send an image or a document")
         records: list[dict[str, Any]] = []
         statuses: list[int] = []  # of the pages that failed
-        with closing(items_in(io.BytesIO(content), IN_MEMORY, settings, self._allowed)) as items:
+        with closing(self.service.decoders.items(content, settings, ticket)) as items:
             for item in items:
                 try:
                     predictors = self.service.predictors(ticket)
@@ -68,24 +67,14 @@ class Predict:
                     ticket.check()
                     statuses.append(status_of(error))
                     record = item.sample.record() | {"error": str(error)}
-                records.append(record | {"input": body.file_name})
+                records.append(record | {"input": file_name})
         if len(statuses) == len(records):
             page = f"page {records[0]['page']}: " if "page" in records[0] else ""
             raise HTTPException(statuses[0], page + records[0]["error"])
-        return json_answer(records if len(records) > 1 else records[0])
-
-    def _allowed(self, pages: list[Sample]) -> list[Sample]:
-        if len(pages) > self.service.limits.pages:
-            raise LimitError(
-                f"{len(pages):,} pages are more than --max-pages {self.service.limits.pages}; "
-                "ask for some of them, as in /predict?pages=1-3"
-            )
-        return pages
+        return answer_in_pieces(json_pieces(records if len(records) > 1 else records[0]), JSON)
 
 
 def _record(result: Result) -> dict[str, Any]:
-    pictures = {
-        kind: f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        for kind, png in result.pictures.items()
-    }
-    return result.record() | pictures
+    """Arrays and PNG files are left as they are, for `json_pieces`."""
+    arrays = {"outputs": result.arrays} if result.arrays else {}
+    return replace(result, arrays={}).record() | arrays | result.pictures

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -19,10 +19,19 @@ from oarlock.lower.boundary import offsets_name
 from oarlock.model import TensorInfo
 from oarlock.pipeline.job import outputs_by_name
 from oarlock.pipeline.sources import with_offsets
-from oarlock.serving.answers import json_answer
+from oarlock.serving.answers import JSON, answer_in_pieces, json_answer
 from oarlock.serving.bodies import Body
-from oarlock.serving.service import Service, Ticket
-from oarlock.serving.tensors import checked, datatype_of, parameters_of, read_tensor, write_tensor
+from oarlock.serving.json_writer import json_pieces
+from oarlock.serving.schema import RequestJson, RequestOutput, RequestParameters
+from oarlock.serving.service import Service
+from oarlock.serving.tensors import (
+    as_model_dtype,
+    binary_pieces,
+    datatype_of,
+    output_entry,
+    read_tensor,
+)
+from oarlock.serving.tickets import Ticket
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _VERSION = "1"
@@ -89,24 +98,30 @@ class InferenceProtocol:
         return self.service.name
 
     def _infer(self, json_length: str | None, body: Body, ticket: Ticket) -> Response:
-        asked, binary = _split(body.content(), json_length)
-        known = {"binary_data_output": bool, "timeout": int}
-        parameters = parameters_of(asked, known, "the request")
-        if microseconds := parameters.get("timeout"):
-            ticket.seconds = min(ticket.seconds * 1e6, max(microseconds, 0)) / 1e6
-        head = {"model_name": self.service.name, "model_version": _VERSION}
-        head["id"] = checked(asked.get("id") or "", str, "the id")
         stage = self.service.job.stages[0]
-        inputs = with_offsets(_inputs(asked, binary), stage.input_names)
+        call = _read_call(body.take(ticket.check).content, json_length, ticket)
+        for info in stage.model.inputs:
+            if info.name in call.inputs:
+                call.inputs[info.name] = as_model_dtype(call.inputs[info.name], info)
+        inputs = with_offsets(call.inputs, stage.input_names)
         arrays = outputs_by_name(stage, self.service.predictors(ticket).run(stage, inputs))
-        wanted = _wanted(asked, list(arrays), parameters.get("binary_data_output", False))
-        tensors = [write_tensor(name, arrays[name], as_bytes) for name, as_bytes in wanted.items()]
-        answer = {**head, "outputs": [entry for entry, _ in tensors]}
-        if not any(wanted.values()):
-            return json_answer(answer)
-        text = json.dumps(answer).encode()
-        content = b"".join([text, *(data for _, data in tensors)])
-        return Response(content, 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream")
+        wanted = _wanted(call.outputs, list(arrays), call.binary_output)
+        answer = {
+            "model_name": self.service.name,
+            "model_version": _VERSION,
+            "id": call.id,
+            "outputs": [output_entry(name, arrays[name], wanted[name]) for name in wanted],
+        }
+        binary = [arrays[name] for name, as_bytes in wanted.items() if as_bytes]
+        if not binary:
+            return answer_in_pieces(json_pieces(answer), JSON)
+        length = sum(map(len, json_pieces(answer)))
+        total = length + sum(array.nbytes for array in binary)
+        return answer_in_pieces(
+            chain(json_pieces(answer), *map(binary_pieces, binary)),
+            "application/octet-stream",
+            {_JSON_LENGTH: str(length), "Content-Length": str(total)},
+        )
 
 
 def _described(infos: Sequence[TensorInfo]) -> list[dict[str, Any]]:
@@ -121,46 +136,51 @@ def _described(infos: Sequence[TensorInfo]) -> list[dict[str, Any]]:
     return entries
 
 
-def _split(content: bytes, json_length: str | None) -> tuple[dict[str, Any], memoryview]:
-    """The request's JSON, and the bytes after it."""
-    try:
-        length = len(content) if json_length is None else int(json_length)
-    except ValueError:
-        length = -1
-    if json_length is not None and not 0 < length <= len(content):
-        raise InputError(f"{_JSON_LENGTH} must be from 1 to {len(content)}, got {json_length}")
-    try:
-        asked = json.loads(content[:length])
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the request is not JSON: {error}") from None
-    return checked(asked, dict, "the request"), memoryview(content)[length:]
+@dataclass(frozen=True)
+class _Call:
+    """A request without its text, so that the text is freed before the model runs."""
+
+    id: str
+    inputs: dict[str, Array]
+    outputs: list[RequestOutput]
+    binary_output: bool
 
 
-def _by_name(entries: Any, kind: str) -> dict[str, dict[str, Any]]:
-    named = {}
-    for entry in checked(entries, list, f"{kind}s"):
-        name = checked(checked(entry, dict, f"each {kind}").get("name"), str, f"an {kind}'s name")
-        if name in named:
-            raise InputError(f"{kind} {name!r} is given twice")
-        named[name] = entry
-    return named
-
-
-def _inputs(asked: dict[str, Any], binary: memoryview) -> dict[str, Array]:
-    arrays = {}
-    for name, entry in _by_name(asked.get("inputs"), "input").items():
-        arrays[name], binary = read_tensor(entry, name, binary)
+def _read_call(content: bytes, json_length: str | None, ticket: Ticket) -> _Call:
+    length = len(content) if json_length is None else _checked_length(json_length, len(content))
+    parsed, binary = RequestJson(content[:length]), memoryview(content)[length:]
+    request = parsed.request
+    parameters = request.parameters or RequestParameters()
+    if parameters.timeout:
+        ticket.seconds = min(ticket.seconds * 1e6, max(parameters.timeout, 0)) / 1e6
+    inputs: dict[str, Array] = {}
+    for entry in request.inputs:
+        if entry.name in inputs:
+            raise InputError(f"input {entry.name!r} is given twice")
+        inputs[entry.name], binary = read_tensor(entry, parsed.data_of(entry), binary, ticket.check)
     if binary:
         raise InputError(f"{len(binary)} bytes of the body belong to no input")
-    return arrays
+    return _Call(request.id or "", inputs, request.outputs or [], parameters.binary_data_output)
 
 
-def _wanted(asked: dict[str, Any], names: list[str], as_bytes: bool) -> dict[str, bool]:
+def _checked_length(header: str, most: int) -> int:
+    try:
+        length = int(header)
+    except ValueError:
+        length = 0
+    if not 0 < length <= most:
+        raise InputError(f"{_JSON_LENGTH} must be from 1 to {most}, got {header}")
+    return length
+
+
+def _wanted(outputs: list[RequestOutput], names: list[str], as_bytes: bool) -> dict[str, bool]:
     """The outputs to give, and for each whether as bytes."""
     wanted = {}
-    for name, entry in _by_name(asked.get("outputs") or [], "output").items():
-        if name not in names:
-            raise InputError(f"there is no output {name!r}; the model's outputs are {names}")
-        parameters = parameters_of(entry, {"binary_data": bool}, f"output {name!r}")
-        wanted[name] = parameters.get("binary_data", as_bytes)
+    for entry in outputs:
+        if entry.name in wanted:
+            raise InputError(f"output {entry.name!r} is given twice")
+        if entry.name not in names:
+            raise InputError(f"there is no output {entry.name!r}; the model's outputs are {names}")
+        own = entry.parameters.binary_data if entry.parameters else None
+        wanted[entry.name] = as_bytes if own is None else own
     return wanted or dict.fromkeys(names, as_bytes)

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import cast
 
 import uvicorn
 
 from oarlock.errors import InputError
+from oarlock.serving.access import Access
 from oarlock.serving.app import make_app
+from oarlock.serving.connections import MOST_HEAD_BYTES, Connection
 from oarlock.serving.service import Service
 
 _LAST_ANSWER_SECONDS = 10  # for a client to take its answer, once the server is stopping
+_MOST_FILES = 10_240  # the most that macOS grants
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -29,11 +36,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(
-    service: Service, listener: socket.socket, token: bytes | None, on_ready: Callable[[], None]
+    service: Service, listener: socket.socket, access: Access, on_ready: Callable[[], None]
 ) -> None:
+    _allow_many_connections()
     config = uvicorn.Config(
-        make_app(service, token),
-        http="h11",  # it bounds the size of a request's head
+        make_app(service, access),
+        http=cast("type[Connection]", partial(Connection, seconds=service.limits.seconds)),
+        h11_max_incomplete_event_size=MOST_HEAD_BYTES,
+        loop="asyncio",  # uvloop would not let `Connection` size its reads
         ws="none",
         lifespan="off",
         log_level="error",
@@ -62,3 +72,15 @@ def serve(
         service.close()
     if not compiling.cancelled():
         compiling.result()
+
+
+def _allow_many_connections() -> None:
+    """At the usual limit of 1,024 files, a few stalled clients would shut out the probes."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        if 0 <= soft < most:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -17,33 +17,13 @@ from oarlock.engines.native.runtime.cores import default_threads
 from oarlock.errors import LimitError
 from oarlock.pipeline.job import Job, Runner
 from oarlock.pipeline.stages import Predictors
-from oarlock.serving.bodies import Body, read_body
+from oarlock.serving.answers import try_again
+from oarlock.serving.bodies import Body
+from oarlock.serving.decoders import Decoders
 from oarlock.serving.limits import RequestLimits
+from oarlock.serving.tickets import Ticket
+from oarlock.serving.uploads import Uploads
 from oarlock.serving.warming import warm_up
-
-_TRY_AGAIN = {"Retry-After": "1"}
-
-
-@dataclass
-class Ticket:
-    """An admitted request."""
-
-    arrival: float  # by time.monotonic
-    seconds: float
-    is_abandoned: bool = False  # nobody waits for its result any more
-
-    @property
-    def deadline(self) -> float:
-        return self.arrival + self.seconds
-
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    def check(self) -> None:
-        if self.is_abandoned or self.seconds_left <= 0:
-            raise LimitError("the run went past its timeout")
-
 
 # Runs on one of the service's threads.
 Work = Callable[[Body, Ticket], Response]
@@ -52,12 +32,14 @@ Work = Callable[[Body, Ticket], Response]
 class Service:
     runner: Runner  # once it is ready
 
-    def __init__(self, job: Job, name: str, limits: RequestLimits, no_pictures: str | None) -> None:
-        """`no_pictures` says why the model takes only tensors, if it does."""
-        self.job, self.name, self.limits, self.no_pictures = job, name, limits, no_pictures
+    def __init__(self, job: Job, name: str, limits: RequestLimits, no_images: str | None) -> None:
+        """`no_images` says why the model takes only tensors, if it does."""
+        self.job, self.name, self.limits, self.no_images = job, name, limits, no_images
         self.threads = job.settings.threads or default_threads()
         self.is_ready = False
-        self.receiving = 0  # requests whose bodies are on their way
+        self.decoders = Decoders(limits)
+        # Each free place in the queue is room for one body of the largest size.
+        self.uploads = Uploads(lambda: self._free_places * limits.body_bytes)
         self._unfinished: set[Future[Response]] = set()  # running, or waiting for a thread
         self._pool = ThreadPoolExecutor(self.threads, "oarlock-request")
         self._is_closing = threading.Event()
@@ -68,15 +50,22 @@ class Service:
 
     @property
     def admitted(self) -> int:
-        return self.receiving + len(self._unfinished)
+        return len(self._unfinished)
+
+    @property
+    def _free_places(self) -> int:
+        return self.threads + self.limits.queue - self.admitted
 
     def start(self) -> Future[None]:
         """Compiles in the background, so that the server can say meanwhile that it lives."""
+        if not self.no_images:
+            self.decoders.start_one()
         return self._pool.submit(self._compile)
 
     def close(self) -> None:
         self._is_closing.set()
         self._pool.shutdown(cancel_futures=True)
+        self.decoders.close()
 
     def _compile(self) -> None:
         self.runner = Runner(self.job, self.threads)
@@ -89,7 +78,7 @@ class Service:
         self.is_ready = True
 
     def predictors(self, ticket: Ticket) -> Predictors:
-        """For the request's next picture or run: on all cores only if it is the only one."""
+        """For the request's next image or run: on all cores only if it is the only one."""
         ticket.check()
         is_crowded = len(self._unfinished) > 1
         chosen = self._on_one_thread if is_crowded else self.runner.predictors
@@ -97,24 +86,29 @@ class Service:
 
     async def answer(self, request: Request, work: Work) -> Response:
         if not self.is_ready:
-            raise HTTPException(503, "the model is still compiling", _TRY_AGAIN)
-        # Before the body is read, so that the queue's length also bounds the memory.
-        if self.admitted >= self.threads + self.limits.queue:
-            message = f"the server is full, at --max-queue {self.limits.queue}; try again"
-            raise HTTPException(503, message, _TRY_AGAIN)
+            raise try_again("the model is still compiling")
+        self._check_room()
         ticket = Ticket(time.monotonic(), self.limits.seconds)
-        self.receiving += 1
+        body = Body(request.headers, self.limits)
         try:
-            body = await asyncio.wait_for(read_body(request, self.limits), ticket.seconds_left)
+            await asyncio.wait_for(self.uploads.receive(request, body), ticket.seconds_left)
         except asyncio.TimeoutError:
             message = f"the body did not arrive within --timeout {self.limits.seconds:g}"
             raise HTTPException(408, message) from None
-        finally:
-            self.receiving -= 1
+        self._check_room()
         future = self._pool.submit(self._work, work, body, ticket)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
-        return await self._outcome(request, future, ticket)
+        try:
+            return await self._outcome(request, future, ticket)
+        finally:
+            if future.cancel():  # The pool holds a canceled request until a thread is free.
+                body.discard()
+            del future  # or an error's traceback would keep itself, and the body, alive
+
+    def _check_room(self) -> None:
+        if self._free_places <= 0:
+            raise try_again(f"the server is full, at --max-queue {self.limits.queue}; try again")
 
     def _work(self, work: Work, body: Body, ticket: Ticket) -> Response:
         try:
@@ -139,9 +133,9 @@ class Service:
             raise ClientDisconnect if hang_up in done else _too_late(ticket)
         finally:
             ticket.is_abandoned = True
-            result.cancel()  # which takes it out of the queue, if it is still there
+            result.cancel()
             hang_up.cancel()
-            del result, future  # or an error's traceback would keep itself, and the body, alive
+            del result, future  # as in `answer`
 
 
 def _too_late(ticket: Ticket) -> HTTPException:

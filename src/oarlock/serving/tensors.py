@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from oarlock.core.types import Array, DType
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.model import TensorInfo
 from oarlock.model.inputs import prepare
+from oarlock.serving.json_reader import read_array
+from oarlock.serving.schema import RequestInput
 
 _DTYPES = {
     "BOOL": np.dtype(bool),
@@ -19,7 +22,7 @@ _DTYPES = {
     **{f"FP{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
 }
 _DATATYPES = {dtype: datatype for datatype, dtype in _DTYPES.items()}
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text", int: "a whole number"}
+_BLOCK_VALUES = 1 << 17
 
 
 def datatype_of(dtype: DType) -> str:
@@ -28,76 +31,67 @@ def datatype_of(dtype: DType) -> str:
     return _DATATYPES[dtype]
 
 
-def checked(value: Any, kind: type, subject: str) -> Any:
-    if type(value) is not kind:
-        expected = _JSON_NAMES.get(kind, "true or false")
-        raise InputError(f"{subject} must be {expected}, got {value!r:.60}")
-    return value
-
-
-def parameters_of(entry: dict[str, Any], known: dict[str, type], subject: str) -> dict[str, Any]:
-    """Of a request, an input or an output. KServe's client writes null for none."""
-    parameters: dict[str, Any] = checked(
-        entry.get("parameters") or {}, dict, f"the parameters of {subject}"
-    )
-    for name, value in parameters.items():
-        if name not in known:
-            raise UnsupportedError(f"the parameter {name!r} of {subject} is not supported")
-        checked(value, known[name], f"{name} of {subject}")
-    return parameters
-
-
-def read_tensor(entry: dict[str, Any], name: str, binary: memoryview) -> tuple[Array, memoryview]:
-    """Its bytes, if it has any, are the first of `binary`. Also returns the rest of those."""
-    subject = f"input {name!r}"
-    datatype = checked(entry.get("datatype"), str, f"the datatype of {subject}")
-    if datatype not in _DTYPES:
-        raise UnsupportedError(f"{subject} is {datatype}; expected one of {', '.join(_DTYPES)}")
-    dtype = _DTYPES[datatype]
-    shape = checked(entry.get("shape"), list, f"the shape of {subject}")
-    if not all(type(size) is int and size >= 0 for size in shape):
-        raise InputError(f"the shape of {subject} must hold sizes from 0 up, got {shape!r:.60}")
-    size = parameters_of(entry, {"binary_data_size": int}, subject).get("binary_data_size")
-    if (size is None) == (entry.get("data") is None):
-        raise InputError(f"{subject} needs either data or the parameter binary_data_size")
-    if size is None:
-        values = _from_json(entry["data"], dtype, name)
+def read_tensor(
+    entry: RequestInput, text: bytes | None, binary: memoryview, check: Callable[[], None]
+) -> tuple[Array, memoryview]:
+    """Reads the JSON `text`, or else the start of `binary`. Also returns the rest of `binary`."""
+    subject, shape = f"input {entry.name!r}", entry.shape
+    if entry.datatype not in _DTYPES:
+        known = ", ".join(_DTYPES)
+        raise UnsupportedError(f"{subject} is {entry.datatype}; expected one of {known}")
+    dtype = _DTYPES[entry.datatype]
+    size = entry.parameters.binary_data_size if entry.parameters else None
+    if text is not None and size is None:
+        values = read_array(text, dtype, shape, subject, check)
+    elif text is None and size is not None:
+        values, binary = _from_bytes(binary, size, dtype, shape, subject), binary[size:]
     else:
-        values, binary = _from_bytes(binary, size, dtype, subject), binary[size:]
-    if values.size != math.prod(shape) or (values.ndim > 1 and list(values.shape) != shape):
-        raise InputError(f"{subject} has shape {shape}, but its data has {list(values.shape)}")
+        raise InputError(f"{subject} needs either data or the parameter binary_data_size")
     try:
         return values.reshape(shape), binary
     except ValueError as error:
         raise InputError(f"{subject} cannot have shape {shape}: {error}") from None
 
 
-def _from_json(data: Any, dtype: DType, name: str) -> Array:
-    try:
-        values = np.asarray(data)
-    except ValueError:
-        raise InputError(f"the lists in the data of input {name!r} differ in length") from None
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"the data of input {name!r} must hold only numbers of up to 64 bits")
-    (exact,), _ = prepare([TensorInfo(name, dtype, None, 0)], {name: values})
-    return exact
-
-
-def _from_bytes(binary: memoryview, size: int, dtype: DType, subject: str) -> Array:
+def _from_bytes(
+    binary: memoryview, size: int, dtype: DType, shape: list[int], subject: str
+) -> Array:
     left = len(binary)
     if not 0 <= size <= left:
         raise InputError(f"{subject} has a binary_data_size of {size}, but {left} bytes are left")
-    if size % dtype.itemsize:
+    count, rest = divmod(size, dtype.itemsize)
+    if rest:
         raise InputError(f"{subject} has {size} bytes, which are no whole number of {dtype}")
+    if count != math.prod(shape):
+        raise InputError(f"{subject} has shape {shape}, but its data has {[count]}")
     if dtype.kind == "b":
         return np.frombuffer(binary[:size], np.uint8).astype(bool)
     return np.frombuffer(binary[:size], dtype.newbyteorder("<"))
 
 
-def write_tensor(name: str, array: Array, as_bytes: bool) -> tuple[dict[str, Any], bytes]:
-    """Its entry in the JSON, and what follows the JSON."""
+def as_model_dtype(array: Array, info: TensorInfo) -> Array:
+    """As the model would convert it, but in blocks, since its checks make several copies."""
+    if array.dtype == info.dtype or array.size <= _BLOCK_VALUES:
+        return array
+    converted = np.empty(array.shape, info.dtype)
+    any_shape = [TensorInfo(info.name, info.dtype, None, 0)]
+    for source, target in zip(_blocks(array), _blocks(converted)):
+        (target[:],), _ = prepare(any_shape, {info.name: source})
+    return converted
+
+
+def output_entry(name: str, array: Array, as_bytes: bool) -> dict[str, Any]:
     entry = {"name": name, "datatype": datatype_of(array.dtype), "shape": list(array.shape)}
-    if not as_bytes:
-        return {**entry, "data": array.ravel().tolist()}, b""
-    data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
-    return {**entry, "parameters": {"binary_data_size": len(data)}}, data
+    if as_bytes:
+        return {**entry, "parameters": {"binary_data_size": array.nbytes}}
+    return {**entry, "data": array.ravel()}
+
+
+def binary_pieces(array: Array) -> Iterator[bytes]:
+    for block in _blocks(array):
+        yield block.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+
+
+def _blocks(array: Array) -> Iterator[Array]:
+    flat = array.ravel()
+    return (flat[start : start + _BLOCK_VALUES] for start in range(0, flat.size, _BLOCK_VALUES))

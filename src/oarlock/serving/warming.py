@@ -13,8 +13,8 @@ from oarlock.errors import OarlockError
 from oarlock.pipeline.decode import LabelCountError
 from oarlock.pipeline.stages import Predictors, Stage
 
-_LINE, _PICTURE = (48, 480, 3), (480, 640, 3)
-_FREE_SIZE = 64
+_LINE, _IMAGE = (48, 480, 3), (480, 640, 3)
+_DYNAMIC_SIZE = 64
 _SECONDS = 60  # A loop may never end on made-up input.
 
 
@@ -23,7 +23,7 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
     if stage.recipe is None:
         shapes = {
             info.name: tuple(
-                size if size >= 0 else _FREE_SIZE if axis else 1
+                size if size >= 0 else _DYNAMIC_SIZE if axis else 1
                 for axis, size in enumerate(info.dims or ())
             )
             for info in stage.model.inputs
@@ -31,7 +31,7 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
         with suppress(OarlockError):  # the model may well refuse what is made up
             predictors.run(stage, made_up_inputs(stage.model, shapes))
         return
-    rgb = np.full(_LINE if stage.per_line else _PICTURE, 255, np.uint8)
+    rgb = np.full(_LINE if stage.per_line else _IMAGE, 255, np.uint8)
     rgb[16:32, 16:-16] = 0
     try:
         if stage.recipe.decoder is None:

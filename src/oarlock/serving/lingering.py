@@ -1,32 +1,13 @@
-"""What stands between a connection and the routes."""
+"""Middleware that lets a client read an early refusal."""
 
 from __future__ import annotations
 
 import asyncio
-import hmac
 from contextlib import suppress
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from oarlock.serving.answers import json_answer
-
 _LINGER_SECONDS = 5
-
-
-class RequiringToken:
-    def __init__(self, app: ASGIApp, token: bytes) -> None:
-        self._app, self._token = app, token
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = Headers(scope=scope).get("Authorization", "").partition(" ")
-        is_right = hmac.compare_digest(given.strip().encode("latin-1"), self._token)
-        if scheme.lower() == "bearer" and is_right:
-            await self._app(scope, receive, send)
-            return
-        fault = "the token is wrong" if scheme.lower() == "bearer" else "a token is needed"
-        error = {"error": f"{fault}; send the header Authorization: Bearer TOKEN"}
-        await json_answer(error, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
 
 class Lingering:
