@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,11 @@ class Server:
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
 
+    def send_raw(self, data):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=20)
+        connection.sendall(data)
+        return connection
+
     def begin(self, path, body=None, headers=()):
         """Sends a request, for `finish` to take the answer. A dict is sent as JSON."""
         connection = self.connect()
@@ -58,11 +64,22 @@ class Server:
         )
 
     def wait_for(self, running, queued):
-        deadline = time.monotonic() + 30
         names = "oarlock_requests_running", "oarlock_requests_queued"
-        while tuple(map(self.metric, names)) != (running, queued):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        wait_until(lambda: tuple(map(self.metric, names)) == (running, queued))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def answer_on(connection):
+    """The next answer on a socket."""
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return Answer(response.status, response.headers, response.read())
 
 
 def finish(connection):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 
@@ -103,7 +104,7 @@ def test_a_token_guards_all_but_the_page_and_the_probes(counter):
                 for given in ("", "Bearer", "Bearer s3creé", "Basic s3cret", "bearer s3cret")
             ]
             assert statuses == [401, 401, 401, 401, 200]
-        refused = server.ask("/predict", b"picture")
+        refused = server.ask("/predict", b"image")
         assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
 
 
@@ -183,6 +184,7 @@ def refusal(capsys, monkeypatch):
     [
         (["--name", "a/b"], "one part of a URL's path"),
         (["--timeout", 0], "--timeout takes a number above 0"),
+        (["--allow-host", "*"], "--allow-host takes a host such as"),
         (["--task", "mask"], "expected a model for mask"),
         (["--engine", "nothing"], "unknown engine"),
     ],
@@ -193,15 +195,20 @@ def test_a_bad_option_stops_the_start(refusal, options, cause):
 
 def test_labels_that_do_not_fit_stop_the_start(refusal, tmp_path):
     pytest.importorskip("cv2")
-    detector, recogniser = pages.reader(tmp_path, letters="a")
+    detector, recognizer = pages.reader(tmp_path, letters="a")
     assert "2 or 3 entries; got 1" in refusal(
-        detector, "--then", recogniser, "--engine", "reference"
+        detector, "--then", recognizer, "--engine", "reference"
     )
 
 
 def test_an_empty_token_stops_the_start(refusal, monkeypatch):
     monkeypatch.setenv("OARLOCK_TOKEN", " ")
     assert "OARLOCK_TOKEN is set, so it must hold a token" in refusal(toys.SHAPES)
+
+
+def test_a_missing_package_is_named(refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_multipart", None)
+    assert "needs more packages: pip install python-multipart" in refusal(toys.SHAPES)
 
 
 def test_a_port_that_is_taken_is_named(refusal):

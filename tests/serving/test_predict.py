@@ -49,7 +49,7 @@ def form(*parts):
     return body + b"--EDGE--\r\n"
 
 
-def picture_in(url):
+def image_in(url):
     head, _, data = url.partition(",")
     assert head == "data:image/png;base64"
     return Image.open(io.BytesIO(base64.b64decode(data)))
@@ -78,6 +78,11 @@ def test_the_file_of_a_form_is_named_in_the_record(server):
     assert (record["input"], record["text"]) == ("扫描 <b>.png", "gr")
 
 
+def test_a_form_may_be_compressed(server):
+    body = gzip.compress(form(('name="file"; filename="a.png"', png("gr"))))
+    assert server.ask("/predict", body, FORM | GZIP).json["text"] == "gr"
+
+
 def test_a_path_in_a_request_is_never_read(server, tmp_path):
     path = tmp_path / "a.png"
     path.write_bytes(png("rg"))
@@ -103,7 +108,7 @@ def test_a_bad_page_among_good_ones_has_a_record_of_its_error(server):
 def test_a_drawing_is_given_when_asked_for(server):
     assert "drawing" not in server.ask("/predict?draw=false", png("rg")).json
     record = server.ask("/predict?draw=True", png("rg")).json
-    drawing = picture_in(record["drawing"])
+    drawing = image_in(record["drawing"])
     assert drawing.getpixel((40, 32)) == toys.RED
     assert drawing.getpixel(tuple(record["lines"][0]["corners"][0])) != toys.WHITE
 
@@ -112,8 +117,17 @@ def test_a_mask_is_in_the_record(tmp_path):
     segmenter = toys.echo(tmp_path / "seg", "Deploy: {transforms: []}", yml_name="deploy.yaml")
     Image.fromarray(np.uint8([[toys.BLUE, toys.RED]])).save(file := io.BytesIO(), "BMP")
     with serving(segmenter, "--engine", "reference") as server:
-        mask = picture_in(server.ask("/predict", file.getvalue()).json["mask"])
+        mask = image_in(server.ask("/predict", file.getvalue()).json["mask"])
     assert np.asarray(mask).tolist() == [[2, 0]]
+
+
+def test_arrays_are_nested_as_their_shape(tmp_path):
+    rgb = np.random.default_rng(0).integers(0, 2, (150, 200, 3), np.uint8) * 255
+    Image.fromarray(rgb).save(file := io.BytesIO(), "PNG")
+    options = "--rgb", "--mean", "0,0,0", "--std", "1,1,1", "--engine", "reference"
+    with serving(toys.echo(tmp_path / "echo"), *options) as server:
+        (given,) = server.ask("/predict", file.getvalue()).json["outputs"].values()
+    np.testing.assert_allclose(given, rgb.transpose(2, 0, 1)[None] / 255, 1e-6)
 
 
 GZIP = {"Content-Encoding": "gzip"}
@@ -130,6 +144,9 @@ REFUSALS = {
     "two files": ("", form(FILE, FILE), FORM, 400, "got file 'a', file 'a'"),
     "a field": ("", form(FILE, ('name="lang"', b"en")), FORM, 400, "field 'lang'"),
     "no form": ("", png(), FORM, 400, "expected a form with one file"),
+    "cut form": ("", form(FILE)[:-20], FORM, 400, "malformed or cut short"),
+    "nameless part": ("", form(('filename="a"', png())), FORM, 400, "malformed or cut short"),
+    "many parts": ("", form(*[('name="a"', b"")] * 5000), FORM, 400, "got field 'a', field"),
     "not gzip": ("", png(), GZIP, 400, "not as its Content-Encoding says"),
     "cut gzip": ("", gzip.compress(png())[:-9], GZIP, 400, "one whole compressed stream"),
     "brotli": ("", png(), {"Content-Encoding": "br"}, 415, "Content-Encoding br"),
@@ -157,6 +174,13 @@ def test_a_bad_request_gets_its_cause_and_the_server_goes_on(server, name):
     assert server.ask("/predict", png("bg")).json["text"] == "bg"
 
 
+@pytest.mark.parametrize("body", [b"--EDGX\r\n", b"--EDGE\r\n\xff: 1\r\n", form(("a=b", b""))])
+def test_a_malformed_form_is_refused_in_plain_words(server, body):
+    status, error = server.ask("/predict", body, FORM).refusal
+    assert status == 400 and error.endswith("; this form is malformed or cut short")
+    assert "boundary" not in server.log and "header" not in server.log
+
+
 def test_a_wrong_path_or_method_is_explained(server):
     assert server.ask("/predict").refusal == (405, "this path takes POST, not GET")
     status, error = server.ask("/ocr", png("rg")).refusal
@@ -172,11 +196,11 @@ def test_a_connection_can_be_used_again_after_a_refusal(server):
 
 def test_many_clients_get_their_own_answers(server):
     good = [(png(*texts), "\n".join(texts)) for texts in permutations(["rg", "gb", "br", "rb"], 2)]
-    requests = 5 * [*good, (b"bad one", "b'bad one'"), (b"bad two", "b'bad two'")]
+    requests = 5 * [*good, *((pdf(*["rg"] * count), f"{count} pages") for count in (4, 5))]
     random.Random(0).shuffle(requests)
     with ThreadPoolExecutor(16) as pool:
         records = list(pool.map(lambda request: server.ask("/predict", request[0]).json, requests))
-    assert [r.get("text") or r["error"][-10:] for r in records] == [text for _, text in requests]
+    assert [r.get("text") or r["error"][:7] for r in records] == [text for _, text in requests]
 
 
 def test_metrics_count_requests_and_pages(server):

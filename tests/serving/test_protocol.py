@@ -63,9 +63,52 @@ def test_tensors_in_json(server, data):
     }
 
 
-def test_a_byte_order_mark_changes_nothing(server):
-    body = json.dumps({"inputs": [X, IDS]}).encode("utf-8-sig")
-    assert server.ask(INFER, body).json["outputs"][1] == IDS
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_an_editor_saves_it_changes_nothing(server, encoding):
+    text = json.dumps({"inputs": [X, IDS]}, indent="\t").replace("\n", "\r\n")
+    assert server.ask(INFER, text.encode(encoding)).json["outputs"][1] == IDS
+
+
+def test_a_float_among_integers_rounds_none_of_them(server):
+    ids = tensor("ids", [2**53 + 1, 1.0], [2], "INT64")
+    assert server.ask(INFER, {"inputs": [X, ids]}).json["outputs"][1]["data"] == [2**53 + 1, 1]
+
+
+def test_a_float_written_without_a_point_is_rounded_like_any_other(server):
+    x = tensor("x", [2**24 + 1, 2**70], [1, 2])  # as JavaScript writes them
+    assert server.ask(INFER, {"inputs": [x, IDS]}).json["outputs"][0]["data"] == [2**25, 2**71]
+
+
+def test_text_that_looks_like_data_stays_text(server):
+    name = 'NaN "data": [1, 2] \\"data":[3]'
+    assert server.ask(INFER, {"id": name, "inputs": [X, IDS]}).json["id"] == name
+
+
+def test_a_syntax_error_is_placed_in_the_text_as_it_was_sent(server):
+    body = json.dumps({"inputs": [X, IDS], "id": None}).replace("null", "?").encode()
+    assert f"(byte {body.index(b'?')})" in server.ask(INFER, body).json["error"]
+
+
+@pytest.mark.parametrize("ids_as_bytes", [False, True])
+def test_a_large_answer_arrives_whole(server, ids_as_bytes):
+    x = np.random.default_rng(0).standard_normal((300_000, 2)).astype(np.float16)
+    x[-1] = np.nan, -np.inf
+    ids = np.arange(200_000, dtype=np.int32)
+    request = {
+        "inputs": [
+            as_bytes(tensor("x", None, x.shape, "FP16"), x.nbytes),
+            tensor("ids", ids.tolist(), ids.shape, "INT32"),
+        ],
+        "outputs": [
+            {"name": "twice"},
+            {"name": "ids", "parameters": {"binary_data": ids_as_bytes}},
+        ],
+    }
+    answer = server.ask(INFER, *with_bytes(request, x.tobytes()))
+    length = int(answer.headers.get(LENGTH, len(answer.body)))
+    twice, echoed = json.loads(answer.body[:length])["outputs"]
+    assert np.array_equal(twice["data"], 2 * x.ravel().astype(float), equal_nan=True)
+    assert np.array_equal(echoed.get("data", np.frombuffer(answer.body[length:], "<i8")), ids)
 
 
 def test_tensors_as_bytes_follow_the_json_in_its_order(server):
@@ -96,27 +139,32 @@ def asking(x=X, ids=IDS, **rest):
 
 REFUSALS = {
     "is not JSON": (b"{", {}),
-    "the request must be an object": (b"[]", {}),
-    "inputs must be a list": ({"instances": []}, {}),
+    "Expected `object`, got `array`": (b"[]", {}),
+    "missing required field `inputs`": ({"instances": []}, {}),
     "input 'ids' is missing": ({"inputs": [X]}, {}),
     "input 'x' is given twice": asking(ids=X),
     "there is no output 'y'": asking(outputs=[{"name": "y"}]),
     "has shape [3, 2], but its data has [4]": asking({**X, "shape": [3, 2]}),
     "has shape [2, 2], but its data has [1, 4]": asking({**X, "data": [[1, 2, 3, 4]]}),
-    "sizes from 0 up": asking({**X, "shape": [-1, 2]}),
+    ">= 0 - at `$.inputs[0].shape[0]`": asking({**X, "shape": [-1, 2]}),
     "cannot have shape": asking({**X, "shape": [0, 10**30], "data": []}),
     "takes rank 2": asking({**X, "shape": [4]}),
     "differ in length": asking({**X, "data": [[1], [2, 3, 4]]}),
     "must hold only numbers": asking({**X, "data": ["1", 2, 3, None]}),
     "1.5, which int64 cannot hold": asking(ids={**IDS, "data": [1.5, 2]}),
     "300, which uint8 cannot hold": asking(ids=tensor("ids", [300], [1], "UINT8")),
+    "1e+39, which float32 cannot hold": asking({**X, "data": [1, 2, 3, 1e39]}),
+    "too large for float32": asking({**X, "data": [1, 2, 3, 10**400]}),
+    "value 0.5, which int64": asking(ids=tensor("ids", [0] * 2**17 + [0.5], [2**17 + 1])),
+    "output 'ids' is given twice": asking(outputs=[{"name": "ids"}] * 2),
+    "has shape [2, 2], but its data has [2]": with_bytes({"inputs": [as_bytes(X, 8)]}, bytes(8)),
     "is BYTES; expected one of": asking({**X, "datatype": "BYTES"}),
     "needs either data or": asking({**X, "data": None}),
-    "'sequence_id' of the request is not supported": asking(parameters={"sequence_id": 1}),
-    "'classification' of output 'ids'": asking(
+    "unknown field `sequence_id`": asking(parameters={"sequence_id": 1}),
+    "unknown field `classification`": asking(
         outputs=[{"name": "ids", "parameters": {"classification": 3}}]
     ),
-    "binary_data_output of the request must be true": asking(
+    "got `str` - at `$.parameters.binary_data_output`": asking(
         parameters={"binary_data_output": "no"}
     ),
     "of 16, but 8 bytes are left": with_bytes({"inputs": [as_bytes(X, 16), IDS]}, bytes(8)),
@@ -133,8 +181,8 @@ def test_a_bad_request_gets_its_cause(server, cause):
     assert status == 400 and cause in error
 
 
-def test_a_model_that_takes_no_pictures_says_where_tensors_go(server):
-    status, error = server.ask("/predict", b"a picture").refusal
+def test_a_model_that_takes_no_images_says_where_tensors_go(server):
+    status, error = server.ask("/predict", b"an image").refusal
     assert status == 400 and INFER in error
     assert "note: serving only tensors" in server.log
 

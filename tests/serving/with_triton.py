@@ -93,3 +93,13 @@ def test_every_dtype_comes_back_as_it_went(tmp_path):
             result = client.infer("echo", inputs, outputs=outputs)
             for name, array in arrays.items():
                 np.testing.assert_array_equal(result.as_numpy(name), array, strict=True)
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_a_large_tensor_with_nan_comes_back(tmp_path, as_bytes):
+    x = np.random.default_rng(0).standard_normal((800_000, 3), np.float32)
+    x[1] = np.nan, np.inf, -np.inf
+    outputs = [triton.InferRequestedOutput("x", as_bytes)]
+    with serving(saved(tmp_path / "echo", handmade.echo())) as server, client_of(server) as client:
+        result = client.infer("echo", [given("x", x, as_bytes)], outputs=outputs)
+    np.testing.assert_array_equal(result.as_numpy("x"), x, strict=True)
