@@ -64,10 +64,10 @@ BODIES = {
     "deep lists as data": (lambda: request(many(b"[[[0]]]"), b"[1000001,1,1,1]"), (400, "shape")),
     "short floats": (lambda: request(many(b"0.5"), b"[2000001]"), (400, "takes rank 4")),
     "NaN": (lambda: request(many(b"NaN"), b"[2000001]"), (400, "takes rank 4")),
-    "empty lists as the request": (lambda: many(b"[]"), (413, "over 1,000,000 bytes")),
+    "empty lists as the request": (lambda: many(b"[]"), (413, "over 250,000 bytes")),
     "objects in an unknown field": (
         lambda: request(b"[0]", rest=b',"a":' + many(b"{}")),
-        (413, "over 1,000,000 bytes"),
+        (413, "over 250,000 bytes"),
     ),
 }
 
@@ -80,7 +80,7 @@ def test_json_takes_at_most_ten_times_its_size(server, name):
 
 
 def test_a_refusal_does_not_quote_a_long_name_whole(server):
-    status, error = server.ask(INFER, {"inputs": [tensor("é" * 100_000, [0], [1])]}).refusal
+    status, error = server.ask(INFER, {"inputs": [tensor("é" * 30_000, [0], [1])]}).refusal
     assert status == 400 and len(error) < 3000 and error.endswith("inputs are ['x']")
 
 
@@ -137,7 +137,7 @@ class TestDocuments:
     def test_one_that_takes_too_much_memory_is_refused(self):
         with serving(toys.SHAPES, "--engine", "reference", "--max-megapixels", 1.1) as server:
             status, error = server.ask("/predict", pdf_of(b"q " * 3_000_000)).refusal
-            assert status == 413 and "decoding the file takes over 176 MB" in error
+            assert status == 413 and "decoding the file takes over 183 MB" in error
             assert server.ask("/predict", self.BLANK).status == 200
 
     def test_one_that_takes_too_long_frees_its_thread(self):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -18,7 +18,6 @@ JSON = "application/json"
 _HUNG_UP = 499  # as nginx counts such requests; nobody receives it
 _LONGEST_CAUSE = 2000  # characters; a cause may quote the request
 _CHUNK_BYTES = 1 << 20
-_UNSTREAMED_CHUNKS = 8
 
 
 def json_answer(
@@ -32,10 +31,10 @@ def answer_in_pieces(
 ) -> Response:
     """A large answer is encoded as the client reads it, so it is never in memory whole."""
     chunks = _chunks(pieces)
-    first = list(islice(chunks, _UNSTREAMED_CHUNKS))
-    if len(first) < _UNSTREAMED_CHUNKS:
-        return Response(b"".join(first), 200, headers, media_type)
-    return StreamingResponse(chain(first, chunks), 200, headers, media_type)
+    first = next(chunks)
+    if len(first) < _CHUNK_BYTES:  # Only the last chunk is short.
+        return Response(first, 200, headers, media_type)
+    return StreamingResponse(chain([first], chunks), 200, headers, media_type)
 
 
 def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -48,7 +48,7 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
         return self._buffer[: _LONG_READ if is_plain else _SHORT_READ]
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.data_received(bytes(self._buffer[:nbytes]))
+        self.data_received(self._buffer[:nbytes])  # type: ignore[arg-type]  # h11 copies it
         self._time_reading()
         # Uvicorn reads ahead once for each request, however small those are.
         is_ahead = self.conn.their_state is h11.DONE

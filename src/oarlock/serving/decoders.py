@@ -1,13 +1,12 @@
 """Decodes an uploaded file within limits on memory and time.
 
 A small PDF can make PDFium allocate without bound, in a call that cannot be interrupted. So
-documents are decoded in child processes, which a watchdog kills. An rlimit would not do: PDFium
-leaves out an image that it cannot allocate, and the page would be read as blank.
+documents and the rarer image formats are decoded in child processes, which a watchdog kills. Under
+an rlimit, PDFium could skip an image that it fails to allocate, and give a blank page.
 """
 
 from __future__ import annotations
 
-import io
 import os
 import pickle
 import subprocess
@@ -19,7 +18,6 @@ from contextlib import suppress
 from typing import Any
 
 import psutil  # type: ignore[import-untyped]
-from PIL import Image
 
 from oarlock.errors import InputError, LimitError, OarlockError
 from oarlock.pipeline.items import Item
@@ -27,14 +25,22 @@ from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import IN_MEMORY
 from oarlock.serving.decoder_process import DecodeTask
 from oarlock.serving.limits import RequestLimits
+from oarlock.serving.segments import check_segments
 from oarlock.serving.tickets import Ticket
 
-# JPEG, PNG, WebP and BMP need little besides their pixels, so they are spared the copy.
+# JPEG, PNG, WebP and BMP are decoded in the server, which saves copying their pixels.
 _PLAIN_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"BM")
 _IDLE_BYTES = 150_000_000  # a process with its libraries and fonts
 _BYTES_PER_FILE_BYTE = 8
-_BYTES_PER_PIXEL = 24  # a transparent image is copied several times as it is laid on white
+_BYTES_PER_PIXEL = 30  # A transparent JPEG 2000 image takes 28.
+_PIPE_BYTES = 1 << 20  # so that a page crosses in few turns
 _WATCH_SECONDS = 0.02
+_VARIABLES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # So that glibc keeps one page's memory for the next, and does not fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; "
     "from oarlock.serving.decoder_process import main; main()"
@@ -62,8 +68,8 @@ class Decoders:
         self, content: bytes, settings: Settings, ticket: Ticket
     ) -> Generator[Item, None, None]:
         """An item for an image, or for each page. An error of the whole file is raised."""
+        check_segments(content)
         if content.startswith(_PLAIN_IMAGES):
-            _check_segments(content)
             yield Item(IN_MEMORY, [content])
             return
         most_bytes = _IDLE_BYTES + _BYTES_PER_FILE_BYTE * len(content)
@@ -118,9 +124,15 @@ class _Decoder:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            env={**os.environ, **_VARIABLES},
             start_new_session=True,  # out of Ctrl-C's reach
         )
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # A user's pipes have a quota.
+                for pipe in (self._process.stdin, self._process.stdout):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._is_between_files = True
         self._killed_for: str | None = None
 
@@ -169,27 +181,3 @@ class _Decoder:
         if self._killed_for:
             return LimitError(self._killed_for)
         return InputError("the decoder crashed on the file, or ran out of memory")
-
-
-class _CountedReads(io.BytesIO):
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
-        self._reads_left = 20_000 + len(content) // 100
-
-    def read(self, size: int | None = -1) -> bytes:
-        self._reads_left -= 1
-        if self._reads_left < 0:
-            raise LimitError("the image is split into too many segments; save it again")
-        return super().read(size)
-
-
-def _check_segments(content: bytes) -> None:
-    """Pillow keeps each of a file's segments, at up to 35 times the size of an empty one."""
-    if len(content) < 100_000:
-        return
-    try:
-        Image.open(_CountedReads(content), formats=["JPEG", "PNG"]).verify()
-    except LimitError:
-        raise
-    except Exception:  # Decoding it will say what is wrong.
-        pass

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -115,10 +116,15 @@ class InferenceProtocol:
         binary = [arrays[name] for name, as_bytes in wanted.items() if as_bytes]
         if not binary:
             return answer_in_pieces(json_pieces(answer), JSON)
-        length = sum(map(len, json_pieces(answer)))
+        text: Iterable[bytes]
+        if all(wanted.values()):
+            head = json.dumps(answer).encode()
+            text, length = [head], len(head)
+        else:  # encoded twice, since its length is sent first and it may be large
+            text, length = json_pieces(answer), sum(map(len, json_pieces(answer)))
         total = length + sum(array.nbytes for array in binary)
         return answer_in_pieces(
-            chain(json_pieces(answer), *map(binary_pieces, binary)),
+            chain(text, *map(binary_pieces, binary)),
             "application/octet-stream",
             {_JSON_LENGTH: str(length), "Content-Length": str(total)},
         )

@@ -13,7 +13,7 @@ from msgspec import Meta, Raw, Struct
 from oarlock.errors import InputError, LimitError
 from oarlock.serving.json_reader import MOST_AXES
 
-_MOST_BYTES = 1_000_000  # of JSON, besides the tensors' data
+_MOST_BYTES = 250_000  # of JSON, besides the tensors' data
 _DATA = re.compile(rb'"data"\s*:\s*(?=\[)')
 _NO_DATA = Raw(b"null")
 
@@ -33,7 +33,7 @@ class RequestParameters(Struct, forbid_unknown_fields=True):
 
 
 # KServe's client writes null for whatever it leaves out.
-class RequestInput(Struct):
+class RequestInput(Struct, gc=False):
     name: str
     datatype: str
     shape: Annotated[list[Annotated[int, Meta(ge=0)]], Meta(max_length=MOST_AXES)]
@@ -41,7 +41,7 @@ class RequestInput(Struct):
     parameters: InputParameters | None = None
 
 
-class RequestOutput(Struct):
+class RequestOutput(Struct, gc=False):
     name: str
     parameters: OutputParameters | None = None
 

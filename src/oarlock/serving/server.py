@@ -48,6 +48,7 @@ def serve(
         lifespan="off",
         log_level="error",
         access_log=False,
+        server_header=False,
         timeout_graceful_shutdown=int(service.limits.seconds) + _LAST_ANSWER_SECONDS,
     )
     server = uvicorn.Server(config)
