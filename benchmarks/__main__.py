@@ -21,6 +21,7 @@ from . import (
     revision,
     scaling,
     serving,
+    serving_limits,
     startup,
     streams,
 )
@@ -136,6 +137,9 @@ def _parser() -> argparse.ArgumentParser:
     served = command("serve", serving.throughput, 5)
     served.add_argument("rows", nargs="*", help="parts of workloads' names (default: all)")
     served.set_defaults(seconds=2.0)
+    worst = command("serve-limits", serving_limits.limits, 1)
+    worst.add_argument("rows", nargs="*", help="parts of requests' names (default: all)")
+    worst.add_argument("--clients", type=_positive, default=1, help="send each at once (1)")
     return parser
 
 

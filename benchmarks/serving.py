@@ -49,7 +49,7 @@ class Request:
 @dataclass(frozen=True)
 class Workload:
     models: Sequence[Path]
-    given: bytes | dict[str, np.ndarray]  # a picture's file, or tensors
+    given: bytes | dict[str, np.ndarray]  # an image's file, or tensors
     labels: Path | None = None
 
     def arguments(self) -> list[str | Path]:
@@ -70,7 +70,7 @@ def throughput(args: Namespace, contest: Contest) -> Report:
         workload = workloads[name]
         with (
             ProcessPoolExecutor(cores, spawning, _load, (workload,)) as loops,
-            _server(workload.arguments()) as (port, _),
+            running_server(workload.arguments()) as (port, _),
         ):
             request = _request_for(workload, loops.submit(_once).result())
             list(loops.map(_loop, [0.5] * cores))
@@ -93,10 +93,10 @@ def throughput(args: Namespace, contest: Contest) -> Report:
 def _workloads(args: Namespace, contest: Contest) -> dict[str, Workload]:
     labels = args.work / "keys.txt"
     labels.write_text("\n".join(dictionary(contest.engines.environments)), "utf-8")
-    detector, recogniser = (args.corpus / "trained" / f"ppocrv4_{part}" for part in ("det", "rec"))
+    detector, recognizer = (args.corpus / "trained" / f"ppocrv4_{part}" for part in ("det", "rec"))
     with Image.open(args.corpus / "page.png") as page:
         top = _png(page.crop((0, 0, page.width, page.height // 4)))
-    workloads = {"ocr": Workload([detector, recogniser], top, labels)}
+    workloads = {"ocr": Workload([detector, recognizer], top, labels)}
     for name in ("resnet50", "resnet18", "pplcnet"):
         job = corpus_job(args.corpus, f"{name}-pdmodel", {"x": (1, 3, 224, 224)}, args.work)
         with np.load(job.feed) as feed:
@@ -166,11 +166,11 @@ def _refuses(expected: int, cause: str, status: int, body: bytes) -> bool:
 def soak(args: Namespace, contest: Contest) -> Report:
     """Send many different requests, a tenth of them bad. Check each answer, and the memory."""
     report = Report(
-        f"The example classifier, to {CLIENTS} clients. Half of the good requests are pictures or "
+        f"The example classifier, to {CLIENTS} clients. Half of the good requests are images or "
         "PDF files and half are tensors. Each is made afresh, and held to a run of its own."
     )
     requests = _mixed_requests()
-    with _server([SHAPES, "--max-megabytes", "1", "--max-megapixels", "1"]) as (port, pid):
+    with running_server([SHAPES, "--max-megabytes", "1", "--max-megapixels", "1"]) as (port, pid):
         share = args.count // 10
         for tenth in range(1, 11):
             wrong = asyncio.run(_send_all(port, iter([next(requests) for _ in range(share)])))
@@ -197,9 +197,9 @@ def _mixed_requests() -> Iterator[Request]:
             x = noise.standard_normal((rng.randint(1, 4), 3, 32, 32), np.float32)
             yield _tensor_request({"x": x}, model.run({"x": x})[0])
         else:
-            picture = Image.new("RGB", (rng.randint(64, 256), rng.randint(64, 256)), "white")
-            ImageDraw.Draw(picture).ellipse((9, 9, 60, 60), tuple(rng.randbytes(3)))
-            picture.save(file := io.BytesIO(), rng.choice(["PNG", "JPEG", "PDF"]), dpi=(200, 200))
+            image = Image.new("RGB", (rng.randint(64, 256), rng.randint(64, 256)), "white")
+            ImageDraw.Draw(image).ellipse((9, 9, 60, 60), tuple(rng.randbytes(3)))
+            image.save(file := io.BytesIO(), rng.choice(["PNG", "JPEG", "PDF"]), dpi=(200, 200))
             is_right = partial(_says, "classes", pipeline(file.getvalue())["classes"])
             yield Request("/predict", file.getvalue(), is_right)
 
@@ -210,7 +210,7 @@ def _bad_requests(number: int, huge: bytes) -> list[Request]:
     return [
         Request(path, body, partial(_refuses, status, cause))
         for path, body, status, cause in [
-            ("/predict", b"%d" % number, 400, f"b'{number}'"),
+            ("/predict", b"%d" % number, 400, "JPEG, PNG"),
             ("/predict", (SHAPES / "sample.png").read_bytes()[:200], 400, "cannot read"),
             ("/predict", b"%PDF-1.7\n" + bytes(200_000), 400, "damaged"),
             ("/predict", huge, 413, "2,000 by 2,000"),
@@ -221,17 +221,21 @@ def _bad_requests(number: int, huge: bytes) -> list[Request]:
     ]
 
 
-def _png(picture: Image.Image) -> bytes:
-    picture.save(file := io.BytesIO(), "PNG")
+def _png(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
 @contextmanager
-def _server(arguments: Sequence[str | Path]) -> Iterator[tuple[int, int]]:
+def running_server(
+    arguments: Sequence[str | Path], stderr: int | None = None
+) -> Iterator[tuple[int, int]]:
     """Its port and its process's number."""
     command = [sys.executable, "-m", "oarlock", "serve", *arguments, "--name", "m", "--port", "0"]
     env = {name: value for name, value in variables().items() if name != "OARLOCK_TOKEN"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=stderr, env=env, text=True
+    ) as process:
         try:
             assert process.stdout
             if not (ready := process.stdout.readline()):
