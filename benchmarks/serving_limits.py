@@ -33,7 +33,7 @@ def limits(args: Namespace, contest: Contest) -> Report:
     """Send the worst request of each kind, and watch the memory and the health routes."""
     report = Report(
         f"Each request goes {args.clients} at a time to a new server, capped at "
-        f"{CAP_BYTES / 1e9:g} GB. Growth is the rise in its peak resident memory, with its child "
+        f"{CAP_BYTES * args.clients / 1e9:g} GB. Growth is the rise in its peak resident memory, with its child "
         "processes, for each request. Tensors go through a ReLU, and come back."
     )
     relu, without_pixels = _relu(args.work), []
@@ -77,7 +77,7 @@ def _measure(request: Request, port: int, pid: int, clients: int) -> tuple[str, 
     server = psutil.Process(pid)
     for warming in ordinary(request.path):
         _send(warming, port)
-    server.rlimit(psutil.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+    server.rlimit(psutil.RLIMIT_DATA, (CAP_BYTES * clients,) * 2)
     before = 0.0
     for process in (server, *server.children()):
         Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # resets the peak

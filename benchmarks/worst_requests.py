@@ -199,6 +199,9 @@ REQUESTS: dict[str, Callable[[], Request]] = {
     "image: PNG at the limit, drawn": lambda: _file(
         _image("PNG", "RGBA", SIDE), SIDE**2, "?draw=true"
     ),
+    "image: PNG of 16 megapixels, drawn": lambda: _file(
+        _image("PNG", "RGBA", 4000), 4000**2, "?draw=true"
+    ),
     "image: WebP at the limit": lambda: _file(_image("WEBP", "RGBA", SIDE, lossless=True), SIDE**2),
     "image: TIFF at the limit": lambda: _file(
         _image("TIFF", "RGBA", SIDE, compression="tiff_deflate"), SIDE**2

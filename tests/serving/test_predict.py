@@ -78,6 +78,14 @@ def test_the_file_of_a_form_is_named_in_the_record(server):
     assert (record["input"], record["text"]) == ("扫描 <b>.png", "gr")
 
 
+@pytest.mark.parametrize("kind", ["TIFF", "BMP", "GIF", "PPM", "JPEG2000"])
+def test_other_formats_give_the_same_record(server, kind):
+    pages.drawn(pages.stacked("rg", "gb")).save(file := io.BytesIO(), kind)
+    assert (
+        server.ask("/predict", file.getvalue()).json == server.ask("/predict", png("rg", "gb")).json
+    )
+
+
 def test_a_form_may_be_compressed(server):
     body = gzip.compress(form(('name="file"; filename="a.png"', png("gr"))))
     assert server.ask("/predict", body, FORM | GZIP).json["text"] == "gr"

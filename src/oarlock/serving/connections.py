@@ -15,7 +15,7 @@ _HEAD_SECONDS = 10
 _MOST_PIPELINED_BYTES = 1 << 20
 # A read is parsed on the event loop, and may hold thousands of tiny chunks. So reads are short,
 # except in a body of known length.
-_SHORT_READ, _LONG_READ = 1 << 15, 1 << 18
+_SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
 class Connection(H11Protocol, asyncio.BufferedProtocol):

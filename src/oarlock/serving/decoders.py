@@ -1,7 +1,7 @@
 """Decodes an uploaded file within limits on memory and time.
 
 A small PDF can make PDFium allocate without bound, in a call that cannot be interrupted. So
-documents and the rarer image formats are decoded in child processes, which a watchdog kills. Under
+documents and unusual images are decoded in child processes, which a watchdog kills. Under
 an rlimit, PDFium could skip an image that it fails to allocate, and give a blank page.
 """
 
@@ -25,11 +25,9 @@ from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import IN_MEMORY
 from oarlock.serving.decoder_process import DecodeTask
 from oarlock.serving.limits import RequestLimits
-from oarlock.serving.segments import check_segments
+from oarlock.serving.screening import is_ordinary_image
 from oarlock.serving.tickets import Ticket
 
-# JPEG, PNG, WebP and BMP are decoded in the server, which saves copying their pixels.
-_PLAIN_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"BM")
 _IDLE_BYTES = 150_000_000  # a process with its libraries and fonts
 _BYTES_PER_FILE_BYTE = 8
 _BYTES_PER_PIXEL = 30  # A transparent JPEG 2000 image takes 28.
@@ -68,8 +66,7 @@ class Decoders:
         self, content: bytes, settings: Settings, ticket: Ticket
     ) -> Generator[Item, None, None]:
         """An item for an image, or for each page. An error of the whole file is raised."""
-        check_segments(content)
-        if content.startswith(_PLAIN_IMAGES):
+        if is_ordinary_image(content):  # decoded by the caller, which saves copying its pixels
             yield Item(IN_MEMORY, [content])
             return
         most_bytes = _IDLE_BYTES + _BYTES_PER_FILE_BYTE * len(content)

@@ -85,7 +85,9 @@ def _shape_of(text: bytes, subject: str, check: Callable[[], None]) -> list[int]
     for level in range(1, rank + 1):
         check()
         first = rank - level
-        end = outline.find(b"]" * level, first + max(len(row) - level, 0)) + level
+        end = len(outline)
+        if level < rank:
+            end = outline.find(b"]" * level, first + max(len(row) - level, 0)) + level
         size = max((end - first - 1) // (len(row) + 1), 1)
         row = b"".join([b"[", (row + b",") * (size - 1), row, b"]"])
         shape.insert(0, size)
