@@ -33,8 +33,8 @@ def limits(args: Namespace, contest: Contest) -> Report:
     """Send the worst request of each kind, and watch the memory and the health routes."""
     report = Report(
         f"Each request goes {args.clients} at a time to a new server, capped at "
-        f"{CAP_BYTES * args.clients / 1e9:g} GB. Growth is the rise in its peak resident memory, with its child "
-        "processes, for each request. Tensors go through a ReLU, and come back."
+        f"{CAP_BYTES * args.clients / 1e9:g} GB. Growth is the rise in its peak resident memory, "
+        "with its child processes, for each request. Tensors go through a ReLU and come back."
     )
     relu, without_pixels = _relu(args.work), []
     for name in chosen(REQUESTS, args.rows):

@@ -51,7 +51,7 @@ def make_app(service: Service, access: Access) -> Starlette:
     return Starlette(
         routes=routes,
         middleware=[
-            Middleware(Counting, metrics=metrics),
+            Middleware(Counting, metrics=metrics, routes=routes),
             Middleware(Lingering),
             Middleware(RefusingOtherSites, access=access),
         ],

@@ -55,6 +55,11 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
         if is_ahead and len(self.conn.trailing_data[0]) > _MOST_PIPELINED_BYTES:
             self.shutdown()
 
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self.conn.trailing_data[0]:  # The next head has begun already.
+            self._time_reading()
+
     def _time_reading(self) -> None:
         """Times a head, or the rest of a refused body. The app times all else."""
         is_with_app = self.cycle is not None and not self.cycle.response_complete

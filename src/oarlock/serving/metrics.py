@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 import prometheus_client as prometheus
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oarlock.serving.service import Service
@@ -47,14 +49,16 @@ class Metrics:
 class Counting:
     """Middleware. A label never holds what a client typed, so their number is bounded."""
 
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, routes: Sequence[Route]) -> None:
         self._app, self._metrics = app, metrics
+        # Only recent releases of Starlette put the route itself in the scope.
+        self._names = {id(route.endpoint): route.name for route in routes}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         arrival = time.perf_counter()
 
         def count(status: int) -> None:
-            route = scope["route"].name if "route" in scope else "other"
+            route = self._names.get(id(scope.get("endpoint")), "other")
             self._metrics.requests.labels(route, status).inc()
             self._metrics.seconds.labels(route).observe(time.perf_counter() - arrival)
 

@@ -8,9 +8,9 @@ from PIL import Image
 
 from oarlock.errors import LimitError
 
-_JPEG_OR_PNG = (b"\xff\xd8\xff", b"\x89PNG")
+_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
 _MOST_PIXELS = 16_000_000  # Pillow holds the GIL while it converts them.
-_FEW_PIXELS_BYTES = 2000  # Deflate cannot fit that many pixels in a smaller file.
+_FEW_PIXELS_BYTES = 2000  # Deflate cannot fit that many pixels in a smaller PNG file.
 _FEW_SEGMENTS_BYTES = 50_000
 
 
@@ -19,7 +19,7 @@ def is_ordinary_image(content: bytes) -> bool:
 
     Refuses a file of countless segments. Pillow keeps each, at up to 35 times its size.
     """
-    if len(content) > _FEW_PIXELS_BYTES:
+    if len(content) > _FEW_PIXELS_BYTES or not content.startswith(_PNG):
         try:
             image = Image.open(_CountedReads(content), formats=["JPEG", "PNG", "GIF"])
             if len(content) > _FEW_SEGMENTS_BYTES:
@@ -30,7 +30,7 @@ def is_ordinary_image(content: bytes) -> bool:
             return False
         if image.width * image.height > _MOST_PIXELS:
             return False
-    return content.startswith(_JPEG_OR_PNG)
+    return content.startswith((_JPEG, _PNG))
 
 
 class _CountedReads(io.BytesIO):
