@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -222,3 +223,36 @@ def test_inner_outputs_survive_a_pickle(tmp_path):
     pipeline = oarlock.Pipeline(model, outputs=["mean"], bgr=True, engine="reference")
     record = pickle.loads(pickle.dumps(pipeline))(np.uint8([[toys.RED]]))
     assert record["outputs"] == {"mean": [[0, 0, 1]]}
+
+
+def test_map_gives_the_finished_records_before_its_source_raises(shapes):
+    def failing():
+        yield from [SAMPLE] * 3
+        raise ConnectionError("the camera is gone")
+
+    records = []
+    with pytest.raises(ConnectionError, match="camera"):
+        records.extend(shapes.map(failing()))
+    assert [record["classes"][0]["label"] for record in records] == ["red triangle"] * 3
+
+
+CONTINUING_AFTER_A_FORK = """
+import os, signal, sys, oarlock
+pipeline = oarlock.Pipeline(sys.argv[1], engine="reference")
+records = pipeline.map([sys.argv[2]] * 20)
+next(records)
+if os.fork():
+    sys.exit(os.wait()[1] or len(list(records)) != 19)
+signal.alarm(20)
+try:
+    list(records)
+except oarlock.OarlockError as error:
+    print(error, len(list(pipeline.map([sys.argv[2]] * 3))))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+def test_a_map_that_is_continued_after_a_fork_says_so():
+    command = [sys.executable, "-c", CONTINUING_AFTER_A_FORK, toys.SHAPES, SAMPLE]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert said.endswith("call map again in the child 3\n")

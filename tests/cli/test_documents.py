@@ -255,6 +255,24 @@ def test_resumed_text_is_in_the_order_of_the_pages(read):
     assert "cannot be resumed without out.txt.jsonl" in refusal.err
 
 
+@pytest.mark.parametrize("failed", [0, 1, 2])
+def test_a_page_that_fails_keeps_its_place_in_the_text(read, failed):
+    texts = ["rg", "gb", "br"]
+    sheets = [pages.pdf_page(pages.stacked(text)) for text in texts]
+    sheets[failed], texts[failed] = pages.pdf_page([], (14400, 14400)), ""
+    Path("a.pdf").write_bytes(pages.pdf(*sheets))
+    for options in ([], ["--resume"]):
+        read("a.pdf", "-o", "out.txt", *options, status=1)
+        assert Path("out.txt").read_text().split("\f") == [f"{text}\n" for text in texts]
+
+
+def test_a_document_that_has_changed_keeps_none_of_its_pages(read):
+    read(pages.save_pdf("a.pdf", "rg", "gb", "br"), "-o", "out.txt")
+    read(pages.save_pdf("a.pdf", "rb", "gr"), "-o", "out.txt", "--resume")
+    assert Path("out.txt").read_bytes() == b"rb\n\fgr\n"
+    assert gist(saved("out.txt.jsonl")) == [("a.pdf", 1, "rb"), ("a.pdf", 2, "gr")]
+
+
 def test_text_never_takes_the_place_of_the_labels(oarlock, tmp_path):
     detector, recogniser = pages.reader(tmp_path)
     Path("keys.txt").write_text("b\ng\nr\n")

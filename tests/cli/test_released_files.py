@@ -85,9 +85,10 @@ def test_a_job_that_gave_arrays_goes_on_with_decoded_results(oarlock):
 @pytest.mark.parametrize(
     "files", [["out.npz"], ["out.npz.unfinished"], ["out.npz", "extending/out.npz.unfinished"]]
 )
-def test_arrays_go_on(oarlock, files):
+@pytest.mark.parametrize("release", ["0.1", "settings"])
+def test_arrays_go_on(oarlock, files, release):
     for name in files:
-        shutil.copy(RELEASED / "0.1" / name, ".")
+        shutil.copy(RELEASED / release / name, ".")
     kept = 2 * len(files)
     # The saved inputs have changed since, so running one again would show.
     for i in range(5):

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from cli import toys
 from cli.toys import BLUE, RED
+from oarlock.pipeline.saving import ResultFile
 
 REFERENCE = ["--engine", "reference"]
 RESUME = ["-o", "out.jsonl", "--resume", *REFERENCE]
@@ -101,3 +103,55 @@ def test_blank_lines_in_a_saved_file_do_not_matter(oarlock, segmenter):
     toys.picture("in/b.png")
     assert "2 of 2" in oarlock("run", segmenter, "in", *RESUME).err
     assert Path("out.jsonl").read_text("utf-8").count('"input"') == 2
+
+
+def red_levels(name):
+    """The first level of each saved result."""
+    if name == "out.jsonl":
+        return sorted(
+            (Path(r["input"]).name, round(255 * np.max(r["outputs"]["y"]))) for r in records()
+        )
+    with np.load(name) as saved:
+        return sorted((Path(key).parent.name, round(255 * saved[key].max())) for key in saved)
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.npz"])
+def test_an_input_that_has_changed_is_run_again(oarlock, name):
+    command = ["run", toys.echo(Path("m")), "in", "--size", 1, "-o", name, "--resume", *REFERENCE]
+    for letter, level in zip("abc", (10, 20, 30)):
+        toys.picture(f"in/{letter}.bmp", colour=(level, 0, 0))
+    oarlock(*command)
+    before = os.stat("in/a.bmp")
+    toys.picture("in/a.bmp", colour=(40, 0, 0))
+    os.utime("in/a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.remove("in/c.bmp")
+    oarlock(*command)
+    assert red_levels(name) == [("a.bmp", 40), ("b.bmp", 20), ("c.bmp", 30)]
+    Path("in/b.bmp").write_text("no longer an image")
+    oarlock(*command, status=1)
+    assert red_levels(name) == [("a.bmp", 40), ("c.bmp", 30)]
+
+
+def test_the_mask_of_a_changed_input_is_replaced(oarlock, segmenter):
+    for colour in (RED, BLUE):
+        oarlock("run", segmenter, toys.picture("a.png", colour=colour), *RESUME)
+    (record,) = records()
+    assert (
+        os.listdir("oarlock-masks") == ["a.png"]
+        and Image.open(record["mask"]).getpixel((0, 0)) == 2
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), [("out.jsonl", "./out.jsonl"), ("a.npz", "a.npz")])
+def test_a_second_job_may_not_write_the_same_file(oarlock, child, monkeypatch, first, second):
+    command = ["run", toys.echo(Path("m")), toys.picture("a.png"), "--size", 1, *REFERENCE, "-o"]
+    outcomes, write = [], ResultFile.write
+
+    def meanwhile(self, result):
+        write(self, result)
+        outcomes.append(child(*command, second))
+
+    monkeypatch.setattr(ResultFile, "write", meanwhile)
+    oarlock(*command, first)
+    assert outcomes[0].status == 1 and "another job is writing" in outcomes[0].err
+    assert sorted(os.listdir()) == sorted(["a.png", "m", first])

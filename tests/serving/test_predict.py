@@ -168,7 +168,7 @@ REFUSALS = {
         pages.pdf(pages.pdf_page([], (9999, 999))),
         {},
         413,
-        "page 1: at --dpi",
+        "page 1: at 72 dpi",
     ),
     "pages": ("", pdf(*["rg"] * 4), {}, 413, "4 pages are more than --max-pages 3"),
 }

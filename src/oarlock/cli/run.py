@@ -5,7 +5,7 @@ import platform
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -69,14 +69,21 @@ def command(
     if output is not None:
         one_file = bool(samples.names) or samples.paths == inputs[:1]
         file = result_file(output, job, several=not one_file)
-    left = file.resume(samples, folders) if file and resume else samples
-    if file and file.omits_engine and left:
-        complain(f"{output} does not record its engine; taking it to be {options.engine}", "note")
-    folders.refuse_clashes(left.where(lambda sample: sample.is_picture), samples)
-    tally = _Tally(len(samples), len(samples) - len(left), file)
-    items = (item for each in left for item in read_items(each, job.settings, tally.pages_to_read))
-    with _mapper(job, scheduler, output) as mapper:
-        _deliver(mapper(items), tally, folders, file, json_lines)
+    with file.locked() if file else nullcontext():
+        left = file.resume(samples, folders) if file and resume else samples
+        if file and file.omits_engine and left:
+            complain(
+                f"{output} does not record its engine; taking it to be {options.engine}", "note"
+            )
+        folders.refuse_clashes(left.where(lambda sample: sample.is_picture), samples)
+        tally = _Tally(len(samples), len(samples) - len(left), file)
+        items = (
+            item
+            for each in (map(Sample.with_checksum, left) if file else left)
+            for item in read_items(each, job.settings, tally.pages_to_read)
+        )
+        with _mapper(job, scheduler, output) as mapper:
+            _deliver(mapper(items), tally, folders, file, json_lines)
     if output is not None:
         saved = f"{tally.total - tally.failures:,} of {tally.total:,} results are in {output}"
         print(printable(saved), file=sys.stderr)
@@ -132,6 +139,8 @@ def _deliver(
                         result = failure(result.sample, error)
                 if result.error is not None:
                     tally.failures += 1
+                    if file is not None:
+                        file.note_failure(result.sample)
                     complain(f"{result.sample.label}: {result.error}")
                 elif "warning" in result.decoded:
                     complain(f"{result.sample.label}: {result.decoded['warning']}", "warning")

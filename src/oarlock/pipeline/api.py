@@ -145,10 +145,26 @@ class Pipeline:
         is_one = is_one or (isinstance(inputs, np.ndarray) and inputs.ndim < 4)
         if is_one or not isinstance(inputs, Iterable):
             inputs = [inputs]
-        items = (item for given in inputs for item in self._items_of_many(given))
+        raised: list[Exception] = []
+
+        def items() -> Iterator[Item]:
+            try:
+                for given in inputs:
+                    yield from self._items_of_many(given)
+            except Exception as error:  # The inputs before it still get their records.
+                raised.append(error)
+
+        process = os.getpid()
         with self._mapper(scheduler) as mapper:
-            for result in mapper(items):
+            for result in mapper(items()):
                 yield _record(result)
+                if os.getpid() != process:
+                    raise UnsupportedError(
+                        "this map began before a fork, and its threads stayed in the parent; "
+                        "call map again in the child"
+                    )
+        if raised:
+            raise raised.pop()
 
     def _mapper(self, scheduler: str | None) -> AbstractContextManager[Mapper]:
         if scheduler is None:

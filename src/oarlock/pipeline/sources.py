@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import io
 import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
@@ -37,6 +38,7 @@ class Sample:
     paths: tuple[str, ...]  # none for a picture in memory
     names: tuple[str, ...] = ()
     page: int | None = None  # from 1
+    checksum: str | None = None  # of its files, if its results are to be saved
 
     @property
     def source(self) -> str:
@@ -57,6 +59,20 @@ class Sample:
         """The keys by which a record names it."""
         page = {} if self.page is None else {"page": self.page}
         return {"input": self.source or None, **page}
+
+    def with_checksum(self) -> Sample:
+        """A pipe has none, since it can be read only once."""
+        if not all(map(os.path.isfile, self.paths)):
+            return self
+        digest = hashlib.sha256()
+        try:
+            for path in self.paths:
+                with open(path, "rb") as file:
+                    while chunk := file.read(1 << 20):
+                        digest.update(chunk)
+        except OSError:  # reading it for the run will report that
+            return self
+        return replace(self, checksum=digest.hexdigest()[:16])
 
     def read(self) -> list[bytes]:
         with reading_files():

@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from oarlock.errors import LimitError, OarlockError
 from oarlock.pipeline.items import Item, items_in
 from oarlock.pipeline.job import cause_of
+from oarlock.pipeline.page import Page
 from oarlock.pipeline.pictures import decode_picture
 from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import IN_MEMORY, Sample
@@ -59,8 +60,8 @@ def _replies(task: DecodeTask) -> Iterator[Item | Exception | None]:
     try:
         for item in items_in(io.BytesIO(task.content), IN_MEMORY, task.settings, within_limit):
             if isinstance(item.content, list):
-                pixels = decode_picture(item.content[0], task.settings.most_pixels)
-                item = replace(item, content=pixels)
+                pixels = decode_picture(item.content[0], task.settings.decoding)
+                item = replace(item, content=Page(pixels))
             elif isinstance(item.content, Exception):
                 item = replace(item, content=_picklable(item.content))
             yield item

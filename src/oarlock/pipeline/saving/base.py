@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import zipfile
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,15 +28,42 @@ class ResultFile:
         self.omits_engine = False  # whether all the records that were kept do
         self._kept_bytes = 0
         self._kept_pages: dict[str, set[int]] = {}  # by document
+        self._stale: set[tuple[str, str]] = set()  # inputs, with the checksums that they had
         self._stream: BinaryIO | None = None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Two jobs that wrote one file would each lose records of the other."""
+        import filelock  # slow to import
+
+        path = self.path.resolve()
+        lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"another job is writing {self.path}") from None
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(self.path)) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+            lock.release()
 
     def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
         """Keep the whole records that the file has, and return the samples that it lacks.
 
         Those include every document, since only opening it tells whether it has more pages.
         """
-        done, jobs = set(), set()
+        inputs = {path_key(sample.source): sample for sample in samples}
+        done, jobs, has_these_inputs = set(), set(), False
         cwds: dict[str | None, Path] = {}
+
+        @lru_cache(1)  # the pages of a document come together
+        def checksum_now(key: str) -> str | None:
+            return inputs[key].with_checksum().checksum if key in inputs else None
+
         try:
             for record in self._saved():
                 if record.get("cwd") not in cwds:
@@ -48,26 +76,34 @@ class ResultFile:
                         f"{self.path} was written with another model or other options: "
                         f"{difference}. To start afresh, leave out --resume."
                     )
-                folders.keep(record, cwd)
                 key = path_key(os.path.join(cwd, record["input"]))
+                jobs.add(record["job"])
+                has_these_inputs |= key in inputs
+                if "checksum" in record and checksum_now(key) not in (None, record["checksum"]):
+                    self._stale.add((record["input"], record["checksum"]))
+                    continue
+                folders.keep(record, cwd)
                 if "page" in record:
                     self._kept_pages.setdefault(key, set()).add(record["page"])
                 else:
                     done.add(key)
-                jobs.add(record["job"])
         except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile):
             raise InputError(f"{self.path} is damaged, or `oarlock run` did not write it") from None
-        left = samples.where(lambda sample: path_key(sample.source) not in done)
-        if jobs and len(left) == len(samples) and not any(map(self._pages_of, samples)):
+        if jobs and not has_these_inputs:
             raise InputError(f"{self.path} holds results, but none for these inputs")
         self.omits_engine = bool(jobs) and all(map(is_bare_hash, jobs))
-        return left
+        return samples.where(lambda sample: path_key(sample.source) not in done)
+
+    def _is_stale(self, record: Any) -> bool:
+        """Whether its input has changed since."""
+        return (record["input"], record.get("checksum")) in self._stale
+
+    def _provenance(self, sample: Sample) -> dict[str, str]:
+        checksum = {"checksum": sample.checksum} if sample.checksum else {}
+        return {**checksum, "job": self._identity.text}
 
     def has(self, page: Sample) -> bool:
-        return page.page in self._pages_of(page)
-
-    def _pages_of(self, sample: Sample) -> set[int]:
-        return self._kept_pages.get(path_key(sample.source), set())
+        return page.page in self._kept_pages.get(path_key(page.source), ())
 
     def _cwd_of(self, record: Any) -> Path:
         """The folder at which the record's relative paths start."""
@@ -95,6 +131,9 @@ class ResultFile:
             stream = self._open()
             stream.write(record)
             stream.flush()
+
+    def note_failure(self, sample: Sample) -> None:
+        """A failure leaves no record, so that resuming tries it again."""
 
     def close(self, finished: bool) -> None:
         if self._stream is not None:

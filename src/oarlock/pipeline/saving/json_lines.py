@@ -6,8 +6,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from oarlock.pipeline.folders import PictureFolders
 from oarlock.pipeline.job import Result
+from oarlock.pipeline.paths import writing
 from oarlock.pipeline.saving.base import ResultFile
+from oarlock.pipeline.sources import Samples
+from oarlock.staging import staged
 
 
 def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
@@ -15,6 +19,16 @@ def as_json(result: Result, ascii_only: bool = False, **extra: str) -> str:
 
 
 class JsonLines(ResultFile):
+    def resume(self, samples: Samples, folders: PictureFolders) -> Samples:
+        left = super().resume(samples, folders)
+        if self._stale:
+            with staged(self.path) as draft, writing(self.path), draft.open("wb") as kept:
+                with self.path.open("rb") as stream:
+                    whole = (line for line in stream if line.endswith(b"\n") and line.strip())
+                    kept.writelines(line for line in whole if not self._is_stale(json.loads(line)))
+                self._kept_bytes = kept.tell()
+        return left
+
     def _saved(self) -> Iterator[Any]:
         if self.path.exists():
             with self.path.open("rb") as stream:
@@ -26,6 +40,6 @@ class JsonLines(ResultFile):
 
     def _encode(self, result: Result) -> bytes:
         extra = {"cwd": self._cwd} if result.pictures else {}
-        line = as_json(result, False, **extra, job=self._identity.text)
+        line = as_json(result, False, **extra, **self._provenance(result.sample))
         # A file name that is not valid text becomes JSON's own escapes.
         return f"{line}\n".encode(errors="backslashreplace")

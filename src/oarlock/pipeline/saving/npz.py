@@ -44,7 +44,7 @@ class Npz(ResultFile):
             files[f"{prefix}{name}.npy"] = buffer.getvalue()
         head = {
             **result.sample.record(),
-            "job": self._identity.text,
+            **self._provenance(result.sample),
             "sizes": {name: len(data) for name, data in files.items()},
             "extends": self._extends_zip,
         }
@@ -75,7 +75,7 @@ class Npz(ResultFile):
 
     def close(self, finished: bool) -> None:
         super().close(finished)
-        if not finished or (self._stream is None and not self._kept_bytes):
+        if not finished or (self._stream is None and not self._kept_bytes and not self._stale):
             return
         scratch = self.path.with_name(f".{self.path.name}.new")
         try:
@@ -85,17 +85,21 @@ class Npz(ResultFile):
         finally:
             with suppress(OSError):  # the journal stays, so a full disk loses nothing
                 scratch.unlink()
-        self._growing.unlink()
+        self._growing.unlink(missing_ok=True)
 
     def _fill(self, archive: zipfile.ZipFile) -> None:
         copied = set()
         for name, owner, data in self._arrays():
+            if self._is_stale(owner):
+                continue
             # A job that began with one file, and has been given more, renames that one's arrays.
             prefix = _member(f"{owner['input']}/").filename
             member = _member(name)
             if self._prefixed and not member.filename.startswith(prefix):
                 member = _member(prefix + name)
-            whose = {key: owner[key] for key in ("input", "page", "job") if key in owner}
+            whose = {
+                key: owner[key] for key in ("input", "page", "checksum", "job") if key in owner
+            }
             member.comment = json.dumps(whose).encode()
             # A job that was killed as it ended has left its arrays in both places.
             if member.filename not in copied:
