@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from oarlock import cgroups
 from oarlock.errors import InputError, LimitError
+from oarlock.machine import cgroups
 
 _GIB = 1 << 30
 

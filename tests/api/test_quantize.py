@@ -40,7 +40,7 @@ def error(model, other, inputs):
 def integer_layers(model):
     graph = graph_of(model).copy()
     simplify(graph)
-    use_integers(graph, unsigned=False)
+    use_integers(graph, False, lambda op, operands: True)
     return sum(isinstance(node.op, IntegerConv | IntegerMatMul) for node in graph.walk())
 
 

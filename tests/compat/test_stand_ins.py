@@ -84,7 +84,7 @@ def test_a_failed_run_leaves_no_stale_output(inference, files):
 
 @pytest.mark.parametrize(("asked", "given"), [(1, 1), (3, 3), (10, None), (0, None)])
 def test_a_thread_count_never_exceeds_the_machine(inference, files, monkeypatch, asked, given):
-    monkeypatch.setattr("oarlock.engines.native.runtime.cores.default_threads", lambda: 4)
+    monkeypatch.setattr("oarlock.machine.cores.default_threads", lambda: 4)
     config = inference.Config(*files)
     config.set_cpu_math_library_num_threads(asked)
     assert config._compile()._settings["threads"] == given

@@ -6,7 +6,7 @@ import pytest
 import oarlock
 from from_onnx.models import assert_agrees, assert_gives, noise, parse, runtime_results
 from oarlock.engines.native.base.host import current_target
-from oarlock.engines.native.prepare import prepared
+from oarlock.engines.native.optimize import optimized
 from oarlock.model.model import graph_of
 
 NUMBERS = {"half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "zero": 0, "tiny": 1e-5}
@@ -99,7 +99,7 @@ def test_zero_points_reach_the_integer_kernels(points, twins, monkeypatch):
     model, inputs = quantised_layers(*points), {"x": 2 * noise(3, 8, 6, 5)}
     engines = ("reference", "native")
     assert_gives(model, inputs, runtime_results(model, inputs), 0, engines)
-    graph = prepared(graph_of(oarlock.load(model.SerializeToString())), current_target())
+    graph = optimized(graph_of(oarlock.load(model.SerializeToString())), current_target())
     names = [node.op.name.split("+")[0] for node in graph.walk()]
     assert {"integer_conv", "integer_mat_mul"} <= set(names)
     assert not {"conv", "mat_mul"}.intersection(names)

@@ -1,10 +1,13 @@
 """The default number of threads, on made-up machines with eight logical processors."""
 
 import os
+import platform
+import struct
 
 import pytest
 
-from oarlock.engines.native.runtime.cores import default_threads
+from oarlock.machine import queries
+from oarlock.machine.cores import default_threads
 
 TOPOLOGY = "sys/devices/system/cpu/cpu{}/topology/core_cpus_list"
 TWO_A_CORE = {TOPOLOGY.format(cpu): f"{cpu % 4},{cpu % 4 + 4}\n" for cpu in range(8)}
@@ -51,7 +54,24 @@ def test_cores_and_quotas(tmp_path, monkeypatch, allowed, files, threads):
     assert default_threads(tmp_path) == threads
 
 
-def test_a_system_without_affinity_masks(monkeypatch):
+def windows_cores(*efficiency_classes):
+    return b"".join(struct.pack("<IIBB38x", 0, 48, 1, each) for each in efficiency_classes)
+
+
+@pytest.mark.parametrize(
+    ("system", "answers", "records", "threads"),
+    [
+        ("Darwin", {"hw.perflevel0.physicalcpu": 4, "hw.physicalcpu": 10}, b"", 4),
+        ("Darwin", {"hw.physicalcpu": 6}, b"", 6),
+        ("Windows", {}, windows_cores(1, 1, 0, 0, 0), 2),
+        ("Windows", {}, windows_cores(0, 0, 0), 3),
+        ("OpenBSD", {}, b"", 12),
+    ],
+)
+def test_systems_without_affinity_masks(monkeypatch, system, answers, records, threads):
     monkeypatch.delattr(os, "sched_getaffinity", raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 6)
-    assert default_threads() == 6
+    monkeypatch.setattr(os, "cpu_count", lambda: 12)
+    monkeypatch.setattr(platform, "system", lambda: system)
+    monkeypatch.setattr(queries, "sysctl", lambda name: answers.get(name, 0))
+    monkeypatch.setattr(queries, "windows_core_records", lambda: records)
+    assert default_threads() == threads

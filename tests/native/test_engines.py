@@ -12,8 +12,10 @@ from native.agreement import conv, native, noise
 from oarlock.core.ops.control import If
 from oarlock.engines import ENGINES, Options, create_engine
 from oarlock.engines.native.base import caches, memory
+from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.target import Budgets, Caches
 from oarlock.model.model import graph_of as graph_of_model
+from oarlock.model.predictor import with_threads
 
 SHAPES = Path(__file__).parents[2] / "examples" / "shapes"
 PICTURE = np.zeros((1, 3, 32, 32), "float32")
@@ -113,3 +115,11 @@ def test_a_cache_that_cores_share_is_divided_among_them(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert caches.on_linux(tmp_path) == {1: 48 << 10, 2: 1 << 20}
+
+
+def test_an_engine_with_other_threads_packs_no_weights_again(monkeypatch):
+    predictor = oarlock.load(Path(__file__).parents[2] / "examples" / "shapes").compile(threads=2)
+    inputs = {"x": np.random.default_rng(0).random((1, 3, 96, 96), np.float32)}
+    (expected,) = predictor.run(inputs)
+    monkeypatch.setattr(WeightStore, "zeros", None)
+    assert np.array_equal(with_threads(predictor, 1).run(inputs)[0], expected)

@@ -10,7 +10,7 @@ from oarlock.core.ops.control import Loop
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.core.types import TensorType
 from oarlock.engines.native.base.host import current_target
-from oarlock.engines.native.prepare import prepared
+from oarlock.engines.native.optimize import optimized
 from oarlock.engines.native.selection.movement import SetRangeInPlace
 from oarlock.errors import OperandError
 
@@ -129,5 +129,5 @@ def test_a_carried_buffer_is_written_in_place_only_where_nothing_can_tell(turn_b
     sample = [noise(9, 6), noise(9, 6, seed=1), np.array([7])]
     agree(filling(turn_body), sample, sample)
     np.testing.assert_array_equal(sample[0], noise(9, 6))
-    graph = prepared(graph_of(filling(turn_body), sample), current_target())
+    graph = optimized(graph_of(filling(turn_body), sample), current_target())
     assert any(type(node.op) is SetRangeInPlace for node in graph.walk()) == in_place

@@ -14,7 +14,7 @@ from oarlock.core.ops.resize import Resize
 from oarlock.core.types import TensorType
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.memory import WeightStore
-from oarlock.engines.native.prepare import prepared
+from oarlock.engines.native.optimize import optimized
 from oarlock.errors import OperandError
 
 SAME = Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
@@ -88,7 +88,7 @@ def with_channels(build, x):
 
 
 def prepared_for_host(build, arrays):
-    return prepared(graph_of(build, arrays), current_target())
+    return optimized(graph_of(build, arrays), current_target())
 
 
 @pytest.mark.usefixtures("every_processor", "guard_pages")

@@ -172,7 +172,7 @@ def with_lod(array: Array, lod: Sequence[Any]) -> Array | LoDTensor:
 
 def threads_for(hint: int | None) -> int | None:
     """Programs ask for 10 threads on any machine. None lets the engine use what there is."""
-    from oarlock.engines.native.runtime import cores  # importing LLVM is slow
+    from oarlock.machine import cores  # importing LLVM is slow
 
     return hint if hint is not None and 0 < hint < cores.default_threads() else None
 

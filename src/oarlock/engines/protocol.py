@@ -68,6 +68,10 @@ class Engine(Protocol):
         """The latest, oldest first."""
         return []
 
+    def with_threads(self, threads: int) -> Engine:
+        """One that shares this one's weights. Only the native engine then has other threads."""
+        return self
+
 
 def time_nodes(run: Callable[[Observer], object]) -> list[StepTime]:
     """The profile of an interpreter, which `run` runs with the observer that it is given."""

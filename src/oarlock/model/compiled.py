@@ -28,6 +28,9 @@ class Compiled:
         self._inputs = tuple(inputs)
         self._computes_offsets = any(lod.levels for lod in lowered.output_lods)
 
+    def with_threads(self, threads: int) -> Compiled:
+        return Compiled(self.engine.with_threads(threads), self._boundary, self._inputs)
+
     def engine_inputs(self, inputs: Mapping[str, Any]) -> list[Array]:
         return self._boundary.feed(*self._prepare(inputs))
 

@@ -54,3 +54,9 @@ class Predictor:
 def compiled_of(predictor: Predictor) -> Compiled:
     """For the rest of the package. It is no method, which would make it public."""
     return predictor._compiled
+
+
+def with_threads(predictor: Predictor, threads: int) -> Predictor:
+    """As `compiled_of`. The two predictors share their weights."""
+    compiled = predictor._compiled.with_threads(threads)
+    return Predictor(predictor._model, compiled, predictor._settings | {"threads": threads})

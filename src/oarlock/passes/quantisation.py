@@ -6,6 +6,8 @@ However a file spells it, a quantised layer is lowered as a float op between `De
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,23 +20,28 @@ from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import MOST_TERMS, IntegerConv, IntegerMatMul, Saturate
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quantize
-from oarlock.core.types import FLOAT32, DType
+from oarlock.core.types import FLOAT32, DType, TensorType
 from oarlock.passes import simplify
 from oarlock.passes.constants import fold_constants
 from oarlock.passes.eight_bits import Scaling, dequantise_later, quantise_early, scale_once
 from oarlock.passes.rewrite import Rewriter, count_uses, rewrite
 
+KernelTest = Callable[[Op, Sequence[TensorType]], bool]
+
 _MIDDLE = 128  # what an int8 activation gains when it is held as uint8
 
 
-def use_integers(graph: Graph, unsigned: bool) -> None:
-    """For a simplified graph. With `unsigned`, activations are held as uint8 where they can be."""
+def use_integers(graph: Graph, unsigned: bool, has_kernels: KernelTest) -> None:
+    """For a simplified graph. With `unsigned`, activations are held as uint8 where they can be.
+
+    A layer that the engine has no integer kernels for stays in float, which is faster than NumPy.
+    """
     if not any(isinstance(node.op, Quantize | Dequantize) for node in graph.walk()):
         return
     rewrite(graph, _Speller(_only_dequantised(graph) if unsigned else set()).spell)
     rewrite(graph, dequantise_later)
     fold_constants(graph)
-    rewrite(graph, _integer_layer)
+    rewrite(graph, partial(_integer_layer, has_kernels))
     fold_constants(graph, keep_quantised=False)
     simplify(graph)
     rewrite(graph, _dequantise_for_each_reader)
@@ -127,23 +134,14 @@ def _quantised(g: Builder, value: Value) -> _Quantised | None:
     return _Quantised(integers, source.op.zero_point, step, axis and axis % integers.rank)
 
 
-def _suits_kernels(left: _Quantised, right: _Quantised) -> bool:
-    """Floats serve the other layers as well, and much faster than NumPy's integers would."""
-    if left.integers.dtype.itemsize > 1 or right.integers.dtype.itemsize > 1:
-        return False
-    weight = right.integers.constant
-    if weight is None:
-        return all(x.zero_point == _MIDDLE * (x.integers.dtype == np.uint8) for x in (left, right))
-    low, high = int(weight.min(initial=right.zero_point)), int(weight.max(initial=right.zero_point))
-    return right.zero_point - low <= _MIDDLE and high - right.zero_point < _MIDDLE
-
-
-def _integer_layer(node: Node, g: Rewriter) -> Value | None:
+def _integer_layer(has_kernels: KernelTest, node: Node, g: Rewriter) -> Value | None:
     op = node.op
     if not isinstance(op, Conv | ConvTranspose | MatMul) or node.output.dtype != FLOAT32:
         return None
     left, right = (_quantised(g, value) for value in node.inputs[:2])
-    if not (left and right) or left.axis is not None or not _suits_kernels(left, right):
+    if not (left and right) or left.axis is not None:
+        return None
+    if max(left.integers.dtype.itemsize, right.integers.dtype.itemsize) > 1:
         return None
     weight, zero_points = right.integers, (left.zero_point, right.zero_point)
     integer: Op
@@ -158,6 +156,8 @@ def _integer_layer(node: Node, g: Rewriter) -> Value | None:
         terms = weight.constant.size // weight.constant.shape[scaled_axis]
     # A scale that varies along the sum cannot be taken out of it.
     if right.axis not in (None, scaled_axis) or terms is None or terms > MOST_TERMS:
+        return None
+    if not has_kernels(integer, [left.integers.type, weight.type]):
         return None
     step = g.mul(left.step, right.step)
     if right.axis is not None:

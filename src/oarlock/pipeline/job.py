@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image
 
 from oarlock.core.types import Array
-from oarlock.engines.native.runtime.cores import default_threads
 from oarlock.engines.precision import usable_precision
 from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.lower.boundary import offsets_name
+from oarlock.machine.cores import default_threads
 from oarlock.model import Predictor
+from oarlock.model.predictor import with_threads
 from oarlock.pipeline.chains import Chain
 from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text import Text
@@ -104,7 +105,7 @@ class Runner:
         if self.predictors.threads == 1:
             return self.predictors
         compiled = {
-            stage: predictor if stage.per_line else self._compile(stage, 1)
+            stage: predictor if stage.per_line else with_threads(predictor, 1)
             for stage, predictor in self.predictors.by_stage.items()
         }
         return Predictors(compiled, 1)

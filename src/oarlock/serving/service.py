@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from oarlock.engines.native.runtime.cores import default_threads
 from oarlock.errors import LimitError
+from oarlock.machine.cores import default_threads
 from oarlock.pipeline.job import Job, Runner
 from oarlock.pipeline.stages import Predictors
 from oarlock.serving.answers import try_again

@@ -1,5 +1,5 @@
 """Runs a graph as machine code that is generated for this processor."""
 
-from oarlock.engines.native.engine import NativeEngine as create
+from oarlock.engines.native.engine import create
 
 __all__ = ["create"]

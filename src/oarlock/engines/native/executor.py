@@ -11,8 +11,8 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.interpreter import check_deadline, evaluate
 from oarlock.core.op import RegionOp
 from oarlock.core.ops.control import If, Loop
+from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base import memory
-from oarlock.engines.native.context import Context
 from oarlock.engines.native.in_place import written_places
 from oarlock.engines.native.runner import Run, SegmentRunner
 from oarlock.engines.native.segment import Segment
@@ -29,11 +29,11 @@ class _Action(NamedTuple):
     expiring: list[Value]
 
 
-class Executor:
-    def __init__(self, graph: Graph, context: Context) -> None:
+class GraphExecutor:
+    def __init__(self, graph: Graph, analysis: GraphAnalysis) -> None:
         self._inputs, self._outputs = graph.inputs, graph.outputs
         self._actions: list[_Action] = []
-        context.keep_constants(graph.outputs)
+        analysis.keep_constants(graph.outputs)
         own = {value for node in graph.nodes for value in node.outputs}
         needed = set(graph.outputs)
 
@@ -44,16 +44,16 @@ class Executor:
             self._actions.append(_Action(perform, inputs, outputs, expiring))
             needed.update(reads)
 
-        for stage in reversed(split(graph, context.shape_nodes, context.varying)):
+        for stage in reversed(split(graph, analysis.shape_nodes, analysis.varying)):
             if stage.is_native:
                 outputs = [v for node in stage.nodes for v in node.outputs if v in needed]
-                runner = SegmentRunner(Segment(stage.nodes, outputs, context), context)
-                context.fresh.update(context.final.intersection(outputs))
+                runner = SegmentRunner(Segment(stage.nodes, outputs, analysis), analysis)
+                analysis.fresh.update(analysis.final.intersection(outputs))
                 prepend(runner.perform, runner.inputs, outputs, runner.inputs)
                 continue
             for node in reversed(stage.nodes):
                 reads = node.reads()
-                prepend(_in_python(node, context), node.inputs, node.outputs, reads)
+                prepend(_in_python(node, analysis), node.inputs, node.outputs, reads)
         self._actions.reverse()
 
     def execute(self, environment: Environment, run: Run, inputs: Sequence[Any]) -> list[Any]:
@@ -67,19 +67,21 @@ class Executor:
         return [environment[value] for value in self._outputs]
 
 
-def _in_python(node: Node, context: Context) -> Performer:
-    context.keep_constants(node.inputs)
+def _in_python(node: Node, analysis: GraphAnalysis) -> Performer:
+    analysis.keep_constants(node.inputs)
     op = node.op
     written: list[int] = []
     if isinstance(op, Loop):
-        context.varying.update(node.regions[0].inputs)
+        analysis.varying.update(node.regions[0].inputs)
         written = written_places(node.regions[0])
     branches = node.regions if isinstance(op, If) else ()
     for branch in branches:
-        context.final.update(a for a, b in zip(branch.outputs, node.outputs) if b in context.final)
-    regions = [Executor(region, context) for region in node.regions]
+        analysis.final.update(
+            a for a, b in zip(branch.outputs, node.outputs) if b in analysis.final
+        )
+    regions = [GraphExecutor(region, analysis) for region in node.regions]
     if branches:
-        context.fresh.update(_fresh_from_branches(node, context))
+        analysis.fresh.update(_fresh_from_branches(node, analysis))
 
     def perform(operands: list[Any], environment: Environment, run: Run) -> Sequence[Any]:
         if isinstance(op, RegionOp):
@@ -97,12 +99,12 @@ def _in_python(node: Node, context: Context) -> Performer:
     return perform
 
 
-def _fresh_from_branches(node: Node, context: Context) -> Iterator[Value]:
+def _fresh_from_branches(node: Node, analysis: GraphAnalysis) -> Iterator[Value]:
     """The results that each branch makes itself, and gives only once."""
     made = [{v for inner in branch.nodes for v in inner.outputs} for branch in node.regions]
     for index, result in enumerate(node.outputs):
         if all(
-            (value := branch.outputs[index]) in context.fresh
+            (value := branch.outputs[index]) in analysis.fresh
             and value in own
             and branch.outputs.count(value) == 1
             for branch, own in zip(node.regions, made)

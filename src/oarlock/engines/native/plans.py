@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oarlock.core.types import Array
 from oarlock.engines.native.base.sizes import Trace
-from oarlock.engines.native.context import Context
-from oarlock.engines.native.runtime.replay import Replay, compile_replay
+from oarlock.engines.native.runtime.replay import Replay
 from oarlock.engines.native.schedule.plan import Plan, Template
 from oarlock.engines.native.segment import Segment
 from oarlock.engines.protocol import Planning
@@ -19,6 +19,7 @@ from oarlock.errors import NAMED_ERRORS, OperandError
 _MOST_PLANS = 64
 _LOOP_PLAN_BYTES = 16 << 20
 _PLAN_UPKEEP = 2048  # bytes of Python's objects
+_PLANNINGS_KEPT = 1000
 _MOST_TRACES = 16
 _TRACES_ON_TRUST = 6  # more are made only as earlier ones get used
 
@@ -35,14 +36,12 @@ class PlanCache:
     A lost race only costs a second planning.
     """
 
-    def __init__(self, segment: Segment, context: Context) -> None:
-        self._segment, self._isa, self._log = segment, context.target.isa, context.plannings
+    def __init__(self, segment: Segment, threads: int, log: deque[Planning]) -> None:
+        self._segment, self._threads, self._log = segment, threads, log
         self._is_known = [value in segment.known for value in segment.inputs]
         self._plans: dict[Hashable, tuple[Plan, list[float]]] = {}  # with the time of its last use
         self._traces: tuple[_Recording, ...] = ()
         self._credit = _TRACES_ON_TRUST
-        self._is_in_loop = not context.varying.isdisjoint(segment.inputs)
-        compile_replay(self._isa)
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
         key = tuple(
@@ -62,7 +61,7 @@ class PlanCache:
 
     def _capacity(self, plan: Plan) -> int:
         """A loop whose tensors grow needs a plan for each turn, and runs take the same ones."""
-        if not self._is_in_loop:
+        if not self._segment.is_in_loop:
             return _MOST_PLANS
         tables = (x.array.nbytes for x in plan.constants[len(plan.template.constants) :])
         return max(
@@ -72,7 +71,7 @@ class PlanCache:
     def described(self, arrays: Sequence[Array]) -> Plan:
         """One that a profile can report on."""
         sizes, _ = self._segment.sizes_of(arrays)
-        return self._segment.template(arrays, sizes, describe=True).plan()
+        return self._segment.template(arrays, sizes, self._threads, describe=True).plan()
 
     def _new_plan(self, arrays: Sequence[Array]) -> Plan:
         sizes, premises = self._segment.sizes_of(arrays)
@@ -96,14 +95,25 @@ class PlanCache:
                 plan = self._traced_plan(arrays, sizes, premises)
             except NAMED_ERRORS as error:  # If it is real, plain numbers will tell it better.
                 reason = f"it cannot be traced: {error}"
-        plan = plan or self._segment.template(arrays, sizes).plan()
+        plan = plan or self._segment.template(arrays, sizes, self._threads).plan()
         name, shapes = self._segment.nodes[0].describe(), tuple(x.shape for x in arrays)
         self._log.append(Planning(name, shapes, reason, time.perf_counter() - start))
         return plan
 
     def _traced_plan(self, arrays: Sequence[Array], sizes: list[int], premises: list[Any]) -> Plan:
         trace = Trace(sizes)
-        template = self._segment.template(arrays, trace.inputs(), trace)
-        traced = _Recording(premises, Replay(trace, self._isa), template)
+        template = self._segment.template(arrays, trace.inputs(), self._threads, trace)
+        traced = _Recording(premises, Replay(trace, self._segment.target.isa), template)
         self._traces = (*self._traces[1 - _MOST_TRACES :], traced)
         return template.plan(trace.registers)
+
+
+class PlanCaches(dict[Segment, PlanCache]):
+    """One for each segment that has run. Plans depend on the number of threads."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self.plannings: deque[Planning] = deque(maxlen=_PLANNINGS_KEPT)
+
+    def __missing__(self, segment: Segment) -> PlanCache:
+        return self.setdefault(segment, PlanCache(segment, self._threads, self.plannings))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oarlock.core.types import Array
+from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.slots import (
@@ -18,10 +19,10 @@ from oarlock.engines.native.base.slots import (
     FIRST_EXTERNAL,
     SCRATCH,
 )
-from oarlock.engines.native.context import Context
-from oarlock.engines.native.plans import PlanCache
+from oarlock.engines.native.plans import PlanCaches
 from oarlock.engines.native.profiler import Profiler
 from oarlock.engines.native.runtime.arena import Arena
+from oarlock.engines.native.runtime.replay import compile_replay
 from oarlock.engines.native.runtime.walk import Walker
 from oarlock.engines.native.schedule.plan import Output, Overwritten, Plan
 from oarlock.engines.native.segment import Segment
@@ -31,22 +32,24 @@ from oarlock.errors import OperandError
 class Run(NamedTuple):
     """What belongs to one run of a model."""
 
+    plans: PlanCaches
     arena: Arena
     deadline: float | None
     profiler: Profiler | None
 
 
 class SegmentRunner:
-    def __init__(self, segment: Segment, context: Context) -> None:
+    def __init__(self, segment: Segment, analysis: GraphAnalysis) -> None:
         self.inputs = segment.inputs
         self._segment = segment
-        self._is_final = [value in context.final for value in segment.outputs]
-        self._plans = PlanCache(segment, context)
-        self._walker = Walker(context.target.isa)
+        self._is_final = [value in analysis.final for value in segment.outputs]
+        compile_replay(analysis.target.isa)
+        self._walker = Walker(analysis.target.isa)
         self._bases = ctypes.c_int64 * (FIRST_EXTERNAL + len(segment.inputs) + len(segment.outputs))
 
     def perform(self, arrays: Sequence[Array], environment: Any, run: Run) -> list[Array]:
-        plan = self._plans.described(arrays) if run.profiler else self._plans.plan(arrays)
+        plans = run.plans[self._segment]
+        plan = plans.described(arrays) if run.profiler else plans.plan(arrays)
         addresses = list(map(address_of, arrays))
         results = []
         for result, is_final in zip(plan.results, self._is_final):

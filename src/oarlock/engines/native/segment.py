@@ -14,10 +14,10 @@ from oarlock.core import pages
 from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import Array, TensorType
+from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base.sizes import Size, Sizes, Trace
 from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
 from oarlock.engines.native.base.views import Buffer, Table, View, inverse
-from oarlock.engines.native.context import Context
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.known import (
     Known,
@@ -50,19 +50,19 @@ from oarlock.errors import NAMED_ERRORS, error_at
 class Segment:
     """`inputs` are read from earlier stages. The plan depends on the contents of `known` ones."""
 
-    def __init__(self, nodes: list[Node], outputs: list[Value], context: Context) -> None:
+    def __init__(self, nodes: list[Node], outputs: list[Value], analysis: GraphAnalysis) -> None:
         self.nodes, self.outputs = nodes, outputs
-        self._final = context.final.intersection(outputs)
-        self._target, self._threads = context.target, context.threads
+        self._final = analysis.final.intersection(outputs)
+        self.target = analysis.target
         self._launchers: dict[Node, NodeLauncher] = {}  # Shape arithmetic has none.
         self._constants: dict[Value, Known] = {}
         self.known: set[Value] = set()
         self._readers: dict[tuple[Node, Value], Callable[[Known], Known]] = {}  # of known operands
         for node in nodes:
-            if node not in context.shape_nodes:
+            if node not in analysis.shape_nodes:
                 read = Counter(known_operands(node))
                 self.known.update(read)
-                launcher = self._launchers[node] = NodeLauncher(node, context.anchors)
+                launcher = self._launchers[node] = NodeLauncher(node, analysis.anchors)
                 for value, count in read.items():
                     is_data_too = node.inputs.count(value) > count
                     self._readers[node, value] = _reader(launcher.anchor, is_data_too)
@@ -73,8 +73,9 @@ class Segment:
         used = dict.fromkeys(value for node in nodes for value in node.inputs)
         self.inputs = [v for v in used if v not in self._makers and v not in self._constants]
         self.known.intersection_update(self.inputs)
+        self.is_in_loop = not analysis.varying.isdisjoint(self.inputs)
         storage = storage_dtypes(self._launchers, outputs)
-        self._layout = Layout(list(self._launchers), context.gathered, storage)
+        self._layout = Layout(list(self._launchers), analysis.gathered, storage)
 
     def _keep_constants(self, node: Node) -> None:
         launcher = self._launchers.get(node)
@@ -108,11 +109,12 @@ class Segment:
         self,
         arrays: Sequence[Array],
         sizes: Sequence[Size],
+        threads: int,
         trace: Trace | None = None,
         describe: bool = False,
     ) -> Template:
         """`sizes` are what `sizes_of` gives for the arrays, perhaps traced."""
-        launches = Launches(self._target, self._threads)
+        launches = Launches(self.target, threads)
         known = self._constants | self._inputs_as_known(arrays, sizes)
         allocate = self._layout.allocator(launches)
         data: dict[Value, Known] = {}  # so that all its readers share one table

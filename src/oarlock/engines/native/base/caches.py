@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oarlock.engines.native.base.target import Caches
+from oarlock.machine.queries import sysctl
 
 USUAL_CACHES = Caches(first=32 << 10, second=512 << 10)
 
@@ -42,14 +43,8 @@ def on_linux(processor: Path) -> dict[int, int]:
 
 
 def _on_macos() -> dict[int, int]:
-    def ask(name: str) -> int:
-        value, length = ctypes.c_int64(0), ctypes.c_size_t(8)
-        system = ctypes.CDLL(None)
-        system.sysctlbyname(name.encode(), ctypes.byref(value), ctypes.byref(length), None, 0)
-        return value.value
-
-    cluster = ask("hw.perflevel0.l2cachesize") // max(ask("hw.perflevel0.cpusperl2"), 1)
-    return {1: ask("hw.l1dcachesize"), 2: cluster or ask("hw.l2cachesize")}
+    cluster = sysctl("hw.perflevel0.l2cachesize") // max(sysctl("hw.perflevel0.cpusperl2"), 1)
+    return {1: sysctl("hw.l1dcachesize"), 2: cluster or sysctl("hw.l2cachesize")}
 
 
 if sys.platform == "win32":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
 
 from oarlock.core.graph import Graph, Value
@@ -12,14 +11,11 @@ from oarlock.core.types import Array
 from oarlock.engines.native.selection.launcher import Setup
 from oarlock.engines.native.selection.node import Anchors
 from oarlock.engines.native.stages import shape_arithmetic
-from oarlock.engines.protocol import Planning
-
-_PLANNINGS_KEPT = 1000
 
 
-class Context:
-    def __init__(self, graph: Graph, setup: Setup, threads: int) -> None:
-        self.target, self.threads = setup.target, threads
+class GraphAnalysis:
+    def __init__(self, graph: Graph, setup: Setup) -> None:
+        self.target = setup.target
         self.anchors = Anchors(graph, setup)
         self.shape_nodes = shape_arithmetic(graph)
         self.varying: set[Value] = set()  # what changes with each turn of a loop
@@ -29,7 +25,6 @@ class Context:
         self.gathered = {v for v in sources if v.producer and isinstance(v.producer.op, Concat)}
         self.constants: dict[Value, Array] = {}  # those that Python reads in a run
         self.fresh: set[Value] = set()  # final results that each run makes anew
-        self.plannings: deque[Planning] = deque(maxlen=_PLANNINGS_KEPT)
 
     def keep_constants(self, values: Sequence[Value]) -> None:
         for value in values:

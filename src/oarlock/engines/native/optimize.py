@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from oarlock.core.graph import Graph, Node, Value
+from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.quantize import Quantize
 from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.slicing import SetSlice
+from oarlock.core.types import TensorType
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
 from oarlock.engines.native.in_place import write_in_place
+from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
@@ -28,12 +32,12 @@ from oarlock.passes.upsampling import convolve_before_upsampling
 from oarlock.passes.volumes import split_volumes
 
 
-def prepared(graph: Graph, target: Target) -> Graph:
+def optimized(graph: Graph, target: Target) -> Graph:
     """A copy of the graph, in the form that segments are made from."""
     graph = graph.copy()
     simplify(graph)
     merge_branches(graph)
-    use_integers(graph, _suits_unsigned(graph, target.isa))
+    use_integers(graph, _suits_unsigned(graph, target.isa), _has_kernels)
     convolve_before_upsampling(graph)
     split_volumes(graph)
     hoist_invariants(graph)
@@ -50,6 +54,10 @@ def prepared(graph: Graph, target: Target) -> Graph:
     fuse(graph, lambda node: node not in shape_nodes and is_elementwise(node), is_anchor)
     write_in_place(graph)
     return graph
+
+
+def _has_kernels(op: Op, operands: Sequence[TensorType]) -> bool:
+    return find_launcher(op, operands) is not None
 
 
 def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
