@@ -8,12 +8,14 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from oarlock._version import __version__
 from oarlock.cli._repeats import CommandWithoutRepeats
+from oarlock.cli._signals import unwinding_when_terminated
 from oarlock.cli._terminal import checked_output, complain, tolerate_any_text
 from oarlock.errors import OarlockError
 
@@ -29,6 +31,7 @@ COMMANDS = [
     "ops",
     "compare",
 ]
+_OWN_SIGNALS = {"serve", "exec"}  # The server handles them, and so may a user's program.
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,8 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tolerate_any_text()
     # Importing only the command that was asked for keeps the start fast.
     asked = [name for name in arguments[:1] if name in COMMANDS]
+    signals = nullcontext() if _OWN_SIGNALS.intersection(asked) else unwinding_when_terminated()
     try:
-        with checked_output():
+        with signals, checked_output():
             _app(asked or COMMANDS)(arguments, prog_name="oarlock")
     except OarlockError as error:
         complain(str(error))
