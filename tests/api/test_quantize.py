@@ -90,20 +90,21 @@ LAYERS = {
 }
 
 
-def uneven_layer(name):
-    """Its input's channels differ a hundredfold and lie off centre, so every remedy is used."""
+def uneven_layer(name, base=0):
+    """Its input's channels differ a hundredfold, so they get gains; with a `base`, offsets too."""
     operation, shape, weight, axis = LAYERS[name]
     sizes = np.geomspace(0.1, 10, shape[axis], dtype="float32")
     sizes = sizes.reshape(-1, *[1] * (len(shape) - 1 - axis))
     weights = {"w": noise(*weight), **({"b": noise(10, seed=1)} if name == "fc" else {})}
     model = paddle((-1, *shape[1:]), [operation], **weights)
-    return model, samples(24, *shape, change=lambda x: (np.tanh(x) + 2) * sizes)
+    return model, samples(24, *shape, change=lambda x: (np.tanh(x) + 2) * sizes + base)
 
 
 @pytest.mark.parametrize("source", ["paddle", "onnx"])
+@pytest.mark.parametrize("base", [0, 100])
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_kind_of_layer_becomes_an_integer_one_with_nearly_the_same_results(name, source):
-    model, inputs = uneven_layer(name)
+def test_each_kind_of_layer_becomes_an_integer_one_with_nearly_the_same_results(name, base, source):
+    model, inputs = uneven_layer(name, base)
     given = oarlock.load(model.to_onnx().SerializeToString()) if source == "onnx" else model
     small = given.quantize(inputs[:20], all_layers=True)
     reference = model.compile("reference")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from oarlock.quantiser.agreement import upper_bound
 from oarlock.quantiser.held_out import HeldOut
 from oarlock.quantiser.measures import MEASURES, RELATIVE, evident_task
 from oarlock.quantiser.statistics import Reservoir
@@ -73,10 +74,48 @@ def test_a_task_is_taken_from_outputs_only_where_their_form_tells(outputs, task)
 
 
 def test_late_samples_count_as_much_as_early_ones(tmp_path):
-    reservoir, held = Reservoir(200, 1), HeldOut(tmp_path, 200)
+    reservoir, held = Reservoir(200, 1), HeldOut(tmp_path, "numbers", 200)
     spare = [held.offer(number) for number in range(1000)]
     for number in range(1000):
         reservoir.offer(np.full((3, 1), number))
     assert sorted([*held.samples, *(n for n in spare if n is not None)]) == list(range(1000))
     assert 430 < np.mean(list(held.samples)) < 570
     assert 430 < reservoir.rows.mean() < 570
+
+
+@pytest.mark.parametrize(
+    ("task", "got", "expected", "change"),
+    [
+        ("classes", [[0.7, 0.3], [0.5, 0.5]], [[0.9, 0.1], [0.5, 0.5]], 0.2 / 2),
+        ("classes", np.log([[3, 1]]) + 5, [[4, 4]], 0.25),  # logits
+        # The blank's share and the background's do not count.
+        ("text", [[[1, 0, 0], [0, 0.8, 0.2]]] * 2, [[[1, 0, 0], [0, 1, 0]]] * 2, 0.2),
+        ("text-boxes", [[[[0, 1, 0.6]]]], [[[[0, 1, 1]]]], 0.4 / 3.6),
+        (
+            "mask",
+            [[[[1, 1, 1, 0, 0.4]], [[0, 0, 0, 1, 0.6]]]],
+            [[[[1, 1, 1, 0, 0]], [[0, 0, 0, 1, 1]]]],
+            0.4 / 3.6,
+        ),
+        ("objects", boxes(DOG, (0, 0.7, *CAT[2:]), (0, 0.1, *CAT[2:])), boxes(CAT, DOG), 0.2 / 3.4),
+        ("objects", [[-1]], boxes(CAT, DOG), 1.2 / 2.4),
+    ],
+)
+def test_the_change_in_probabilities(task, got, expected, change):
+    pairs = [([np.float32(got)], [np.float32(expected)])]
+    assert MEASURES[task].compare(pairs).change == pytest.approx(change, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "trials", "bound"),
+    [
+        # With none wrong, (1 - p)^n = 0.05. With one right of n, p^n = 0.95.
+        (0, 9, 1 - 0.05 ** (1 / 9)),
+        (0, 20_000, 1 - 0.05 ** (1 / 20_000)),
+        (9, 10, 0.95 ** (1 / 10)),
+        (3, 3, 1),
+        (0, 0, 1),
+    ],
+)
+def test_the_largest_error_that_a_count_allows(wrong, trials, bound):
+    assert upper_bound(wrong, trials) == pytest.approx(bound, rel=1e-4)

@@ -42,6 +42,16 @@ def test_a_folder_of_pictures_gives_a_folder_that_runs_as_the_source_does(oarloc
     assert got == expected | {"score": pytest.approx(expected["score"], abs=0.01)}
 
 
+def test_the_report_claims_no_more_than_nine_samples_show(oarlock, pictures):
+    out = oarlock("quantize", SHAPES, pictures, "-o", "small").out
+    assert "36, with 36 distinct" in out
+    assert "they show only a share under 0.28 on inputs like them" in out  # 1 - 0.05^(1/9)
+    assert re.search(r"in probabilities: 0\.0\d+ \(0\.02 allowed\)", out)
+    assert re.search(
+        r"perturbed +change in probabilities: 0\.0\d+ on 32 copies \(0\.05 allowed", out
+    )
+
+
 def test_onnx_from_either_kind_of_source(oarlock, pictures):
     oarlock("convert", SHAPES, "-o", "float/model.onnx")
     shutil.copy(SHAPES / "inference.yml", "float")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +53,6 @@ def summary(report: Report, gains: Gains) -> list[tuple[str, str]]:
         f"{size / 1e6:.{2 if size < 1e7 else 1}f} MB"
         for size in (gains.int8_bytes, gains.float_bytes)
     )
-    tests = f"{report.test_samples} sample{'s' * (report.test_samples != 1)}"
-    agreement = f"{report.measure}: {report.error:.3g} on {tests} "
-    if report.guarded:
-        agreement += f"set aside ({report.max_error:g} allowed)"
-    else:
-        agreement += "of those for calibration (not guarded)"
     left = defaultdict(list)
     for layer in sorted(report.layers, key=lambda layer: -(layer.harm or 0)):
         left[layer.left_because].append(layer.name)
@@ -66,7 +60,8 @@ def summary(report: Report, gains: Gains) -> list[tuple[str, str]]:
     lines = [
         ("weights", ", from ".join(megabytes)),
         ("speed", speed + f"{gains.float_ms / gains.int8_ms:.2f} times as fast on this machine"),
-        ("agreement", agreement),
+        ("samples", f"{report.given_samples}, with {report.distinct_samples} distinct"),
+        *_agreement(report),
         ("in int8", f"{len(left[None])} of {len(report.layers)} layers"),
     ]
     for reason, names in left.items():
@@ -74,6 +69,26 @@ def summary(report: Report, gains: Gains) -> list[tuple[str, str]]:
         if reason:
             lines.append(("in float", f"{reason}: {', '.join(names[:_MOST_NAMES])}{more}"))
     return lines
+
+
+def _agreement(report: Report) -> Iterator[tuple[str, str]]:
+    def allowed(limit: float | None) -> str:
+        return "(not guarded)" if limit is None else f"({limit:g} allowed)"
+
+    tests = f"{report.test_samples} sample{'s' * (report.test_samples != 1)}"
+    tests += " set aside" if report.guarded else " of those for calibration"
+    line = f"{report.measure}: {report.error:.3g} on {tests} {allowed(report.max_error)}"
+    yield "agreement", line
+    if report.error_bound is not None:
+        bound = f"a share under {report.error_bound:.2g} on inputs like them, with 95% confidence"
+        is_enough = report.error_bound <= (report.max_error or 0)
+        yield "evidence", f"they show {bound}" if is_enough else f"they show only {bound}"
+    if report.change is not None:
+        yield "change", f"in probabilities: {report.change:.2g} {allowed(report.max_change)}"
+    if report.perturbed_change is not None:
+        measure = "change in probabilities" if report.task else report.measure
+        line = f"{measure}: {report.perturbed_change:.2g} on {report.perturbed_samples} copies"
+        yield "perturbed", f"{line} {allowed(report.max_perturbed_change)}"
 
 
 def render_page(report: Report, gains: Gains, model_name: str) -> str:

@@ -6,6 +6,7 @@ import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -16,19 +17,18 @@ from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import AnyProgram
+from oarlock.quantiser.agreement import Breach, limits_for
 from oarlock.quantiser.guard import Guard, Progress
-from oarlock.quantiser.held_out import HeldOut
 from oarlock.quantiser.layers import Layer, Operand
 from oarlock.quantiser.measures import MEASURES
 from oarlock.quantiser.networks import Network
 from oarlock.quantiser.ranges import choose_rounding
 from oarlock.quantiser.report import LayerReport, Report
 from oarlock.quantiser.samples import Sample
+from oarlock.quantiser.split import Split
 from oarlock.quantiser.statistics import Statistics
 from oarlock.quantiser.weights import Int8Layer, round_layer
 
-_SET_ASIDE_EVERY = 4
-_MOST_SET_ASIDE, _MOST_UNGUARDED_TESTS = 128, 8
 _ENOUGH_SAMPLES = 32
 _NO_GAIN, _HARMFUL = "int8 would be no faster", "harms accuracy"
 
@@ -71,35 +71,46 @@ def quantise(
         left |= {x: _NO_GAIN for x in network.layers if x not in left and not x.gains_speed}
     layers = _remaining(network, left)
     with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
-        held = HeldOut(Path(scratch), _MOST_SET_ASIDE if guarded else _MOST_UNGUARDED_TESTS)
-        seen, used = _calibrate(network, layers, _split(samples, held, guarded), options)
-        tests = len(held.samples)
-        total = used + tests * guarded
-        _check_count(total, guarded)
+        split = Split(Path(scratch), guarded)
+        seen = _calibrate(network, layers, samples, split, options)
         left |= {x: "no sample reached it" for x in layers if seen[x.operand].is_empty}
-        plan = _plan(_remaining(network, left), seen, progress)
-        guard = Guard(network, held.samples, settings.task, Path(scratch), options, progress)
+        layers = _remaining(network, left)
+        perturbed = split.perturbed_tests() if guarded else ()
+        guard = Guard(
+            network, split.tests, perturbed, settings.task, Path(scratch), options, progress
+        )
+        if (lack := guard.lack_of_text()) and guarded:
+            raise InputError(lack)
+        plan = _plan(layers, seen, progress)
         harms = guard.harms(plan) if guarded or settings.weighs_layers else {}
-        limit = settings.max_error
-        if guarded:
-            limit = guard.measure.default_limit if limit is None else float(limit)
-            outcome = guard.search(plan, harms, limit)
-        else:
-            outcome = guard.try_out(plan)
+        limits = limits_for(guard.measure, settings.max_error)
+        outcome = guard.search(plan, harms, limits) if guarded else guard.try_out(plan)
+    agreement = outcome.agreement
     left |= {layer: _HARMFUL for layer in plan if layer not in outcome.layers}
     report = Report(
-        calibration_samples=used,
-        test_samples=tests,
+        given_samples=split.given,
+        distinct_samples=split.distinct,
+        calibration_samples=split.calibrated,
+        test_samples=len(split.tests),
+        perturbed_samples=agreement.perturbed_samples,
         guarded=guarded,
         task=guard.measure.task,
         measure=guard.measure.meaning,
-        error=outcome.error,
-        max_error=limit,
+        error=agreement.error,
+        max_error=limits.error if guarded else None,
+        error_bound=agreement.error_bound if guarded else None,
+        change=agreement.change,
+        max_change=limits.change if guarded else None,
+        perturbed_change=agreement.perturbed_change,
+        max_perturbed_change=limits.perturbed_change if guarded else None,
         layers=tuple(
             LayerReport(x.name, x.kind, x.weight.size, harms.get(x), left.get(x))
             for x in network.layers
         ),
-        warnings=(*network.notices, *_warnings(total, guard, outcome.error, settings)),
+        warnings=(
+            *network.notices,
+            *_warnings(split, guard, lack, limits.breach(agreement), settings),
+        ),
     )
     return outcome.program, report
 
@@ -120,27 +131,16 @@ def _remaining(network: Network, left: dict[Layer, str]) -> list[Layer]:
     )
 
 
-def _split(samples: Iterable[Sample], held: HeldOut, sets_aside: bool) -> Iterator[Sample]:
-    """Gives those for calibration."""
-    for number, sample in enumerate(samples):
-        if not sets_aside:
-            held.offer(sample)
-        if not sets_aside or number % _SET_ASIDE_EVERY != 1:
-            yield sample
-        elif spare := held.offer(sample):
-            yield spare
-
-
 def _calibrate(
-    network: Network, layers: list[Layer], samples: Iterable[Sample], options: Options
-) -> tuple[dict[Operand, Statistics], int]:
+    network: Network, layers: list[Layer], samples: Iterable[Sample], split: Split, options: Options
+) -> dict[Operand, Statistics]:
     seen = {}
     for layer in layers:
         groups, _, channels, _ = layer.filters.shape
         seen[layer.operand] = Statistics(groups * channels, layer.operand.axis)
     tapped = Graph(network.graph.inputs, network.graph.nodes, [x.value for x in seen])
-    engine, count = create_engine("native", tapped, options), 0
-    for sample in samples:
+    engine = create_engine("native", tapped, options)
+    for sample in split.for_calibration(samples):
         for statistics, x in zip(seen.values(), sample.run(engine, network.lowered)):
             statistics.observe(x)
         if spoilt := next((x for x in layers if not seen[x.operand].is_finite), None):
@@ -148,18 +148,11 @@ def _calibrate(
                 f"{sample.label}: it brings infinity or NaN to {spoilt.name}, where no range can "
                 "be taken from that. Mend this sample or leave it out."
             )
-        count += 1
-    return seen, count
-
-
-def _check_count(total: int, guarded: bool) -> None:
-    if not total:
-        raise InputError("there is no sample to calibrate on. Give some inputs of real use.")
-    if guarded and total < 2:
-        raise InputError(
-            "one sample cannot serve both to calibrate and to test accuracy. Give more, or skip "
-            "the test with --all-layers (all_layers in Python)."
-        )
+    for sample in split.perturbed_for_calibration():
+        with suppress(InputError):  # The model need not take what the user never gave it.
+            for statistics, x in zip(seen.values(), sample.run(engine, network.lowered)):
+                statistics.observe_perturbed(x)
+    return seen
 
 
 def _plan(
@@ -178,19 +171,25 @@ def _plan(
     return plan
 
 
-def _warnings(total: int, guard: Guard, error: float, settings: Settings) -> Iterator[str]:
-    if total < _ENOUGH_SAMPLES:
+def _warnings(
+    split: Split, guard: Guard, lack: str | None, breach: Breach | None, settings: Settings
+) -> Iterator[str]:
+    if (count := split.distinct) < _ENOUGH_SAMPLES:
+        repeats = f"{split.given - count} of the {split.given} samples are blank or duplicates. "
         yield (
-            f"{total} sample{'s are' if total > 1 else ' is'} too few to show the ranges and the "
+            f"{repeats if count < split.given else ''}{count} "
+            f"sample{' is' if count == 1 else 's are'} too few to show the ranges and the "
             f"accuracy that other inputs will meet; give {_ENOUGH_SAMPLES} or more"
         )
-    if settings.task and guard.measure.task is None:
+    if lack:
+        yield lack
+    elif settings.task and guard.measure.task is None:
         yield (
             f"float32 found nothing for the task {settings.task!r} in the test samples, so the "
             "relative error was measured instead"
         )
-    if settings.all_layers and error > guard.measure.default_limit:
+    if breach:
         yield (
-            f"with all layers in int8 the {guard.measure.meaning} is {error:.3g}, where the guard "
-            f"would allow {guard.measure.default_limit:g}"
+            f"with all layers in int8 the {breach.meaning} is {breach.value:.3g}, where the guard "
+            f"would allow {breach.limit:g}"
         )

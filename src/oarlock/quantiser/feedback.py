@@ -14,23 +14,27 @@ _LEAST_DAMPING = 0.01
 _BLOCK = 256  # channels that make up for each other
 
 
-def round_filters(filters: Array, rows: Array) -> Array:
-    """`filters` are [group, filter, channel, tap] in steps, and `rows` are typical of the input."""
+def round_filters(filters: Array, rows: Array, spread: Array) -> Array:
+    """`filters` are [group, filter, channel, tap] in steps, and `rows` are typical of the input.
+
+    Each channel is taken to vary by `spread` at least, or a silent one would get all the errors.
+    """
     groups, count, channels, taps = filters.shape
     if groups > 1 or channels % 2:  # Runtimes pair these up in other ways.
         return np.asarray(np.rint(filters))
     wanted = filters[0].swapaxes(0, 1).reshape(channels, -1).astype(FLOAT32)
     blocks = [slice(start, start + _BLOCK) for start in range(0, channels, _BLOCK)]
-    rounded = np.concatenate([_round_block(wanted[block], rows[:, block]) for block in blocks])
+    rounded = np.concatenate([_round_block(wanted[b], rows[:, b], spread[b]) for b in blocks])
     return rounded.reshape(channels, count, taps).swapaxes(0, 1)[None]
 
 
-def _round_block(wanted: Array, rows: Array) -> Array:
+def _round_block(wanted: Array, rows: Array, spread: Array) -> Array:
     """`wanted` has a row for each channel. No pair of neighbours comes to sum to more than 128."""
     centred = rows - rows.mean(axis=0, dtype=FLOAT64)
-    sizes = np.sqrt(np.square(centred).sum(axis=0))
+    sizes = np.sqrt(np.maximum(np.square(centred).sum(axis=0), len(rows) * spread**2))
     sizes = np.maximum(sizes, 1e-3 * (sizes.max() or 1))
     correlation = (centred / sizes).T @ (centred / sizes)
+    np.fill_diagonal(correlation, 1)
     # The fewer the rows, the more of what they show is chance.
     damping = max(len(sizes) / len(rows), _LEAST_DAMPING)
     covariance = (correlation + damping * np.eye(len(sizes))) * np.outer(sizes, sizes)

@@ -1,4 +1,4 @@
-"""The samples that accuracy is measured on. They wait on disk, so that memory does not grow."""
+"""The samples that are needed again. They wait on disk, so that memory does not grow."""
 
 from __future__ import annotations
 
@@ -38,8 +38,8 @@ class Shelf:
 class HeldOut:
     """An even draw of at most `capacity` from the samples that it is offered."""
 
-    def __init__(self, folder: Path, capacity: int) -> None:
-        self.samples = Shelf(folder, "sample")
+    def __init__(self, folder: Path, name: str, capacity: int) -> None:
+        self.samples = Shelf(folder, name)
         self._capacity, self._offers = capacity, 0
         self._random = np.random.default_rng(0)
 

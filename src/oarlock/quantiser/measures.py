@@ -5,46 +5,65 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.core.types import FLOAT64, Array
+from oarlock.quantiser import shifts
 
 Outputs = Sequence[Array]
 Tally = tuple[float, float]  # what is wrong, and what it is a share of
+Pairs = Iterable[tuple[Outputs, Outputs]]  # with float32's second
 
 _RUINED = 1e9  # the error of NaN or infinity, as a number that JSON and a plot can hold
 _TEXT_PIXEL = 0.3  # the probability from which PaddleOCR takes a pixel for text
 _SURE, _LIKELY = 0.5, 0.4  # An object with the first score must be matched by one with the second.
+_LEGIBLE = 0.8  # the probability of a character that is read, not guessed
 _SAME_OBJECT = 0.5  # intersection over union
 
 
 @dataclass(frozen=True)
 class Measure:
+    """`tally` counts decisions that differ. `shift` sums how far their probabilities move."""
+
     task: str | None
     meaning: str  # of its error
     default_limit: float
     fits: Callable[[Array], bool]  # the first output
     tally: Callable[[Outputs, Outputs], Tally] | None = None
+    shift: Callable[[Array, Array], Tally] | None = None  # of the first output
+    # A model is unsure of perturbed samples, so any rounding moves its results further on them.
+    change_limits: tuple[float, float] = (0.05, 0.15)  # on the test samples, and on perturbed ones
+    counts_trials: bool = False  # unlike pixels, which go wrong together
 
-    def error(self, pairs: Iterable[tuple[Outputs, Outputs]]) -> float:
-        """Over pairs of outputs, with float32's second."""
-        if self.tally is None:
-            return relative_error(pairs)
-        wrong = whole = 0.0
+    def error(self, pairs: Pairs) -> float:
+        return self.compare(pairs).error
+
+    def compare(self, pairs: Pairs) -> Difference:
+        if self.tally is None or self.shift is None:
+            error = relative_error(pairs)
+            return Difference(error, error, 0)
+        sums = np.zeros((2, 2))
         for got, expected in pairs:
-            if np.isnan(got[0]).sum() > np.isnan(expected[0]).sum():
-                return _RUINED
-            part, total = self.tally(got, expected)
-            wrong, whole = wrong + part, whole + total
-        return wrong / max(whole, 1)
+            if _count(~np.isfinite(got[0])) > _count(~np.isfinite(expected[0])):
+                return Difference(_RUINED, _RUINED, 0)
+            sums += self.tally(got, expected), self.shift(got[0], expected[0])
+        error, change = (sums[:, 0] / np.maximum(sums[:, 1], 1)).tolist()
+        return Difference(error, change, int(sums[0, 1]))
 
     def has_evidence(self, expected: Outputs) -> bool:
         """Whether these outputs hold anything of the kind that it counts."""
         return self.tally is None or self.tally(expected, expected)[1] > 0
 
 
-def relative_error(pairs: Iterable[tuple[Outputs, Outputs]]) -> float:
+class Difference(NamedTuple):
+    error: float
+    change: float  # in probabilities, as a share of them; with no task, the error again
+    whole: int  # what the error is a share of
+
+
+def relative_error(pairs: Pairs) -> float:
     """The worst output's relative L2 error. For integers, the share that differ."""
     sums: dict[int, Array] = {}
     powers = {}
@@ -96,6 +115,11 @@ def _mask(got: Outputs, expected: Outputs) -> Tally:
     return _count(ours != theirs), _count(marked)
 
 
+def _mask_shift(got: Array, expected: Array) -> Tally:
+    """A mask of integers has no probabilities, but pixels enough to stand for them."""
+    return shifts.of_mask(got, expected) if got.dtype.kind == "f" else _mask([got], [expected])
+
+
 def _text_boxes(got: Outputs, expected: Outputs) -> Tally:
     ours, theirs = got[0] > _TEXT_PIXEL, expected[0] > _TEXT_PIXEL
     return _count(ours ^ theirs), _count(ours | theirs)
@@ -104,6 +128,11 @@ def _text_boxes(got: Outputs, expected: Outputs) -> Tally:
 def _text(got: Outputs, expected: Outputs) -> Tally:
     ours, theirs = ([_characters(line) for line in x[0]] for x in (got, expected))
     return sum(map(edit_distance, ours, theirs)), sum(map(len, theirs))
+
+
+def is_legible(outputs: Outputs) -> bool:
+    """Whether a recognizer is sure of any character. In a whole page it guesses at one or two."""
+    return bool(shifts.probabilities(outputs[0], 2)[..., 1:].max(initial=0) > _LEGIBLE)
 
 
 def _characters(scores: Array) -> list[int]:
@@ -160,9 +189,19 @@ MEASURES = {
         0.01,
         lambda x: _is_real(x, 2) and x.shape[1] > 1,
         _classes,
+        shifts.of_classes,
+        change_limits=(0.02, 0.05),
+        counts_trials=True,
     ),
     "text": Measure(
-        "text", "share of characters that differ", 0.005, lambda x: _is_real(x, 3), _text
+        "text",
+        "share of characters that differ",
+        0.005,
+        lambda x: _is_real(x, 3),
+        _text,
+        shifts.of_text,
+        change_limits=(0.08, 0.15),  # Probability also moves between a character's steps.
+        counts_trials=True,
     ),
     "text-boxes": Measure(
         "text-boxes",
@@ -170,6 +209,7 @@ MEASURES = {
         0.05,
         lambda x: _is_real(x, 4) and x.shape[1] == 1,
         _text_boxes,
+        shifts.of_text_boxes,
     ),
     "mask": Measure(
         "mask",
@@ -177,6 +217,7 @@ MEASURES = {
         0.05,
         lambda x: (_is_real(x, 4) and x.shape[1] > 1) or (x.dtype.kind in "iu" and x.ndim > 2),
         _mask,
+        _mask_shift,
     ),
     "objects": Measure(
         "objects",
@@ -184,6 +225,8 @@ MEASURES = {
         0.02,
         lambda x: x.dtype.kind == "f" and x.ndim == 2 and (x.size <= 1 or x.shape[1] in (6, 10)),
         _objects,
+        shifts.of_objects,
+        counts_trials=True,
     ),
 }
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.types import FLOAT32, Array
+from oarlock.quantiser.headroom import find_headroom
 from oarlock.quantiser.layers import Layer
 from oarlock.quantiser.statistics import Statistics
 
@@ -33,6 +34,7 @@ class Rounding:
     offset: Array
     bound: float  # `LEVELS` steps
     zero_point: int
+    spread: Array  # the least standard deviation that each channel is expected to reach
 
     @property
     def step(self) -> float:
@@ -67,27 +69,28 @@ def choose_rounding(seen: Statistics, readers: Sequence[Layer]) -> Rounding:
         centres.append(judge.rows.mean(axis=0, dtype=np.float64))
     forms = []
     for centre in centres:
-        widths = np.maximum(seen.high - centre, centre - seen.low)
+        widths = np.maximum(judge.high - centre, centre - judge.low)
         widths = np.maximum(widths / (widths.max() or 1), quietest)
         forms += [(gain, centre) for gain in (ones, *(widths**-power for power in _STRENGTHS))]
 
     def cost(form: tuple[Array, Array]) -> float:
-        rounding = _spanning(seen, *form)
+        rounding = _spanning(judge, *form)
         error = judge.input_error(rounding) + judge.weight_error(rounding.gain)
         return error / _WORTHWHILE ** (rounding.has_gain + rounding.has_offset)
 
     gain, centre = min(forms, key=cost)
-    top = min((1, *_CLIPS), key=lambda n: judge.input_error(_spanning(seen, gain, centre, 1, n)))
-    options = [_spanning(seen, gain, centre, bottom, top) for bottom in (1, *_CLIPS)]
+    top = min((1, *_CLIPS), key=lambda n: judge.input_error(_spanning(judge, gain, centre, 1, n)))
+    options = [_spanning(judge, gain, centre, bottom, top) for bottom in (1, *_CLIPS)]
     return min(options, key=judge.input_error)
 
 
 def _spanning(
-    seen: Statistics, gain: Array, centre: Array, bottom: float = 1, top: float = 1
+    judge: _Judge, gain: Array, centre: Array, bottom: float = 1, top: float = 1
 ) -> Rounding:
-    """It spans these shares of what was seen below and above the centre."""
-    low = min(((seen.low - centre) * gain).min(), 0) * bottom
-    high = max(((seen.high - centre) * gain).max(), 0) * top
+    """It spans these shares of what was seen below and above the centre, and all the headroom."""
+    kept = judge.headroom
+    low = min((np.minimum((judge.low - centre) * bottom, kept.low - centre) * gain).min(), 0)
+    high = max((np.maximum((judge.high - centre) * top, kept.high - centre) * gain).max(), 0)
     if high - low < _NARROWEST:  # Nothing varied, so there is only its size to go by.
         high = max(np.abs(centre * gain).max(), 1)
         low = -high
@@ -95,14 +98,15 @@ def _spanning(
     step = bound / LEVELS
     # By whole steps, so that 0, which many activations give often, is held exactly.
     offset = np.rint(-centre * gain / step) * step
-    return Rounding(gain.astype(FLOAT32), offset.astype(FLOAT32), bound, -128 - round(low / step))
+    zero_point = -128 - round(low / step)
+    return Rounding(gain.astype(FLOAT32), offset.astype(FLOAT32), bound, zero_point, kept.spread)
 
 
 class _Judge:
     """Estimates squared errors at the readers' outputs, taking each as independent of the rest."""
 
     def __init__(self, seen: Statistics, readers: Sequence[Layer]) -> None:
-        self.rows = seen.typical.rows
+        self.rows = seen.possible_rows
         self._extremes = np.concatenate([seen.lows.rows, seen.highs.rows])
         self._share_of_extremes = 2 * seen.share_of_extremes
         self._variances = self.rows.var(axis=0, dtype=np.float64)
@@ -116,6 +120,9 @@ class _Judge:
             importance = 1 / (signals + (np.median(signals) or signals.max() or 1))
             self._influence += (energies * importance[..., None]).sum(axis=1).ravel()
             self._filters.append((np.abs(filters).max(axis=3), importance * filters.shape[3]))
+        self.headroom = kept = find_headroom(self.rows, np.sqrt(self._influence))
+        self.low, self.high = np.minimum(seen.low, kept.low), np.maximum(seen.high, kept.high)
+        self._variances = np.maximum(self._variances, kept.spread**2)
 
     def input_error(self, rounding: Rounding) -> float:
         errors = rounding.squared_errors(self.rows)

@@ -16,12 +16,20 @@ class LayerReport:
 
 @dataclass(frozen=True)
 class Report:
+    given_samples: int
+    distinct_samples: int  # neither blank nor duplicates
     calibration_samples: int
     test_samples: int
+    perturbed_samples: int  # made from the test samples
     guarded: bool  # or else the test samples served for calibration too
     task: str | None
     measure: str  # what `error` is
     error: float
     max_error: float | None
+    error_bound: float | None  # with 95% confidence, for inputs like the samples
+    change: float | None  # in probabilities; None with no task, where `error` is continuous
+    max_change: float | None
+    perturbed_change: float | None  # with no task, the relative error
+    max_perturbed_change: float | None
     layers: tuple[LayerReport, ...]
     warnings: tuple[str, ...]

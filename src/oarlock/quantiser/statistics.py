@@ -8,6 +8,7 @@ from oarlock.core.types import FLOAT32, Array
 
 _ROWS = 512
 _EXTREME_ROWS = 64
+_WILDEST = 4  # times the samples' largest value
 
 
 class Reservoir:
@@ -39,23 +40,41 @@ class Statistics:
     def __init__(self, channels: int, axis: int) -> None:
         self.low, self.high = np.full(channels, np.inf), np.full(channels, -np.inf)
         self.typical = Reservoir(_ROWS, channels)
+        self._perturbed = Reservoir(_ROWS, channels)
         # Each sample's extremes, which are too rare for the typical rows to show.
         self.lows, self.highs = (Reservoir(_EXTREME_ROWS, channels) for _ in range(2))
         self.shape: tuple[int, ...] = ()  # of the last sample
         self._axis, self._samples, self.row_count = axis, 0, 0
+        self._largest = 0.0  # in the samples themselves
 
     def observe(self, x: Array) -> None:
         if not x.size:
             return
+        self._keep_extremes(x)
+        self.typical.offer(np.moveaxis(x, self._axis, -1))
+        self.shape = x.shape
+        self._samples += 1
+        self.row_count += x.size // len(self.low)
+        self._largest = float(np.abs([self.low, self.high]).max())
+
+    def observe_perturbed(self, x: Array) -> None:
+        """After the samples. A model may run wild on such a copy, and is followed only so far."""
+        if x.size and not self.is_empty and np.isfinite(x).all():
+            x = x.clip(-_WILDEST * self._largest, _WILDEST * self._largest)
+            self._keep_extremes(x)
+            self._perturbed.offer(np.moveaxis(x, self._axis, -1))
+
+    def _keep_extremes(self, x: Array) -> None:
         others = tuple(axis for axis in range(x.ndim) if axis != self._axis)
         low, high = x.min(others), x.max(others)
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
         self.lows.offer(low[None])
         self.highs.offer(high[None])
-        self.typical.offer(np.moveaxis(x, self._axis, -1))
-        self.shape = x.shape
-        self._samples += 1
-        self.row_count += x.size // len(low)
+
+    @property
+    def possible_rows(self) -> Array:
+        """The typical ones, and those of the perturbed copies."""
+        return np.concatenate([self.typical.rows, self._perturbed.rows])
 
     @property
     def is_empty(self) -> bool:

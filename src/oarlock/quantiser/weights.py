@@ -42,9 +42,13 @@ def round_layer(layer: Layer, rounding: Rounding, seen: Statistics) -> Int8Layer
     bounds = bounds.reshape(-1, weight.shape[layer.filter_axis]).max(axis=0).astype(FLOAT32)
     steps = bounds.astype(FLOAT64) / LEVELS
     weight_steps = aligned(steps, weight.ndim, layer.filter_axis)
-    integers, rounded_rows = np.empty(weight.shape, np.int8), rounding.rounded(rows)
-    layer.grouped(integers)[...] = round_filters(layer.grouped(weight / weight_steps), rounded_rows)
-    got = _mean_result(layer, integers * weight_steps, rounded_rows, seen.shape)
+    integers = np.empty(weight.shape, np.int8)
+    layer.grouped(integers)[...] = round_filters(
+        layer.grouped(weight / weight_steps),
+        rounding.rounded(seen.possible_rows),
+        rounding.spread * rounding.gain,
+    )
+    got = _mean_result(layer, integers * weight_steps, rounding.rounded(rows), seen.shape)
     sum_steps = np.resize(steps, len(wanted)) * rounding.step
     whole_bias = np.rint((bias + wanted - got) / sum_steps) * sum_steps
     return Int8Layer(rounding, integers, bounds, (whole_bias - bias).astype(FLOAT32))
