@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oarlock.cli._calibration import SampleReader
 from oarlock.cli._options import (
     AsJson,
     Bgr,
@@ -25,20 +26,21 @@ from oarlock.cli._options import (
     parse_size,
 )
 from oarlock.cli._terminal import complain, say, say_table
-from oarlock.errors import InputError, UnsupportedError
+from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program
 from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantised
+from oarlock.pipeline.api import Pipeline
 from oarlock.pipeline.choices import TASKS, Choices
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.paths import writing
-from oarlock.pipeline.plan import plan_stage, read_inputs
+from oarlock.pipeline.plan import plan_stage
 from oarlock.pipeline.sources import Samples, find_samples
-from oarlock.pipeline.stages import Stage
 from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
+    from oarlock.quantiser.driver import Settings
     from oarlock.quantiser.guard import Progress
 
 
@@ -72,6 +74,10 @@ def command(
     bgr: Bgr = None,
     params: Params = None,
     threads: Threads = None,
+    detector: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A text detector, to cut the samples from pages."),
+    ] = None,
 ) -> None:
     """Make an int8 model from samples of its inputs, with its accuracy guarded."""
     from oarlock.analysis.quantised import measure_gains, render_page, summary
@@ -84,6 +90,7 @@ def command(
     )
     source = load(model, params)
     target = _target(output, program_of(source))
+    _refuse_replacing(target, program_of(source), "the float model itself")
     settings = replace(settings, as_onnx=target.suffix.lower() == ".onnx")
     if page is not None and (page.is_dir() or page.resolve() == target.resolve()):
         raise InputError(f"--html needs a file of its own, but {page} is a folder or the model")
@@ -91,11 +98,15 @@ def command(
     samples = find_samples(inputs, [info.name for info in source.inputs], written)
     has_pictures = any(sample.is_picture for sample in samples)
     if has_pictures:
+        own_task = _own_task(source)
+        if detector and not (task or own_task) and len(source.outputs[0].dims or ()) == 3:
+            task = "text"
         choices = replace(choices, task=task)
-        settings = replace(settings, task=task or _own_task(source))
+        settings = replace(settings, task=task or own_task)
+    finder = None if detector is None else _line_finder(detector, samples, target, settings)
     stage = plan_stage(source, choices, has_pictures)
     with _progress() as progress:
-        reader = _Reader(stage, samples)
+        reader = SampleReader(stage, samples, settings.task == "text", finder)
         small, report = quantised(source, reader.read(progress), settings, progress)
         progress("timing", 0, 1)
         gains = measure_gains(source, small, reader.first, threads)
@@ -123,6 +134,24 @@ def _own_task(model: Model) -> str | None:
     return next((task for task in MEASURES if isinstance(decoder, TASKS[task])), None)
 
 
+def _line_finder(detector: str, pages: Samples, target: Path, settings: "Settings") -> Pipeline:
+    if not all(page.is_picture for page in pages):
+        raise InputError("--detector cuts lines from images and PDFs, so it takes no arrays")
+    if settings.task not in (None, "text", "classes"):
+        raise InputError(
+            f"--detector is for a model that takes lines of text, not one for {settings.task}"
+        )
+    try:
+        model = load(detector)
+        if (dims := model.outputs[0].dims) is not None and len(dims) != 4:
+            raise InputError(f"a text detector gives a map, but this model gives {list(dims)}")
+        finder = Pipeline(model, task="text-boxes", threads=settings.threads)
+    except OarlockError as error:
+        raise type(error)(f"--detector: {error}") from None
+    _refuse_replacing(target, program_of(model), "the detector")
+    return finder
+
+
 def _target(output: str, source: AnyProgram) -> Path:
     """The program's file. What is wrong with it is told now, not after minutes of work."""
     path = Path(output)
@@ -141,12 +170,15 @@ def _target(output: str, source: AnyProgram) -> Path:
         # PaddleDetection and PaddleSeg look for this name, and PaddleOCR for the other.
         is_model = source.side_files.keys() & {"infer_cfg.yml", "deploy.yaml"}
         path /= "model.pdmodel" if is_model else "inference.pdmodel"
+    return path
+
+
+def _refuse_replacing(path: Path, source: AnyProgram, role: str) -> None:
     assert source.files is not None
-    original = source.files.watched
+    original, is_onnx = source.files.watched, path.suffix.lower() == ".onnx"
     for file in [path] if is_onnx else [path, path.with_name(original.name or path.name)]:
         if file.is_file() and file.read_bytes() == original.program.data:
-            raise InputError(f"{file} is the float model itself; write the int8 one elsewhere")
-    return path
+            raise InputError(f"{file} is {role}; write the int8 one elsewhere")
 
 
 def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str]:
@@ -160,37 +192,6 @@ def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str
         return []
     write = save_pdmodel if is_pdmodel_name(target) else convert_to_file
     return list(write(program, target, inputs=sample).notices)
-
-
-class _Reader:
-    """Prepares samples one at a time, and passes over files that cannot be read."""
-
-    def __init__(self, stage: Stage, samples: Samples) -> None:
-        self.first: dict[str, Any] = {}
-        self._stage, self._samples = stage, samples
-        self._first_fault, self._faults = "", 0
-
-    def read(self, progress: "Progress") -> Iterator[tuple[str, dict[str, Any]]]:
-        for done, sample in enumerate(self._samples):
-            progress("calibrating", done, len(self._samples))
-            try:
-                inputs = read_inputs(self._stage, sample)
-            except InputError as error:
-                self._first_fault = self._first_fault or f"{sample.label}: {error}"
-                self._faults += 1
-                continue
-            self.first = self.first or inputs
-            yield sample.label, inputs
-        if self._faults == len(self._samples):
-            raise InputError(
-                f"no sample is usable. The first fault is {self._first_fault}\n"
-                "Give pictures or arrays that `oarlock run` takes."
-            )
-
-    def warnings(self) -> Iterator[str]:
-        if self._faults:
-            count = f"{self._faults} of {len(self._samples)}"
-            yield f"{count} samples were left out, such as {self._first_fault}"
 
 
 @contextmanager
