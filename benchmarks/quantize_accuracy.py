@@ -1,7 +1,8 @@
-"""What `oarlock quantize` costs PP-OCR in accuracy, beside the peers; and its time and memory."""
+"""What `oarlock quantize` costs in accuracy, beside the peers; and its time and memory."""
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 from PIL import Image
@@ -19,7 +21,7 @@ from .accuracy import dictionary
 from .contest import Contest, outputs_of
 from .drawn_lines import drawn_lines
 from .engines import OPENVINO_DEFAULT, Setup, file_setups
-from .environments import OWN, Failure, variables
+from .environments import OWN, ROOT, Failure, variables
 from .int8 import quantised_by
 from .latency import suite_job
 from .models import Job
@@ -30,6 +32,7 @@ from .report import Report, Row
 CALIBRATION_LINES, CALIBRATION_PAGES, CALIBRATION_SEED = 64, 16, 1
 QUANTISERS = {OPENVINO_DEFAULT: "NNCF", "onnxruntime": "ONNX Runtime"}
 MODES = {"Oarlock": [], "Oarlock, all layers": ["--all-layers"]}
+NARROW_IMAGES, FRESH_SHAPES = 40, 1200
 SAME_LINE = 0.7  # intersection over union
 
 
@@ -41,7 +44,9 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
     report = Report(
         f"Percentage of characters right on {args.count} drawn, blurred and noisy lines, after "
         f"calibration on {CALIBRATION_LINES} others. For detection, how many of float32's lines on "
-        f"page.png are found, after calibration on {CALIBRATION_PAGES} pages of drawn lines."
+        f"page.png are found, after calibration on {CALIBRATION_PAGES} pages of drawn lines. "
+        f"For the example model, the percentage of {FRESH_SHAPES} new images of all classes that "
+        "are classified rightly, after calibration on narrow samples."
     )
     v4, detector = suite_job(args, "ppocrv4_rec"), suite_job(args, "ppocrv4_det")
     wordings, lines = zip(*drawn_lines(args.count))
@@ -65,7 +70,36 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
     found = {title: _decoded(contest, way, recipe, [page])[0]["lines"] for title, way in entrants}
     counts = {title: _count_found(found["float32"], boxes) for title, boxes in found.items()}
     report.add({"Model": "ppocrv4_det", **counts})
+    for row in _narrow_rows(args, contest):
+        report.add(row)
     return report
+
+
+def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
+    from oarlock import load
+    from oarlock.pipeline.choices import Choices, choose_recipe
+
+    model, random = ROOT / "examples" / "shapes", np.random.default_rng(CALIBRATION_SEED)
+    with patch.dict(sys.modules, paddle=MagicMock()):  # Drawing needs none of it.
+        training = runpy.run_path(str(model / "train.py"))
+
+    def drawn(labels: Sequence[str]) -> list[np.ndarray]:
+        return [np.asarray(training["draw"](label, 96, random)) for label in labels]
+
+    truths = np.resize(training["LABELS"], FRESH_SHAPES).tolist()
+    fresh, recipe = drawn(truths), choose_recipe(load(model), Choices())
+    job = Job(model, args.work / "shapes.npz")
+    np.savez(job.feed, **recipe.feed(recipe.prepare(fresh[0]), ["x"]))
+    sample = Image.open(model / "sample.png")
+    for name, images in {
+        "shapes-rotations": [np.asarray(sample.rotate(angle)) for angle in range(0, 360, 10)],
+        "shapes-red-squares": drawn(["red square"] * NARROW_IMAGES),
+    }.items():
+        row: Row = {"Model": name}
+        for title, setup in _entrants(args, contest, name, model, job, "classes", recipe, images):
+            found = [x["classes"][0]["label"] for x in _decoded(contest, setup, recipe, fresh)]
+            row[title] = f"{100 * np.mean(np.equal(found, truths)):.2f}"
+        yield row
 
 
 def _entrants(

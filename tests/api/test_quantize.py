@@ -267,6 +267,16 @@ def test_one_stray_value_does_not_set_the_range():
     assert ours < 0.8 * plain
 
 
+def test_a_value_that_fills_a_region_is_held_exactly():
+    """As padding does. The weights only undo the channels' sizes, so they round without error."""
+    sizes = np.geomspace(0.1, 10, 32, dtype="float32")
+    x = noise(1024, 32)
+    x[::2] = 1 + noise(32, seed=1) / 10
+    small = one_product(np.diag(1 / sizes)).quantize([{"x": x * sizes}], all_layers=True)
+    errors = np.abs(small.run({"x": x * sizes})[0] - x)
+    assert errors[::2].mean() < errors[1::2].mean() / 5
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_few_rows_are_not_taken_to_show_each_channels_range(count):
     model = one_product(noise(256, 32))

@@ -153,13 +153,15 @@ class Guard:
         best, most_passing, fewest_failing = None, 0, len(order) + 1
         count, tries = len(order), 0
         while count > most_passing:
-            self._progress("testing accuracy", tries, len(order).bit_length() + 1)
+            self._progress("testing accuracy", tries, 2 * len(order).bit_length())
             outcome = self.try_out({layer: plan[layer] for layer in order[:count]})
             if limits.breach(outcome.agreement) is None:
                 best, most_passing = outcome, count
             else:
                 fewest_failing = count
-            count, tries = (most_passing + fewest_failing) // 2, tries + 1
+            # Few layers do most harm, and a test can fail by chance, so it steps back gently.
+            middle = (most_passing + fewest_failing) // 2
+            count, tries = middle if best else max(count - 2**tries, middle), tries + 1
         if best is None:
             breach = limits.breach(outcome.agreement)
             assert breach is not None

@@ -13,7 +13,8 @@ import numpy as np
 from oarlock.core.types import FLOAT64, Array
 
 _STRONG = 0.9  # the quantile of the channels' effects that any of them may reach
-_HEADROOM = 4 / 3
+# Ranges are stretched by this. Rows of perturbed copies have brought a margin of their own.
+_STRETCH, _STRETCH_IF_PERTURBED = 4 / 3, 1.15
 _SPREAD = 0.1  # of a channel's room
 
 
@@ -26,7 +27,7 @@ class Headroom:
     spread: Array  # the least standard deviation to reckon with
 
 
-def find_headroom(rows: Array, weight_norms: Array) -> Headroom:
+def find_headroom(rows: Array, weight_norms: Array, has_perturbed: bool) -> Headroom:
     """Each channel may grow until it moves the layer's result as much as the strong ones do."""
     low, high = rows.min(axis=0).astype(FLOAT64), rows.max(axis=0).astype(FLOAT64)
     middle = float(np.median(rows))
@@ -37,5 +38,6 @@ def find_headroom(rows: Array, weight_norms: Array) -> Headroom:
     room = np.minimum(room, reaches.max())
     low = np.minimum(low, np.maximum(middle - room, low.min()))
     high = np.maximum(high, np.minimum(middle + room, high.max()))
-    low, high = (middle + (end - middle) * _HEADROOM for end in (low, high))
+    stretch = _STRETCH_IF_PERTURBED if has_perturbed else _STRETCH
+    low, high = (middle + (end - middle) * stretch for end in (low, high))
     return Headroom(low, high, room * _SPREAD)

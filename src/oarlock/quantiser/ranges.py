@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _FEW_ROWS = 8  # These tell nothing of single channels, and twice as many tell w
 _WORTHWHILE = 0.8  # the share of the error that a further step in the run must get below
 _CLIPS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
 _NARROWEST = 1e-20
+_COMMON = 0.02  # the share of rows from which a repeated value is worth holding exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,24 @@ def choose_rounding(seen: Statistics, readers: Sequence[Layer]) -> Rounding:
     gain, centre = min(forms, key=cost)
     top = min((1, *_CLIPS), key=lambda n: judge.input_error(_spanning(judge, gain, centre, 1, n)))
     options = [_spanning(judge, gain, centre, bottom, top) for bottom in (1, *_CLIPS)]
-    return min(options, key=judge.input_error)
+    return _holding_modes(min(options, key=judge.input_error), seen.typical.rows)
+
+
+def _holding_modes(rounding: Rounding, rows: Array) -> Rounding:
+    """Lowers each gain a little, so that the channel's commonest value falls on a step.
+
+    Padding and flat backgrounds repeat one value, whose errors add up where others' cancel.
+    """
+    if not rounding.has_gain or rounding.has_offset:
+        return rounding
+    gain = rounding.gain.copy()
+    for channel, column in enumerate(rows.T):
+        values, counts = np.unique(column[column != 0], return_counts=True)
+        if counts.max(initial=0) > max(_COMMON * len(rows), 1):
+            steps = abs(values[counts.argmax()]) * gain[channel] / rounding.step
+            if steps >= 2:  # or it would cost the other values too much
+                gain[channel] *= math.floor(steps) / steps
+    return replace(rounding, gain=gain)
 
 
 def _spanning(
@@ -120,7 +139,8 @@ class _Judge:
             importance = 1 / (signals + (np.median(signals) or signals.max() or 1))
             self._influence += (energies * importance[..., None]).sum(axis=1).ravel()
             self._filters.append((np.abs(filters).max(axis=3), importance * filters.shape[3]))
-        self.headroom = kept = find_headroom(self.rows, np.sqrt(self._influence))
+        has_perturbed = len(self.rows) > len(seen.typical.rows)
+        self.headroom = kept = find_headroom(self.rows, np.sqrt(self._influence), has_perturbed)
         self.low, self.high = np.minimum(seen.low, kept.low), np.maximum(seen.high, kept.high)
         self._variances = np.maximum(self._variances, kept.spread**2)
 
