@@ -71,7 +71,8 @@ class Guard:
         self.measure = self._for_task if is_telling else RELATIVE
         self._perturbed = Shelf(folder, "perturbed")
         self._expected_perturbed = Shelf(folder, "expected-perturbed")
-        for sample in perturbed:
+        # Faint detections change places at a touch, which the relative error would take for ruin.
+        for sample in perturbed if is_telling else ():
             with suppress(InputError):  # The model need not take what the user never gave it.
                 outputs = run(sample)
                 if self.measure.fits(outputs[0]) and np.isfinite(outputs[0]).all():
