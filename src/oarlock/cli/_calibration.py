@@ -107,7 +107,7 @@ class SampleReader:
 def _pixels(item: Item) -> Array:
     if isinstance(item.content, Exception):
         raise item.content
-    return decode_picture(item.content[0]) if isinstance(item.content, list) else item.content
+    return decode_picture(item.content[0]) if isinstance(item.content, list) else item.content.rgb
 
 
 def is_page(rgb: Array) -> bool:
