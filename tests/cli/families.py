@@ -40,16 +40,20 @@ def recordings(family):
         )
 
 
-def replaying(folder, outputs, yml, inputs=("image",), channels=3, yml_name="inference.yml"):
+def replaying(
+    folder, outputs, yml, inputs=("image",), channels=3, yml_name="inference.yml", widths=()
+):
     """A model that gives `outputs` for any picture. Their first dim is declared open."""
     dims = {"image": ["n", channels, "h", "w"], "im_shape": ["n", 2], "scale_factor": ["n", 2]}
+    dims |= {name: ["n", width] for name, width in dict(widths).items()}
+    types = {name: TensorProto.INT32 if name == "im_size" else TensorProto.FLOAT for name in inputs}
     graph = helper.make_graph(
         [
             helper.make_node("Constant", [], [f"y{i}"], value=numpy_helper.from_array(output))
             for i, output in enumerate(outputs)
         ],
         "replay",
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, dims[name]) for name in inputs],
+        [helper.make_tensor_value_info(name, types[name], dims[name]) for name in inputs],
         [
             helper.make_tensor_value_info(
                 f"y{i}", helper.np_dtype_to_tensor_dtype(output.dtype), [None, *output.shape[1:]]

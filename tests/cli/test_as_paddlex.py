@@ -12,7 +12,7 @@ from oarlock.pipeline.decode.table import with_text
 
 FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}
-TASKS["layout_unordered"] = "objects"
+TASKS |= {"layout_unordered": "objects", "refined_layout": "layout", "refined_objects": "objects"}
 SCORE = 6e-6  # scores have five decimals
 
 
@@ -56,7 +56,7 @@ def test_preparing(oarlock, family, case):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, err_msg=name)
 
 
-@each("layout", "layout_masks", "layout_unordered", "centernet")
+@each(*(family for family in FAMILIES if TASKS.get(family, family) in ("layout", "objects")))
 def test_boxes(family, case, record):
     for got, wanted in zip(record["objects"], case["result"]["boxes"], strict=True):
         assert (got["id"], got["label"]) == (wanted["cls_id"], wanted["label"])

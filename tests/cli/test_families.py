@@ -132,14 +132,45 @@ def test_other_labels_leave_a_layouts_order_alone(run):
     assert [(each["label"], each["order"]) for each in found] == [("页眉", None), ("正文", 1)]
 
 
+NESTED = np.float32([[0, 0.9, 10, 10, 30, 30], [1, 0.8, 12, 12, 20, 20], [0, 0.7, 10, 10, 30, 29]])
+
+
 @pytest.mark.parametrize(
-    "setting", ["layout_nms: true", "layout_unclip_ratio: 1.1", "layout_merge_bboxes_mode: large"]
+    ("setting", "boxes"),
+    [
+        ("layout_nms: true", [[10, 10, 30, 30], [12, 12, 20, 20]]),
+        ("layout_nms: true\nlayout_merge_bboxes_mode: large", [[10, 10, 30, 30]]),
+        ("layout_nms: true\nlayout_merge_bboxes_mode: {1: small}", [[12, 12, 20, 20]]),
+        ("layout_nms: true\nlayout_unclip_ratio: 3", [[0, 0, 40, 40], [4, 4, 28, 28]]),
+        ("layout_nms: true\nlayout_unclip_ratio: {1: 2}", [[10, 10, 30, 30], [8, 8, 24, 24]]),
+    ],
 )
-def test_a_layout_is_not_decoded_without_what_its_file_asks_for(oarlock, setting):
-    files = lay_out(first("layout"), yml=f"{LAYOUT}\n{setting}")
-    outcome = oarlock("run", *files, "--json")
-    assert setting.split(":")[0] in outcome.err
-    assert "objects" not in outcome.records[0]
+def test_boxes_are_refined_as_the_file_asks(run, setting, boxes):
+    model = replaying("model", [NESTED, np.int32([3])], f"{LAYOUT}\n{setting}", GEOMETRY)
+    assert [x["box"] for x in run(model, toys.picture("a.png", (40, 40)))["objects"]] == boxes
+
+
+@pytest.mark.parametrize("columns", [6, 7])
+def test_refining_no_boxes_gives_none(run, columns):
+    yml = f"{LAYOUT}\nlayout_nms: true\nlayout_merge_bboxes_mode: small\nlayout_unclip_ratio: 2"
+    model = replaying("model", [np.zeros((2, columns), np.float32), np.int32([2])], yml, GEOMETRY)
+    assert run(model, toys.picture("a.png"))["objects"] == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "columns", "message"),
+    [
+        ("layout_merge_bboxes_mode: largest", 6, "layout_merge_bboxes_mode: 'largest' is not"),
+        ("layout_merge_bboxes_mode: {text: large}", 7, "keyed by numbers, got 'text'"),
+        ("layout_unclip_ratio: [1, 2, 3]", 6, "layout_unclip_ratio takes one ratio above 0"),
+        ("layout_unclip_ratio: {0: -1}", 6, "layout_unclip_ratio takes one ratio above 0"),
+        ("layout_nms: true", 10, "not supported for rotated boxes"),
+    ],
+)
+def test_a_refinement_that_cannot_be_followed_is_named(oarlock, setting, columns, message):
+    outputs = [np.ones((1, columns), np.float32), np.int32([1])]
+    model = replaying("model", outputs, f"{LAYOUT}\n{setting}", GEOMETRY)
+    assert message in oarlock("run", model, toys.picture("a.png"), status=1).err
 
 
 def test_a_flat_region_does_not_upset_the_next_ones_outline(run):

@@ -82,6 +82,32 @@ def test_a_job_that_gave_arrays_goes_on_with_decoded_results(oarlock):
     assert (old["outputs"], new["vector"]) == ({"y": [[255, 0, 0]]}, [0.6, 0.8, 0])
 
 
+def attribute_classifier(yml):
+    ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
+    return toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml)
+
+
+UNDECODED_AT_FIRST = {
+    "refined": lambda: toys.fixed_detector(
+        Path("m"), [[0, 0.9, 1, 1, 4, 4]], f"{DETECTING}\nlayout_unclip_ratio: [1.0, 1.5]"
+    ),
+    "attributes": lambda: attribute_classifier("Preprocess: [{type: Permute}]\narch: PPLCNet"),
+    "person": lambda: attribute_classifier(
+        "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {PersonAttribute: }"
+    ),
+}
+
+
+@pytest.mark.parametrize("job", UNDECODED_AT_FIRST)
+def test_so_does_one_whose_file_asked_for_what_was_not_supported(oarlock, job):
+    shutil.copy(RELEASED / "0.1" / f"{job}.jsonl", "out.jsonl")
+    toys.picture("in/0.png")
+    toys.picture("in/1.png")
+    resume(oarlock, UNDECODED_AT_FIRST[job](), "in", "--engine", "reference")
+    old, new = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert ("outputs" in old, "outputs" in new) == (True, False)
+
+
 @pytest.mark.parametrize(
     "files", [["out.npz"], ["out.npz.unfinished"], ["out.npz", "extending/out.npz.unfinished"]]
 )

@@ -1,5 +1,7 @@
 """What a case is, and pictures for one."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,6 +1,7 @@
 """Cases for the families that read documents. Settings are as published, with smaller sizes."""
 
 import json
+from functools import partial
 
 import cv2
 import numpy as np
@@ -49,6 +50,31 @@ def unordered_layout(random, number):
     rows = rows[np.argsort(-rows[:, 1]), :6]
     case.settings["Global"]["model_name"] = "PP-DocLayout_plus-L"
     return Case("object_detection", case.settings, case.picture, lambda _: [rows, count])
+
+
+REFINEMENTS = [
+    {"layout_nms": True},
+    {"layout_merge_bboxes_mode": "large"},
+    {"layout_unclip_ratio": 1.25},
+    {"layout_merge_bboxes_mode": "small", "layout_unclip_ratio": [0.75, 1.5]},
+    {"layout_merge_bboxes_mode": {0: "large", 1: "union", 3: "large"}},
+    {"layout_merge_bboxes_mode": {0: "small", 2: "small", 5: "large"}, "layout_nms": True},
+    {"layout_unclip_ratio": {0: [1.5, 0.5], 2: [1.125, 2.0]}},
+    {"layout_nms": True, "layout_merge_bboxes_mode": "large", "layout_unclip_ratio": 1.1},
+]
+
+
+def refined_layout(random, number, make):
+    """Crowded with boxes that nearly match or lie in each other, some of them formulas."""
+    case = make(random, 4 + number)
+    rows = case.run(None)[0]
+    sizes = np.tile(rows[5:15, 4:6] - rows[5:15, 2:4], 2)
+    rows[15:, 2:6] = rows[5:15, 2:6] + sizes * random.uniform(0, 0.3, (10, 1)) * [1, 1, -1, -1]
+    rows[15::2, 0] = rows[5:15:2, 0]
+    rows[15::4, 0] = 3
+    case.settings["label_list"] = [name.removeprefix("inline_") for name in REGIONS]
+    case.settings |= REFINEMENTS[number % len(REFINEMENTS)]
+    return case
 
 
 def _region_mask(random, box, side):
@@ -226,6 +252,8 @@ def seals(random, number):
 
 
 CASES = {
+    "refined_layout": partial(refined_layout, make=layout),
+    "refined_objects": partial(refined_layout, make=unordered_layout),
     "layout": layout,
     "layout_masks": lambda random, number: layout(random, number, with_masks=True),
     "layout_unordered": unordered_layout,

@@ -33,6 +33,8 @@ def _rows(decoded: Decoded) -> list[list[str]]:
         return [[f"{len(decoded['vector'])} features", _gist(np.array(decoded["vector"]))]]
     if "share" in decoded:
         return [[f"{decoded['score']:.4f}", f"{decoded['share']:.2%} is anomalous"]]
+    if "foreground" in decoded:
+        return [[f"{decoded['foreground']:.2%} is foreground"]]
     if "html" in decoded:
         return [[f"{decoded['score']:.4f}", decoded["html"]]]
     lists = [decoded[key] for key in ("classes", "objects", "lines", "keypoints") if key in decoded]

@@ -23,7 +23,7 @@ __all__ = ["AnyProgram", "Source", "read_model", "read_outline"]
 
 AnyProgram: TypeAlias = Program | OnnxProgram
 
-_SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml")
+_SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml", "model.yml")
 
 
 def read_model(source: Source, params: Source | None = None) -> AnyProgram:

@@ -13,6 +13,8 @@ from oarlock.model.model import program_of
 from oarlock.pipeline.choices import Choices, task_of
 from oarlock.pipeline.config import parse_yaml, read_recipe
 from oarlock.pipeline.config.fields import Fields
+from oarlock.pipeline.config.postprocess import ATTRIBUTE_STEPS
+from oarlock.pipeline.config.refinement import refinement_asked
 from oarlock.pipeline.decode.classes import Classes
 from oarlock.pipeline.decode.mask import Mask
 from oarlock.pipeline.decode.objects import Objects
@@ -57,6 +59,7 @@ _UNDECODED = {
     "features": "the postprocessing step NormalizeFeatures is not supported",
     "unwarping": "",
 }
+_NO_UNITS = "it has no input scale_factor, so the units of its boxes are unknown"
 
 
 def is_bare_hash(saved: str) -> bool:
@@ -85,11 +88,32 @@ def _hash(stages: Sequence[Stage], choices: Choices, labels: tuple[str, ...] | N
     return digest.hexdigest()[:8]
 
 
+def _reason_for_arrays(stage: Stage) -> str:
+    """It also gave arrays for refined boxes and for attributes."""
+    is_classifier = isinstance(stage.recipe and stage.recipe.decoder, Classes)
+    for data in program_of(stage.model).side_files.values():
+        root = Fields("", parse_yaml(data))
+        if root.has("PreProcess"):
+            post = root.section("PostProcess")
+            step = post.text("name", next(iter(post.names()), ""))
+            is_for_attributes = step in ATTRIBUTE_STEPS
+            return f"the postprocessing step {step} is not supported" if is_for_attributes else ""
+        if root.has("Preprocess"):
+            if key := refinement_asked(root):
+                return str(root.unsupported(key))
+            return _NO_UNITS if is_classifier else ""
+        if root.has("Deploy"):
+            break
+    return ""
+
+
 def _recipe_text(stage: Stage, choices: Choices, labels: tuple[str, ...] | None) -> str:
     if (recipe := stage.recipe) is None:
         return "None"
     decoder, most = recipe.decoder, 1000
     undecodable = _UNDECODED.get(task_of(decoder), recipe.undecodable)
+    if reason := decoder and _reason_for_arrays(stage):
+        decoder, undecodable = None, reason
     if type(decoder) is TextBoxes:
         side_files = program_of(stage.model).side_files
         for data in side_files.values():

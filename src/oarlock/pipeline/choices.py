@@ -22,13 +22,15 @@ from oarlock.pipeline.decode.instances import Instances
 from oarlock.pipeline.decode.keypoints import Keypoints
 from oarlock.pipeline.decode.layout import Layout
 from oarlock.pipeline.decode.mask import Mask
-from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.decode.matting import Matting
+from oarlock.pipeline.decode.objects import Objects, background_first
 from oarlock.pipeline.decode.seals import Seals
 from oarlock.pipeline.decode.table import Table
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.decode.unwarping import Unwarping
 from oarlock.pipeline.labels import dictionary, label_on, listed_labels, object_names
+from oarlock.pipeline.prepare import sizing
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.prepare.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.prepare.formula import FitFormula, FormulaGrey
@@ -58,11 +60,14 @@ TASKS: dict[str, type[Any]] = {
     "instances": Instances,
     "anomalies": Anomalies,
     "features": Features,
+    "matting": Matting,
 }
 # `--size` takes the place of these steps, and becomes the size of the others.
 _SIZING_STEPS = (
     *(s.Resize, s.ResizeToFit, s.LimitLongSide, s.ResizePage, s.ResizeLine),
     *(s.PadLine, s.CropCentre, s.Pad, PadAround),
+    *(sizing.ResizeWithin, sizing.LimitShortSide, sizing.ResizeToMultiple),
+    *(sizing.PadToAtLeast, sizing.PadToRatio),
 )
 DECODER_OPTIONS = ("labels", "threshold", "pixel_threshold", "unclip_ratio")
 _CENTRING_STEPS = (Letterbox, WarpToWidth, FitFormula)
@@ -108,6 +113,7 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
         if not (choices.task or choices.say_how_to_prepare) and own_task(model) == "table":
             choices = replace(choices, task="table")
         recipe = _default_recipe(dims, choices)
+    recipe = replace(recipe, static_graph=_takes_static_geometry(model))
     channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
     if choices.bgr is not None:
         recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
@@ -124,6 +130,11 @@ def choose_recipe(model: Model, choices: Choices) -> Recipe:
     if choices.raw:
         return replace(recipe, decoder=None, undecodable="")
     return _with_decoder(recipe, model, choices)
+
+
+def _takes_static_geometry(model: Model) -> bool:
+    widths = {info.name: (info.dims or (-1,))[-1] for info in model.inputs}
+    return "im_info" in widths or widths.get("im_shape") == 3 or widths.get("scale_factor") == 4
 
 
 def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
@@ -146,15 +157,15 @@ def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
         return Recipe(line_steps((dims[2] if dims[2] > 0 else 48, 320)), colour="BGR")
     if not choices.say_how_to_prepare:
         raise InputError(
-            "the model has no inference.yml, infer_cfg.yml or deploy.yaml that says how to "
-            "prepare pictures. Give --size, --mean, --std and --bgr as it needs them, or "
+            "the model has no inference.yml, infer_cfg.yml, deploy.yaml or model.yml that says how "
+            "to prepare pictures. Give --size, --mean, --std and --bgr as it needs them, or "
             "--task text-boxes or --task text for one of PaddleOCR's. The tasks layout, table, "
             "seals and unwarping also have usual settings."
         )
     channels_first = dims[1] in (1, 3) or dims[3] not in (1, 3)
     height, width = dims[2:] if channels_first else dims[1:3]
-    sizing = [s.Resize((height, width))] if min(height, width) > 0 else []
-    return Recipe((*sizing, s.Normalize((0.0,), (255.0,))), channels_first=channels_first)
+    resizes = [s.Resize((height, width))] if min(height, width) > 0 else []
+    return Recipe((*resizes, s.Normalize((0.0,), (255.0,))), channels_first=channels_first)
 
 
 def _with_size(recipe: Recipe, size: Size) -> Recipe:
@@ -164,7 +175,8 @@ def _with_size(recipe: Recipe, size: Size) -> Recipe:
             for step in recipe.steps
         ]
         return replace(recipe, steps=tuple(steps))
-    resizes = [step for step in recipe.steps if isinstance(step, s.Resize | s.ResizeToFit)]
+    with_methods = (s.Resize, s.ResizeToFit, sizing.ResizeWithin)
+    resizes = [step for step in recipe.steps if isinstance(step, with_methods)]
     others = [step for step in recipe.steps if not isinstance(step, _SIZING_STEPS)]
     resize = s.Resize(size, resizes[0].method if resizes else "linear")
     return replace(recipe, steps=(resize, *others))
@@ -236,15 +248,25 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
             "the recogniser has no dictionary; give the one it was trained with as --labels FILE "
             "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
         )
-    is_told_the_scale = any(info.name == "scale_factor" for info in model.inputs)
-    if isinstance(decoder, Objects | Layout) and not is_told_the_scale:
-        reason = "it has no input scale_factor, so the units of its boxes are unknown"
+    if reason := _why_boxes_have_no_place(decoder, recipe, {info.name for info in model.inputs}):
         return replace(recipe, decoder=None, undecodable=reason)
     if not isinstance(decoder, Classes | Text | Features | Formula | Unwarping) and any(
         isinstance(step, s.CropCentre) for step in recipe.steps
     ):
         raise UnsupportedError(f"cannot map {task_of(decoder)} back onto a cropped picture")
     return replace(recipe, decoder=decoder)
+
+
+def _why_boxes_have_no_place(decoder: object, recipe: Recipe, inputs: set[str]) -> str:
+    """A detector must give fractions, or be told enough to give pixels of the image."""
+    if not isinstance(decoder, Objects | Layout | Instances) or "scale_factor" in inputs:
+        return ""
+    if "im_info" in inputs and any(isinstance(step, s.Resize) for step in recipe.steps):
+        return "its input im_info holds one scale, so boxes cannot be placed on a stretched image"
+    is_told = inputs & {"im_size", "im_info"}
+    if is_told or isinstance(decoder, Instances) or getattr(decoder, "normalized", False):
+        return ""
+    return "it has no input scale_factor, so the units of its boxes are unknown"
 
 
 def _metadata_labels(model: Model) -> tuple[str, ...]:
@@ -259,7 +281,10 @@ def _fitted_labels(
     lines: tuple[str, ...], decoder: object, model: Model, recipe: Recipe, are_typed: bool
 ) -> tuple[str, ...]:
     if isinstance(decoder, Mask | Objects | Layout | Instances):
-        return object_names(lines, decoder.labels)
+        names = object_names(lines, decoder.labels)
+        if isinstance(decoder, Objects) and decoder.has_background:
+            return background_first(names, len(decoder.labels or ()))
+        return names
     if not isinstance(decoder, Text):
         return listed_labels(lines)
 

@@ -29,7 +29,12 @@ _LIMBS = (
 
 
 def mask_picture(mask: Array) -> Image.Image:
-    """Each pixel holds its class. A palette makes the classes visible, up to 256 of them."""
+    """Each pixel holds its class. A palette makes the classes visible, up to 256 of them.
+
+    An alpha matte becomes levels of gray.
+    """
+    if mask.dtype.kind == "f":
+        return Image.fromarray(np.rint(mask * 255).astype(np.uint8))
     if mask.max() > 255:
         return Image.fromarray(mask.astype(np.uint16))
     picture = Image.fromarray(mask.astype(np.uint8))
@@ -47,13 +52,17 @@ def paint(rgb: Array, decoded: Decoded) -> Image.Image:
         if "latex" in decoded:
             return _above(picture, _written(decoded["latex"], width))
         return _above(picture, _bars(decoded["vector"], width))
+    if "foreground" in decoded:
+        picture.putalpha(mask_picture(decoded["mask"]))
+        return picture
     if "mask" in decoded:
         tint = Image.fromarray(_MASK_PALETTE[decoded["mask"].astype(np.uint8)])
         picture = Image.blend(picture, tint, 0.5)
     pen = ImageDraw.Draw(picture)
     stroke = max(1, round(max(picture.size) / 500))
     _paint_places(pen, decoded, stroke)
-    _paint_keypoints(pen, decoded.get("keypoints", ()), stroke)
+    for owner in (decoded, *decoded.get("objects", ())):
+        _paint_keypoints(pen, owner.get("keypoints", ()), stroke)
     return picture
 
 

@@ -15,7 +15,8 @@ from functools import cached_property
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.pipeline.bare_hash import SETTINGS_OF_BARE_HASHES, bare_hashes, is_bare_hash
-from oarlock.pipeline.config import outline
+from oarlock.pipeline.config import outline, toolkits_files
+from oarlock.pipeline.config.model_yml import MODEL_YML
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.pdf.document import DEFAULT_DPI
 from oarlock.pipeline.stages import Stage
@@ -79,15 +80,24 @@ class Identity:
         return bare_hashes(self._stages, self._choices)
 
 
+def ignores_model_yml(saved: str, model: Model) -> bool:
+    """Whether the job that wrote `saved` ran this model without reading that file."""
+    others = {k: data for k, data in program_of(model).side_files.items() if k != MODEL_YML}
+    return bool(saved) and (is_bare_hash(saved) or _model_digest(model, others) in saved)
+
+
 def _labels_of(stage: Stage) -> tuple[str, ...] | None:
     return getattr(stage.recipe and stage.recipe.decoder, "labels", None)
 
 
 def _stage_digest(stage: Stage) -> str:
     # Arrays go to the model as they are, whatever these files say.
-    side_files = program_of(stage.model).side_files if stage.recipe else {}
-    described = {name: outline(data) for name, data in side_files.items()}
-    return _digest([_file_hashes(stage.model), described])
+    return _model_digest(stage.model, program_of(stage.model).side_files if stage.recipe else {})
+
+
+def _model_digest(model: Model, side_files: Mapping[str, bytes]) -> str:
+    described = {name: outline(data) for name, data in toolkits_files(side_files).items()}
+    return _digest([_file_hashes(model), described])
 
 
 def _file_hashes(model: Model) -> list[object]:
@@ -99,7 +109,7 @@ def _file_hashes(model: Model) -> list[object]:
     if isinstance(stored["params"], bytes):
         weights = {"": stored["params"]}
     else:
-        others = {stored["name"], *program.side_files}
+        others = {stored["name"], MODEL_YML, *program.side_files}
         beside = {name: data for name, data in stored["beside"].items() if name not in others}
         weights = beside | (stored["params"] or {})
     # Loose weights are told apart by the order of their names.

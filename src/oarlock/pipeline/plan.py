@@ -191,6 +191,6 @@ def _task_of_stage(stage: Stage) -> str:
 def picture_kind(stage: Stage) -> str | None:
     """The key of the picture that its results may hold, besides a drawing."""
     task = _task_of_stage(stage)
-    if task in ("mask", "objects", "instances", "anomalies"):
+    if task in ("mask", "objects", "instances", "anomalies", "matting"):
         return "mask"
     return "picture" if task == "unwarping" else None

@@ -30,7 +30,7 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 SEAL_SIZING = ResizePage(736, "min")
 # PaddleDetection's models take these beside the picture.
-_GEOMETRY_INPUTS = ("im_shape", "scale_factor")
+_GEOMETRY_INPUTS = ("im_shape", "scale_factor", "im_size", "im_info")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Recipe:
     channels_first: bool = True
     undecodable: str = ""  # why the task that the model's file describes has no decoder
     batch: int = 1  # a model may take no other; the image fills each row
+    static_graph: bool = False  # such models take `im_shape` and `scale_factor` in longer forms
+    padded_im_info: bool = False  # whether the size in `im_info` counts the padding
 
     def prepare(self, rgb: Array) -> Frame:
         pixels = rgb
@@ -58,11 +60,14 @@ class Recipe:
         """A batch for each of a model's inputs."""
         pixels = frame.pixels.transpose(2, 0, 1) if self.channels_first else frame.pixels
         values = {
-            "im_shape": np.round(frame.extent).clip(1),
-            "scale_factor": frame.scale,
+            "im_shape": (*frame.source, 1) if self.static_graph else np.round(frame.extent).clip(1),
+            "scale_factor": frame.scale[::-1] * 2 if self.static_graph else frame.scale,
+            "im_size": frame.source,
+            "im_info": (*(frame.size if self.padded_im_info else frame.extent), frame.factor),
             picture_input(names): pixels,
         }
-        rows = {name: np.ascontiguousarray(values[name], np.float32)[None] for name in names}
+        dtypes = {name: np.int32 if name == "im_size" else np.float32 for name in names}
+        rows = {name: np.ascontiguousarray(values[name], dtypes[name])[None] for name in names}
         return rows if self.batch == 1 else {k: v.repeat(self.batch, 0) for k, v in rows.items()}
 
 

@@ -49,6 +49,7 @@ function findings(record) {
   if (record.vector) return `${record.vector.length} features`;
   if ("latex" in record) return record.latex;
   if ("share" in record) return `${percent(record.share)} is anomalous`;
+  if ("foreground" in record) return `${percent(record.foreground)} is foreground`;
   const many = record.classes ?? record.objects ?? record.lines ?? record.keypoints;
   if (!many && !("score" in record)) return "";
   return list((many ?? [record]).map((found) => [found.score.toFixed(3), named(found)]));

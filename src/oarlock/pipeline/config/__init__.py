@@ -10,7 +10,14 @@ import yaml
 from oarlock import limits
 from oarlock.errors import ModelError, OarlockError
 from oarlock.model import TensorInfo
-from oarlock.pipeline.config import detection, paddlex, segmentation
+from oarlock.pipeline.config import (
+    detection,
+    matting,
+    model_yml,
+    paddlex,
+    segmentation,
+    static_graph,
+)
 from oarlock.pipeline.config.fields import Fields
 from oarlock.pipeline.config.outputs import task_shown_by
 from oarlock.pipeline.recipe import UNWARPING, Recipe
@@ -29,14 +36,20 @@ def read_recipe(
     """
     shown = task_shown_by(outputs)
     lists_no_steps = False
-    for name, data in side_files.items():
+    for name, data in toolkits_files(side_files).items():
         try:
             root = Fields("", parse_yaml(data))
+            if name == model_yml.MODEL_YML:
+                return model_yml.read(root)
             if root.has("PreProcess"):
                 return paddlex.read(root)
             if root.has("Preprocess"):
-                return detection.read(root, task or shown, for_paddlex=name != "infer_cfg.yml")
+                if static_graph.is_static_graph(root):
+                    return static_graph.read(root)
+                return detection.read(root, outputs, task, for_paddlex=name != "infer_cfg.yml")
             if root.has("Deploy"):
+                if matting.is_for_matting(root):
+                    return matting.read(root)
                 # PaddleSeg's own models of one channel are for matting and the like.
                 for_paddlex = name != "deploy.yaml"
                 return segmentation.read(
@@ -46,6 +59,21 @@ def read_recipe(
         except OarlockError as error:
             raise type(error)(f"{name}: {error}") from None
     return UNWARPING if lists_no_steps and (task or shown) == "unwarping" else None
+
+
+def toolkits_files(side_files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Other programs write a `model.yml` too, and one from PaddleX may list no steps."""
+    return {
+        name: data
+        for name, data in side_files.items()
+        if name != model_yml.MODEL_YML or _lists_transforms(data)
+    }
+
+
+def _lists_transforms(data: bytes) -> bool:
+    """It may be UTF-16. One that is damaged is still PaddleX's, and must be reported."""
+    words = data.replace(b"\0", b"")
+    return b"Transforms" in words and b"_Attributes" in words
 
 
 def outline(data: bytes) -> list[str]:

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from oarlock.errors import UnsupportedError
+from oarlock.model import TensorInfo
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.config.outputs import task_shown_by
+from oarlock.pipeline.config.refinement import read_refinement, refinement_asked
 from oarlock.pipeline.decode import Decoder
+from oarlock.pipeline.decode.classes import Classes
 from oarlock.pipeline.decode.instances import Instances
 from oarlock.pipeline.decode.keypoints import Keypoints
-from oarlock.pipeline.decode.layout import Layout
+from oarlock.pipeline.decode.layout import ORDERED_COLUMNS, Layout
 from oarlock.pipeline.decode.objects import Objects
+from oarlock.pipeline.decode.refinement import Refinement
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.prepare.centring import Letterbox, PadAround, WarpToWidth
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe
 
-# Each asks for work on the boxes after the model has run.
-_REFINEMENTS = ("tracker", "layout_unclip_ratio", "layout_merge_bboxes_mode")
+# PP-Human and PP-Vehicle describe their classifiers as they do their detectors.
+_CLASSIFIERS = ("StrongBaseline", "PPLCNet", "PPHGNet")
+_DETECTORS_COLUMNS = (6, *ORDERED_COLUMNS, 10)
 
 
-def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
+def read(
+    root: Fields, outputs: Sequence[TensorInfo], task: str | None, for_paddlex: bool
+) -> Recipe:
     entries = root.sections("Preprocess")
     readers: PreparationReaders = {**_STEPS, "WarpAffine": partial(_warp, keeps_scale=for_paddlex)}
     steps = tuple(read_typed_steps(entries, readers))
@@ -29,26 +38,39 @@ def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
         raise UnsupportedError("WarpAffine is supported only as the first step")
     # It swaps red and blue as it goes.
     recipe = Recipe(steps, None, "BGR" if "WarpAffine" in names else "RGB", "Permute" in names)
-    asked = [key for key in _REFINEMENTS if root.has(key)]
-    if root.flag("layout_nms", False):
-        asked.append("layout_nms")
-    if asked:
-        return replace(recipe, undecodable=str(root.unsupported(asked[0])))
-    task = "keypoints" if "TopDownEvalAffine" in names else task
+    if _is_classifier(root, outputs, task):
+        # Attributes do not exclude each other, so all are listed.
+        return replace(recipe, decoder=Classes(root.labels("label_list"), None))
+    task = "keypoints" if "TopDownEvalAffine" in names else task or task_shown_by(outputs)
+    if root.has("tracker"):
+        return replace(recipe, undecodable=str(root.unsupported("tracker")))
+    if task in ("keypoints", "instances") and (key := refinement_asked(root)):
+        return replace(recipe, undecodable=str(root.unsupported(key)))
     return replace(recipe, decoder=_decoder(root, task, for_paddlex))
+
+
+def _is_classifier(root: Fields, outputs: Sequence[TensorInfo], task: str | None) -> bool:
+    """A row of scores, where a detector has rows of boxes. With 6 classes, they look the same."""
+    if root.text("arch", "") in _CLASSIFIERS or root.text("metric", "") == "ATTR":
+        return True
+    dims = outputs[0].dims if len(outputs) == 1 else None
+    if dims is None or len(dims) != 2:
+        return False
+    labels = root.labels("label_list") or ()
+    return task == "classes" or (dims[1] == len(labels) and dims[1] not in _DETECTORS_COLUMNS)
 
 
 def _decoder(root: Fields, task: str | None, for_paddlex: bool) -> Decoder:
     labels, threshold = root.labels("label_list"), root.number("draw_threshold", 0.5)
     if task == "keypoints":
         return Keypoints()
-    if task == "layout":
-        return Layout(labels, threshold, kinds=labels)
     if task == "instances":
         return Instances(labels, threshold)
-    if for_paddlex and labels and "image" in labels:
-        return Objects(labels, threshold, image_class=labels.index("image"))
-    return Objects(labels, threshold)
+    refinement = read_refinement(root, labels or ()) if refinement_asked(root) else Refinement()
+    if task == "layout":
+        return Layout(labels, threshold, labels, refinement)
+    image_class = labels.index("image") if for_paddlex and labels and "image" in labels else None
+    return Objects(labels, threshold, image_class, refinement)
 
 
 def _warp(fields: Fields, keeps_scale: bool) -> list[s.Preparation]:

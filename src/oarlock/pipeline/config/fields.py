@@ -41,6 +41,9 @@ class Fields:
     def has(self, key: str) -> bool:
         return self._values.get(key) not in _NULLS
 
+    def has_section(self, key: str) -> bool:
+        return isinstance(self._values.get(key), dict)
+
     def skip(self, *keys: str) -> None:
         self._unread.difference_update(keys)
 
@@ -83,14 +86,29 @@ class Fields:
     def count(self, key: str, default: int | None = None) -> int:
         return self._get(key, default, "a whole number above 0", _count)
 
+    def limit(self, key: str) -> int | None:
+        """A count, for which 0, -1 or no entry stands for none."""
+        return self.count(key) if self.number(key, 0) > 0 else None
+
+    def dims(self, key: str) -> tuple[int, ...]:
+        """A shape with -1 for each dynamic size, or no sizes if there is no entry."""
+
+        def convert(value: Any) -> tuple[int, ...]:
+            return tuple(-1 if size in _NULLS else int(_text(size)) for size in _list(value))
+
+        return self._get(key, (), "a list of sizes", convert)
+
     def index(self, key: str) -> int:
         return self._get(key, None, "a whole number", lambda v: int(_text(v)))
 
-    def numbered_sections(self) -> list[tuple[int, Fields]]:
+    def numbered_names(self) -> list[str]:
         """Of a mapping whose keys are numbers."""
         if strays := [key for key in self._values if not key.isdecimal()]:
             raise ModelError(f"{self.name} should be keyed by numbers, got {strays[0]!r}")
-        return [(int(key), self.section(key)) for key in self._values]
+        return self.names()
+
+    def numbered_sections(self) -> list[tuple[int, Fields]]:
+        return [(int(key), self.section(key)) for key in self.numbered_names()]
 
     def numbers(self, key: str, default: tuple[float, ...] | None = None) -> tuple[float, ...]:
         return self._get(key, default, "numbers", lambda v: tuple(map(_number, _one_or_more(v))))
@@ -128,7 +146,7 @@ class Fields:
         self.skip(key)
         if not self.has(key):
             if default is None:
-                raise ModelError(f"{self.name} has no {key}")
+                raise ModelError(f"{self.name or 'it'} has no {key}")
             return default
         try:
             return convert(self._values[key])

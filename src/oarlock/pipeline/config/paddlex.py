@@ -122,6 +122,6 @@ _STEPS: PreparationReaders = {
     "PaddingTableImage": lambda fields: [s.Pad(fields.height_width("size"))],
     "UniMERNetImgDecode": lambda fields: [FitFormula(fields.height_width("input_size"))],
     "UniMERNetTestTransform": lambda fields: [_FORMULA_LEVELS, FormulaGrey()],
-    "LatexImageFormat": lambda fields: [s.PadToMultiple(16, fill=1)],
-    "UniMERNetImageFormat": lambda fields: [s.PadToMultiple(32, fill=1)],
+    "LatexImageFormat": lambda fields: [s.PadToMultiple(16, fill=(1,))],
+    "UniMERNetImageFormat": lambda fields: [s.PadToMultiple(32, fill=(1,))],
 }

@@ -14,6 +14,8 @@ from oarlock.pipeline.decode.table import Table
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 
+ATTRIBUTE_STEPS = ("PersonAttribute", "VehicleAttribute", "TableAttribute")
+
 
 def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
     """PaddleOCR names its step in a field, and PaddleClas by a key."""
@@ -23,6 +25,8 @@ def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
     if post.has("name"):
         fields = post
         fields.name = post.text("name")
+    elif post.has("main_indicator"):  # the other steps only save files
+        fields = post.section(post.text("main_indicator"))
     else:
         fields = post.section(post.names()[0])
         post.refuse_unread()
@@ -33,6 +37,10 @@ def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
         decoder = Classes(fields.labels("label_list"), fields.count("topk", 1))
     elif fields.name == "MultiLabelThreshOutput":
         decoder = Classes(fields.labels("label_list"), None, fields.number("threshold"))
+    elif fields.name in ATTRIBUTE_STEPS:
+        # Each attribute has a threshold of its own or competes in a group, so all are listed.
+        fields.skip(*(key for key in fields.names() if key.endswith("threshold")))
+        decoder = Classes(fields.labels("label_list"), None)
     elif fields.name == "CTCLabelDecode":
         fields.skip("use_space_char")  # the number of classes tells
         decoder = Text(fields.labels("character_dict"))

@@ -6,9 +6,12 @@ import math
 from functools import partial
 
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.decode.anomalies import Anomalies
 from oarlock.pipeline.decode.mask import Mask
+from oarlock.pipeline.decode.matting import Matting
 from oarlock.pipeline.prepare import steps as s
+from oarlock.pipeline.prepare.sizing import PadToRatio
 from oarlock.pipeline.recipe import Recipe
 
 
@@ -16,11 +19,11 @@ def read(root: Fields, task: str | None, for_paddlex: bool) -> Recipe:
     """PaddleX resizes in whole levels, and for a segmenter with other defaults than PaddleSeg."""
     is_map = task == "anomalies"
     readers: PreparationReaders = {
-        **_STEPS,
+        **STEPS,
         "Resize": partial(_resize, fits=for_paddlex and not is_map),
     }
     steps = read_typed_steps(root.section("Deploy").sections("transforms"), readers)
-    decoder = Anomalies() if is_map else Mask()
+    decoder: Decoder = Anomalies() if is_map else Matting() if task == "matting" else Mask()
     return Recipe(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), decoder)
 
 
@@ -43,9 +46,17 @@ def _pad(fields: Fields) -> list[s.Preparation]:
     return [s.Pad(fields.width_height("target_size"), fields.numbers("im_padding_value", (127.5,)))]
 
 
-_STEPS: PreparationReaders = {
+def _pad_to_ratio(fields: Fields) -> list[s.Preparation]:
+    fields.skip("label_padding_value")
+    if (ratio := fields.number("aspect_ratio", 1)) <= 0:
+        raise fields.unsupported("aspect_ratio")
+    return [PadToRatio(ratio, fields.numbers("im_padding_value", (127.5,)))]
+
+
+STEPS: PreparationReaders = {
     "Normalize": _normalize,
     "Padding": _pad,
+    "PaddingByAspectRatio": _pad_to_ratio,
     "ResizeByLong": lambda fields: [s.ResizeToFit(long=fields.count("long_size"))],
     "ResizeByShort": lambda fields: [
         s.ResizeToFit(fields.count("short_size"), fields.count("max_size", 2**31))

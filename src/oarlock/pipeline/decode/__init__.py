@@ -7,8 +7,8 @@ from oarlock.core.types import Array
 from oarlock.errors import ModelError
 from oarlock.pipeline.prepare.steps import Frame
 
-# What JSON can hold, except that "mask" is an array of the picture's size,
-# and "picture" an RGB one.
+# What JSON can hold, except that "mask" is an array of the picture's size (of integers, or for
+# matting of floats from 0 to 1), and "picture" an RGB one.
 Decoded = dict[str, Any]
 Decoder = Callable[[Sequence[Array], Frame], Decoded]
 

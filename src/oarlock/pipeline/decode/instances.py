@@ -21,10 +21,11 @@ class Instances:
     threshold: float = 0.5
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
-        ranks, counts = [x.ndim for x in outputs[1:]], {x.shape[:1] for x in outputs[1:]}
+        parts = outputs[1:] if len(outputs) > 3 else outputs  # static graphs give no count
+        ranks, counts = [x.ndim for x in parts], {x.shape[:1] for x in parts}
         if ranks != [1, 1, 3] or len(counts) != 1:
             raise misfit("an instance segmenter", "a count, classes, scores and masks", outputs)
-        _, classes, scores, masks = outputs
+        classes, scores, masks = parts
         order = np.argsort(-scores, kind="stable")
         kept = [i for i in order if scores[i] >= self.threshold and classes[i] >= 0]
         # The model works out the picture's size from one scale, and may miss it by a pixel.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oarlock.core.types import Array
 from oarlock.pipeline.decode import Decoded, label_of, misfit, rounded
 from oarlock.pipeline.decode.geometry import box_areas, overlap_of_smaller, shared_box_areas
 from oarlock.pipeline.decode.outlines import trace_outlines
+from oarlock.pipeline.decode.refinement import Refinement
 from oarlock.pipeline.prepare.steps import Frame
 
 # Class, score and two corners; then a place in the order, and perhaps a vote that breaks ties.
@@ -37,6 +38,7 @@ class Layout:
     labels: tuple[str, ...] | None = None
     threshold: float = 0.5
     kinds: tuple[str, ...] | None = None  # the model's own labels, which the rules go by
+    refinement: Refinement = field(default_factory=Refinement)
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         regions = _without_repeats(self._regions(outputs, frame))
@@ -63,20 +65,26 @@ class Layout:
         if masks is not None and (masks.ndim != 3 or len(masks) != len(rows)):
             raise misfit("a layout model", "one mask for each row", outputs)
         height, width = frame.source
-        boxes = rows[:, 2:6].round().clip(-(2**30), 2**30).astype(np.int64)
+        rows = rows.astype(np.promote_types(rows.dtype, np.float32))
+        rows[:, 2:6] = rows[:, 2:6].round().clip(-(2**30), 2**30)
+        boxes = rows[:, 2:6].astype(np.int64)
         inside = boxes.clip(0, [width, height] * 2)
         kept = np.flatnonzero((rows[:, 0] >= 0) & (rows[:, 1] > self.threshold))
+        kept = self.refinement.after_nms(rows, kept)
         kinds = {i: label_of(self.kinds or self.labels, int(rows[i, 0])) for i in kept}
         parts = [i for i in kept if kinds[i] != "image" or not fills_the_page(inside[i], frame)]
-        ordered = sorted(parts or kept, key=lambda i: (rows[i, 6], *-rows[i, 7:]))
+        kept = self.refinement.after_merging(rows, np.array(parts) if parts else kept)
+        ordered = sorted(kept, key=lambda i: (rows[i, 6], *-rows[i, 7:]))
         outlines: Sequence[Array | None] = [None] * len(ordered)
         if masks is not None and ordered:
             outlines = trace_outlines(boxes[ordered], masks[ordered], frame)
+        unclipped = self.refinement.unclipped(rows[:, 0], rows[:, 2:6])
+        places = unclipped.clip(0, [width, height] * 2).astype(np.int64)
         return [
-            _Region(int(rows[i, 0]), kinds[i], rows[i, 1], inside[i], outline)
+            _Region(int(rows[i, 0]), kinds[i], rows[i, 1], places[i], outline)
             for i, outline in zip(ordered, outlines)
             # "reference" is a frame around entries that are regions themselves.
-            if box_areas(inside[i]) and kinds[i] != "reference"
+            if box_areas(places[i]) and kinds[i] != "reference"
         ]
 
 

@@ -18,8 +18,12 @@ class Mask:
     labels: tuple[str, ...] | None = None
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
-        classes = outputs[0]
-        if classes.ndim == 4 and classes.shape[1] == 1:
+        # PaddleX 1 and 2 give both classes and scores, and PaddleX 1 its classes as NHWC.
+        classes = next((x for x in outputs if x.dtype.kind in "iu" and x.ndim > 2), outputs[0])
+        is_nhwc = classes.shape[3:] == (1,) and (classes.shape[1] > 1 or frame.size[0] == 1)
+        if classes.dtype.kind in "iu" and is_nhwc:
+            classes = classes[..., 0]
+        elif classes.ndim == 4 and classes.shape[1] == 1:
             classes = classes[:, 0]
         elif classes.ndim == 4 and classes.dtype.kind == "f":
             if self.labels is not None and len(self.labels) > classes.shape[1]:
@@ -40,8 +44,13 @@ class Mask:
 
 def on_picture(mask: Array, frame: Frame) -> Array:
     """A mask of the model's input, without the padding and at the picture's size."""
-    height, width = (
-        max(round(have * extent / size), 1)
-        for have, extent, size in zip(mask.shape, frame.extent, frame.size)
-    )
-    return resize_nearest(mask[:height, :width], frame.source)
+    return resize_nearest(without_padding(mask, frame), frame.source)
+
+
+def without_padding(mask: Array, frame: Frame) -> Array:
+    """The mask spans the model's whole input, at any resolution."""
+    window = []
+    for have, corner, extent, size in zip(mask.shape, frame.corner, frame.extent, frame.size):
+        start = min(round(have * corner / size), have - 1)
+        window.append(slice(start, start + max(round(have * extent / size), 1)))
+    return mask[tuple(window)]

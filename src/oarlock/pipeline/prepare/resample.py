@@ -28,19 +28,24 @@ _CUBIC_SLOPE = -0.75
 _REACH = {"linear": 1, "area": 1, "cubic": 2, "lanczos4": 4}  # pixels read on each side
 
 
-def resize(pixels: Array, size: Size, method: str = "linear") -> Array:
-    """Resize a height by width by channels array."""
+def resize(pixels: Array, size: Size, method: str = "linear", scale: float | None = None) -> Array:
+    """Resize a height by width by channels array.
+
+    Pixels are sampled at `scale` if it is given, and `size` must be what that rounds to.
+    """
     if size == pixels.shape[:2]:
         return pixels
     check_size(size)
     if method in PILLOW_METHODS:
         return _resize_with_pillow(pixels, size, _whole(size), method)
+    exact = size if scale is None else (pixels.shape[0] * scale, pixels.shape[1] * scale)
     if method == "nearest":
-        return resize_nearest(pixels, size)
+        return _pick_nearest(pixels, exact, _whole(size))
     if find_opencv() is None and method in ("linear", "cubic"):
-        return _interpolate(pixels, size, _whole(size), method)
+        return _interpolate(pixels, exact, _whole(size), method)
     cv2 = require_opencv(f"{method} interpolation")
-    resized = cv2.resize(pixels, size[::-1], interpolation=OPENCV_METHODS.index(method))
+    target = {"dsize": size[::-1]} if scale is None else {"dsize": None, "fx": scale, "fy": scale}
+    resized = cv2.resize(pixels, **target, interpolation=OPENCV_METHODS.index(method))
     return np.asarray(resized).reshape(*size, -1)
 
 
@@ -90,7 +95,7 @@ def _axes_in_order(pixels: Array, window: Window) -> tuple[int, int]:
     return (1, 0) if rows > pixels.shape[0] and columns < pixels.shape[1] else (0, 1)
 
 
-def _pick_nearest(pixels: Array, size: Size, window: Window) -> Array:
+def _pick_nearest(pixels: Array, size: tuple[float, float], window: Window) -> Array:
     for axis in _axes_in_order(pixels, window):
         places = np.arange(window[axis].start, window[axis].stop)
         sources = (places * (1 / (size[axis] / pixels.shape[axis]))).astype(np.intp)
@@ -111,7 +116,7 @@ def _resize_with_pillow(pixels: Array, size: Size, window: Window, method: str) 
     return np.asarray(resized).reshape(len(rows), len(columns), -1)
 
 
-def _interpolate(pixels: Array, size: Size, window: Window, method: str) -> Array:
+def _interpolate(pixels: Array, size: tuple[float, float], window: Window, method: str) -> Array:
     result = pixels
     offsets = np.arange(1 - _REACH[method], 1 + _REACH[method])
     for axis in _axes_in_order(pixels, window):
@@ -136,7 +141,7 @@ def _with_dtype_of(pixels: Array, result: Array) -> Array:
     return result
 
 
-def _centres(wanted: range, old: int, new: int, method: str) -> Array:
+def _centres(wanted: range, old: int, new: float, method: str) -> Array:
     """Where each wanted pixel lies among the source's."""
     places = np.arange(wanted.start, wanted.stop)
     if method != "area":

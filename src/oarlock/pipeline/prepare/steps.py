@@ -26,6 +26,7 @@ class Frame:
     source: Size  # the picture's size in its file
     extent: tuple[float, float]  # the picture's size now, without padding
     corner: tuple[float, float] = (0, 0)  # where its top and left are, if it was centred
+    factor: float = 1  # how much its width was scaled, before that was rounded to whole pixels
 
     @property
     def size(self) -> Size:
@@ -43,21 +44,23 @@ class Frame:
     def resized(self, height: int, width: int, method: str = "linear") -> Frame:
         size = max(height, 1), max(width, 1)
         corner = self.corner[0] * size[0] / self.size[0], self.corner[1] * size[1] / self.size[1]
-        return Frame(resize(self.pixels, size, method), self.source, self.extent_at(size), corner)
+        pixels, factor = resize(self.pixels, size, method), self.factor * size[1] / self.size[1]
+        return Frame(pixels, self.source, self.extent_at(size), corner, factor)
 
     def extent_at(self, size: Size) -> tuple[float, float]:
         return self.extent[0] * size[0] / self.size[0], self.extent[1] * size[1] / self.size[1]
 
-    def padded(self, size: Size, fill: tuple[float, ...] = (0,)) -> Frame:
-        """Padded at the bottom and the right."""
+    def padded(self, size: Size, fill: tuple[float, ...] = (0,), before: float = 0) -> Frame:
+        """`before` is the share of the padding that goes above and to the left."""
         height, width = self.size
         if height > size[0] or width > size[1]:
             raise InputError(f"cannot pad a picture of {height} by {width} to {list(size)}")
         check_size(size)
         canvas = np.empty((*size, self.pixels.shape[2]), np.float32)
         canvas[:] = self.per_channel(fill)
-        canvas[:height, :width] = self.pixels
-        return replace(self, pixels=canvas)
+        top, left = int((size[0] - height) * before), int((size[1] - width) * before)
+        canvas[top : top + height, left : left + width] = self.pixels
+        return replace(self, pixels=canvas, corner=(self.corner[0] + top, self.corner[1] + left))
 
     def per_channel(self, values: tuple[float, ...]) -> Array:
         channels = self.pixels.shape[2]
@@ -91,8 +94,11 @@ class ResizeToFit:
     method: str = "linear"
     multiple: int = 1
 
+    def scale_for(self, size: Size) -> float:
+        return min(self.short / min(size), self.long / max(size))
+
     def size_for(self, size: Size) -> Size:
-        scale = min(self.short / min(size), self.long / max(size))
+        scale = self.scale_for(size)
         height, width = (_round_up(max(round(n * scale), 1), self.multiple) for n in size)
         return height, width
 
@@ -103,7 +109,8 @@ class ResizeToFit:
                 f"a picture of {frame.size[0]} by {frame.size[1]} would grow to {size[0]} by "
                 f"{size[1]} for this model; crop it, or give --size"
             )
-        return frame.resized(*size, self.method)
+        factor = frame.factor * self.scale_for(frame.size)
+        return replace(frame.resized(*size, self.method), factor=factor)
 
 
 @dataclass(frozen=True)
@@ -213,19 +220,21 @@ class ResizeAndCrop:
 class Pad:
     size: Size
     fill: tuple[float, ...] = (0,)
+    before: float = 0
 
     def __call__(self, frame: Frame) -> Frame:
-        return frame.padded(self.size, self.fill)
+        return frame.padded(self.size, self.fill, self.before)
 
 
 @dataclass(frozen=True)
 class PadToMultiple:
     multiple: int
-    fill: float = 0
+    fill: tuple[float, ...] = (0,)
+    before: float = 0
 
     def __call__(self, frame: Frame) -> Frame:
         height, width = (_round_up(n, self.multiple) for n in frame.size)
-        return frame.padded((height, width), (self.fill,))
+        return frame.padded((height, width), self.fill, self.before)
 
 
 @dataclass(frozen=True)
@@ -234,6 +243,16 @@ class AsFloat:
 
     def __call__(self, frame: Frame) -> Frame:
         return replace(frame, pixels=frame.pixels.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Clip:
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+    def __call__(self, frame: Frame) -> Frame:
+        least, most = frame.per_channel(self.least), frame.per_channel(self.most)
+        return replace(frame, pixels=frame.pixels.clip(least, most))
 
 
 @dataclass(frozen=True)
