@@ -23,6 +23,7 @@ from oarlock.pipeline.job import Job, Result, Runner, failure
 from oarlock.pipeline.local import Mapper, run_locally
 from oarlock.pipeline.plan import picture_kind, plan_job
 from oarlock.pipeline.saving import ResultFile, as_json, result_file
+from oarlock.pipeline.saving.earlier_jobs import drop_ignored_files
 from oarlock.pipeline.sources import Sample, common_root, find_samples
 
 
@@ -58,6 +59,8 @@ def command(
     if (options.then or page_model) and len(pictures) < len(samples):
         reader = "--then" if options.then else "--page-orientation"
         raise InputError(f"{reader} reads pictures, but some inputs are arrays")
+    if resume and output is not None:
+        drop_ignored_files(output, [*models, page_model])
     job = plan_job(models, page_model, settings, bool(pictures))
     if job.notice:
         complain(job.notice, "note")
