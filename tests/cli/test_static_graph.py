@@ -62,8 +62,9 @@ def test_yolo_is_told_the_size_of_the_image():
     assert (inputs["image"].shape, inputs["im_size"].tolist()) == ((3, 8, 8), [40, 71])
 
 
-def test_ttfnet_is_told_a_scale_for_each_coordinate():
-    inputs = fed(described("TTFNet", SQUARE, LEVELS, PERMUTE), scale_factor=4)
+@pytest.mark.parametrize("resize", [SQUARE, "{type: Resize, target_dim: 8, interp: 1}"])
+def test_ttfnet_is_told_a_scale_for_each_coordinate(resize):
+    inputs = fed(described("TTFNet", resize, LEVELS, PERMUTE), scale_factor=4)
     assert inputs["scale_factor"] == pytest.approx([8 / 71, 8 / 40] * 2)
 
 

@@ -106,7 +106,7 @@ def _pad(fields: Fields) -> list[s.Preparation]:
     return [s.Pad(fields.height_width("size"), fields.numbers("fill_value", (114.0,)))]
 
 
-def _pad_to_stride(fields: Fields) -> list[s.Preparation]:
+def pad_to_stride(fields: Fields) -> list[s.Preparation]:
     return [s.PadToMultiple(fields.count("stride"))] if fields.number("stride") > 0 else []
 
 
@@ -115,7 +115,7 @@ _STEPS: PreparationReaders = {
     "NormalizeImage": _normalize,
     "Permute": lambda fields: [],
     "Pad": _pad,
-    "PadStride": _pad_to_stride,
+    "PadStride": pad_to_stride,
     "LetterBoxResize": lambda fields: [Letterbox(fields.height_width("target_size"))],
     "TopDownEvalAffine": _warp_body,
 }

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from oarlock.errors import ModelError, UnsupportedError
+from oarlock.pipeline.config.detection import pad_to_stride
 from oarlock.pipeline.config.fields import Fields, PreparationReaders, read_step
 from oarlock.pipeline.decode import Decoder
 from oarlock.pipeline.decode.instances import Instances
@@ -79,7 +80,11 @@ def _decoder(root: Fields) -> Decoder:
 
 def _resize(fields: Fields, root: Fields) -> list[s.Preparation]:
     fields.skip("resize_box")  # it is about the ground truth
-    side, most = fields.count("target_size"), fields.limit("max_size")
+    # TTFNet calls it `target_dim`, and the exporter adds `target_size` for a fixed input.
+    is_dim = fields.has("target_dim") and not fields.has("target_size")
+    side = fields.count("target_dim" if is_dim else "target_size")
+    fields.skip("target_dim")
+    most = fields.limit("max_size")
     is_padded = fields.has("image_shape")  # the model was exported for one size
     fields.skip("image_shape")
     if fields.flag("use_cv2", True):
@@ -99,13 +104,8 @@ def _normalize(fields: Fields) -> list[s.Preparation]:
     return [s.Normalize.after_scaling(fields.numbers("mean"), fields.numbers("std"), scale)]
 
 
-def _pad_to_stride(fields: Fields) -> list[s.Preparation]:
-    stride = fields.limit("stride")
-    return [s.PadToMultiple(stride)] if stride else []
-
-
 _STEPS: PreparationReaders = {
     "Normalize": _normalize,
     "Permute": lambda fields: [],
-    "PadStride": _pad_to_stride,
+    "PadStride": pad_to_stride,
 }
