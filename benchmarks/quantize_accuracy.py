@@ -39,7 +39,8 @@ SAME_LINE = 0.7  # intersection over union
 def accuracy(args: Namespace, contest: Contest) -> Report:
     """Read worn lines and find a page's lines in int8, beside the peers' quantisers."""
     from oarlock import load
-    from oarlock.pipeline.choices import Choices, choose_recipe
+    from oarlock.pipeline.choices import choose_recipe
+    from oarlock.pipeline.options import PipelineOptions
 
     report = Report(
         f"Percentage of characters right on {args.count} drawn, blurred and noisy lines, after "
@@ -55,14 +56,14 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
         ("ppocrv4_rec", v4.folder, dictionary(contest.engines.environments)),
         ("ppocrv6_rec", published_file(contest, "ppocrv6_rec"), None),
     ]:
-        recipe = choose_recipe(load(model), Choices(task="text", labels=labels))
+        recipe = choose_recipe(load(model), PipelineOptions(task="text", labels=labels))
         row: Row = {"Model": name}
         for title, setup in _entrants(args, contest, name, model, v4, "text", recipe, calibration):
             records = _decoded(contest, setup, recipe, lines)
             row[title] = f"{_share_right(records, wordings):.2f}"
         report.add(row)
 
-    recipe = choose_recipe(load(detector.folder), Choices(task="text-boxes"))
+    recipe = choose_recipe(load(detector.folder), PipelineOptions(task="text-boxes"))
     page = np.asarray(Image.open(args.corpus / "page.png").convert("RGB"))
     entrants = _entrants(
         args, contest, "ppocrv4_det", detector.folder, detector, "text-boxes", recipe, [*_pages()]
@@ -77,7 +78,8 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
 
 def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
     from oarlock import load
-    from oarlock.pipeline.choices import Choices, choose_recipe
+    from oarlock.pipeline.choices import choose_recipe
+    from oarlock.pipeline.options import PipelineOptions
 
     model, random = ROOT / "examples" / "shapes", np.random.default_rng(CALIBRATION_SEED)
     with patch.dict(sys.modules, paddle=MagicMock()):  # Drawing needs none of it.
@@ -87,7 +89,7 @@ def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
         return [np.asarray(training["draw"](label, 96, random)) for label in labels]
 
     truths = np.resize(training["LABELS"], FRESH_SHAPES).tolist()
-    fresh, recipe = drawn(truths), choose_recipe(load(model), Choices())
+    fresh, recipe = drawn(truths), choose_recipe(load(model), PipelineOptions())
     job = Job(model, args.work / "shapes.npz")
     np.savez(job.feed, **recipe.feed(recipe.prepare(fresh[0]), ["x"]))
     sample = Image.open(model / "sample.png")

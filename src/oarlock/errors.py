@@ -1,5 +1,10 @@
 """The errors that a bad model, input or request raises."""
 
+import re
+
+# How a message names an option: `size=`, `raw=True`, `task='text'`, or `*then` for more models.
+_KEYWORD = re.compile(r"`([a-z_]+)=(?:True|'([a-z-]+)')?`|`\*(then)`")
+
 
 class OarlockError(Exception):
     """Base of every error that a bad model or input raises."""
@@ -37,3 +42,12 @@ def error_at(place: str, error: Exception) -> OarlockError:
         return type(error)(f"{place}: {error}")
     detail = f"{type(error).__name__}: {str(error)[:200]}"
     return ModelError(f"{place}: its attributes or operands make no sense ({detail})")
+
+
+def with_flags(message: str) -> str:
+    """For users of the commands, with each keyword that it names spelled as its flag."""
+
+    def flag(match: re.Match[str]) -> str:
+        return f"--{(match[1] or match[3]).replace('_', '-')} {match[2] or ''}".rstrip()
+
+    return _KEYWORD.sub(flag, message)

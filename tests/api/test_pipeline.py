@@ -1,9 +1,11 @@
 """`oarlock.Pipeline`."""
 
+import inspect
 import io
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -100,15 +102,15 @@ def test_a_bad_picture_raises(shapes, given, cause):
 @pytest.mark.parametrize(
     ("keywords", "cause"),
     [
-        ({"threshold": "0.5"}, "threshold takes a number"),
-        ({"threshold": float("nan")}, "threshold takes a number"),
-        ({"dpi": "high"}, "dpi takes a number"),
+        ({"threshold": "0.5"}, "`threshold=` takes a number"),
+        ({"threshold": float("nan")}, "`threshold=` takes a number"),
+        ({"dpi": "high"}, "`dpi=` takes a number"),
         ({"dpi": 0}, "above 0"),
         ({"pages": [0, 1]}, "from 1 up"),
-        ({"size": [[1], [2, 3]]}, "size takes"),
+        ({"size": [[1], [2, 3]]}, "`size=` takes"),
         ({"mean": (1, 2)}, "one number or three"),
-        ({"bgr": "no"}, "bgr takes True or False"),
-        ({"draw": "folder"}, "draw takes True or False"),
+        ({"bgr": "no"}, "`bgr=` takes True or False"),
+        ({"draw": "folder"}, "`draw=` takes True or False"),
         ({"labels": {0: "cat"}}, "a list of strings"),
         ({"labels": "nothing.txt"}, "cannot read the labels"),
         ({"columns": True}, "needs a recogniser"),
@@ -190,7 +192,7 @@ def test_masks_and_drawings_are_pil_images(tmp_path):
 
 def test_a_doubtful_page_warns(models):
     pipeline = oarlock.Pipeline(models[0], models[2], engine="reference")
-    with pytest.warns(UserWarning, match="--page-orientation"):
+    with pytest.warns(UserWarning, match="`page_orientation=`"):
         pipeline(page("rgbrgb", angle=90))
 
 
@@ -256,3 +258,19 @@ def test_a_map_that_is_continued_after_a_fork_says_so():
     command = [sys.executable, "-c", CONTINUING_AFTER_A_FORK, toys.SHAPES, SAMPLE]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert said.endswith("call map again in the child 3\n")
+
+
+def test_an_unknown_keyword_is_a_type_error():
+    assert "keep_size" in inspect.signature(oarlock.Pipeline).parameters
+    with pytest.raises(TypeError, match="keepsize"):
+        oarlock.Pipeline(toys.SHAPES, keepsize=True)
+
+
+def test_errors_name_keywords_and_commands_name_flags(tmp_path, capsys):
+    model = toys.echo(tmp_path / "bare")
+    with pytest.raises(oarlock.OarlockError, match=r"Give `size=`.*`task='text'`") as raised:
+        oarlock.Pipeline(model)
+    assert "--" not in str(raised.value)
+    with pytest.raises(SystemExit):
+        main(["run", str(model), str(SAMPLE)])
+    assert re.search("Give --size, .* --task text for", capsys.readouterr().err)

@@ -6,9 +6,10 @@ from PIL import Image
 
 from cli.families import RECORDED, cv2, lay_out, recordings, trained
 from oarlock import load
-from oarlock.pipeline.choices import Choices, choose_recipe, task_of
+from oarlock.pipeline.choices import choose_recipe, task_of
 from oarlock.pipeline.decode.geometry import box_corners
 from oarlock.pipeline.decode.table import with_text
+from oarlock.pipeline.options import PipelineOptions
 
 FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}
@@ -44,7 +45,7 @@ def on_picture(mask, case):
 @each(*FAMILIES)
 def test_preparing(oarlock, family, case):
     model = load(lay_out(case)[0])
-    recipe = choose_recipe(model, Choices())
+    recipe = choose_recipe(model, PipelineOptions())
     assert task_of(recipe.decoder) == TASKS.get(family, family)
     fed = recipe.feed(recipe.prepare(case["picture"]), [info.name for info in model.inputs])
     for (name, got), wanted in zip(fed.items(), case["inputs"], strict=True):

@@ -208,7 +208,7 @@ def test_a_detector_then_a_recogniser_read_a_page(oarlock, tmp_path, page):
     described = toys.colour_reader(tmp_path / "rec", RECOGNITION)
     (record,) = oarlock("run", detector, page, "--then", described, "--json").records
     assert record["text"] == "蓝红\n红绿\n绿蓝"
-    assert "--labels FILE" in oarlock("run", detector, page, "--then", bare, status=1).err
+    assert "as --labels" in oarlock("run", detector, page, "--then", bare, status=1).err
     options = ["--then", bare, "--labels", "keys.txt"]
     Path("keys.txt").write_text("b\ng\nr\n")
     assert oarlock("run", detector, page, *options).out.split()[2::2] == ["br", "rg", "gb"]

@@ -54,7 +54,7 @@ def test_a_job_does_not_resume_with_other_outputs(run):
     ("options", "cause"),
     [
         (["--outputs", "triple"], "computes no tensor 'triple'"),
-        (["--outputs", ","], "takes the names of tensors"),
+        (["--outputs", ","], "takes the names of one or more tensors"),
         (["--outputs", "mean", "--task", "classes"], "does not go with"),
         (["--outputs", "mean", "--threshold", "0.5"], "does not go with"),
         (["--outputs", "mean", "--draw", "drawn"], "this run gives arrays"),

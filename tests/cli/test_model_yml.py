@@ -12,7 +12,8 @@ from PIL import Image
 from cli import toys
 from cli.families import recordings, replaying
 from oarlock import Pipeline, load
-from oarlock.pipeline.choices import Choices, choose_recipe
+from oarlock.pipeline.choices import choose_recipe
+from oarlock.pipeline.options import PipelineOptions
 
 RELEASED = Path(__file__).parent / "released"
 CASES = [
@@ -40,7 +41,7 @@ def record(model, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_inputs(model, case):
-    recipe = choose_recipe(load(model), Choices())
+    recipe = choose_recipe(load(model), PipelineOptions())
     fed = recipe.feed(recipe.prepare(case["picture"]), list(case["inputs"]))
     for name, wanted in case["inputs"].items():
         assert (fed[name].dtype, fed[name].shape) == (wanted.dtype, wanted.shape)

@@ -18,8 +18,8 @@ from api import handmade
 from cli import pages, toys
 from oarlock.cli import main
 from oarlock.cli.serve import name_of
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.plan import plan_job
-from oarlock.pipeline.settings import Settings
 from oarlock.serving import service as service_module
 from oarlock.serving.limits import RequestLimits
 from oarlock.serving.protocol import InferenceProtocol
@@ -119,7 +119,7 @@ def request_of(body=b""):
 
 @pytest.fixture
 def service():
-    job = plan_job([oarlock.load(toys.SHAPES)], None, Settings(threads=2))
+    job = plan_job([oarlock.load(toys.SHAPES)], None, PipelineOptions(threads=2))
     made = Service(job, "shapes", RequestLimits(), None)
     yield made
     made.close()

@@ -15,9 +15,8 @@ from oarlock.errors import InputError
 from oarlock.pipeline.api import Pipeline
 from oarlock.pipeline.decode.text_boxes import cut_out
 from oarlock.pipeline.items import Item, read_items
-from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.pictures import Decoding, decode_picture
 from oarlock.pipeline.plan import read_inputs
-from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, Samples
 from oarlock.pipeline.stages import Stage
 
@@ -63,7 +62,7 @@ class SampleReader:
             with self._trying(file.label):
                 yield file.label, read_inputs(self._stage, file)
             return
-        for item in read_items(file, Settings()):
+        for item in read_items(file, Decoding()):
             with self._trying(item.sample.label):
                 yield from self._images_in(item.sample.label, _pixels(item))
             self._refuse_pages(_PAGES_TO_BE_SURE)

@@ -4,15 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from oarlock.cli._terminal import complain
-from oarlock.engines import ENGINES
 from oarlock.engines.precision import usable_precision
 from oarlock.engines.protocol import FALLBACK_NOTICE, PRECISIONS
 from oarlock.errors import InputError
+from oarlock.pipeline.option_values import COUNT
+from oarlock.pipeline.options import DECLARATIONS, PipelineOptions
+
+
+def option(metavar: str, purpose: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=purpose, **limits)
+
+
+def flag(name: str, purpose: str) -> Any:
+    return typer.Option(name, help=purpose)
+
+
+def declared(name: str) -> Any:
+    """The flag for one of `PipelineOptions`."""
+    declaration = DECLARATIONS[name]
+    names = "/".join(filter(None, [f"--{name.replace('_', '-')}", declaration.opposite]))
+    limits: dict[str, Any] = {"min": 1} if declaration.kind is COUNT else {}
+    return typer.Option(names, metavar=declaration.metavar or None, help=declaration.help, **limits)
+
 
 ModelPath = Annotated[
     str,
@@ -30,15 +48,9 @@ Params = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="The weights, if they are not beside the program."),
 ]
-EngineName = Annotated[
-    str, typer.Option("--engine", metavar="NAME", help=f"One of {', '.join(ENGINES)}.")
-]
-Precision = Annotated[
-    str, typer.Option(metavar="NAME", help="float32, or bfloat16 on the native engine.")
-]
-Threads = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Threads to use. The default is every core.")
-]
+EngineName = Annotated[str, declared("engine")]
+Precision = Annotated[str, declared("precision")]
+Threads = Annotated[int | None, declared("threads")]
 Shapes = Annotated[
     list[str] | None,
     typer.Option(
@@ -48,10 +60,10 @@ Shapes = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Size = Annotated[str | None, typer.Option(metavar="HEIGHT,WIDTH", help="Resize pictures to this.")]
-Mean = Annotated[str | None, typer.Option(metavar="A,B,C", help="Subtract this from each channel.")]
-Std = Annotated[str | None, typer.Option(metavar="A,B,C", help="Then divide by this.")]
-Bgr = Annotated[bool | None, typer.Option("--bgr/--rgb", help="The channels' order.")]
+Size = Annotated[str | None, declared("size")]
+Mean = Annotated[str | None, declared("mean")]
+Std = Annotated[str | None, declared("std")]
+Bgr = Annotated[bool | None, declared("bgr")]
 
 
 def parse_precision(text: str, engine: str = "native") -> str:
@@ -94,22 +106,8 @@ def parse_shapes(texts: Sequence[str] | None, names: Sequence[str]) -> dict[str,
     return shapes
 
 
-def parse_size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    sizes = parse_dims(text)
-    if len(sizes) > 2 or min(sizes) < 1:
-        raise InputError(f"--size takes HEIGHT,WIDTH, or one number for both; got {text!r}")
-    return sizes[0], sizes[-1]
-
-
-def parse_figures(option: str, text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    try:
-        figures = tuple(map(float, text.strip("[]() ").replace(",", " ").split()))
-    except ValueError:
-        figures = ()
-    if len(figures) not in (1, 3):
-        raise InputError(f"{option} takes one number, or three such as 0.5,0.5,0.5; got {text!r}")
-    return figures
+def preprocessing_options(size: Size, mean: Mean, std: Std, bgr: Bgr) -> PipelineOptions:
+    """For a command that takes images, but not their postprocessed results."""
+    return PipelineOptions.as_typed(
+        {"size": size, "mean": mean, "std": std, "bgr": bgr, "raw": True}
+    )

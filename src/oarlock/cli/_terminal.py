@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
+from oarlock.errors import with_flags
 from oarlock.pipeline.paths import as_text, writing
 
 _CONTROL_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
@@ -75,7 +76,7 @@ def say(line: str = "") -> None:
 
 
 def complain(message: str, kind: str = "error") -> None:
-    lines = "\n  ".join(printable(line) for line in message.split("\n"))
+    lines = "\n  ".join(printable(line) for line in with_flags(message).split("\n"))
     print(f"{kind}: {lines}", file=sys.stderr)
 
 

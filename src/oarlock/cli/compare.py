@@ -27,16 +27,15 @@ from oarlock.cli._options import (
     Size,
     Std,
     Threads,
-    parse_figures,
     parse_precision,
     parse_shapes,
-    parse_size,
+    preprocessing_options,
     settle_precision,
 )
 from oarlock.cli._terminal import complain, say, say_table
 from oarlock.errors import InputError
 from oarlock.model import Model, load
-from oarlock.pipeline.choices import Choices
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.paths import writing
 from oarlock.pipeline.plan import plan_stage, read_inputs
 from oarlock.pipeline.sources import Sample, find_samples, read_arrays
@@ -88,14 +87,12 @@ def command(
     if tolerance is not None and not math.isfinite(tolerance):
         raise InputError(f"--tolerance takes a finite number, got {tolerance}")
     precision = parse_precision(precision, engine)
-    choices = Choices(
-        parse_size(size), parse_figures("--mean", mean), parse_figures("--std", std), bgr, raw=True
-    )
-    if not inputs and choices != Choices(raw=True):
+    options = preprocessing_options(size, mean, std, bgr)
+    if not inputs and options.given("preprocessing"):
         raise InputError("--size, --mean, --std and --bgr are for pictures, but none is given")
     loaded = load(model, params)
     settings = Settings(engine, threads, tolerance, settle_precision(precision))
-    samples = _read_samples(loaded, inputs, choices, page) if inputs else None
+    samples = _read_samples(loaded, inputs, options, page) if inputs else None
     if expected is not None:
         comparison = _compare_with_file(loaded, expected, samples, settings)
     else:
@@ -147,11 +144,11 @@ def _compare_with_file(
 
 
 def _read_samples(
-    model: Model, arguments: Sequence[str], choices: Choices, page: Path | None
+    model: Model, arguments: Sequence[str], options: PipelineOptions, page: Path | None
 ) -> Iterator[dict[str, Any]]:
     names = [info.name for info in model.inputs]
     samples = find_samples(arguments, names, [page] if page else [])
-    stage = plan_stage(model, choices, any(sample.is_picture for sample in samples))
+    stage = plan_stage(model, options, any(sample.is_picture for sample in samples))
     for sample in samples:
         try:
             yield read_inputs(stage, sample)

@@ -22,8 +22,7 @@ from oarlock.cli._options import (
     Size,
     Std,
     Threads,
-    parse_figures,
-    parse_size,
+    preprocessing_options,
 )
 from oarlock.cli._terminal import complain, say, say_table
 from oarlock.errors import InputError, OarlockError, UnsupportedError
@@ -32,7 +31,7 @@ from oarlock.formats.program import Program
 from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantised
 from oarlock.pipeline.api import Pipeline
-from oarlock.pipeline.choices import TASKS, Choices
+from oarlock.pipeline.choices import TASKS
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.paths import writing
 from oarlock.pipeline.plan import plan_stage
@@ -85,9 +84,7 @@ def command(
 
     task = task and task.strip().lower()
     settings = Settings(max_error, all_layers, task, threads, weighs_layers=page is not None)
-    choices = Choices(
-        parse_size(size), parse_figures("--mean", mean), parse_figures("--std", std), bgr, raw=True
-    )
+    options = preprocessing_options(size, mean, std, bgr)
     source = load(model, params)
     target = _target(output, program_of(source))
     _refuse_replacing(target, program_of(source), "the float model itself")
@@ -101,10 +98,10 @@ def command(
         own_task = _own_task(source)
         if detector and not (task or own_task) and len(source.outputs[0].dims or ()) == 3:
             task = "text"
-        choices = replace(choices, task=task)
+        options = replace(options, task=task)
         settings = replace(settings, task=task or own_task)
     finder = None if detector is None else _line_finder(detector, samples, target, settings)
-    stage = plan_stage(source, choices, has_pictures)
+    stage = plan_stage(source, options, has_pictures)
     with _progress() as progress:
         reader = SampleReader(stage, samples, settings.task == "text", finder)
         small, report = quantised(source, reader.read(progress), settings, progress)
@@ -168,7 +165,7 @@ def _target(output: str, source: AnyProgram) -> Path:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; -o takes a folder, FILE.onnx or FILE.pdmodel")
         # PaddleDetection and PaddleSeg look for this name, and PaddleOCR for the other.
-        is_model = source.side_files.keys() & {"infer_cfg.yml", "deploy.yaml"}
+        is_model = source.side_files.keys() & {"infer_cfg.yml", "deploy.yaml", "model.yml"}
         path /= "model.pdmodel" if is_model else "inference.pdmodel"
     return path
 

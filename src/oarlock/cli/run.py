@@ -12,11 +12,11 @@ from typing import Annotated
 
 import typer
 
-from oarlock.cli._jobs import JobOptions, flag, option, with_job_options
-from oarlock.cli._options import AsJson, Inputs, ModelPath
+from oarlock.cli._jobs import JobArguments, with_job_arguments
+from oarlock.cli._options import AsJson, Inputs, ModelPath, flag, option
 from oarlock.cli._results import print_result
 from oarlock.cli._terminal import complain, printable
-from oarlock.errors import InputError
+from oarlock.errors import InputError, with_flags
 from oarlock.pipeline.folders import PictureFolders
 from oarlock.pipeline.items import read_items
 from oarlock.pipeline.job import Job, Result, Runner, failure
@@ -27,11 +27,11 @@ from oarlock.pipeline.saving.earlier_jobs import drop_ignored_files
 from oarlock.pipeline.sources import Sample, common_root, find_samples
 
 
-@with_job_options
+@with_job_arguments
 def command(
     model: ModelPath,
     inputs: Inputs,
-    options: JobOptions,
+    arguments: JobArguments,
     output: Annotated[
         Path | None, option("FILE", "Save results as .jsonl, .npz or .txt.", "-o", "--output")
     ] = None,
@@ -47,21 +47,21 @@ def command(
     """Run a model on pictures, documents or arrays."""
     if (resume and output is None) or (json_lines and output is not None):
         raise InputError("--resume needs -o, and --json prints what -o would save")
-    if output and options.labels and output.resolve() == options.labels.resolve():
+    if output and arguments.labels_file and output.resolve() == arguments.labels_file.resolve():
         raise InputError(f"{output} holds the labels, so results cannot be written to it")
+    options = replace(arguments.options, draw=draw is not None)
     if output is not None and output.suffix.lower() == ".npz":
         options = replace(options, raw=True)
-    settings = replace(options.settings(), draw=draw is not None)
-    models, page_model = options.load_models(model)
+    models, page_model = arguments.load_models(model)
     written = [path for path in (output, draw, masks, unwarped) if path]
     samples = find_samples(inputs, [info.name for info in models[0].inputs], written)
     pictures = samples.where(lambda sample: sample.is_picture)
-    if (options.then or page_model) and len(pictures) < len(samples):
-        reader = "--then" if options.then else "--page-orientation"
+    if (len(models) > 1 or page_model) and len(pictures) < len(samples):
+        reader = "--then" if len(models) > 1 else "--page-orientation"
         raise InputError(f"{reader} reads pictures, but some inputs are arrays")
     if resume and output is not None:
         drop_ignored_files(output, [*models, page_model])
-    job = plan_job(models, page_model, settings, bool(pictures))
+    job = plan_job(models, page_model, options, bool(pictures))
     if job.notice:
         complain(job.notice, "note")
     wanted = {"drawing": draw} if draw else {}
@@ -83,7 +83,7 @@ def command(
         items = (
             item
             for each in (map(Sample.with_checksum, left) if file else left)
-            for item in read_items(each, job.settings, tally.pages_to_read)
+            for item in read_items(each, job.decoding, tally.pages_to_read)
         )
         with _mapper(job, scheduler, output) as mapper:
             _deliver(mapper(items), tally, folders, file, json_lines)
@@ -110,7 +110,7 @@ class _Tally:
 
 def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractContextManager[Mapper]:
     if scheduler is None:
-        return run_locally(Runner(job, job.settings.threads))
+        return run_locally(Runner(job, job.options.threads))
     from oarlock.pipeline.cluster import run_on_cluster  # Dask is optional, and slow to import
 
     owner = ascii((platform.node(), output.resolve() if output else uuid.uuid4()))
@@ -133,6 +133,8 @@ def _deliver(
                 if result.notice and result.notice not in noted:
                     noted.add(result.notice)
                     complain(result.notice, "note")
+                if "warning" in result.decoded:
+                    result.decoded["warning"] = with_flags(result.decoded["warning"])
                 if result.error is None:
                     try:
                         _deliver_one(result, folders, file, json_lines)

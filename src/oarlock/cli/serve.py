@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import PurePath, PurePosixPath
 from typing import Annotated
 
-from oarlock.cli._jobs import JobOptions, option, with_job_options
-from oarlock.cli._options import ModelPath
+from oarlock.cli._jobs import JobArguments, with_job_arguments
+from oarlock.cli._options import ModelPath, option
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.pipeline.job import Job
@@ -33,10 +33,10 @@ _NO_NAME = re.compile(r"(_*model_*|inference|params|[0-9]+)?", re.IGNORECASE)
 _DEFAULT = RequestLimits()
 
 
-@with_job_options
+@with_job_arguments
 def command(
     model: ModelPath,
-    options: JobOptions,
+    arguments: JobArguments,
     host: Annotated[str, option("ADDRESS", "Listen here.", "--host")] = "127.0.0.1",
     port: Annotated[int, option("N", "0 takes any free one.", min=0, max=65535)] = 8000,
     name: Annotated[
@@ -69,7 +69,8 @@ def command(
         raise InputError(f"--name must be one part of a URL's path, got {name!r}")
     token, allowed_hosts = _token(), parse_allowed_hosts(allow_host or ())
     with listen(host, port) as listener:
-        job, no_images = _plan(model, options, limits)
+        job, no_images = _plan(model, arguments)
+        job = replace(job, decoding=replace(job.decoding, most_pixels=limits.pixels))
         service = Service(job, as_text(name or name_of(model)), limits, no_images)
         address, port = listener.getsockname()[:2]
         access = Access(token, host, ipaddress.ip_address(address).is_loopback, allowed_hosts)
@@ -99,15 +100,14 @@ def _token() -> bytes | None:
     return token.encode()
 
 
-def _plan(model: str, options: JobOptions, limits: RequestLimits) -> tuple[Job, str | None]:
+def _plan(model: str, arguments: JobArguments) -> tuple[Job, str | None]:
     """The job, and why it takes no images if it does not."""
-    settings = replace(options.settings(), most_pixels=limits.pixels)
-    models, page_model = options.load_models(model)
+    models, page_model = arguments.load_models(model)
     try:
-        return plan_job(models, page_model, settings), None
+        return plan_job(models, page_model, arguments.options), None
     except OarlockError as error:
         try:
-            return plan_job(models, page_model, settings, has_pictures=False), str(error)
+            return plan_job(models, page_model, arguments.options, has_pictures=False), str(error)
         except OarlockError:  # some option is for images, so they were meant to work
             raise error from None
 

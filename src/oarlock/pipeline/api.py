@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 import os
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -17,16 +18,14 @@ from PIL import Image
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import Source
 from oarlock.model import Model, load
-from oarlock.pipeline import keywords
-from oarlock.pipeline.choices import Choices
 from oarlock.pipeline.items import Item, PageFilter, items_in, read_items
 from oarlock.pipeline.job import Result, Runner
 from oarlock.pipeline.local import Mapper, run_locally
+from oarlock.pipeline.options import DEFAULTS, PipelineOptions
 from oarlock.pipeline.page import Page
 from oarlock.pipeline.pdf.document import DEFAULT_DPI
 from oarlock.pipeline.pictures import pixels_in_memory
 from oarlock.pipeline.plan import plan_job
-from oarlock.pipeline.settings import Settings, parse_pages
 from oarlock.pipeline.sources import IN_MEMORY, Sample, find_samples
 
 _PICKLE_VERSION = 2
@@ -45,95 +44,27 @@ class Pipeline:
         self,
         model: Model | Source,
         *then: Model | Source,
-        labels: str | os.PathLike[str] | Sequence[str] | None = None,
-        task: str | None = None,
-        threshold: float | None = None,
-        raw: bool = False,
-        outputs: Sequence[str] | None = None,
-        size: int | Sequence[int] | None = None,
-        mean: float | Sequence[float] | None = None,
-        std: float | Sequence[float] | None = None,
-        bgr: bool | None = None,
-        keep_size: bool = False,
         page_orientation: Model | Source | None = None,
-        columns: bool = False,
-        dpi: float | None = None,
-        pages: str | int | Iterable[int] | None = None,
-        draw: bool = False,
         params: Source | None = None,
-        engine: str = "native",
-        threads: int | None = None,
-        precision: str = "float32",
-        rows: bool = False,
-        pixel_threshold: float | None = None,
-        unclip_ratio: float | None = None,
+        **options: Any,
     ) -> None:
-        if isinstance(model, Model) and (params is not None or outputs is not None):
+        if unknown := options.keys() - DEFAULTS.keys():
+            raise TypeError(f"Pipeline() got an unexpected keyword argument {min(unknown)!r}")
+        checked = PipelineOptions(**options)
+        if isinstance(model, Model) and (params is not None or checked.outputs):
             raise InputError("params and outputs are for a model that is not loaded yet")
-        keywords.check_flags(
-            raw=raw, bgr=bgr, keep_size=keep_size, columns=columns, draw=draw, rows=rows
-        )
-        first = model if isinstance(model, Model) else load(model, params, outputs)
+        first = model if isinstance(model, Model) else load(model, params, checked.outputs)
         self._models = [first, *map(_loaded, then)]
-        # As plain values, which need no file: this is what a pickle holds.
-        self._keywords: dict[str, Any] = {
-            "labels": keywords.label_lines(labels),
-            "task": task,
-            "threshold": keywords.number("threshold", threshold),
-            "raw": raw or outputs is not None,
-            "size": keywords.size(size),
-            "mean": keywords.figures("mean", mean),
-            "std": keywords.figures("std", std),
-            "bgr": bgr,
-            "keep_size": keep_size,
-            "page_orientation": None if page_orientation is None else _loaded(page_orientation),
-            "columns": columns,
-            "dpi": keywords.number("dpi", dpi),
-            "pages": keywords.pages_as_text(pages),
-            "draw": draw,
-            "engine": engine,
-            "threads": threads,
-            "precision": precision,
-            "rows": rows,
-            "pixel_threshold": keywords.number("pixel_threshold", pixel_threshold),
-            "unclip_ratio": keywords.number("unclip_ratio", unclip_ratio),
-        }
-        given = self._keywords
-        choices = Choices(
-            size=given["size"],
-            mean=given["mean"],
-            std=given["std"],
-            bgr=bgr,
-            task=task,
-            labels=given["labels"],
-            threshold=given["threshold"],
-            raw=given["raw"],
-            pixel_threshold=given["pixel_threshold"],
-            unclip_ratio=given["unclip_ratio"],
-        )
-        settings = Settings(
-            choices,
-            outputs=None if outputs is None else tuple(info.name for info in first.outputs),
-            columns=columns,
-            rows=rows,
-            keep_size=keep_size,
-            dpi=given["dpi"],
-            pages=None if pages is None else parse_pages(given["pages"]),
-            draw=draw,
-            engine=engine,
-            threads=threads,
-            precision=precision,
-        )
-        job = plan_job(self._models, given["page_orientation"], settings)
-        self._settings = job.settings
-        self._runner = Runner(job, threads)
+        self._page_model = None if page_orientation is None else _loaded(page_orientation)
+        self._job = job = plan_job(self._models, self._page_model, checked)
+        self._runner = Runner(job, checked.threads)
         for notice in filter(None, (job.notice, self._runner.notice)):
             warnings.warn(notice, stacklevel=2)
 
     def __call__(self, picture: Any) -> dict[str, Any]:
         """The record for a path, a file's bytes, a PIL image or an RGB array."""
         (item,) = self._items(picture, _only_page)
-        return _record(self._runner.process(item, self._runner.predictors, self._settings.draw))
+        return _record(self._runner.process(item, self._runner.predictors, self._job.options.draw))
 
     def map(self, inputs: Any, scheduler: str | None = None) -> Iterator[dict[str, Any]]:
         """Records in order, one for each picture or page. Folders and globs are expanded.
@@ -187,21 +118,23 @@ class Pipeline:
             yield Item(Sample((os.fsdecode(given),)), error)
             return
         for sample in samples:
-            yield from read_items(sample, self._settings)
+            yield from read_items(sample, self._job.decoding)
 
     def _items(self, given: Any, wanted: PageFilter) -> Iterator[Item]:
         try:
             if isinstance(given, str | os.PathLike):
-                yield from read_items(Sample((os.fsdecode(given),)), self._settings, wanted)
+                yield from read_items(Sample((os.fsdecode(given),)), self._job.decoding, wanted)
             elif isinstance(given, bytes | bytearray | memoryview):
-                yield from items_in(io.BytesIO(given), IN_MEMORY, self._settings, wanted)
+                yield from items_in(io.BytesIO(given), IN_MEMORY, self._job.decoding, wanted)
             else:
-                yield Item(IN_MEMORY, Page(pixels_in_memory(given, self._settings.decoding)))
+                yield Item(IN_MEMORY, Page(pixels_in_memory(given, self._job.decoding)))
         except Exception as error:
             yield Item(IN_MEMORY, error)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "models": self._models, "keywords": self._keywords}
+        # The model already ends at any `outputs`.
+        keywords = vars(self._job.options) | {"outputs": None, "page_orientation": self._page_model}
+        return {"version": _PICKLE_VERSION, "models": self._models, "keywords": keywords}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
@@ -215,6 +148,17 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"<Pipeline of {', '.join(map(repr, self._models))}>"
+
+
+def _signature() -> inspect.Signature:
+    """With each option spelled out, for `help` and for editors."""
+    _, *named, _ = inspect.signature(Pipeline.__init__).parameters.values()
+    kind = inspect.Parameter.KEYWORD_ONLY
+    options = (inspect.Parameter(name, kind, default=value) for name, value in DEFAULTS.items())
+    return inspect.Signature([*named, *options])
+
+
+Pipeline.__signature__ = _signature()  # type: ignore[attr-defined]
 
 
 def _loaded(model: Model | Source) -> Model:

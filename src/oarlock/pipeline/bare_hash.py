@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.model.model import program_of
-from oarlock.pipeline.choices import Choices, task_of
+from oarlock.pipeline.choices import task_of
 from oarlock.pipeline.config import parse_yaml, read_recipe
 from oarlock.pipeline.config.fields import Fields
 from oarlock.pipeline.config.postprocess import ATTRIBUTE_STEPS
@@ -21,6 +21,7 @@ from oarlock.pipeline.decode.objects import Objects
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.labels import label_on
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.stages import Stage
 
@@ -67,21 +68,21 @@ def is_bare_hash(saved: str) -> bool:
     return "=" not in saved
 
 
-def bare_hashes(stages: Sequence[Stage], choices: Choices) -> set[str]:
+def bare_hashes(stages: Sequence[Stage], options: PipelineOptions) -> set[str]:
     """It took a label file's lines as they were. If that shifted labels, nothing may match."""
     decoder = stages[-1].recipe and stages[-1].recipe.decoder
-    labels, lines = getattr(decoder, "labels", None), choices.labels
+    labels, lines = getattr(decoder, "labels", None), options.labels
     spellings = {labels}
     if lines and labels and all(label_on(a) == label_on(b) for a, b in zip(lines, labels)):
         spellings.add(lines)
-    return {_hash(stages, choices, spelling) for spelling in spellings}
+    return {_hash(stages, options, spelling) for spelling in spellings}
 
 
-def _hash(stages: Sequence[Stage], choices: Choices, labels: tuple[str, ...] | None) -> str:
+def _hash(stages: Sequence[Stage], options: PipelineOptions, labels: tuple[str, ...] | None) -> str:
     digest = hashlib.sha256()
     for stage in stages:
         program = program_of(stage.model)
-        digest.update(_recipe_text(stage, choices, labels).encode())
+        digest.update(_recipe_text(stage, options, labels).encode())
         digest.update(ascii(list(program.op_types())).encode())
         for _, weight in sorted(program.weights.items()):
             digest.update(weight.tobytes())
@@ -107,7 +108,7 @@ def _reason_for_arrays(stage: Stage) -> str:
     return ""
 
 
-def _recipe_text(stage: Stage, choices: Choices, labels: tuple[str, ...] | None) -> str:
+def _recipe_text(stage: Stage, options: PipelineOptions, labels: tuple[str, ...] | None) -> str:
     if (recipe := stage.recipe) is None:
         return "None"
     decoder, most = recipe.decoder, 1000
@@ -119,7 +120,7 @@ def _recipe_text(stage: Stage, choices: Choices, labels: tuple[str, ...] | None)
         for data in side_files.values():
             most = Fields("", parse_yaml(data)).section("PostProcess").count("max_candidates", most)
         if getattr(read_recipe(side_files), "decoder", None) is None:
-            decoder = TextBoxes(0.3, 0.6 if choices.threshold is None else choices.threshold, 1.5)
+            decoder = TextBoxes(0.3, 0.6 if options.threshold is None else options.threshold, 1.5)
     steps = [_FORMS.get(type(step), "").format(step) for step in recipe.steps]
     decoding = _FORMS.get(type(decoder), "None").format(decoder, labels=labels, most=most)
     return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.decode.unwarping import Unwarping
 from oarlock.pipeline.labels import dictionary, label_on, listed_labels, object_names
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.prepare import sizing
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.prepare.centring import Letterbox, PadAround, WarpToWidth
@@ -69,28 +70,7 @@ _SIZING_STEPS = (
     *(sizing.ResizeWithin, sizing.LimitShortSide, sizing.ResizeToMultiple),
     *(sizing.PadToAtLeast, sizing.PadToRatio),
 )
-DECODER_OPTIONS = ("labels", "threshold", "pixel_threshold", "unclip_ratio")
 _CENTRING_STEPS = (Letterbox, WarpToWidth, FitFormula)
-
-
-@dataclass(frozen=True)
-class Choices:
-    """Each takes the place of the matching part of the model's own file."""
-
-    size: Size | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    bgr: bool | None = None
-    task: str | None = None
-    labels: tuple[str, ...] | None = None  # a label file's lines, blank ones too
-    threshold: float | None = None
-    raw: bool = False
-    pixel_threshold: float | None = None
-    unclip_ratio: float | None = None
-
-    @property
-    def say_how_to_prepare(self) -> bool:
-        return bool(self.size or self.mean or self.std or self.bgr is not None)
 
 
 def own_task(model: Model) -> str:
@@ -100,36 +80,36 @@ def own_task(model: Model) -> str:
     return "table" if task_shown_by(model.outputs) == "table" else "arrays"
 
 
-def choose_recipe(model: Model, choices: Choices) -> Recipe:
-    if choices.task is not None and choices.task not in TASKS:
-        raise InputError(f"unknown task {choices.task!r}; choose one of {', '.join(TASKS)}")
+def choose_recipe(model: Model, options: PipelineOptions) -> Recipe:
+    if options.task is not None and options.task not in TASKS:
+        raise InputError(f"unknown task {options.task!r}; choose one of {', '.join(TASKS)}")
     name = picture_input([info.name for info in model.inputs])
     declared = next(info.dims for info in model.inputs if info.name == name)
     if declared is not None and len(declared) != 4:
         raise InputError(f"input {name} has dims {list(declared)}, so it does not take pictures")
     dims = declared or (-1, -1, -1, -1)
-    recipe = read_recipe(program_of(model).side_files, model.outputs, choices.task)
+    recipe = read_recipe(program_of(model).side_files, model.outputs, options.task)
     if recipe is None:
-        if not (choices.task or choices.say_how_to_prepare) and own_task(model) == "table":
-            choices = replace(choices, task="table")
-        recipe = _default_recipe(dims, choices)
+        if not (options.task or options.given("preprocessing")) and own_task(model) == "table":
+            options = replace(options, task="table")
+        recipe = _default_recipe(dims, options)
     recipe = replace(recipe, static_graph=_takes_static_geometry(model))
     channels, *size = dims[1:] if recipe.channels_first else (dims[3], dims[1], dims[2])
-    if choices.bgr is not None:
-        recipe = replace(recipe, colour="BGR" if choices.bgr else "RGB")
+    if options.bgr is not None:
+        recipe = replace(recipe, colour="BGR" if options.bgr else "RGB")
     if channels == 1 and FormulaGrey() not in recipe.steps:
         recipe = replace(recipe, colour="GRAY")
-    if choices.size:
-        if size[0] != size[1] and tuple(size) == choices.size[::-1]:
-            raise InputError(f"--size is height, then width; input {name} has dims {list(dims)}")
-        recipe = _with_size(recipe, choices.size)
+    if options.size:
+        if size[0] != size[1] and tuple(size) == options.size[::-1]:
+            raise InputError(f"`size=` is height, then width; input {name} has dims {list(dims)}")
+        recipe = _with_size(recipe, options.size)
     if isinstance(program_of(model), OnnxProgram):  # Paddle does not hold a model to its sizes
         recipe = _with_fixed_dims(recipe, dims[0], (size[0], size[1]))
-    if choices.mean or choices.std:
-        recipe = _with_statistics(recipe, choices.mean, choices.std)
-    if choices.raw:
+    if options.mean or options.std:
+        recipe = _with_statistics(recipe, options.mean, options.std)
+    if options.raw:
         return replace(recipe, decoder=None, undecodable="")
-    return _with_decoder(recipe, model, choices)
+    return _with_decoder(recipe, model, options)
 
 
 def _takes_static_geometry(model: Model) -> bool:
@@ -137,30 +117,30 @@ def _takes_static_geometry(model: Model) -> bool:
     return "im_info" in widths or widths.get("im_shape") == 3 or widths.get("scale_factor") == 4
 
 
-def _default_recipe(dims: tuple[int, ...], choices: Choices) -> Recipe:
+def _default_recipe(dims: tuple[int, ...], options: PipelineOptions) -> Recipe:
     """For a model with no file of its own. PaddleOCR prepares all its pages and lines alike."""
     normalize = s.Normalize.after_scaling(IMAGENET_MEAN, IMAGENET_STD)
-    if choices.task in ("text-boxes", "seals"):
-        resize = SEAL_SIZING if choices.task == "seals" else s.ResizePage()
+    if options.task in ("text-boxes", "seals"):
+        resize = SEAL_SIZING if options.task == "seals" else s.ResizePage()
         return Recipe((resize, normalize), colour="BGR")
-    if choices.task == "table":
+    if options.task == "table":
         side = dims[2] if dims[2] > 0 else 488
         return Recipe((s.ResizeToFit(long=side), normalize, s.Pad((side, side))), colour="BGR")
-    if choices.task == "layout":
+    if options.task == "layout":
         size = (dims[2], dims[3]) if min(dims[2:]) > 0 else (800, 800)
         return Recipe((s.Resize(size, "cubic"), s.Normalize((0.0,), (255.0,))))
-    if choices.task == "unwarping":
+    if options.task == "unwarping":
         return UNWARPING
-    if choices.task == "formula":
+    if options.task == "formula":
         raise InputError("a formula model needs its inference.yml, which holds its vocabulary")
-    if choices.task == "text":
+    if options.task == "text":
         return Recipe(line_steps((dims[2] if dims[2] > 0 else 48, 320)), colour="BGR")
-    if not choices.say_how_to_prepare:
+    if not options.given("preprocessing"):
         raise InputError(
             "the model has no inference.yml, infer_cfg.yml, deploy.yaml or model.yml that says how "
-            "to prepare pictures. Give --size, --mean, --std and --bgr as it needs them, or "
-            "--task text-boxes or --task text for one of PaddleOCR's. The tasks layout, table, "
-            "seals and unwarping also have usual settings."
+            "to prepare pictures. Give `size=`, `mean=`, `std=` and `bgr=True` as it needs them, "
+            "or `task='text-boxes'` or `task='text'` for one of PaddleOCR's. The tasks layout, "
+            "table, seals and unwarping also have usual settings."
         )
     channels_first = dims[1] in (1, 3) or dims[3] not in (1, 3)
     height, width = dims[2:] if channels_first else dims[1:3]
@@ -201,10 +181,10 @@ def _with_statistics(
 ) -> Recipe:
     """Figures are for levels from 0 to 1, unless one is above 1: then from 0 to 255."""
     if std and not all(std):
-        raise InputError("--std cannot be 0")
+        raise InputError("`std=` cannot be 0")
     unit = 1 if max(*(mean or ()), *(std or ()), 0) > 1 else 255
     if unit == 1 and not (mean and std):
-        raise InputError("give both --mean and --std when they are for levels from 0 to 255")
+        raise InputError("give both `mean=` and `std=` when they are for levels from 0 to 255")
     given = {
         key: tuple(value * unit for value in values)
         for key, values in (("mean", mean), ("std", std))
@@ -217,27 +197,26 @@ def _with_statistics(
     return replace(recipe, steps=tuple(steps))
 
 
-def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
+def _with_decoder(recipe: Recipe, model: Model, options: PipelineOptions) -> Recipe:
     decoder: Any = recipe.decoder
-    settings = {key: getattr(choices, key) for key in DECODER_OPTIONS}
-    settings = {key: value for key, value in settings.items() if value is not None}
-    if recipe.undecodable and (choices.task or settings):
+    settings = options.given("postprocessing")
+    if recipe.undecodable and (options.task or settings):
         raise UnsupportedError(f"cannot decode this model's results: {recipe.undecodable}")
-    if choices.task and decoder is not None and not isinstance(decoder, TASKS[choices.task]):
-        raise InputError(f"expected a model for {choices.task}, got one for {task_of(decoder)}")
+    if options.task and decoder is not None and not isinstance(decoder, TASKS[options.task]):
+        raise InputError(f"expected a model for {options.task}, got one for {task_of(decoder)}")
     own_labels = _metadata_labels(model)
     is_classifier = [len(info.dims or ()) for info in model.outputs] == [2]
     if decoder is None and (
-        choices.task or choices.labels or (own_labels and is_classifier and not recipe.undecodable)
+        options.task or options.labels or (own_labels and is_classifier and not recipe.undecodable)
     ):
-        decoder = TASKS[choices.task or "classes"]()
+        decoder = TASKS[options.task or "classes"]()
     for key in settings:
         if decoder is None or key not in [field.name for field in fields(decoder)]:
-            raise InputError(f"--{key.replace('_', '-')} does not apply to {task_of(decoder)}")
+            raise InputError(f"`{key}=` does not apply to {task_of(decoder)}")
     if decoder is None:
         return recipe
-    if lines := choices.labels or (getattr(decoder, "labels", ()) is None and own_labels):
-        settings["labels"] = _fitted_labels(lines, decoder, model, recipe, bool(choices.labels))
+    if lines := options.labels or (getattr(decoder, "labels", ()) is None and own_labels):
+        settings["labels"] = _fitted_labels(lines, decoder, model, recipe, bool(options.labels))
     decoder = replace(decoder, **settings)
     if isinstance(decoder, Unwarping):
         decoder = Unwarping(bgr=recipe.colour == "BGR")
@@ -245,7 +224,7 @@ def _with_decoder(recipe: Recipe, model: Model, choices: Choices) -> Recipe:
         raise InputError("the model's file holds no vocabulary for formulas")
     if isinstance(decoder, Text) and decoder.labels is None:
         raise InputError(
-            "the recogniser has no dictionary; give the one it was trained with as --labels FILE "
+            "the recogniser has no dictionary; give the one it was trained with as `labels=` "
             "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
         )
     if reason := _why_boxes_have_no_place(decoder, recipe, {info.name for info in model.inputs}):

@@ -30,7 +30,7 @@ try:
     import distributed
     from distributed.comm.core import CommClosedError
 except ImportError:
-    raise UnsupportedError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
+    raise UnsupportedError("`scheduler=` needs Dask: pip install 'dask[distributed]'") from None
 
 # A task holds several samples, since Dask spends milliseconds on each.
 _TASK_SAMPLES = 8
@@ -86,7 +86,7 @@ class _JobOnWorker(distributed.WorkerPlugin):
         with self._lock:
             if self._runner is None:
                 job = pickle.loads(self._job)
-                self._runner = Runner(job, job.settings.threads or self._threads)
+                self._runner = Runner(job, job.options.threads or self._threads)
             return self._runner
 
 

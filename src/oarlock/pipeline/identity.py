@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 
 from oarlock.model import Model
@@ -23,26 +22,24 @@ from oarlock.pipeline.stages import Stage
 
 
 def _settings(job: Job) -> dict[str, object]:
-    """All that changes a result, by the name of its option.
+    """All that changes a result, by its flag. None stands for an option at its default.
 
-    A new setting must be None at its default, so that files saved without it still resume.
+    So a file that was saved before an option existed still resumes.
     """
-    settings, choices = job.settings, job.settings.choices
+    options = job.options
+    given = options.given("preprocessing", "postprocessing", "task", "input", "engine")
+    given |= {
+        "engine": options.engine,
+        "labels": options.labels and _digest(_labels_of(job.stages[-1])),
+        "outputs": options.outputs and _digest(options.outputs),
+        # A record says if its page was drawn at another than the default.
+        "dpi": None if options.dpi in (None, DEFAULT_DPI) else f"{options.dpi:g}",
+    }
     return {
         "model": _stage_digest(job.stages[0]),
         "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
-        "engine": settings.engine,
-        "precision": None if settings.precision == "float32" else settings.precision,
-        **{name.replace("_", "-"): value for name, value in asdict(choices).items()},
-        "labels": choices.labels and _digest(_labels_of(job.stages[-1])),
-        "raw": choices.raw or None,
-        "outputs": settings.outputs and _digest(settings.outputs),
         "page-orientation": job.page_stage and _stage_digest(job.page_stage),
-        "columns": settings.columns or None,
-        "rows": settings.rows or None,
-        "keep-size": settings.keep_size or None,
-        # A record says if its page was drawn at another than the default.
-        "dpi": None if settings.dpi in (None, DEFAULT_DPI) else f"{settings.dpi:g}",
+        **{name.replace("_", "-"): value for name, value in sorted(given.items())},
     }
 
 
@@ -50,7 +47,7 @@ class Identity:
     """Written in each record as `text`, such as "model=5d41402abc4b engine=native size=32,32"."""
 
     def __init__(self, job: Job) -> None:
-        self._stages, self._choices = job.stages, job.settings.choices
+        self._stages, self._options = job.stages, job.options
         self._settings = {
             name: ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
             for name, value in _settings(job).items()
@@ -77,7 +74,7 @@ class Identity:
 
     @cached_property
     def _bare_hashes(self) -> set[str]:
-        return bare_hashes(self._stages, self._choices)
+        return bare_hashes(self._stages, self._options)
 
 
 def ignores_model_yml(saved: str, model: Model) -> bool:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from oarlock.errors import InputError
 from oarlock.pipeline.documents import Document, open_document
 from oarlock.pipeline.page import Page
-from oarlock.pipeline.settings import Settings
+from oarlock.pipeline.pictures import Decoding
 from oarlock.pipeline.sources import Sample, reading_files
 
 # Is given a document's pages before any is read, and returns those to read.
@@ -32,7 +32,7 @@ class Item:
         return 0 if isinstance(self.content, Exception) else sum(map(len, self.content))
 
 
-def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) -> Iterator[Item]:
+def read_items(sample: Sample, decoding: Decoding, wanted: PageFilter = list) -> Iterator[Item]:
     """Of a sample's files. A fault is an item too, so that the job goes on."""
     try:
         if not sample.is_picture:
@@ -40,10 +40,10 @@ def read_items(sample: Sample, settings: Settings, wanted: PageFilter = list) ->
             return
         with reading_files(), open(sample.paths[0], "rb") as file:
             if not file.seekable():
-                yield from items_in(io.BytesIO(file.read()), sample, settings, wanted)
+                yield from items_in(io.BytesIO(file.read()), sample, decoding, wanted)
                 return
             path, opened = Path(sample.paths[0]), _version(os.fstat(file.fileno()))
-            with closing(items_in(file, sample, settings, wanted, path)) as items:
+            with closing(items_in(file, sample, decoding, wanted, path)) as items:
                 for item in items:
                     if _version(path.stat()) != opened:
                         raise InputError("the file changed while it was being read")
@@ -59,18 +59,18 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
 def items_in(
     stream: BinaryIO,
     sample: Sample,
-    settings: Settings,
+    decoding: Decoding,
     wanted: PageFilter = list,
     path: Path | None = None,
 ) -> Generator[Item, None, None]:
     """Of a picture or a document, which may also be at `path`. A fault of the whole is raised."""
-    document = open_document(stream, path, settings.decoding)
+    document = open_document(stream, path, decoding)
     if document is None:
         stream.seek(0)
         yield Item(sample, [stream.read()])
         return
     with closing(document):
-        pages = [replace(sample, page=page) for page in _chosen(document.count, settings.pages)]
+        pages = [replace(sample, page=page) for page in _chosen(document.count, decoding.pages)]
         for page in wanted(pages):
             yield _read_page(document, page)
 

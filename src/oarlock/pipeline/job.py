@@ -22,9 +22,9 @@ from oarlock.pipeline.decode import Decoded, LabelCountError
 from oarlock.pipeline.decode.text import Text
 from oarlock.pipeline.draw import mask_picture, paint
 from oarlock.pipeline.items import Item
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.page import Page
-from oarlock.pipeline.pictures import decode_picture, encode_png
-from oarlock.pipeline.settings import Settings
+from oarlock.pipeline.pictures import Decoding, decode_picture, encode_png
 from oarlock.pipeline.sources import Sample, read_arrays
 from oarlock.pipeline.stages import Predictors, Stage
 
@@ -36,7 +36,8 @@ class Job:
     stages: tuple[Stage, ...]  # the model, then those of --then
     page_stage: Stage | None  # that of --page-orientation
     chain: Chain | None  # without one, results are arrays
-    settings: Settings
+    options: PipelineOptions
+    decoding: Decoding
 
     @property
     def takes_arrays(self) -> bool:
@@ -91,8 +92,8 @@ class Runner:
 
     def __init__(self, job: Job, threads: int | None) -> None:
         self.job = job
-        asked = job.settings.precision  # another engine must refuse it on any processor
-        self._precision = usable_precision(asked) if job.settings.engine == "native" else asked
+        asked = job.options.precision  # another engine must refuse it on any processor
+        self._precision = usable_precision(asked) if job.options.engine == "native" else asked
         self.notice = None if self._precision == asked else FALLBACK_NOTICE
         compiled = {
             stage: self._compile(stage, 1 if stage.per_line else threads)
@@ -111,12 +112,12 @@ class Runner:
         return Predictors(compiled, 1)
 
     def _compile(self, stage: Stage, threads: int | None) -> Predictor:
-        return stage.model.compile(self.job.settings.engine, threads, precision=self._precision)
+        return stage.model.compile(self.job.options.engine, threads, precision=self._precision)
 
     def attempt(self, item: Item, predictors: Predictors) -> Result:
         """As `process`, but a fault of this one item is its result."""
         try:
-            result = self.process(item, predictors, self.job.settings.draw)
+            result = self.process(item, predictors, self.job.options.draw)
         except LabelCountError:
             raise
         except Exception as error:
@@ -133,12 +134,12 @@ class Runner:
         if isinstance(content, Page):
             page = content
         elif sample.is_picture:
-            page = Page(decode_picture(content[0], self.job.settings.decoding))
+            page = Page(decode_picture(content[0], self.job.decoding))
         elif self.job.takes_arrays:
             outputs = predictors.run(first, read_arrays(sample, content, first.input_names))
             return Result(sample, arrays=outputs_by_name(first, outputs))
         else:
-            raise InputError("--then and --page-orientation read pictures, not arrays")
+            raise InputError("`*then` and `page_orientation=` read pictures, not arrays")
         resolution = {"dpi": page.dpi} if page.dpi else {}
         if self.job.chain is not None:
             decoded = resolution | self.job.chain(predictors, page)

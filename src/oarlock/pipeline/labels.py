@@ -56,7 +56,7 @@ def _is_space_entry(line: str, paddings: set[str], number: int) -> bool:
     as_entry, as_blank = line[1:] in paddings, line in paddings
     if as_entry == as_blank:
         raise InputError(
-            f"--labels, line {number}: {line!r} may be a blank line or the entry for a space, "
+            f"`labels=`, line {number}: {line!r} may be a blank line or the entry for a space, "
             "since other lines end in white space too; make it empty, or one space"
         )
     return as_entry
@@ -87,14 +87,14 @@ def dictionary(
     if len({tuple(n for n, entry in enumerate(each) if label_on(entry)) for each in fitting}) > 1:
         number = next(n for n, line in enumerate(lines, 1) if not label_on(line) and line != " ")
         raise InputError(
-            f"--labels, line {number} is blank, and the recognizer's {most + 1} classes fit the "
+            f"`labels=`, line {number} is blank, and the recognizer's {most + 1} classes fit the "
             "dictionary both with that line and without it. If the model was trained with this "
             "very file, put one space on that line; otherwise delete the line"
         )
     entries = fitting[0] if fitting else entries
     if len(entries) >= most and (title := _title_among(entries, words)):
         raise InputError(
-            f"--labels: {title!r} looks like a title or a comment, not like one of the "
+            f"`labels=`: {title!r} looks like a title or a comment, not like one of the "
             "recognizer's characters. Remove that line or, if it is an entry, give the dictionary "
             "as character_dict in an inference.yml"
         )
@@ -121,10 +121,10 @@ def object_names(lines: Sequence[str], own_names: Sequence[str] | None) -> tuple
     """For detectors and segmenters, whose outputs need not say how many classes they have."""
     names = tuple(filter(None, map(label_on, lines)))
     if len(names[0]) > 1 and (names[0].startswith("#") or names[0].endswith((":", "\uff1a"))):
-        raise InputError(f"--labels: {names[0]!r} looks like a title or a comment; remove it")
+        raise InputError(f"`labels=`: {names[0]!r} looks like a title or a comment; remove it")
     if own_names is not None and len(names) > len(own_names):
         raise InputError(
-            f"--labels has {len(names)} names, but the model's own file has {len(own_names)}; "
+            f"`labels=` has {len(names)} names, but the model's own file has {len(own_names)}; "
             f"if {names[0]!r} is a title, remove it"
         )
     return names

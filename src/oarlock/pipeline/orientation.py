@@ -16,11 +16,12 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.model import Model
 from oarlock.model.model import program_of
-from oarlock.pipeline.choices import Choices, choose_recipe
+from oarlock.pipeline.choices import choose_recipe
 from oarlock.pipeline.config import read_recipe
 from oarlock.pipeline.decode import Decoded
 from oarlock.pipeline.decode.classes import Classes
 from oarlock.pipeline.decode.text_boxes import TALL
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.page import Page
 from oarlock.pipeline.prepare import steps as s
 from oarlock.pipeline.recipe import IMAGENET_MEAN, IMAGENET_STD, Recipe, line_steps
@@ -52,7 +53,9 @@ def choose_orienter(model: Model, angles: tuple[int, ...]) -> Orienter:
         got = "another kind of model" if classes is None else f"one of {classes} classes"
         raise InputError(f"{expected}, got {got}")
     is_described = read_recipe(program_of(model).side_files) is not None
-    recipe = choose_recipe(model, Choices(task="classes", bgr=None if is_described else False))
+    recipe = choose_recipe(
+        model, PipelineOptions(task="classes", bgr=None if is_described else False)
+    )
     if not is_described:
         recipe = _as_published(recipe, angles)
     assert isinstance(recipe.decoder, Classes)

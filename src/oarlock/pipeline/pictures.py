@@ -45,6 +45,7 @@ class Decoding:
 
     most_pixels: int = MOST_PIXELS
     dpi: float | None = None  # for every page of a PDF
+    pages: tuple[range, ...] | None = None  # of a document, counted from 1
     for_ocr: bool = False  # whether legible text matters more than the levels that the file states
 
 

@@ -17,154 +17,157 @@ from oarlock.pipeline.chains import (
     RecognizeLine,
     UprightFirst,
 )
-from oarlock.pipeline.choices import DECODER_OPTIONS, Choices, choose_recipe, own_task, task_of
+from oarlock.pipeline.choices import choose_recipe, own_task, task_of
 from oarlock.pipeline.decode.text_boxes import TextBoxes
 from oarlock.pipeline.job import Job
 from oarlock.pipeline.ocr.detection import LineDetector, OnePass
 from oarlock.pipeline.ocr.order import Order
 from oarlock.pipeline.ocr.reader import ReadText
 from oarlock.pipeline.ocr.recognition import LineRecognizer
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.orientation import LINE_ANGLES, PAGE_ANGLES, choose_orienter, count_classes
-from oarlock.pipeline.pictures import decode_picture
+from oarlock.pipeline.pictures import Decoding, decode_picture
 from oarlock.pipeline.prepare.steps import FitInside, Resize, ResizePage
-from oarlock.pipeline.settings import Settings
 from oarlock.pipeline.sources import Sample, read_arrays
 from oarlock.pipeline.stages import Stage
 
 _AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
-_PADDLEOCR_THRESHOLDS = {"pixel_threshold": 0.3, "threshold": 0.6, "unclip_ratio": 1.5}
+_PADDLEOCR_THRESHOLDS: dict[str, Any] = {
+    "pixel_threshold": 0.3,
+    "threshold": 0.6,
+    "unclip_ratio": 1.5,
+}
 _OCR_TASKS = ("text-boxes", "text", "seals", "formula", "table")
 _FOR_PICTURES = "arrays go to the model as they are; the options given are for pictures"
 
 
 def plan_job(
-    models: Sequence[Model], page_model: Model | None, settings: Settings, has_pictures: bool = True
+    models: Sequence[Model],
+    page_model: Model | None,
+    options: PipelineOptions,
+    has_pictures: bool = True,
 ) -> Job:
-    """`models` are the first and those of --then."""
-    if settings.outputs:
-        choices = settings.choices
-        decodes = choices.task or any(getattr(choices, k) is not None for k in DECODER_OPTIONS)
-        if len(models) > 1 or page_model or decodes:
+    """`models` are the first and those after it."""
+    if options.outputs:
+        if len(models) > 1 or page_model or options.task or options.given("postprocessing"):
             raise InputError(
-                "--outputs gives arrays, so it does not go with --then, --page-orientation, "
-                "--task, --labels or --threshold"
+                "`outputs=` gives arrays, so it does not go with `*then`, `page_orientation=`, "
+                "`task=`, `labels=` or `threshold=`"
             )
-        settings = replace(settings, choices=replace(choices, raw=True))
-    if not has_pictures and (settings.keep_size or settings.pages or settings.dpi):
+        options = replace(options, raw=True)
+    if not has_pictures and (options.keep_size or options.pages or options.given("input")):
         raise InputError(_FOR_PICTURES)
     chain: Chain | None
-    if len(models) > 1 and (settings.choices.task or own_task(models[0])) == "table":
-        stages, chain = _plan_table(models, settings)
+    if len(models) > 1 and (options.task or own_task(models[0])) == "table":
+        stages, chain = _plan_table(models, options)
     elif len(models) > 1:
-        stages, chain = _plan_reading(models, settings)
-    elif settings.columns or settings.rows:
-        option = "--columns" if settings.columns else "--rows"
-        raise InputError(f"{option} orders lines of text, so it needs a recogniser after --then")
+        stages, chain = _plan_reading(models, options)
+    elif options.columns or options.rows:
+        option = "`columns=True`" if options.columns else "`rows=True`"
+        raise InputError(f"{option} orders lines of text, so it needs a recogniser after `*then`")
     else:
-        stage = plan_stage(models[0], settings.choices, has_pictures)
-        stages = (_as_paddleocr(stage, settings.choices) if settings.keep_size else stage,)
-        chain = _chain_of_one(stages[0], settings)
-    settings = replace(settings, for_ocr=any(_task_of_stage(each) in _OCR_TASKS for each in stages))
-    if settings.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
-        raise InputError(f"--draw paints boxes, masks and the like, but this run gives {task}")
+        stage = plan_stage(models[0], options, has_pictures)
+        stages = (_as_paddleocr(stage, options) if options.keep_size else stage,)
+        chain = _chain_of_one(stages[0], options)
+    for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
+    decoding = Decoding(dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr)
+    if options.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
+        raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {task}")
     if page_model is None:
-        return Job(stages, None, chain, settings)
+        return Job(stages, None, chain, options, decoding)
     if chain is None:
-        raise InputError("--page-orientation needs decoded results, but this run gives arrays")
-    with _blaming("--page-orientation"):
+        raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
+    with _blaming("`page_orientation=`"):
         orienter = choose_orienter(page_model, PAGE_ANGLES)
-    return Job(stages, orienter.stage, UprightFirst(orienter, chain), settings)
+    return Job(stages, orienter.stage, UprightFirst(orienter, chain), options, decoding)
 
 
-def _chain_of_one(stage: Stage, settings: Settings) -> Chain | None:
+def _chain_of_one(stage: Stage, options: PipelineOptions) -> Chain | None:
     task = _task_of_stage(stage)
     if task == "text-boxes":
-        return DetectLines(_line_detector(stage, settings))
+        return DetectLines(_line_detector(stage, options))
     if task == "text":
         return RecognizeLine(LineRecognizer(stage, greedy=True))
     return None if task == "arrays" else OneModel(stage)
 
 
-def _line_detector(stage: Stage, settings: Settings) -> LineDetector | OnePass:
+def _line_detector(stage: Stage, options: PipelineOptions) -> LineDetector | OnePass:
     recipe = stage.recipe
     assert recipe is not None
-    if settings.keep_size or settings.choices.size or type(recipe.decoder) is not TextBoxes:
+    if options.keep_size or options.size or type(recipe.decoder) is not TextBoxes:
         return OnePass(stage)
     # A file that names one size is for a model that was trained on that size, or fixed to it.
     sizes = [step.size for step in recipe.steps if isinstance(step, FitInside | Resize)]
     return LineDetector(stage, recipe.decoder, sizes[0] if sizes else None)
 
 
-def plan_stage(model: Model, choices: Choices, has_pictures: bool) -> Stage:
+def plan_stage(model: Model, options: PipelineOptions, has_pictures: bool) -> Stage:
     if has_pictures:
-        return Stage(model, choose_recipe(model, choices))
-    if replace(choices, raw=False) != Choices():
+        return Stage(model, choose_recipe(model, options))
+    if options.task or options.given("preprocessing", "postprocessing"):
         raise InputError(_FOR_PICTURES)
     return Stage(model, None)
 
 
-def _plan_table(models: Sequence[Model], settings: Settings) -> tuple[tuple[Stage, ...], ReadTable]:
+def _plan_table(
+    models: Sequence[Model], options: PipelineOptions
+) -> tuple[tuple[Stage, ...], ReadTable]:
     """The labels and the thresholds are for reading, and every other choice is the table's."""
-    choices = settings.choices
     readers = sorted(models[1:], key=lambda model: len(model.outputs[0].dims or ()) != 4)
     if len(readers) < 2:
-        raise InputError("a table's text needs a detector and a recogniser, each after --then")
-    reading = Choices(raw=choices.raw, **{key: getattr(choices, key) for key in DECODER_OPTIONS})
-    in_rows = replace(settings, choices=reading, rows=not settings.columns)
-    stages, reader = _plan_reading(readers, in_rows)
-    unset: dict[str, Any] = dict.fromkeys(DECODER_OPTIONS)
-    structure = replace(choices, task="table", **unset)
+        raise InputError("a table's text needs a detector and a recogniser, each after `*then`")
+    reading = replace(options.without("preprocessing"), task=None, rows=not options.columns)
+    stages, reader = _plan_reading(readers, reading)
+    structure = replace(options.without("postprocessing"), task="table")
     table = plan_stage(models[0], structure, has_pictures=True)
     return (table, *stages), ReadTable(table, reader)
 
 
 def _plan_reading(
-    models: Sequence[Model], settings: Settings
+    models: Sequence[Model], options: PipelineOptions
 ) -> tuple[tuple[Stage, ...], ReadText]:
     """The labels are the recogniser's, and every other choice is the detector's."""
-    choices = settings.choices
-    if choices.raw or choices.task not in (None, "text-boxes", "seals"):
-        raise InputError("--then gives text, so it does not go with --raw, --task or a .npz file")
-    finding = replace(choices, task=choices.task or "text-boxes", labels=None)
+    if options.raw or options.task not in (None, "text-boxes", "seals"):
+        raise InputError(
+            "`*then` gives text, so it does not go with `raw=True`, `task=` or a .npz file"
+        )
+    finding = replace(options, task=options.task or "text-boxes", labels=None)
     detector = Stage(models[0], choose_recipe(models[0], finding))
     if (dims := models[0].outputs[0].dims) is not None and len(dims) != 4:
         raise InputError(
-            f"--then follows a text detector, which gives a map, but this model gives {list(dims)}"
+            f"`*then` follows a text detector, which gives a map, but this model gives {list(dims)}"
         )
-    if settings.keep_size:
-        detector = _as_paddleocr(detector, choices)
+    if options.keep_size:
+        detector = _as_paddleocr(detector, finding)
     classifiers = [model for model in models[1:] if count_classes(model) is not None]
     others = [model for model in models[1:] if count_classes(model) is None]
-    with _blaming("--then"):
+    with _blaming("`*then`"):
         if any(count_classes(model) == len(PAGE_ANGLES) for model in classifiers):
-            raise InputError("a classifier of four angles goes after --page-orientation")
+            raise InputError("a classifier of four angles goes after `page_orientation=`")
         if len(others) != 1 or len(classifiers) > 1:
             raise InputError(
                 "expected one recogniser and at most one line classifier, "
                 f"got {len(others)} and {len(classifiers)}"
             )
         orienter = choose_orienter(classifiers[0], LINE_ANGLES) if classifiers else None
-        reading = choose_recipe(others[0], Choices(task="text", labels=choices.labels))
+        reading = choose_recipe(others[0], PipelineOptions(task="text", labels=options.labels))
     recogniser = Stage(others[0], reading, per_line=True)
     stages = (detector, orienter.stage, recogniser) if orienter else (detector, recogniser)
-    order: Order = "columns" if settings.columns else "rows" if settings.rows else "auto"
-    recognizer = LineRecognizer(recogniser, greedy=settings.keep_size)
-    return stages, ReadText(_line_detector(detector, settings), orienter, recognizer, order)
+    order: Order = "columns" if options.columns else "rows" if options.rows else "auto"
+    recognizer = LineRecognizer(recogniser, greedy=options.keep_size)
+    return stages, ReadText(_line_detector(detector, options), orienter, recognizer, order)
 
 
-def _as_paddleocr(stage: Stage, choices: Choices) -> Stage:
+def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:
     """With the sizes and the thresholds of `PaddleOCR()`, whatever the model's file says."""
     if stage.recipe is None or not any(isinstance(s, ResizePage) for s in stage.recipe.steps):
         raise InputError(
-            "--keep-size is for a text detector that takes any size, and does not go with --size"
+            "`keep_size=True` is for a text detector that takes any size, and not for `size=`"
         )
     steps = [_AS_PADDLEOCR_KEEPS if isinstance(s, ResizePage) else s for s in stage.recipe.steps]
     decoder = stage.recipe.decoder
     if type(decoder) is TextBoxes:
-        usual: dict[str, Any] = {
-            k: v for k, v in _PADDLEOCR_THRESHOLDS.items() if getattr(choices, k) is None
-        }
-        decoder = replace(decoder, **usual)
+        decoder = replace(decoder, **_PADDLEOCR_THRESHOLDS | options.given("postprocessing"))
     return replace(stage, recipe=replace(stage.recipe, steps=tuple(steps), decoder=decoder))
 
 

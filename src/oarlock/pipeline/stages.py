@@ -65,7 +65,7 @@ class Predictors:
         if recipe.batch > 1:
             arrays = [array[:1] for array in arrays]
         if arrays[0].size and np.isnan(arrays[0].max()):
-            raise InputError("the model gave NaN for it; --raw shows the arrays")
+            raise InputError("the model gave NaN for it; `raw=True` shows the arrays")
         return arrays, frame
 
     def decode(self, stage: Stage, rgb: Array) -> Decoded:

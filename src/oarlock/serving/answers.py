@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
-from oarlock.errors import LimitError, OarlockError
+from oarlock.errors import LimitError, OarlockError, with_flags
 from oarlock.pipeline.decode import LabelCountError
 from oarlock.pipeline.job import cause_of
 
@@ -51,7 +51,7 @@ def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
     if len(cause) > _LONGEST_CAUSE:
         cause = f"{cause[: _LONGEST_CAUSE // 2]} ... {cause[-_LONGEST_CAUSE // 2 :]}"
-    return json_answer({"error": cause}, status, headers)
+    return json_answer({"error": with_flags(cause)}, status, headers)
 
 
 def try_again(cause: str) -> HTTPException:

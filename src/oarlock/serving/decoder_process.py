@@ -20,15 +20,14 @@ from oarlock.errors import LimitError, OarlockError
 from oarlock.pipeline.items import Item, items_in
 from oarlock.pipeline.job import cause_of
 from oarlock.pipeline.page import Page
-from oarlock.pipeline.pictures import decode_picture
-from oarlock.pipeline.settings import Settings
+from oarlock.pipeline.pictures import Decoding, decode_picture
 from oarlock.pipeline.sources import IN_MEMORY, Sample
 
 
 @dataclass(frozen=True)
 class DecodeTask:
     content: bytes
-    settings: Settings
+    decoding: Decoding
     most_pages: int
     seconds: float
 
@@ -58,9 +57,9 @@ def _replies(task: DecodeTask) -> Iterator[Item | Exception | None]:
     # The server stops it at the deadline, unless the server was killed.
     faulthandler.dump_traceback_later(min(task.seconds, 1e6) + 5, exit=True)
     try:
-        for item in items_in(io.BytesIO(task.content), IN_MEMORY, task.settings, within_limit):
+        for item in items_in(io.BytesIO(task.content), IN_MEMORY, task.decoding, within_limit):
             if isinstance(item.content, list):
-                pixels = decode_picture(item.content[0], task.settings.decoding)
+                pixels = decode_picture(item.content[0], task.decoding)
                 item = replace(item, content=Page(pixels))
             elif isinstance(item.content, Exception):
                 item = replace(item, content=_picklable(item.content))

@@ -21,7 +21,7 @@ import psutil  # type: ignore[import-untyped]
 
 from oarlock.errors import InputError, LimitError, OarlockError
 from oarlock.pipeline.items import Item
-from oarlock.pipeline.settings import Settings
+from oarlock.pipeline.pictures import Decoding
 from oarlock.pipeline.sources import IN_MEMORY
 from oarlock.serving.decoder_process import DecodeTask
 from oarlock.serving.limits import RequestLimits
@@ -63,7 +63,7 @@ class Decoders:
             self._idle.pop().close()
 
     def items(
-        self, content: bytes, settings: Settings, ticket: Ticket
+        self, content: bytes, decoding: Decoding, ticket: Ticket
     ) -> Generator[Item, None, None]:
         """An item for an image, or for each page. An error of the whole file is raised."""
         if is_ordinary_image(content):  # decoded by the caller, which saves copying its pixels
@@ -72,7 +72,7 @@ class Decoders:
         most_bytes = _IDLE_BYTES + _BYTES_PER_FILE_BYTE * len(content)
         decoder = self._take(ticket, most_bytes + _BYTES_PER_PIXEL * self._limits.pixels)
         try:
-            decoder.send(DecodeTask(content, settings, self._limits.pages, ticket.seconds_left))
+            decoder.send(DecodeTask(content, decoding, self._limits.pages, ticket.seconds_left))
             while isinstance(reply := decoder.receive(), Item):
                 yield reply
             if reply is not None:

@@ -12,9 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from oarlock.errors import InputError, OarlockError
+from oarlock.errors import InputError, OarlockError, with_flags
 from oarlock.pipeline.job import Result
-from oarlock.pipeline.settings import Settings, parse_pages
+from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.pictures import Decoding
 from oarlock.serving.answers import JSON, answer_in_pieces, status_of
 from oarlock.serving.bodies import Body
 from oarlock.serving.json_writer import json_pieces
@@ -35,38 +36,39 @@ class Predict:
                 f"this server takes only tensors, at /v2/models/{self.service.name}/infer, "
                 f"since {self.service.no_images}"
             )
-        return await self.service.answer(request, partial(self._work, self._settings(request)))
+        return await self.service.answer(request, partial(self._work, *self._query(request)))
 
-    def _settings(self, request: Request) -> Settings:
-        settings = self.service.job.settings
+    def _query(self, request: Request) -> tuple[Decoding, bool]:
+        """How to decode the body, and whether to draw."""
+        decoding, draw = self.service.job.decoding, False
         for name in request.query_params:
             value = ",".join(request.query_params.getlist(name))
             if name == "pages":
-                settings = replace(settings, pages=parse_pages(value))
+                decoding = replace(decoding, pages=PipelineOptions(pages=value).page_ranges)
             elif name == "draw" and value.lower() in _TRUTHS:
-                settings = replace(settings, draw=_TRUTHS[value.lower()])
+                draw = _TRUTHS[value.lower()]
             else:
                 raise InputError(f"the query takes pages=1-3,7 and draw=true, got {name}={value}")
-        if settings.draw and self.service.job.chain is None:
-            raise InputError("draw paints decoded results, but this server gives arrays")
-        return settings
+        if draw and self.service.job.chain is None:
+            raise InputError("draw paints postprocessed results, but this server gives arrays")
+        return decoding, draw
 
-    def _work(self, settings: Settings, body: Body, ticket: Ticket) -> Response:
+    def _work(self, decoding: Decoding, draw: bool, body: Body, ticket: Ticket) -> Response:
         content, file_name = body.take(ticket.check)
         if not content:
             raise InputError("the body is empty; send an image or a document")
         records: list[dict[str, Any]] = []
         statuses: list[int] = []  # of the pages that failed
-        with closing(self.service.decoders.items(content, settings, ticket)) as items:
+        with closing(self.service.decoders.items(content, decoding, ticket)) as items:
             for item in items:
                 try:
                     predictors = self.service.predictors(ticket)
-                    record = _record(self.service.runner.process(item, predictors, settings.draw))
+                    record = _record(self.service.runner.process(item, predictors, draw))
                     self.count_page()
                 except OarlockError as error:
                     ticket.check()
                     statuses.append(status_of(error))
-                    record = item.sample.record() | {"error": str(error)}
+                    record = item.sample.record() | {"error": with_flags(str(error))}
                 records.append(record | {"input": file_name})
         if len(statuses) == len(records):
             page = f"page {records[0]['page']}: " if "page" in records[0] else ""
@@ -76,5 +78,7 @@ class Predict:
 
 def _record(result: Result) -> dict[str, Any]:
     """Arrays and PNG files are left as they are, for `json_pieces`."""
+    if "warning" in result.decoded:
+        result.decoded["warning"] = with_flags(result.decoded["warning"])
     arrays = {"outputs": result.arrays} if result.arrays else {}
     return replace(result, arrays={}).record() | arrays | result.pictures

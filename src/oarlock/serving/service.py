@@ -35,7 +35,7 @@ class Service:
     def __init__(self, job: Job, name: str, limits: RequestLimits, no_images: str | None) -> None:
         """`no_images` says why the model takes only tensors, if it does."""
         self.job, self.name, self.limits, self.no_images = job, name, limits, no_images
-        self.threads = job.settings.threads or default_threads()
+        self.threads = job.options.threads or default_threads()
         self.is_ready = False
         self.decoders = Decoders(limits)
         # Each free place in the queue is room for one body of the largest size.

@@ -29,7 +29,9 @@ def title_hint(labels: Sequence[str], most: int) -> str:
 
 def misfit(task: str, expected: str, outputs: Sequence[Array]) -> ModelError:
     got = ", ".join(f"{output.dtype}{list(output.shape)}" for output in outputs)
-    return ModelError(f"{task} gives {expected}, but this model gave {got}; --raw shows the arrays")
+    return ModelError(
+        f"{task} gives {expected}, but this model gave {got}; `raw=True` shows the arrays"
+    )
 
 
 def label_of(labels: Sequence[str] | None, index: int) -> str:

@@ -33,11 +33,11 @@ class Objects:
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         rows = outputs[0]
         if [output.ndim for output in outputs[1:]] == [1, 1, 3]:
-            raise ModelError("the model gives masks without boxes; give --task instances")
+            raise ModelError("the model gives masks without boxes; give `task='instances'`")
         if rows.size <= 1:  # old releases give one number when they find nothing
             return {"objects": []}
         if rows.ndim == 2 and rows.shape[1] in ORDERED_COLUMNS:
-            raise ModelError("the model's rows hold a reading order; give --task layout")
+            raise ModelError("the model's rows hold a reading order; give `task='layout'`")
         if rows.dtype.kind != "f" or rows.ndim != 2 or rows.shape[1] not in (_UPRIGHT, _ROTATED):
             raise misfit("a detector", "rows of class, score and corners", outputs)
         if rows.shape[1] == _ROTATED and self.refinement != Refinement():

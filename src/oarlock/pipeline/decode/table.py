@@ -62,7 +62,7 @@ class Table:
             tokens = [token for token in tokens if token != "<td>"]
             tokens += [] if _WHOLE_CELL in tokens else [_WHOLE_CELL]
         if len(tokens) + 2 != classes:
-            hint = title_hint(tokens, classes - 2) if self.labels else "; give its own as --labels"
+            hint = title_hint(tokens, classes - 2) if self.labels else "; give its own as `labels=`"
             raise LabelCountError(
                 f"the table model has {classes} classes, so its dictionary must give "
                 f"{classes - 2} tokens; got {len(tokens)}{hint}"

@@ -107,7 +107,7 @@ class ResizeToFit:
         if math.prod(size) > max(math.prod(frame.size), MOST_WHEN_ENLARGED):
             raise InputError(
                 f"a picture of {frame.size[0]} by {frame.size[1]} would grow to {size[0]} by "
-                f"{size[1]} for this model; crop it, or give --size"
+                f"{size[1]} for this model; crop it, or give `size=`"
             )
         factor = frame.factor * self.scale_for(frame.size)
         return replace(frame.resized(*size, self.method), factor=factor)
