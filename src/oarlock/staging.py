@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shutil
 import tempfile
@@ -31,10 +32,21 @@ def staged(path: Path) -> Iterator[Path]:
             _publish(draft, target)
 
 
+def changed_files(draft: Path, path: Path) -> list[Path]:
+    """Those in the draft's folder that the folder of `path` does not hold already."""
+    pairs = ((file, path.resolve().with_name(file.name)) for file in draft.parent.iterdir())
+    return [
+        file
+        for file, earlier in pairs
+        if not (earlier.is_file() and filecmp.cmp(file, earlier, shallow=False))
+    ]
+
+
 def _publish(draft: Path, target: Path) -> None:
     if target.exists():
         shutil.copymode(target, draft)
-    files = sorted(draft.parent.iterdir(), key=lambda file: file == draft)
+    # An equal file may be another model's, or a link, so it is left alone.
+    files = [*(file for file in changed_files(draft, target) if file != draft), draft]
     for file in files:  # A full disk may show only now, so nothing is replaced before the last.
         with file.open("rb+") as written:
             os.fsync(written.fileno())

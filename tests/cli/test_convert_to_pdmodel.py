@@ -54,7 +54,7 @@ def test_the_weights_of_the_source_are_not_replaced(oarlock):
     inner = next(op for op in load(SHAPES)._program.block.operations if op.type == "conv2d")
     flags = "--outputs", inner.writes()[0]
     error = oarlock("convert", "own", "-o", "own/inference.pdmodel", *flags, status=1).err
-    assert "inference.json" in error
+    assert "inference.pdiparams is an input" in error
     assert Path("own/inference.pdiparams").read_bytes() == before
     assert not Path("own/inference.pdmodel").exists()
 

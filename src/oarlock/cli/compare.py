@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -35,10 +35,12 @@ from oarlock.cli._options import (
 from oarlock.cli._terminal import complain, say, say_table
 from oarlock.errors import InputError
 from oarlock.model import Model, load
+from oarlock.model.model import program_of
+from oarlock.model.write_guard import WriteGuard
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.paths import writing
 from oarlock.pipeline.plan import plan_stage, read_inputs
-from oarlock.pipeline.sources import Sample, find_samples, read_arrays
+from oarlock.pipeline.sources import Sample, Samples, find_samples, read_arrays
 
 
 def command(
@@ -92,7 +94,11 @@ def command(
         raise InputError("--size, --mean, --std and --bgr are for pictures, but none is given")
     loaded = load(model, params)
     settings = Settings(engine, threads, tolerance, settle_precision(precision))
-    samples = _read_samples(loaded, inputs, options, page) if inputs else None
+    names = [info.name for info in loaded.inputs]
+    found = find_samples(inputs, names, [page] if page else []) if inputs else Samples([])
+    if page is not None:
+        WriteGuard([program_of(loaded)], [*found.paths, expected]).check(page)
+    samples = _read_samples(loaded, found, options) if inputs else None
     if expected is not None:
         comparison = _compare_with_file(loaded, expected, samples, settings)
     else:
@@ -144,10 +150,8 @@ def _compare_with_file(
 
 
 def _read_samples(
-    model: Model, arguments: Sequence[str], options: PipelineOptions, page: Path | None
+    model: Model, samples: Samples, options: PipelineOptions
 ) -> Iterator[dict[str, Any]]:
-    names = [info.name for info in model.inputs]
-    samples = find_samples(arguments, names, [page] if page else [])
     stage = plan_stage(model, options, any(sample.is_picture for sample in samples))
     for sample in samples:
         try:

@@ -77,6 +77,7 @@ def command(
     from oarlock.model.conversion import convert_to_file  # importing onnx is slow
     from oarlock.model.cut import cut
     from oarlock.model.saving import is_pdmodel_name, save_pdmodel
+    from oarlock.model.write_guard import WriteGuard
 
     if outputs and before_nms:
         raise InputError("--outputs and --before-nms both say where the model ends; give one")
@@ -90,12 +91,14 @@ def command(
     kept = [port.name for port in program.inputs]
     shapes = parse_shapes([as_text(text) for text in input_shape or ()], kept)
     dropped = [name for name in input_names if name not in kept]
+    inputs, input_files = _read_sample(program, sample) if sample else (None, ())
     options: dict[str, Any] = {
         "input_shapes": shapes,
         "output_names": _renaming(_split(output_names)) if output_names else None,
         "verified": verify,
-        "inputs": _read_sample(program, sample) if sample else None,
+        "inputs": inputs,
         "peers": [name.lower() for name in _split(verify_on or ())],
+        "guard": WriteGuard([program], input_files),
     }
     if is_pdmodel_name(output):
         for_onnx = {"--opset": opset is not None, "--strict-opset": strict_opset, "--fp16": fp16}
@@ -141,11 +144,12 @@ def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
     return {old: new for old, _, new in pairs} if pairs[0][1] else items
 
 
-def _read_sample(program: AnyProgram, files: Sequence[str]) -> dict[str, Any]:
+def _read_sample(program: AnyProgram, files: Sequence[str]) -> tuple[dict[str, Any], Sequence[str]]:
+    """Its arrays, and the paths that they come from."""
     from oarlock.pipeline.sources import find_samples, read_arrays
 
     names = [port.name for port in program.inputs]
     sample, *others = find_samples(files, names)
     if others or sample.is_picture:
         raise InputError("--input takes one .npz or .npy file, or NAME=FILE for each input")
-    return read_arrays(sample, sample.read(), names)
+    return read_arrays(sample, sample.read(), names), sample.paths

@@ -128,5 +128,5 @@ def dygraph2onnx(*_: Any, **__: Any) -> NoReturn:
 
 
 def _save(program: AnyProgram, path: Path, opset: int, **options: Any) -> None:
-    for notice in convert_to_file(program, path, opset, **options).notices:
+    for notice in convert_to_file(program, path, opset, **options).warnings:
         warnings.warn(notice, stacklevel=4)

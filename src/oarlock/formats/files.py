@@ -24,6 +24,7 @@ class File:
 
     label: str
     data: memoryview
+    path: Path | None = None  # absolute, if it is on disk
 
     @property
     def head(self) -> bytes:
@@ -153,10 +154,10 @@ def open_file(path: Path) -> File:
             size = os.fstat(stream.fileno()).st_size
             limits.FILE_BYTES.check(size, str(path))
             if size < _MAP_FROM_BYTES or _MAPPING_LOCKS:
-                return File(str(path), memoryview(stream.read(size)))
+                return File(str(path), memoryview(stream.read(size)), path.absolute())
             mapping = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
             mapping.path, mapping.status = os.path.realpath(path), os.fstat(stream.fileno())
-            return File(str(path), memoryview(mapping))
+            return File(str(path), memoryview(mapping), path.absolute())
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
 

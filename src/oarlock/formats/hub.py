@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -98,4 +99,4 @@ class _HubFolder(Folder):
             path = self._repository.fetch(self._prefix + name)
         except Exception as error:
             raise ModelError(f"cannot download {label}: {error}") from error
-        return File(label, open_file(path).data)
+        return replace(open_file(path), label=label)

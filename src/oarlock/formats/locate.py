@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -43,6 +43,7 @@ class ModelFiles:
     name: str  # of the program's file; empty for bytes
     folder: Folder
     params: File | Folder | None = None  # what the caller named
+    archive: File | None = None  # that holds `folder`
 
     def joined_weights(self) -> File | None:
         """The one file that holds every weight, if there is one."""
@@ -144,7 +145,7 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
     if kind == "archive":
         from oarlock.formats.archive import open_archive
 
-        return _search(open_archive(file), params)
+        return replace(_search(open_archive(file), params), archive=file)
     stem = name.removesuffix(".pdiparams")
     if (
         stem != name
@@ -220,6 +221,20 @@ def _onnx_files_in(folder: Folder) -> list[str]:
 
 def is_onnx_name(name: str) -> bool:
     return name.lower().endswith(".onnx")
+
+
+def program_names(folder: Folder) -> list[str]:
+    """Of every model in the folder itself, in any format."""
+    return [name for name in folder.files() if is_onnx_name(name) or _is_program(folder, name)]
+
+
+def is_model_file(folder: Folder, name: str) -> bool:
+    """Whether it is a program or weights, by its name or, if it exists, its first bytes."""
+    if name.lower().endswith((".pdmodel", ".pdiparams", ".nb", ".onnx", ".onnx.data")):
+        return True
+    return folder.has(name) and (
+        _is_program(folder, name) or kind_of(folder.head(name)) == "weights"
+    )
 
 
 def _is_program(folder: Folder, name: str) -> bool:

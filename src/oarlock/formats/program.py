@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -147,6 +148,7 @@ class Program:
     op_versions: dict[str, int] = field(default_factory=dict)
     side_files: dict[str, bytes] = field(default_factory=dict)  # such as inference.yml, unparsed
     files: Snapshot | None = field(default=None, compare=False)  # what it was read from
+    sources: tuple[Path, ...] = field(default=(), compare=False)  # files that it comes from
 
     @property
     def producer(self) -> str | None:

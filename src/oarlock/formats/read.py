@@ -23,7 +23,7 @@ __all__ = ["AnyProgram", "Source", "read_model", "read_outline"]
 
 AnyProgram: TypeAlias = Program | OnnxProgram
 
-_SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml", "model.yml")
+SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml", "model.yml")
 
 
 def read_model(source: Source, params: Source | None = None) -> AnyProgram:
@@ -46,7 +46,7 @@ def read_files(located: ModelFiles) -> AnyProgram:
     if isinstance(program, Program):
         _declare_weights(program)
     program.side_files = _side_files(files.folder)
-    program.files = snapshot
+    program.files, program.sources = snapshot, snapshot.paths()
     return program
 
 
@@ -109,7 +109,7 @@ def _declare_weights(program: Program) -> None:
 
 
 def _side_files(folder: Folder) -> dict[str, bytes]:
-    files = {name: folder.open(name) for name in _SIDE_FILES if folder.has(name)}
+    files = {name: folder.open(name) for name in SIDE_FILES if folder.has(name)}
     for file in files.values():
         limits.PROGRAM_BYTES.check(len(file.data), file.label)
     return {name: bytes(file.data) for name, file in files.items()}

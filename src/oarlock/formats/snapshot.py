@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from oarlock.formats.files import File, Folder, MappedFile, MemoryFolder
@@ -43,13 +44,21 @@ class Snapshot:
         for mapping in self._mappings():
             mapping.release_pages()
 
+    def paths(self) -> tuple[Path, ...]:
+        """Of the files that are on disk."""
+        files = [*self._opened(), self.watched.archive]
+        return tuple(file.path for file in files if file and file.path)
+
     def _mappings(self) -> set[MappedFile]:
+        return {file.data.obj for file in self._opened() if isinstance(file.data.obj, MappedFile)}
+
+    def _opened(self) -> list[File]:
         files = [self.watched.program, *self._beside.opened.values()]
         if self._params is not None:
             files += (
                 [self._params] if isinstance(self._params, File) else self._params.opened.values()
             )
-        return {file.data.obj for file in files if isinstance(file.data.obj, MappedFile)}
+        return files
 
 
 def restore(contents: Mapping[str, Any]) -> ModelFiles:

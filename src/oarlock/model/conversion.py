@@ -7,19 +7,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
 from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
 from oarlock.export.files import check, fits_one_file, write_checked
 from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
+from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.lower.programs import lower_program
 from oarlock.lower.registry import preferring
 from oarlock.model.custom_nodes import custom_rules
 from oarlock.model.peers import check_peers
 from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
-from oarlock.model.verification import NOT_ASKED, Saved, Verdict, Verifier
-from oarlock.staging import errors_naming, staged
+from oarlock.model.verification import NOT_ASKED, Saved, Verdict, Verifier, keep_earlier_output
+from oarlock.model.write_guard import WriteGuard
+from oarlock.staging import errors_naming
 
 _OTHER_FORMATS = {
     "Paddle Lite": ".nb",
@@ -78,6 +82,7 @@ def convert_to_file(
     inputs: Mapping[str, Any] | None = None,
     peers: Sequence[str] = (),
     custom_ops: Mapping[str, str] | None = None,
+    guard: WriteGuard | None = None,
 ) -> Saved:
     """Writes `path` only once the result has passed the checker and no verification has failed."""
     path = encodable_path(os.fsdecode(path))
@@ -91,7 +96,7 @@ def convert_to_file(
     with preferring(custom_rules(program, custom_ops or {})):
         exported = _export(program, opset, shapes, strict_opset, fp16)
     verifier, verdict = Verifier(program, shapes, inputs, fp16), NOT_ASKED
-    with staged(path) as draft:
+    with (guard or WriteGuard([program])).staged_model(path, program) as draft:
         with errors_naming(path):
             loadable = write_checked(exported.model, draft, data_name)
         if len(exported.model.opset_import) > 1:
@@ -99,6 +104,7 @@ def convert_to_file(
         elif verified:
             verdict = verifier.on_onnxruntime(loadable, exported.opset)
         others = {name: verifier.on_peer(name, draft) for name in peers}
+        keep_earlier_output(path, draft, [verdict, *others.values()])
     notices = (*exported.notices, *_offsets_notices(program, exported))
     return Saved(exported.opset, notices, verdict, others)
 
@@ -138,7 +144,7 @@ def _export(
     program: AnyProgram, opset: int | None, shapes: dict[str, Shape], strict_opset: bool, fp16: bool
 ) -> Exported:
     lowered = lower_program(program, shapes)
-    return export_graph(
+    exported = export_graph(
         lowered.graph,
         lowered.output_names,
         DEFAULT_OPSET if opset is None else opset,
@@ -146,3 +152,7 @@ def _export(
         fp16=fp16,
         declared_dims=[port.variable.dims for port in program.outputs],
     )
+    if isinstance(program, OnnxProgram):  # A recognizer's dictionary may be here.
+        onnx.helper.set_model_props(exported.model, program.metadata)
+        exported.model.MergeFrom(onnx.ModelProto(**program.description))
+    return exported

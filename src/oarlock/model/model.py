@@ -137,7 +137,7 @@ class Model:
         write = save_pdmodel if is_pdmodel_name(path) else convert_to_file
         with self._reading_weights("the saved model"):
             saved = write(self._program, path, input_shapes=input_shapes)
-        for notice in saved.notices:
+        for notice in saved.warnings:
             warnings.warn(notice, stacklevel=2)
 
     def quantize(
@@ -228,6 +228,7 @@ def quantised(
         program, report = quantise_program(
             model._program, model._lowered, model.inputs, samples, settings, progress
         )
+    program.sources = model._program.sources
     return Model(program), report
 
 

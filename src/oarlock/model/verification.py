@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,9 @@ from oarlock.formats import AnyProgram
 from oarlock.lower.boundary import Lowered
 from oarlock.lower.programs import lower_program
 from oarlock.model.peers import PEERS, Feed, run_on
+from oarlock.model.ports import fixed_shapes
 from oarlock.model.samples import generated_sample, given_sample
+from oarlock.staging import changed_files
 
 # An error is relative to the output's largest magnitude; for integers, the share that differ.
 _TOLERANCE = 1e-3
@@ -33,6 +35,7 @@ _ADVICE = "To verify it, give `oarlock convert` a typical input with --input."
 class Verdict:
     verified: bool
     summary: str
+    exceeds_limit: bool = False  # though the input cannot tell whether the file is at fault
 
 
 NOT_ASKED = Verdict(False, "not run, as asked")
@@ -46,6 +49,12 @@ class Saved:
     notices: tuple[str, ...]
     verdict: Verdict
     peer_verdicts: dict[str, Verdict]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """For callers that print no verdict."""
+        doubts = [f"not verified: {self.verdict.summary}"] if self.verdict.exceeds_limit else []
+        return (*self.notices, *doubts)
 
 
 @dataclass
@@ -144,7 +153,25 @@ class Verifier:
             False,
             f"relative error {worst:.1e} {setting}, but there rounding alone moves the original's "
             "results about as much",
+            exceeds_limit=True,
         )
+
+
+def keep_earlier_output(path: Path, draft: Path, verdicts: Iterable[Verdict]) -> None:
+    """A file whose error is above the limit may be written, but not in the place of another."""
+    doubt = next((verdict for verdict in verdicts if verdict.exceeds_limit), None)
+    if doubt and path.exists() and changed_files(draft, path):
+        raise UnsupportedError(
+            f"{path} stays as it was, because the new file is not verified: {doubt.summary}. "
+            f"{_ADVICE} To write it anyway, give it a new name."
+        )
+
+
+def computes_the_same(source: AnyProgram, other: AnyProgram) -> bool:
+    """On generated input. Where the results differ, it may also raise the verifier's error."""
+    ports = [([port.name for port in p.inputs], len(p.outputs)) for p in (source, other)]
+    verifier = Verifier(source, fixed_shapes(other, None))
+    return ports[0] == ports[1] and verifier.on_reference(other).verified
 
 
 def _like(result: Array, expected: Array) -> Array:

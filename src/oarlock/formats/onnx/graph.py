@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -64,12 +65,14 @@ class OnnxProgram:
     outputs: list[Port]
     weights: dict[str, NDArray[Any]]
     metadata: dict[str, str]
+    description: dict[str, Any]  # the model's doc_string, domain and model_version
     tool: str  # that wrote the file
     tool_version: str
     graph_name: str
     axis_names: dict[str, tuple[str, ...]]  # of each port; empty for an axis with no name
     side_files: dict[str, bytes] = field(default_factory=dict)
     files: Snapshot | None = field(default=None, compare=False)
+    sources: tuple[Path, ...] = field(default=(), compare=False)  # files that it comes from
 
     @property
     def producer(self) -> str | None:

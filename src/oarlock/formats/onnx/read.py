@@ -54,6 +54,11 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
         outputs=[Port(y.name, y) for y in graph.outputs],
         weights=graph.weights,
         metadata={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+        description={
+            "doc_string": _text(model.doc_string),
+            "domain": _text(model.domain),
+            "model_version": model.model_version,
+        },
         tool=_text(model.producer_name),
         tool_version=_text(model.producer_version),
         graph_name=_text(model.graph.name),
