@@ -35,6 +35,21 @@ def test_without_a_first_condition_only_the_count_ends_a_loop():
     assert_gives(model, growing_inputs(2, 0), [[1, 1, 1, 1, 2, 2], [4, 8]])
 
 
+@pytest.mark.parametrize(("declared", "dims"), [("2,3", (0, 2, 3)), ("a,3", (0, 0, 3))])
+def test_a_loop_of_no_iterations_keeps_the_declared_dims_of_its_scan_output(declared, dims):
+    model = parse(
+        f"""(float[a,b] x, int64 count) => (float[k,a,b] y) {{
+            y = Loop<body=turn (int64 i, bool c) => (bool on, float[{declared}] member) {{
+                on = Identity(c)
+                member = Neg(x)
+            }}>(count, "")
+        }}"""
+    )
+    inputs = {"x": noise(2, 3), "count": np.array(0)}
+    assert_gives(model, inputs, [np.zeros(dims)])
+    assert_agrees(model, inputs, inputs | {"count": np.array(2)})
+
+
 def test_a_timeout_ends_an_endless_loop():
     with pytest.raises(LimitError, match="timeout"):
         load(GROWING.format('"", going')).run(growing_inputs(0, np.inf), timeout=0.05)

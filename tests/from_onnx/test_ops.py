@@ -85,6 +85,32 @@ MODES = ['mode="linear"', 'mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1']
 MODES += [f'nearest_mode="{rounding}"' for rounding in ROUNDINGS]
 
 
+@pytest.mark.parametrize(
+    ("mapping", "rounding", "size", "count", "place", "picked"),
+    [
+        ("half_pixel", "round_prefer_floor", 14, 19, 9, 6),  # 9.5 * 14 / 19 - 0.5 = 6.5
+        ("half_pixel", "round_prefer_ceil", 20, 6, 4, 15),  # 4.5 * 20 / 6 - 0.5 = 14.5
+        ("asymmetric", "round_prefer_floor", 11, 26, 13, 5),  # 13 * 11 / 26 = 5.5
+        ("asymmetric", "round_prefer_ceil", 7, 2, 1, 4),  # 7 / 2 = 3.5
+        ("half_pixel_symmetric", "ceil", 11, 29, 14, 5),  # 14.5 * 11 / 29 - 0.5 = 5
+    ],
+)
+def test_nearest_resizing_at_a_tie(mapping, rounding, size, count, place, picked):
+    """ONNX Runtime 1.32 picks the same, though float32 puts these places beside the tie."""
+    op = f'Resize<coordinate_transformation_mode="{mapping}", nearest_mode="{rounding}">'
+    model = parse(
+        f"""(float[1,1,1,w] x) => (float[1,1,1,1] y) {{
+            resized = {op}(x, "", "", sizes)
+            y = Gather<axis=3>(resized, place)
+        }}""",
+        opset=19,
+        sizes=np.array([1, 1, 1, count]),
+        place=np.array([place]),
+    )
+    x = np.arange(size, dtype="float32").reshape(1, 1, 1, size)
+    assert_gives(model, {"x": x}, [[[[[picked]]]]])
+
+
 @pytest.mark.parametrize(("mapping", "mode"), list(itertools.product(MAPPINGS, MODES)))
 def test_resizing(mapping, mode):
     op = f'Resize<coordinate_transformation_mode="{mapping}", {mode}>'

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from oarlock.export.files import check, fits_one_file, write_checked
 from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
 from oarlock.formats.onnx.graph import OnnxProgram
+from oarlock.formats.program import Program
+from oarlock.lower import slice_writes
 from oarlock.lower.programs import lower_program
 from oarlock.lower.registry import preferring
 from oarlock.model.custom_nodes import custom_rules
@@ -143,7 +146,8 @@ def _refuse_other_format(path: Path) -> None:
 def _export(
     program: AnyProgram, opset: int | None, shapes: dict[str, Shape], strict_opset: bool, fp16: bool
 ) -> Exported:
-    lowered = lower_program(program, shapes)
+    ranked = slice_writes.with_fixed_ranks(program) if isinstance(program, Program) else program
+    lowered = lower_program(ranked, shapes)
     exported = export_graph(
         lowered.graph,
         lowered.output_names,
@@ -155,4 +159,6 @@ def _export(
     if isinstance(program, OnnxProgram):  # A recognizer's dictionary may be here.
         onnx.helper.set_model_props(exported.model, program.metadata)
         exported.model.MergeFrom(onnx.ModelProto(**program.description))
+    if ranked is not program:
+        exported = replace(exported, caveats=(*exported.caveats, slice_writes.NOTICE))
     return exported

@@ -26,11 +26,12 @@ from oarlock.errors import OperandError
 
 _HALF = np.float32(0.5)
 _REACH = {"linear": 1, "cubic": 2}  # how far a kernel reaches to each side, in pixels
+_TIE = 1e-6  # ONNX Runtime takes a place this near to a half for one, as it often is on paper.
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda places: np.ceil(places.astype(FLOAT64) - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places.astype(FLOAT64) + 0.5),
+    "round_prefer_floor": lambda places: np.ceil(places.astype(FLOAT64) - 0.5 - _TIE),
+    "round_prefer_ceil": lambda places: np.floor(places.astype(FLOAT64) + 0.5 + _TIE),
 }
 
 
@@ -83,10 +84,11 @@ class Resample(Resize):
             return places
         if self.mapping == "align_corners":
             return places * np.float32(size - 1) / np.float32(count - 1)
-        centred = (places + _HALF) / scale - _HALF
-        if self.mapping == "half_pixel_symmetric":
-            return centred + np.float32(size / 2 * (1 - count / (size * scale)))
-        return centred
+        if self.mapping == "half_pixel_symmetric":  # Only its offset is float32.
+            one, length = np.float32(1), np.float32(size)
+            offset = length * _HALF * (one - np.float32(count) / (scale * length))
+            return (offset + (places.astype(FLOAT64) + 0.5) / scale - 0.5).astype(FLOAT32)
+        return (places + _HALF) / scale - _HALF
 
     def taps_at(self, places: Array, size: int, scale: float) -> tuple[Array, Array]:
         if self.mode == "nearest":

@@ -171,9 +171,16 @@ class FlowBuilder(Builder):
         first = self.constant(0, INT64)
         return self.repeat(self.apply("less", first, count), [first, *carried], counted_turn)[1:]
 
-    def stacked(self, items: Value) -> Value:
-        """A list's members along a new first axis, also if there are none."""
-        dims = [size or 0 for size in items.type.dims or ()]
+    def stacked(self, items: Value, declared: Sequence[int] | None = None) -> Value:
+        """A list's members along a new first axis, also if there are none.
+
+        Then `declared`, the file's dims for a member, gives the sizes that only a run would tell.
+        """
+        known = items.type.dims
+        if declared is None or (known is not None and len(known) != len(declared)):
+            declared = [-1] * len(known or ())
+        pairs = zip(known or [None] * len(declared), declared)
+        dims = [max(stated, 0) if size is None else size for size, stated in pairs]
         (result,) = self.branch(
             self.apply("greater", self.emit(ListLength(), items), 0),
             lambda: [self.emit(ListJoin(0, stack=True), items)],

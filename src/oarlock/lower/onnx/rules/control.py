@@ -42,7 +42,9 @@ def loop(node: NodeReader, g: FlowBuilder) -> list[Value]:
 
     zero = g.constant(0, INT64)
     _, *results = g.repeat(goes_on(zero, condition), [zero, *carried], turn)
-    return _counted(node, [*results[: len(carried)], *map(g.stacked, results[len(carried) :])])
+    declared = [member.dims for member in body.outputs[1 + len(carried) :]]
+    scans = map(g.stacked, results[len(carried) :], declared)
+    return _counted(node, [*results[: len(carried)], *scans])
 
 
 def _counted(node: NodeReader, results: list[Value]) -> list[Value]:
