@@ -51,6 +51,12 @@ def _touched(operation: Operation) -> list[str]:
     return operation.reads() + operation.writes()
 
 
+def tidy(program: Program) -> None:
+    list_dependencies(program.block)
+    drop_unused(program)
+    list_dependencies(program.block)
+
+
 def drop_unused(program: Program) -> None:
     """Ops whose results nothing reads, then the variables and weights that no op names."""
     blocks = program.block.nested()

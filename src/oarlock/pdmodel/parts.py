@@ -18,7 +18,7 @@ from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.indexing import Gather, GatherElements, GatherNd
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import Dequantize
-from oarlock.core.ops.reduction import ArgReduce, CumSum, Reduce, Softmax, TopK
+from oarlock.core.ops.reduction import ArgReduce, CumSum, LayerNorm, Reduce, Softmax, TopK
 from oarlock.core.ops.shape import (
     Expand,
     ExpectRank,
@@ -134,6 +134,12 @@ def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[s
             code = code_of(result.dtype) if kind == "sum" and result.dtype.kind != "f" else -1
             attrs = {"dim": list(axes), "keep_dim": keepdims, "in_dtype": code, "out_dtype": code}
             return d.op(f"reduce_{kind}", attrs, X=x)
+        case LayerNorm(axis, epsilon):
+            attrs = {"dim": list(range(axis % result.rank, result.rank)), "keep_dim": True}
+            centered = d.op("elementwise_sub", X=x, Y=d.op("reduce_mean", attrs, X=x))
+            variance = d.op("reduce_mean", attrs, X=d.op("elementwise_mul", X=centered, Y=centered))
+            spread = d.op("sqrt", X=d.op("scale", {"bias": epsilon}, X=variance))
+            return d.op("elementwise_div", X=centered, Y=spread)
         case ArgReduce(kind, axis, keepdims):
             return d.op(f"arg_{kind}", {"axis": axis, "keepdims": keepdims}, INT64, X=x)
         case CumSum(axis):
@@ -212,6 +218,10 @@ def _function(
         return d.op("scale", {"scale": -1.0}, X=x)
     if function == "softplus":  # Its default threshold is where the two sides round alike.
         return d.op("softplus", X=x)
+    if function == "prelu":
+        below = d.op("relu", X=d.op("scale", {"scale": -1.0}, X=x))
+        below = d.op("elementwise_mul", X=below, Y=operands[1])
+        return d.op("elementwise_sub", X=d.op("relu", X=x), Y=below)
     if function == "round":
         return _round_to_even(d, x)
     if function == "fmod" and dtype.kind in "iu":

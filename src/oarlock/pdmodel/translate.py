@@ -14,6 +14,7 @@ from oarlock.pdmodel.definitions import RELEASE, definitions
 from oarlock.pdmodel.draft import Draft
 from oarlock.pdmodel.from_legacy import FromLegacy
 from oarlock.pdmodel.from_pir import FromPir
+from oarlock.pdmodel.workarounds.driver import work_around
 
 
 def translate(source: Program, shapes: Mapping[str, Shape]) -> tuple[Program, tuple[str, ...]]:
@@ -38,11 +39,10 @@ def translate(source: Program, shapes: Mapping[str, Shape]) -> tuple[Program, tu
     versions = {name: defined.version for name, defined in definitions().items() if defined.version}
     program = Program("pdmodel", "legacy", RELEASE, d.root, inputs, outputs, d.weights, versions)
     program.side_files = source.side_files
-    finish.list_dependencies(program.block)
-    finish.drop_unused(program)
-    finish.list_dependencies(program.block)
+    finish.tidy(program)
     finish.declare(program, shapes)
-    return program, tuple(d.notices)
+    notes = work_around(program, shapes)
+    return program, (*d.notices, *notes)
 
 
 def _forget_dims(d: Draft) -> None:

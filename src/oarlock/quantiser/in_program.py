@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, Array
 from oarlock.formats.program import Operation, Program
+from oarlock.passes.zero_points import effect_of_shift
 from oarlock.pdmodel.draft import Draft
-from oarlock.pdmodel.forms.quantised import linear
+from oarlock.pdmodel.forms.quantised import linear, pair
+from oarlock.pdmodel.workarounds.int8 import is_right_on_x86, rescaled, unscaled
 from oarlock.quantiser.layers import Layer, Operand
 from oarlock.quantiser.ranges import Rounding
 from oarlock.quantiser.weights import Int8Layer, Plan
@@ -23,7 +26,7 @@ _SLOTS = {
     **dict.fromkeys(("matmul", "matmul_v2", "mul"), ("X", "Y", "Out")),
     "fc": ("Input", "W", "Out"),
 }
-_TIES_TO_EVEN = 0
+_LAST = ("NHWC", "NDHWC")
 
 
 def has_int8_form(operation: Operation, program: Program) -> bool:
@@ -58,30 +61,50 @@ class _Writer:
         self.d.root.variables.update(program.block.variables)
         self.d.weights.update(program.weights)
         self._program = program
-        self._rounded: dict[tuple[Operand, int], str] = {}
+        self._rounded: dict[Operand, str] = {}  # each still shifted by its zero point
+        self._unshifted: dict[Operand, str] = {}
 
     def write(self, operation: Operation, layer: Layer, int8: Int8Layer) -> None:
-        d, attrs = self.d, operation.attrs
+        """Paddle reads no zero point, so it is a shift, which `passes/zero_points.py` finds again.
+
+        Lite uses an int8 kernel only where nothing stands between the pair and the layer. There
+        the layer gets the shifted input, and its bias takes the shift back.
+        """
+        d, attrs, operand = self.d, operation.attrs, layer.operand
         x_slot, weight_slot, result_slot = _SLOTS[operation.type]
-        is_last = attrs.get("data_format") in ("NHWC", "NDHWC") or isinstance(layer.op, MatMul)
-        axis = layer.operand.value.rank - 1 if is_last else 1
-        if (layer.operand, axis) not in self._rounded:
+        is_dense = isinstance(layer.op, MatMul)
+        axis = operand.value.rank - 1 if is_dense or attrs.get("data_format") in _LAST else 1
+        if operand not in self._rounded:
             x = self._flattened(operation.inputs[x_slot][0], layer)
-            self._rounded[layer.operand, axis] = self._round(x, axis, int8.rounding)
-        x = self._rounded[layer.operand, axis]
-        integers = d.weight(int8.integers, f"{operation.inputs[weight_slot][0]}.int8")
-        weight = linear(d, "dequantize_linear", integers, int8.bounds, layer.filter_axis)
-        if operation.type == "fc":  # Paddle's own packs its weights, which must be stored ones.
-            y = d.op("mul", {"x_num_col_dims": axis}, FLOAT32, X=x, Y=weight)
+            self._rounded[operand] = self._round(x, axis, int8.rounding)
+        alpha, shift = attrs.get("alpha", 1), _shift(int8.rounding)
+        bounds, bias = int8.bounds * FLOAT32.type(abs(alpha)), int8.correction * alpha
+        integers = -int8.integers if alpha < 0 else int8.integers
+        is_plain = axis == 1 and _suits_lite(layer, integers)
+        if is_plain or is_dense:
+            x, bias = self._rounded[operand], bias - effect_of_shift(shift, integers, bounds)
+        else:
+            if operand not in self._unshifted:
+                self._unshifted[operand] = self._shifted(self._rounded[operand], -shift)
+            x = self._unshifted[operand]
+        stored = d.weight(integers, f"{operation.inputs[weight_slot][0]}.int8")
+        op_type = "matmul_v2" if is_dense else operation.type
+        scales_after = not is_plain and "3d" not in op_type  # Lite has no 3-D convolutions.
+        if scales_after:
+            weight = unscaled(d, stored, len(bounds), layer.filter_axis, op_type)
+        else:
+            weight = linear(d, "dequantize_linear", stored, bounds, layer.filter_axis)
+        if is_dense:  # Its weight is the matrix as it is multiplied.
+            y = d.op(op_type, None, FLOAT32, X=x, Y=weight)
         else:
             y = d.variable(f"{operation.outputs[result_slot][0]}.int8")
-            # The layer's weight is the matrix as it is multiplied.
-            unturned = {name: False for name in ("trans_y", "transpose_Y") if name in attrs}
             inputs = operation.inputs | {x_slot: (x,), weight_slot: (weight,)}
-            d.root.operations.append(
-                Operation(operation.type, inputs, {result_slot: (y,)}, attrs | unturned)
-            )
-        y = self._by_channel("elementwise_add", y, int8.correction * attrs.get("alpha", 1), axis)
+            d.root.operations.append(Operation(op_type, inputs, {result_slot: (y,)}, attrs))
+        if scales_after:
+            y = rescaled(d, y, bounds, op_type, attrs.get("groups", 1))
+        y = self._by_channel("elementwise_add", y, bias, axis)
+        if is_plain:  # Lite would fuse in the activation that follows, and on x86 drop most.
+            y = d.op("assign", None, FLOAT32, X=y)
         if operation.type == "fc":
             y = self._finish_fc(operation, y)
         d.give(y, operation.outputs[result_slot][0])
@@ -107,15 +130,26 @@ class _Writer:
             x = self._by_channel("elementwise_mul", x, rounding.gain, axis)
         if rounding.has_offset:
             x = self._by_channel("elementwise_add", x, rounding.offset, axis)
-        # Paddle reads no zero point. `passes/zero_points.py` finds it again in these two shifts.
-        shift, bound = rounding.zero_point * rounding.step, FLOAT32.type(rounding.bound)[...]
-        x = linear(
-            self.d, "quantize_linear", self._shifted(x, shift), bound, round_type=_TIES_TO_EVEN
-        )
-        return self._shifted(linear(self.d, "dequantize_linear", x, bound), -shift)
+        if shift := _shift(rounding):
+            x = self._shifted(x, shift)
+        return pair(self.d, x, rounding.bound)
 
     def _shifted(self, x: str, amount: float) -> str:
-        return self.d.op("scale", {"bias": amount}, FLOAT32, X=x) if amount else x
+        if not amount:  # Lite would remove a scale op that does nothing.
+            return self.d.op("assign", None, FLOAT32, X=x)
+        return self.d.op("scale", {"bias": amount}, FLOAT32, X=x)
 
     def _by_channel(self, op_type: str, x: str, numbers: Array, axis: int) -> str:
-        return self.d.op(op_type, {"axis": axis}, FLOAT32, X=x, Y=self.d.weight(numbers))
+        weight = self.d.weight(numbers.astype(FLOAT32))
+        return self.d.op(op_type, {"axis": axis}, FLOAT32, X=x, Y=weight)
+
+
+def _shift(rounding: Rounding) -> float:
+    return float(FLOAT32.type(rounding.zero_point * rounding.step))
+
+
+def _suits_lite(layer: Layer, integers: Array) -> bool:
+    """Whether it is a convolution that may have a shifted input, and that Lite gets right."""
+    if not isinstance(layer.op, Conv) or integers.ndim != 4 or layer.reads_padding:
+        return False
+    return is_right_on_x86(integers, layer.op.groups)

@@ -15,7 +15,7 @@ from oarlock.lower.regions.lists import deepen, empty_list
 from oarlock.lower.scope import Tensor
 
 # What Paddle's to_static assigns to a Python variable on the paths where it does not exist.
-_UNDEFINED = 1.77113e27
+UNDEFINED = 1.77113e27
 
 
 def defined(tensor: Tensor | None) -> Tensor | None:
@@ -23,7 +23,7 @@ def defined(tensor: Tensor | None) -> Tensor | None:
     known = None if tensor is None else tensor.value.constant
     if known is None or known.size != 1 or known.dtype.kind != "f":
         return tensor
-    return None if math.isclose(known.item(), _UNDEFINED, rel_tol=1e-6) else tensor
+    return None if math.isclose(known.item(), UNDEFINED, rel_tol=1e-6) else tensor
 
 
 def kinds_differ(a: Tensor | None, b: Tensor | None) -> bool:

@@ -14,11 +14,22 @@ LEVELS = 127
 _TIES_AWAY = 1
 
 
-def linear(d: Draft, op_type: str, x: str, bound: Array, axis: int = -1, **attrs: int) -> str:
+def linear(
+    d: Draft, op_type: str, x: str, bound: Array, axis: int = -1, stem: str = "scale", **attrs: int
+) -> str:
     """`quantize_linear` or its reverse. `bound` is what the integer 127 stands for."""
     bound = np.asarray(bound, FLOAT32).reshape(-1)
-    scale, zero = d.weight(bound, "scale"), d.weight(np.zeros_like(bound), "zero_point")
+    scale, zero = d.weight(bound, stem), d.weight(np.zeros_like(bound), "zero_point")
     return d.op(op_type, {"quant_axis": axis, **attrs}, FLOAT32, X=x, Scale=scale, ZeroPoint=zero)
+
+
+def pair(d: Draft, x: str, bound: float) -> str:
+    """Both ops, with the one scale variable by which Lite knows them for a pair."""
+    scale = d.weight(np.array([bound], FLOAT32), "scale")
+    shared = {"Scale": scale, "ZeroPoint": d.weight(np.zeros(1, FLOAT32), "zero_point")}
+    for op_type in ("quantize_linear", "dequantize_linear"):
+        x = d.op(op_type, {"quant_axis": -1}, FLOAT32, X=x, **shared)
+    return x
 
 
 def _conversion(op: Pending, d: Draft) -> str:
@@ -35,8 +46,8 @@ def _conversion(op: Pending, d: Draft) -> str:
     if known is not None and (is_only_packed or known.dtype != np.int8):
         steps = step.reshape(-1, *[1] * (known.ndim - 1 - axis)) if step.ndim else step
         return d.weight(known.astype(FLOAT32) * steps)
-    if known is not None:  # Optimisers expect a scale for each filter, and the weights as floats.
-        x = d.weight(known.astype(FLOAT32))
+    if known is not None:
+        x = d.weight(known)
     return linear(d, "dequantize_linear", x, step * LEVELS, axis)
 
 

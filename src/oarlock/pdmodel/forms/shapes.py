@@ -92,11 +92,15 @@ def _strided_slice(op: Pending, d: Draft) -> str | None:
     if op.is_pir:
         op.set(infer_flags=[-1] * len(op.attrs["axes"]))
     starts, ends, steps = (_bounds(op, d, name) for name in ("starts", "ends", "strides"))
-    if (2, 5) <= op.release < (3,) or (steps is not None and min(steps, default=1) > 0):
+    if steps is not None and min(steps, default=1) > 0:
         return None
+    is_current = (2, 5) <= op.release < (3,)
     if starts is None or ends is None or steps is None:
-        _warn_backward(op, d)
+        if not is_current:
+            _warn_backward(op, d)
         return None
+    if is_current and any(step < 0 and end < -1 for step, end in zip(steps, ends)):
+        return None  # However far the end lies, these releases stop short of the first element.
     backward = [index for index, step in enumerate(steps) if step < 0]
     for index in backward:
         reaches_first = ends[index] == -1 and op.release < (3,)

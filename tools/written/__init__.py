@@ -1,0 +1,1 @@
+"""Runs the .pdmodel files that Oarlock writes on the runtimes that they are for."""
