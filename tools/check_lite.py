@@ -11,7 +11,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from written.sweep import parser, sweep
 
 # Limits that docs/pdmodel.md states. A note on them would be given for most models.
-STATED = ()
+STATED = (
+    *("special_float32", "compare-nan-epsilon", "_nan", "nanquantile"),  # NaN and infinity
+    "negative_indices",
+    "with_attributes.6",  # approximate GELU
+    "lite_sparse",  # roundings to int8 that it skips
+)
 STATED_CAUSES = ("shape (1,), expected ()", "shape (), expected (1,)")
 
 

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from written.sweep import parser, sweep
 
 # Limits that docs/pdmodel.md states. A note on them would be given for most models.
-STATED = ("maths-3.3-extremes_nan", "linalg-2.6-cov+corrcoef", "signbit")
+STATED = ("maths-3.3-extremes_nan", "linalg-2.6-cov+corrcoef")
 
 
 def is_known(case, cause, notices):

@@ -49,8 +49,10 @@ def on_integers(op):
     return op.operand("X").dtype.kind == "i"
 
 
-def is_uneven(op):
-    return op.attrs["paddings"][:2] != op.attrs["paddings"][2:4]
+def is_misread_padding(op):
+    is_uneven = op.attrs["paddings"][:2] != op.attrs["paddings"][2:4]
+    has_value = op.attrs["mode"] == "constant" and op.attrs["value"]
+    return has_value or (is_uneven and op.follows() == "unsqueeze2")
 
 
 def two_shapes(op):
@@ -123,9 +125,7 @@ UNSAFE = {
     "shapes-3.3-split": of("split", lambda op: -1 in op.attrs["sections"]),
     "shapes-3.3-transpose": of("transpose2", lambda op: min(op.attrs["axis"], default=0) < 0),
     "shapes-3.3-roll": of("roll", lambda op: not op.attrs["axis"]),
-    "spatial-3.3-pad_modes": of(
-        "pad3d", lambda op: op.attrs["value"] or (op.follows() == "unsqueeze2" and is_uneven(op))
-    ),
+    "spatial-3.3-pad_modes": of("pad3d", is_misread_padding),
 }
 
 
@@ -148,10 +148,11 @@ def test_a_form_that_goes_wrong_is_not_written(name):
         ("recurrent-3.3-GRU_plain", "last state"),
         ("linalg-3.3-matmul_broadcast", "broadcast"),
         ("comparison-3.3-concat", "float64"),
+        ("pool-3.3-windows", "oneDNN"),
     ],
 )
-def test_what_lite_still_gets_wrong_has_a_note(name, note):
-    assert any("Paddle Lite" in notice and note in notice for notice in written(name)[1])
+def test_what_may_still_go_wrong_has_a_note(name, note):
+    assert any(note in notice for notice in written(name)[1])
 
 
 X, W, B = whole_numbers(0, 2, 4, 2, 4), whole_numbers(1, 4, 4, 1, 1), whole_numbers(2, 4)
@@ -259,6 +260,35 @@ def test_a_softmax_between_transposes_names_its_axis(tmp_path):
     expected = np.exp(X) / np.exp(X).sum(1, keepdims=True)
     np.testing.assert_allclose(got, expected.transpose(0, 3, 2, 1), rtol=1e-5)
     assert [op.attrs["axis"] for op in operations if op.type == "softmax"] == [3]
+
+
+@pytest.mark.filterwarnings("ignore:Paddle Lite")
+def test_ragged_rows_are_joined_where_onednn_cannot_lose_their_offsets(tmp_path):
+    ops = [
+        op("concat", {"X": "x x"}, {"Out": "c"}, axis=0),
+        unary("sequence_pool", "c", "y", pooltype="SUM"),
+    ]
+    source = files({"x": ("float32", (-1, 1), 1)}, ops, "y", inner="c")
+    oarlock.load(*source).save(tmp_path / "m.pdmodel")
+    x = oarlock.LoDTensor(np.float32([[1], [2], [4]]), [[0, 2, 3]])
+    assert np.ravel(oarlock.load(tmp_path).run({"x": x})[0]).tolist() == [3, 4, 3, 4]
+    block = read_model(tmp_path).block
+    (concat,) = (op for op in block.operations if op.type == "concat")
+    assert block.variables[concat.writes()[0]].dtype == np.float64
+
+
+def test_no_constant_is_left_unread():
+    """It crashes Paddle's optimizers."""
+    ops = list(written("control-2.6-python_early_return")[0].block.walk())
+    read = {name for op in ops for name in op.reads()}
+    assert all(read.issuperset(op.writes()) for op in ops if op.type == "fill_constant")
+
+
+def test_a_copy_in_a_loop_is_no_scale_that_paddle_could_remove():
+    program, _ = written("control-2.6-while_swap")
+    outputs = {port.name for port in program.outputs}
+    inner = [op for op in program.block.walk() if outputs.isdisjoint(op.writes())]
+    assert [op.attrs["bias"] for op in inner if op.type == "scale"] == [1]
 
 
 def test_an_ordinary_network_is_left_as_it_is(tmp_path):

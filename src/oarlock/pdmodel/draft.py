@@ -188,7 +188,7 @@ class Draft:
         self.types[result] = TensorType(known.dtype, (known.size,))
         return result
 
-    def elements(self, x: str, dtype: DType = INT32) -> list[str]:
+    def elements(self, x: str) -> list[str]:
         """Each number of a short vector, as a tensor of its own."""
         known = self.types[x]
         if x in self.pieces:
@@ -199,8 +199,8 @@ class Draft:
             return [x]
         if known.constant is not None:
             return [self.constant(number) for number in known.constant.reshape(-1, 1)]
-        parts = [self.variable("split", TensorType(dtype, (1,))) for _ in range(known.size)]
-        whole = self.vector(self.cast(x, dtype))
+        parts = [self.variable("split", TensorType(INT32, (1,))) for _ in range(known.size)]
+        whole = self.vector(self.cast(x, INT32))
         self.add("split", {"X": whole}, {"Out": parts}, {"num": known.size})
         return parts
 

@@ -52,9 +52,12 @@ def _touched(operation: Operation) -> list[str]:
 
 
 def tidy(program: Program) -> None:
+    """Paddle's optimizers crash on a constant that nothing reads, so none may be left."""
     list_dependencies(program.block)
-    drop_unused(program)
-    list_dependencies(program.block)
+    count = None
+    while count != (count := sum(1 for _ in program.block.walk())):
+        drop_unused(program)
+        list_dependencies(program.block)
 
 
 def drop_unused(program: Program) -> None:
@@ -69,7 +72,9 @@ def drop_unused(program: Program) -> None:
         kept = []
         for operation in reversed(block.operations):
             results = set(operation.writes()) - program.weights.keys()
-            if operation.blocks or not results or any(uses[name] for name in results):
+            is_empty = operation.type == "conditional_block" and not operation.blocks[0].operations
+            is_needed = operation.blocks or not results or any(uses[name] for name in results)
+            if is_needed and not is_empty:  # Lite aborts on an empty branch.
                 kept.append(operation)
             else:
                 uses.subtract(operation.reads())

@@ -59,12 +59,20 @@ def _choice_of_scalars(op: Site, d: Draft) -> str | None:
 def _infinity(op: Site, d: Draft) -> str | None:
     """Lite subtracts to compare, so infinity does not equal itself."""
     x, y = op.x, op.operand("y")
-    known = (d.contents(name) for name in (x, y) if d.dtype(name) == FLOAT32)
-    if not any(array is not None and np.isinf(array).all() for array in known):
+    if d.dtype(x) != FLOAT32 or not (_is_infinite(op, d, x) or _is_infinite(op, d, y)):
         return None
     tests = [d.op(test, None, BOOL, X=x, Y=y) for test in ("less_equal", "greater_equal")]
     same = d.op("logical_and", X=tests[0], Y=tests[1])
     return same if op.type == "equal" else d.op("logical_not", X=same)
+
+
+def _is_infinite(op: Site, d: Draft, name: str) -> bool:
+    known = d.contents(name)
+    if op.producer_type(name).startswith("fill_") and not op.producers[name].inputs.get(
+        "ValueTensor"
+    ):
+        known = op.producers[name].attrs.get("value")
+    return known is not None and bool(np.isinf(known).all())
 
 
 def _booleans(op: Site, d: Draft) -> str | None:
@@ -132,13 +140,15 @@ def _broadcast_factor(op: Site, d: Draft) -> str | None:
     return None
 
 
-def _floor_division(op: Site, d: Draft) -> str:
-    """Lite rounds toward zero. Without the remainder, there is nothing to round."""
-    attrs, y = {"axis": op.attr("axis")}, op.operand("y")
-    if len(d.dims(op.x)) < len(d.dims(y)) and attrs["axis"] != -1:
-        raise InParts
-    multiple = d.op("elementwise_sub", X=op.x, Y=d.op("elementwise_mod", attrs, X=op.x, Y=y))
-    return d.op("elementwise_div", attrs, X=multiple, Y=y)
+def _floor_division(op: Site, d: Draft) -> str | None:
+    """Lite rounds toward zero. That is one too many where the two kinds of remainder differ."""
+    x, y = op.x, op.operand("y")
+    if op.dtype not in (INT32, INT64) or op.attr("axis") != -1:
+        return None
+    quotient = d.op("elementwise_div", X=x, Y=y)
+    rest = d.op("elementwise_sub", X=x, Y=d.op("elementwise_mul", X=quotient, Y=y))
+    gap = d.op("elementwise_sub", X=d.op("elementwise_mod", X=x, Y=y), Y=rest)
+    return d.op("elementwise_sub", X=quotient, Y=d.op("elementwise_div", X=gap, Y=y))
 
 
 def _on_integers(op: Site, d: Draft) -> str | None:
@@ -191,6 +201,13 @@ def _scale(op: Site, d: Draft) -> str | None:
         return None
     shifted = d.op("elementwise_add", X=op.x, Y=d.constant(op.attr("bias"), FLOAT32))
     return op.on(d, shifted, bias=0.0)
+
+
+def _copy_in_a_loop(op: Site, d: Draft) -> str | None:
+    """Paddle removes a scale by 1, also where a loop assigns to the original or to the copy."""
+    is_copy = (op.attr("scale"), op.attr("bias")) == (1, 0) and "scaletensor" not in op.inputs
+    is_carried = any(reader.blocks for reader in op.readers.get(op.outputs["out"][0], ()))
+    return d.op("assign", X=op.x) if is_copy and (is_carried or d.block is not d.root) else None
 
 
 def _power(op: Site, d: Draft) -> str | None:
@@ -311,6 +328,7 @@ WORKAROUNDS: list[tuple[str, Workaround]] = [
     ("abs clip gelu leaky_relu relu sigmoid sqrt tanh", _after_arithmetic),
     ("fill_constant", _undefined_marker),
     ("scale", _scale),
+    ("scale", _copy_in_a_loop),
     ("pow", _power),
     ("sign", _sign),
     ("isnan_v2 isinf_v2", _special_value),

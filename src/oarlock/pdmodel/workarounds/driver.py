@@ -15,7 +15,7 @@ from oarlock.pdmodel.draft import NoLegacyForm
 from oarlock.pdmodel.from_legacy import FromLegacy
 from oarlock.pdmodel.parts import write_in_parts
 from oarlock.pdmodel.workarounds import arithmetic, indexing, int8, layers, resizing
-from oarlock.pdmodel.workarounds.notes import lite_notes
+from oarlock.pdmodel.workarounds.notes import notes_on
 from oarlock.pdmodel.workarounds.site import InParts, Site, Workaround
 
 _WORKAROUNDS: dict[str, list[Workaround]] = {}
@@ -27,7 +27,7 @@ _MOST_ROUNDS = 8  # Each round keeps the meaning, so it is safe to stop after an
 
 
 def work_around(program: Program, shapes: Mapping[str, Shape]) -> list[str]:
-    """Changes a declared program in place, and gives notes on what Paddle Lite still gets wrong."""
+    """Changes a declared program in place, and gives notes on what may still go wrong."""
     for _ in range(_MOST_ROUNDS):
         step = _Round(program, shapes)
         step.translate()
@@ -59,7 +59,7 @@ class _Round(FromLegacy):
             self.has_changed = True
         else:
             self.d.block.operations.append(operation)
-            self.notes.update(dict.fromkeys(lite_notes(self._site(operation, seen), self.d)))
+            self.notes.update(dict.fromkeys(notes_on(self._site(operation, seen), self.d)))
         self._producers.update(dict.fromkeys(operation.writes(), operation))
 
     def _inner(self, block: Block) -> Block:

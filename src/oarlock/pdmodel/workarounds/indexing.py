@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, TensorType
+from oarlock.core.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, TensorType
 from oarlock.formats.program import VariableAttribute, code_of
 from oarlock.pdmodel.draft import Draft
 from oarlock.pdmodel.whole import write_into_new, write_whole
@@ -15,6 +15,7 @@ from oarlock.pdmodel.workarounds.site import (
     Workaround,
     as_scalar,
     broadcast,
+    element,
     transposed,
 )
 
@@ -102,6 +103,17 @@ def _booleans(op: Site, d: Draft) -> str | None:
     return d.cast(write_into_new(op, d, TensorType(INT32, None)), BOOL)
 
 
+def _ragged_rows(op: Site, d: Draft) -> str | None:
+    """oneDNN does not join the parts' offsets. It has no kernel for float64."""
+    parts = op.inputs["x"]
+    if op.dtype != FLOAT32 or op.attr("axis") != 0 or "axistensor" in op.inputs:
+        return None
+    if not all(op.declared[name].lod_level for name in parts):
+        return None
+    op.inputs["x"] = [d.cast(name, FLOAT64) for name in parts]
+    return d.cast(write_into_new(op, d, TensorType(FLOAT64, None)), FLOAT32)
+
+
 def _open_section(op: Site, d: Draft) -> None:
     """oneDNN misplaces the sections after a -1, and Lite keeps its size from the first run."""
     sections = op.attr("sections")
@@ -167,8 +179,7 @@ def _along_axis(op: Site, d: Draft) -> str:
     for axis in range(rank):
         places = index
         if axis != op.attr("axis") % rank:
-            cut = {"axes": [0], "starts": [axis], "ends": [axis + 1], "infer_flags": [1]}
-            count = d.cast(d.op("slice", cut, Input=dims), INT64)
+            count = d.cast(element(d, dims, axis), INT64)
             places = d.op(
                 "range", Start=d.constant([0], INT64), End=count, Step=d.constant([1], INT64)
             )
@@ -246,6 +257,7 @@ WORKAROUNDS: list[tuple[str, Workaround]] = [
     ("strided_slice", _start_from_the_end),
     ("slice", _one_element),
     ("concat flip slice stack strided_slice transpose2", _booleans),
+    ("concat", _ragged_rows),
     ("split", _open_section),
     ("transpose2 unbind", _negative_axes),
     ("transpose2", _false_shuffle),

@@ -87,16 +87,23 @@ def _row_after_convolution(op: Site, d: Draft) -> str | None:
 
 
 def _average_with_padding(op: Site, d: Draft) -> str | None:
-    """oneDNN also counts what a window covers beyond the padding."""
+    """oneDNN counts other places than Paddle, where a window passes the end of even padding."""
     is_plain = not (op.attr("adaptive") or op.attr("global_pooling"))
     if op.attr("pooling_type") != "avg" or op.attr("exclusive") or not is_plain:
         return None
     algorithm, sides = op.attr("padding_algorithm"), _four_sides(op.attr("paddings"))
     if algorithm == "VALID" or (algorithm == "EXPLICIT" and not any(sides)):
         return op.on(d, op.x, exclusive=True)
-    if algorithm != "EXPLICIT" or not op.attr("ceil_mode") or len(sides) != 4:
+    if algorithm != "EXPLICIT" or len(sides) != 4:
         return None
-    return op.on(d, _padded(d, op.x, *sides), exclusive=True, paddings=[0, 0])
+    # After the image, Paddle counts as much padding as there is before it.
+    top, bottom, left, right = sides
+    if op.attr("ceil_mode") and (bottom < top or right < left):
+        return None
+    if not op.attr("ceil_mode") and bottom <= top and right <= left:
+        return None
+    x = _padded(d, op.x, top, min(top, bottom), left, min(left, right))
+    return op.on(d, x, exclusive=True, paddings=[0, max(bottom - top, 0), 0, max(right - left, 0)])
 
 
 def _unused_indices(op: Site, d: Draft) -> str | None:
@@ -119,12 +126,11 @@ def _softmax(op: Site, d: Draft) -> str | None:
 
     If that is named -1, Lite also drops any two transposes around the op.
     """
-    dims, axis = d.types[op.x].dims, op.attr("axis")
-    if dims == () or (dims is None and op.producer_type(op.x) == "unsqueeze2"):
+    if not (dims := d.dims(op.x)):
         return None
-    if dims is None or len(dims) == 1:  # And there it needs two axes.
-        rows = d.op("unsqueeze2", {"axes": [0]}, X=op.x)
-        return d.op("squeeze2", {"axes": [0]}, X=op.on(d, rows, axis=axis + (axis >= 0)))
+    if len(dims) == 1:  # And there it needs two axes.
+        row = d.op("unsqueeze2", {"axes": [0]}, X=op.x)
+        return d.op("squeeze2", {"axes": [0]}, X=op.on(d, row, axis=1))
     last = len(dims) - 1
     axis = op.attr("axis") % (last + 1)
     if axis == last:

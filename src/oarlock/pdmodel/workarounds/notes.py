@@ -1,4 +1,4 @@
-"""The ops that have no workaround, and on which Paddle Lite gives wrong results with no error."""
+"""The ops that have no workaround, and on which a runtime gives wrong results with no error."""
 
 from __future__ import annotations
 
@@ -38,6 +38,12 @@ def _is_odd_product(op: Site, d: Draft) -> bool:
     return op.dtype.kind == "i" or (all(batches) and ones[0] != ones[1])
 
 
+def _counts_uneven_padding(op: Site, d: Draft) -> bool:
+    is_plain = not (op.attr("adaptive") or op.attr("global_pooling") or op.attr("exclusive"))
+    is_uneven = op.attr("padding_algorithm") == "SAME" or op.attr("ceil_mode")
+    return is_plain and op.attr("pooling_type") == "avg" and bool(is_uneven)
+
+
 def _is_unsafe_int8(op: Site, d: Draft) -> bool:
     if op.producer_type(op.x).startswith("fake_quantize"):
         return True
@@ -45,11 +51,19 @@ def _is_unsafe_int8(op: Site, d: Draft) -> bool:
     if not source or source.type != "dequantize_linear" or op.producer_type(op.x) != source.type:
         return False
     stored = d.weights.get(source.inputs["X"][0])
-    return stored is not None and not is_right_on_x86(stored, op.attr("groups"))
+    after = op.readers.get(op.outputs["output"][0], [])
+    if [reader.type for reader in after] == ["elementwise_add"]:
+        after = op.readers.get(after[0].writes()[0], [])
+    may_fuse = any(reader.type != "assign" for reader in after)  # It drops most activations.
+    return stored is not None and (may_fuse or not is_right_on_x86(stored, op.attr("groups")))
 
 
 # For some ops: when they go wrong, and how.
-_FAULTS: list[tuple[str, _Test, str]] = [
+_ONEDNN_FAULTS: list[tuple[str, _Test, str]] = [
+    ("fusion_gru fusion_lstm", _has("h0"), "with an initial state"),
+    ("pool2d", _counts_uneven_padding, "where an average counts uneven padding"),
+]
+_LITE_FAULTS: list[tuple[str, _Test, str]] = [
     ("bilinear_interp_v2", _has_odd_scale, "where a size times its scale is no whole number"),
     ("conv2d depthwise_conv2d", _is_unsafe_int8, "on x86, in int8"),
     ("correlation", _always, "at the borders"),
@@ -71,6 +85,7 @@ _FAULTS: list[tuple[str, _Test, str]] = [
         "on x86, for an adaptive maximum",
     ),
     ("rnn", lambda op, d: op.is_read("state"), "on x86, in its last state"),
+    ("softmax", lambda op, d: d.types[op.x].dims is None, "on x86, where its rank can vary"),
     ("split", _has("axistensor", "sectionstensorlist"), "with computed sections or axis"),
     (
         "strided_slice",
@@ -83,13 +98,14 @@ _FAULTS: list[tuple[str, _Test, str]] = [
 ]
 
 
-def lite_notes(op: Site, d: Draft) -> Iterator[str]:
+def notes_on(op: Site, d: Draft) -> Iterator[str]:
     if op.result is None:
         return
     operands = (x for names in op.inputs.values() for x in names if x in d.types)
     dtypes = {op.dtype.name, *(d.dtype(x).name for x in operands)}
     for name in sorted(dtypes.difference(_LITE_DTYPES)):
         yield f"Paddle Lite cannot compute in {name}, and may not say so"
-    for op_types, test, how in _FAULTS:
-        if op.type in op_types.split() and test(op, d):
-            yield f"Paddle Lite's {op.type} can be wrong {how}"
+    for runtime, faults in (("Paddle Lite", _LITE_FAULTS), ("Paddle with oneDNN", _ONEDNN_FAULTS)):
+        for op_types, test, how in faults:
+            if op.type in op_types.split() and test(op, d):
+                yield f"on {runtime}, {op.type} can be wrong {how}"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from oarlock.core.types import FLOAT32, INT32, INT64
 from oarlock.pdmodel.draft import Draft
-from oarlock.pdmodel.workarounds.site import Site, Workaround
+from oarlock.pdmodel.workarounds.site import Site, Workaround, element
 
 
 def _one_scale(op: Site, d: Draft) -> str | None:
     """Lite reads a scale for each axis."""
-    if "scale" not in op.inputs or d.types[op.operand("scale")].size != 1:
+    if "scale" not in op.inputs or op.expected_dims(op.operand("scale")) not in ((), (1,)):
         return None
     scale = d.vector(op.operand("scale"))
-    op.inputs["scale"] = [d.op("concat", X=[scale] * (len(d.dims(op.x)) - 2))]
+    repeated = d.op("concat", X=[scale, scale])
+    cut = {"axes": [0], "starts": [0], "ends": [2], "infer_flags": [1]}
+    op.inputs["scale"] = [d.op("slice", cut, Input=repeated)]
     return op.on(d, op.x)
 
 
@@ -26,9 +28,13 @@ def _nearest(op: Site, d: Draft) -> str | None:
             return _by_gathering(op, d, _given_sizes(op, d), None)
         op.becomes("nearest_interp")  # the earlier op, which oneDNN leaves alone
         op.inputs.pop("scale", None)
+        if "sizetensor" in op.inputs:
+            op.inputs["sizetensor"] = d.sizes(op.inputs["sizetensor"])
         return op.on(d, op.x, scale=0.0)
-    if "scale" in op.inputs:
-        factors = d.elements(op.operand("scale"), FLOAT32)
+    if "scale" in op.inputs:  # The first number serves for every axis, if it is alone.
+        given = d.vector(op.operand("scale"))
+        repeated = d.op("concat", X=[given] * (rank - 2))
+        factors = [element(d, repeated, index) for index in range(rank - 2)]
     elif all(n % 1 == 0 for n in scales) and not op.attr("align_corners"):
         return None  # Both ways pick the same.
     else:
@@ -49,11 +55,7 @@ def _by_gathering(op: Site, d: Draft, sizes: list[str] | None, factors: list[str
     x, dims = op.x, d.op("shape", dtype=INT32, Input=op.x)
     one, aligns = d.constant([1], FLOAT32), op.attr("align_corners")
 
-    def element(axis: int) -> str:
-        cut = {"axes": [0], "starts": [axis], "ends": [axis + 1], "infer_flags": [1]}
-        return d.cast(d.op("slice", cut, Input=dims), FLOAT32)
-
-    olds = list(map(element, range(2, len(d.dims(x)))))
+    olds = [d.cast(element(d, dims, axis), FLOAT32) for axis in range(2, len(d.dims(x)))]
     if factors:
         news = [d.op("floor", X=d.op("elementwise_mul", X=n, Y=f)) for n, f in zip(olds, factors)]
     else:
@@ -81,6 +83,6 @@ def _by_gathering(op: Site, d: Draft, sizes: list[str] | None, factors: list[str
 
 
 WORKAROUNDS: list[tuple[str, Workaround]] = [
-    ("nearest_interp_v2 bilinear_interp_v2", _one_scale),
+    ("bilinear_interp_v2", _one_scale),
     ("nearest_interp_v2", _nearest),
 ]

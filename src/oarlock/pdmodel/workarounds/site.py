@@ -70,6 +70,11 @@ def transposed(d: Draft, x: str, order: Sequence[int]) -> str:
     return d.op("transpose2", {"axis": list(order)}, X=x)
 
 
+def element(d: Draft, vector: str, index: int) -> str:
+    cut = {"axes": [0], "starts": [index], "ends": [index + 1], "infer_flags": [1]}
+    return d.op("slice", cut, Input=vector)
+
+
 def as_scalar(d: Draft, x: str) -> str:
     return d.op("squeeze2", {"axes": [0]}, X=x)
 
