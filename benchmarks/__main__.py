@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import (
     accuracy,
-    behaviour,
+    behavior,
     control_flow,
     conversion,
     documents,
@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     reduced = command("precisions", precisions.precisions, 9)
     integer = command("int8", int8.int8, 15)
     own = command("quantize", quantize.speed, 9)
-    crowd = command("crowd", behaviour.crowd, 11)
+    crowd = command("crowd", behavior.crowd, 11)
     for sub, peers, known in [
         (reduced, precisions.PEERS, [name for name in TITLES if not name.startswith(OARLOCK)]),
         (integer, int8.PEERS, int8.PEERS),
@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     command("round-trip", onnx_models.round_trip, 20).add_argument(
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
-    command("onnx-page", onnx_models.page, 5).add_argument("picture", type=Path, nargs="?")
+    command("onnx-page", onnx_models.page, 5).add_argument("image", type=Path, nargs="?")
     for sub in (suite, wide, heavy, earlier, reduced, integer, own, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
@@ -111,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
         ("sizes", scaling.sizes, 400, "different sizes"),
         ("soak", scaling.soak, 2000, "runs"),
         ("op-count", scaling.op_count, 50_000, "ops in the longer program"),
-        ("drop", behaviour.drop, 30, "times to load the model"),
+        ("drop", behavior.drop, 30, "times to load the model"),
         ("accuracy", accuracy.accuracy, 400, "lines of text"),
         ("quantize-accuracy", quantize_accuracy.accuracy, 400, "lines of text"),
         ("pages-memory", documents.memory, 10, "pages in the shorter file"),
@@ -120,14 +120,14 @@ def _parser() -> argparse.ArgumentParser:
     ]:
         sub = command(name, benchmark, 3)
         sub.add_argument("--count", type=_positive, default=count, help=f"{of_what} ({count})")
-    command("interrupt", behaviour.interrupt, 5)
+    command("interrupt", behavior.interrupt, 5)
     command("lac", control_flow.lac, 7)
     command("loops", control_flow.loops, 3)
     command("ifelse", control_flow.if_else, 9)
     command("convert", conversion.convert, 5)
     command("pdmodel", conversion.pdmodel, 7)
-    command("page", ocr_page.page, 3).add_argument("picture", type=Path, nargs="?")
-    command("page-text", documents.speed, 7).add_argument("picture", type=Path, nargs="?")
+    command("page", ocr_page.page, 3).add_argument("image", type=Path, nargs="?")
+    command("page-text", documents.speed, 7).add_argument("image", type=Path, nargs="?")
     scored, long = command("pages", pages.pages, 1), command("page-growth", pages.growth, 3)
     scored.add_argument("rows", nargs="*", help="kinds of page (default: all)")
     for sub in (scored, long):

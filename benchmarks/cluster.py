@@ -28,8 +28,8 @@ MOST_GROWTH = 1.10
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.cluster", description=__doc__)
-    parser.add_argument("--pictures", type=int, default=1000, help="and ten times as many")
-    count = parser.parse_args().pictures
+    parser.add_argument("--images", type=int, default=1000, help="and ten times as many")
+    count = parser.parse_args().images
     with tempfile.TemporaryDirectory() as scratch, _cluster(Path(scratch)) as (address, workers):
         few, many = (_draw(Path(scratch, str(n)), n) for n in (count, 10 * count))
         rows = [
@@ -40,8 +40,8 @@ def main() -> None:
             _run("one of two killed midway", few, address, victim=workers[0]),
         ]
     growth = rows[3]["peak MB"] / rows[1]["peak MB"]
-    summary = {"coordinator's memory for ten times the pictures, as a ratio": growth}
-    print(Report("A folder of pictures through the example classifier.", rows, summary).markdown())
+    summary = {"coordinator's memory for ten times the images, as a ratio": growth}
+    print(Report("A folder of images through the example classifier.", rows, summary).markdown())
     sys.exit(0 if all(row["same as local"] for row in rows) and growth < MOST_GROWTH else 1)
 
 
@@ -49,11 +49,11 @@ def _draw(folder: Path, count: int) -> Path:
     folder.mkdir()
     pick = random.Random(0).randrange
     for number in range(count):
-        picture = Image.new("RGB", (pick(96, 192), pick(96, 192)), "white")
-        pen = ImageDraw.Draw(picture)
+        image = Image.new("RGB", (pick(96, 192), pick(96, 192)), "white")
+        pen = ImageDraw.Draw(image)
         corners = pick(30), pick(30), pick(60, 96), pick(60, 96)
         (pen.ellipse, pen.rectangle)[pick(2)](corners, (pick(256), pick(256), pick(256)))
-        picture.save(folder / f"{number:05}.jpg")
+        image.save(folder / f"{number:05}.jpg")
     return folder
 
 
@@ -100,7 +100,7 @@ def _run(
         sys.exit(f"{title}: status {job.returncode}, {_lines(output)} results, kill at {killed_at}")
     return {
         "run": title,
-        "pictures": count,
+        "images": count,
         "killed after": killed_at,
         "seconds": time.perf_counter() - start,
         "peak MB": peak,

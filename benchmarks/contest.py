@@ -147,7 +147,7 @@ class Contest:
         return min(times) if self.fastest_run else statistics.median(times)
 
     def expected(self, job: Job) -> list[np.ndarray]:
-        """What Paddle gives with its optimisations off; recorded once for a model and input."""
+        """What Paddle gives with its optimizations off; recorded once for a model and input."""
         record = self.engines.work / f"{job.digest}.npz"
         if not record.exists():
             scratch = record.with_suffix(f".{os.getpid()}.npz")

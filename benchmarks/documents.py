@@ -30,7 +30,7 @@ LAYOUTS = [(1, 0), (1, 180), (1, 90), (1, 270), (2, 0), (2, 180), (2, 90), (3, 0
 class Reader:
     detector: Path
     classifier: Path
-    recogniser: Path
+    recognizer: Path
     labels: tuple[str, ...] | None = None
 
 
@@ -42,8 +42,8 @@ def published_file(contest: Contest, name: str) -> Path:
 
 def _version_4(args: Namespace, contest: Contest) -> Reader:
     names = "ppocrv4_det", "ppocr_v2_cls", "ppocrv4_rec"
-    detector, classifier, recogniser = (args.corpus / "trained" / name for name in names)
-    return Reader(detector, classifier, recogniser, dictionary(contest.engines.environments))
+    detector, classifier, recognizer = (args.corpus / "trained" / name for name in names)
+    return Reader(detector, classifier, recognizer, dictionary(contest.engines.environments))
 
 
 def _version_6(contest: Contest) -> Reader:
@@ -55,7 +55,7 @@ def _version_6(contest: Contest) -> Reader:
 def errors(args: Namespace, contest: Contest) -> Report:
     """Count the wrong characters in a PDF of upright, turned and many-column pages."""
     import oarlock
-    from oarlock.quantiser.measures import edit_distance
+    from oarlock.quantizer.measures import edit_distance
 
     report = Report(
         "Characters wrong, in % of the page's wording in reading order, spaces and line ends "
@@ -73,7 +73,7 @@ def errors(args: Namespace, contest: Contest) -> Report:
             pipeline = oarlock.Pipeline(
                 reader.detector,
                 *then,
-                reader.recogniser,
+                reader.recognizer,
                 labels=reader.labels,
                 page_orientation=page_orientation,
             )
@@ -91,13 +91,13 @@ def errors(args: Namespace, contest: Contest) -> Report:
 
 def speed(args: Namespace, contest: Contest) -> Report:
     """Time a page's file to its text by Pipeline, and by rapidocr on ONNX Runtime."""
-    picture = (args.picture or args.corpus / "page.png").resolve()
+    image = (args.image or args.corpus / "page.png").resolve()
     report = Report(
         "Milliseconds from the file to its text, on every core. Both run the same ONNX files and "
         "the line classifier, with the page at its own size. PP-OCRv4's are from paddle2onnx."
     )
     newer = _version_6(contest)
-    detector, recogniser = (
+    detector, recognizer = (
         contest.engines.paddle2onnx_file(corpus_job(args.corpus, f"ppocrv4_{part}", {}, args.work))
         for part in ("det", "rec")
     )
@@ -105,18 +105,18 @@ def speed(args: Namespace, contest: Contest) -> Report:
         "\n".join(dictionary(contest.engines.environments)), "utf-8"
     )
     for title, models, labels in [
-        ("v4", [detector, newer.classifier, recogniser], keys),
-        ("v6", [newer.detector, newer.classifier, newer.recogniser], None),
+        ("v4", [detector, newer.classifier, recognizer], keys),
+        ("v6", [newer.detector, newer.classifier, newer.recognizer], None),
     ]:
         params = {"Det.model_path": models[0], "Rec.model_path": models[2], **SAME_BOXES}
         with ExitStack() as stack:
             pythons = map(contest.engines.environments.python, ("page-onnx", OWN))
             peer, own = (stack.enter_context(Worker([python], variables())) for python in pythons)
             expected = peer.call(
-                "load_onnx_ocr", picture=picture, params=params | {"Rec.rec_keys_path": labels}
+                "load_onnx_ocr", image=image, params=params | {"Rec.rec_keys_path": labels}
             )
             peer.freeze()
-            lines = own.call("load_pipeline", models=models, labels=labels, picture=picture)
+            lines = own.call("load_pipeline", models=models, labels=labels, image=image)
             own.freeze()
             fault = None if lines == expected else "its text is not what rapidocr read"
             entrants = {"rapidocr": Entrant(peer, None, None), "Oarlock": Entrant(own, None, fault)}
@@ -139,7 +139,7 @@ def memory(args: Namespace, contest: Contest) -> Report:
         # Lines cost time, and it is the pages' pixels that could pile up.
         save_pdf([replace(page, lines=page.lines[::8]) for page in pages], typed)
         command = [sys.executable, "-m", "oarlock", "run", reader.detector, scan, "-o", saved]
-        command += ["--then", reader.classifier, "--then", reader.recogniser, "--labels", labels]
+        command += ["--then", reader.classifier, "--then", reader.recognizer, "--labels", labels]
         # The first run fills the kernel cache, since compiling has a peak of its own.
         for count in (1, args.count, 10 * args.count):
             save_scan(typed, count, scan)

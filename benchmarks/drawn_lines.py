@@ -1,4 +1,4 @@
-"""Pictures of lines of known wording, blurred and noisy. The same seed gives the same lines."""
+"""Images of lines of known wording, blurred and noisy. The same seed gives the same lines."""
 
 import random
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ WORDS = """
 
 
 def drawn_lines(count: int, seed: int = 0) -> Iterator[tuple[str, np.ndarray]]:
-    """Each line's wording, and its RGB picture."""
+    """Each line's wording, and its RGB image."""
     rng = random.Random(seed)
     for _ in range(count):
         wording = " ".join(_word(rng) for _ in range(rng.randint(2, 4)))
-        yield wording, _picture(wording, rng)
+        yield wording, _image(wording, rng)
 
 
 def _word(rng: random.Random) -> str:
@@ -32,13 +32,13 @@ def _word(rng: random.Random) -> str:
     return rng.choices(list(forms), list(forms.values()))[0]
 
 
-def _picture(wording: str, rng: random.Random) -> np.ndarray:
+def _image(wording: str, rng: random.Random) -> np.ndarray:
     size = rng.randint(16, 36)
     font = ImageFont.load_default(size)  # It comes with Pillow, so every machine has it.
     paper = tuple(rng.randint(180, 255) for _ in range(3))
     ink = tuple(rng.randint(0, 90) for _ in range(3))
-    picture = Image.new("RGB", (int(font.getlength(wording)) + size, size * 3 // 2), paper)
-    ImageDraw.Draw(picture).text((size / 2, picture.height / 2), wording, ink, font, anchor="lm")
-    blurred = picture.filter(ImageFilter.GaussianBlur(size * rng.uniform(0.02, 0.07)))
+    image = Image.new("RGB", (int(font.getlength(wording)) + size, size * 3 // 2), paper)
+    ImageDraw.Draw(image).text((size / 2, image.height / 2), wording, ink, font, anchor="lm")
+    blurred = image.filter(ImageFilter.GaussianBlur(size * rng.uniform(0.02, 0.07)))
     noise = np.random.default_rng(rng.getrandbits(32)).normal(size=np.shape(blurred))
     return (np.asarray(blurred) + rng.uniform(4, 20) * noise).clip(0, 255).astype(np.uint8)

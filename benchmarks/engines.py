@@ -60,18 +60,18 @@ class Engines:
             yield Setup(job, OWN, "oarlock", options, l2_limit=BFLOAT16_L2_LIMIT)
         elif engine.startswith("paddle"):
             environment, _, plain = engine.partition("-")
-            options = {**_files(job), "onednn": not plain, "optimise": True}
+            options = {**_files(job), "onednn": not plain, "optimize": True}
             yield Setup(job, environment, "paddle", options)
         else:
             for path in self._readable_files(engine, job):
                 yield from file_setups(engine, job, path, fixed_shapes)
 
     def oracles(self, job: Job) -> Iterator[Setup]:
-        """Paddle with every optimisation off, from the release most likely to run `job`."""
+        """Paddle with every optimization off, from the release most likely to run `job`."""
         if job.program.name == "__model__":
             yield Setup(job, "paddle18", "fluid", _files(job))
         for environment in ("paddle33", "paddle26"):
-            options = {**_files(job), "onednn": False, "optimise": False}
+            options = {**_files(job), "onednn": False, "optimize": False}
             yield Setup(job, environment, "paddle", options)
 
     def paddle2onnx_file(self, job: Job) -> Path:
@@ -100,7 +100,7 @@ class Engines:
         command: list[str | Path] = [python.with_name("paddle2onnx"), "--save_file", target]
         command += ["--model_dir", job.folder, "--model_filename", job.program.name]
         command += ["--params_filename", job.params.name] if job.params else []
-        # Left to its default, 2.1.0 installs an optimiser with pip.
+        # Left to its default, 2.1.0 installs an optimizer with pip.
         command += ["--optimize_tool", "None"] if pir else []
         return [*command, "--opset_version", "16"]
 

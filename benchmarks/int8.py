@@ -1,4 +1,4 @@
-"""Quantised models on Oarlock, beside each peer on an int8 file from its own quantiser."""
+"""Quantized models on Oarlock, beside each peer on an int8 file from its own quantizer."""
 
 import sys
 import tempfile
@@ -15,7 +15,7 @@ from .contest import Contest, Entrant
 from .engines import OARLOCK, OPENVINO_DEFAULT, TITLES, Setup, file_setups
 from .environments import Failure
 from .models import (
-    QUANTISED,
+    QUANTIZED,
     Feed,
     Job,
     chosen,
@@ -36,15 +36,15 @@ PEER_L2_LIMIT = 0.5
 
 
 def int8(args: Namespace, contest: Contest) -> Report:
-    """Time the quantised models beside peers that have quantised the same networks themselves."""
+    """Time the quantized models beside peers that have quantized the same networks themselves."""
     report = Report(
         "Milliseconds a run. Oarlock runs the published file, and is held to the outputs that the "
         "corpus records for it. Each peer runs what its own tool made of the same network in "
         "float. Errors are relative L2 errors against that network, and a peer's may reach "
         f"{PEER_L2_LIMIT:.0%}. {AGAINST_PEERS}"
     )
-    for name in chosen(QUANTISED, args.rows):
-        job = corpus_job(args.corpus, name, QUANTISED[name], args.work)
+    for name in chosen(QUANTIZED, args.rows):
+        job = corpus_job(args.corpus, name, QUANTIZED[name], args.work)
         in_float = _float_outputs(args, contest, job) if args.peers else []
         for threads in args.threads:
             with ExitStack() as stack:
@@ -58,7 +58,7 @@ def int8(args: Namespace, contest: Contest) -> Report:
             row |= {TITLES[engine]: outcome for engine, outcome in outcomes.items()}
             row |= against_any_peer(outcomes, OARLOCK, args.peers)
             report.add(row | errors(entrants, in_float))
-    report.summarise("Speed-up", report.rows)
+    report.summarize("Speed-up", report.rows)
     return report
 
 
@@ -90,18 +90,18 @@ def _float_outputs(args: Namespace, contest: Contest, job: Job) -> Sequence[np.n
 
 
 def _float_file(args: Namespace, contest: Contest, job: Job) -> Path:
-    """The quantised model's network with its roundings taken out, as ONNX of fixed shape."""
+    """The quantized model's network with its roundings taken out, as ONNX of fixed shape."""
     target = args.work / f"{job.digest}-float.onnx"
     if not target.exists():
-        python = contest.engines.environments.python("quantisers")
+        python = contest.engines.environments.python("quantizers")
         with tempfile.TemporaryDirectory(dir=args.work) as folder:
-            quantised, plain = Path(folder, "quantised.onnx"), Path(folder, "float.onnx")
-            # Nothing else converts .nb files. A fixed release gives unquantise.py a fixed form.
-            convert = ["-m", "oarlock", "convert", job.folder, "-o", quantised, "--no-verify"]
+            quantized, plain = Path(folder, "quantized.onnx"), Path(folder, "float.onnx")
+            # Nothing else converts .nb files. A fixed release gives unquantize.py a fixed form.
+            convert = ["-m", "oarlock", "convert", job.folder, "-o", quantized, "--no-verify"]
             for name, shape in job.shapes.items():
                 convert += ["--input-shape", f"{name}={','.join(map(str, shape))}"]
             run_command(sys.executable, *convert, changes=variables_for(RELEASED, args.work))
-            run_command(python, SCRIPTS / "unquantise.py", quantised, plain)
+            run_command(python, SCRIPTS / "unquantize.py", quantized, plain)
             plain.rename(target)
     return target
 
@@ -109,19 +109,19 @@ def _float_file(args: Namespace, contest: Contest, job: Job) -> Path:
 def _int8_file(args: Namespace, contest: Contest, peer: str, job: Job) -> Path:
     feeds = corpus_feeds(args.corpus, job.folder.name, job.shapes)
     folder = args.work / f"{job.digest}-int8-{peer}"
-    return quantised_by(contest, peer, _float_file(args, contest, job), feeds, folder)
+    return quantized_by(contest, peer, _float_file(args, contest, job), feeds, folder)
 
 
-def quantised_by(
+def quantized_by(
     contest: Contest, peer: str, source: Path, feeds: Iterable[Feed], folder: Path, *flags: str
 ) -> Path:
     """What the peer's own tool makes of a float ONNX file. It is kept in `folder`."""
     if not folder.exists():
         scratch = scratch_for(folder)
-        python = contest.engines.environments.python("quantisers")
+        python = contest.engines.environments.python("quantizers")
         samples = save_feeds(feeds, scratch)
         run_command(
-            python, SCRIPTS / "quantise.py", *flags, source, scratch / INT8_FILES[peer], *samples
+            python, SCRIPTS / "quantize.py", *flags, source, scratch / INT8_FILES[peer], *samples
         )
         scratch.rename(folder)
     return folder / INT8_FILES[peer]

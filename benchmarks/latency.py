@@ -22,23 +22,23 @@ SUITE: dict[str, Shapes] = {
     "ppliteseg-pdmodel": {"x": (1, 3, 512, 512)},
     "ernie3_nano-pdmodel": {"input_ids": (1, 128), "token_type_ids": (1, 128)},
 }
-_PICTURE, _PAGE, _LINE = (1, 3, 224, 224), (1, 3, 640, 640), (1, 3, 48, 320)
+_IMAGE, _PAGE, _LINE = (1, 3, 224, 224), (1, 3, 640, 640), (1, 3, 48, 320)
 # The corpus's other architectures, at sizes that they are used at.
 WIDE: dict[str, Shapes] = {
     "ppocrv4_rec": {"x": (6, 3, 48, 424)},
     "ppocrv5_mobile_det-pir": {"x": _PAGE},
     "ppocrv5_mobile_rec-pir": {"x": _LINE},
-    "ppocrv5_server_det-pir": {},  # On larger pictures its seeded weights make every engine differ.
+    "ppocrv5_server_det-pir": {},  # On larger images its seeded weights make every engine differ.
     "ppocrv5_server_rec-pir": {"x": _LINE},
     "bigru_crf-pdmodel": {},
     "crnn-pdmodel": {},
     "cyclegan_resnet-pdmodel": {"x": (1, 3, 128, 128)},
     "faster_rcnn_r50_fpn-pdmodel": {},
     "gpt_greedy-pdmodel": {},
-    "mobilenetv3_small-pdmodel": {"x": _PICTURE},
-    "pphgnetv2_b0-pdmodel": {"x": _PICTURE},
-    "pplcnet-pdmodel": {"x": _PICTURE},
-    "resnet18-pdmodel": {"x": _PICTURE},
+    "mobilenetv3_small-pdmodel": {"x": _IMAGE},
+    "pphgnetv2_b0-pdmodel": {"x": _IMAGE},
+    "pplcnet-pdmodel": {"x": _IMAGE},
+    "resnet18-pdmodel": {"x": _IMAGE},
     "rtdetr_l-pdmodel": {},
     "segformer_b0-pdmodel": {"x": (1, 3, 256, 256)},
     "slanet-pdmodel": {},
@@ -95,7 +95,7 @@ def _time_jobs(args: Namespace, contest: Contest, jobs: Iterable[Job]) -> Report
                 gflops = ratio(flops and flops / 1e6, outcomes[OARLOCK].valid_ms)
                 row["% of FMA peak"] = ratio(gflops, threads * peak / 100)
             report.add(row)
-    report.summarise("Speed-up", report.rows)
+    report.summarize("Speed-up", report.rows)
     if peak:
         report.summary["FMA peak of one core, GFLOP/s"] = peak
     return report

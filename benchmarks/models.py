@@ -19,7 +19,7 @@ from .process import SCRIPTS, run_command
 Shapes = Mapping[str, Sequence[int]]
 Feed = Mapping[str, np.ndarray]
 
-QUANTISED: dict[str, Shapes] = {
+QUANTIZED: dict[str, Shapes] = {
     "mobilenetv1_025_quant": {"inputs": (1, 3, 224, 224)},
     "ppocrv3_det_slim": {"x": (1, 3, 640, 640)},
     "nb_ppocr_det_slim": {"x": (1, 3, 640, 640)},
@@ -119,7 +119,7 @@ def corpus_case(corpus: Path, name: str) -> Any:
 
 
 def l2_limit_of(corpus: Path, name: str) -> float | None:
-    """The error that the corpus allows a quantised model."""
+    """The error that the corpus allows a quantized model."""
     limit: float | None = corpus_case(corpus, name).meta.get("l2_tolerance")
     return limit
 
@@ -131,12 +131,14 @@ def lay_out(corpus: Path, name: str, work: Path) -> Path:
     return folder
 
 
-def built_job(environments: Environments, work: Path, *recipe: str) -> Job:
+def built_job(environments: Environments, work: Path, *configuration: str) -> Job:
     """A synthetic model from worker/build_models.py."""
-    folder = work / "-".join(recipe)
+    folder = work / "-".join(configuration)
     if not folder.exists():
         scratch = scratch_for(folder)
-        run_command(environments.python("paddle18"), SCRIPTS / "build_models.py", scratch, *recipe)
+        run_command(
+            environments.python("paddle18"), SCRIPTS / "build_models.py", scratch, *configuration
+        )
         scratch.rename(folder)
     return Job(folder, folder / "input.npz")
 

@@ -18,7 +18,7 @@ ENVIRONMENTS = {
 
 def page(args: Namespace, contest: Contest) -> Report:
     """Time rapidocr-paddle, with its default settings, on a page of text."""
-    picture = (args.picture or args.corpus / "page.png").resolve()
+    image = (args.image or args.corpus / "page.png").resolve()
     expected: list[str] | None = None
     entrants = {}
     with ExitStack() as stack:
@@ -27,7 +27,7 @@ def page(args: Namespace, contest: Contest) -> Report:
                 python = contest.engines.environments.python(environment)
                 launcher = ["-m", "oarlock", "exec"] if title == "Oarlock" else []
                 worker = stack.enter_context(Worker([python, *launcher], variables()))
-                lines = worker.call("load_ocr", picture=picture)
+                lines = worker.call("load_ocr", image=image)
             except Failure as failure:
                 entrants[title] = Entrant(None, None, str(failure))
                 continue
@@ -37,6 +37,6 @@ def page(args: Namespace, contest: Contest) -> Report:
             fault = None if lines == expected else "its text is not what Paddle read"
             entrants[title] = Entrant(worker, None, fault)
         outcomes = contest.time(entrants, warm_up=False)
-    row: Row = {"Picture": picture.name, "Lines": len(expected or []), **outcomes}
+    row: Row = {"Image": image.name, "Lines": len(expected or []), **outcomes}
     row["Speed-up"] = ratio(fastest(outcomes, besides="Oarlock")[1], outcomes["Oarlock"].valid_ms)
     return Report("Milliseconds a page, with each engine's default thread count.", [row])

@@ -44,7 +44,7 @@ def published(args: Namespace, contest: Contest) -> Report:
             row: Row = {**job.heading, "Threads": threads}
             row |= {TITLES[engine]: outcome for engine, outcome in outcomes.items()}
             report.add(row | {"Speed-up": min(filter(None, ratios), default=None)})
-    report.summarise("Speed-up", report.rows)
+    report.summarize("Speed-up", report.rows)
     return report
 
 
@@ -79,18 +79,18 @@ def round_trip(args: Namespace, contest: Contest) -> Report:
 
 def page(args: Namespace, contest: Contest) -> Report:
     """Time rapidocr on a page, on ONNX Runtime and unchanged under `oarlock exec --onnxruntime`."""
-    picture = (args.picture or args.corpus / "page.png").resolve()
+    image = (args.image or args.corpus / "page.png").resolve()
     python = contest.engines.environments.python("page-onnx")
     launchers = {"ONNX Runtime": [], "Oarlock": ["-m", "oarlock", "exec", "--onnxruntime"]}
     texts, entrants = [], {}
     with ExitStack() as stack:
         for title, launcher in launchers.items():
             worker = stack.enter_context(Worker([python, *launcher], variables()))
-            texts.append(worker.call("load_onnx_ocr", picture=picture))
+            texts.append(worker.call("load_onnx_ocr", image=image))
             worker.freeze()
             fault = None if texts[-1] == texts[0] else "its text is not what ONNX Runtime read"
             entrants[title] = Entrant(worker, None, fault)
         outcomes = contest.time(entrants, warm_up=False)
-    row: Row = {"Picture": picture.name, "Lines": len(texts[0]), **outcomes}
+    row: Row = {"Image": image.name, "Lines": len(texts[0]), **outcomes}
     row["Share of the time"] = paired_ratio(outcomes["Oarlock"], outcomes["ONNX Runtime"])
     return Report("Milliseconds a page, with each engine's default thread count.", [row])

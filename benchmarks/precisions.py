@@ -61,8 +61,8 @@ def precisions(args: Namespace, contest: Contest) -> Report:
                 e: entrants[e] for e in engines if e in (OARLOCK_BFLOAT16, OPENVINO_DEFAULT)
             }
             report.add(row | errors(rounding, contest.expected(job)))
-    report.summarise("Speed-up", report.rows)
-    report.summarise("Over float32", report.rows)
+    report.summarize("Speed-up", report.rows)
+    report.summarize("Over float32", report.rows)
     if fell_back:
         report.alarms.append(FELL_BACK.format(", ".join(fell_back)))
     return report

@@ -12,7 +12,7 @@ from typing import Any
 from .contest import Contest, paired_ratio
 from .engines import OARLOCK, TITLES, Setup, file_setups
 from .environments import OWN
-from .int8 import PEER_L2_LIMIT, quantised_by
+from .int8 import PEER_L2_LIMIT, quantized_by
 from .models import Job, Shapes, chosen, corpus_feeds, corpus_job, save_feeds
 from .precisions import AGAINST_PEERS, MODELS, against_any_peer, errors, openvino_precision
 from .process import run_command
@@ -43,8 +43,8 @@ def speed(args: Namespace, contest: Contest) -> Report:
             }
             for threads in args.threads:
                 _add_row(report, contest, job, ways, threads)
-    report.summarise("Speed-up", report.rows)
-    report.summarise("Over float32", report.rows)
+    report.summarize("Speed-up", report.rows)
+    report.summarize("Over float32", report.rows)
     return report
 
 
@@ -73,7 +73,7 @@ def _peer_setups(args: Namespace, contest: Contest, peer: str, job: Job) -> list
     source = float_onnx(job.folder, args.work / f"{job.digest}-fixed.onnx", job.shapes)
     feeds = corpus_feeds(args.corpus, job.folder.name, job.shapes)
     flags = ["--transformer"] if job.folder.name in TRANSFORMERS else []
-    path = quantised_by(contest, peer, source, feeds, args.work / f"{job.digest}-by-{peer}", *flags)
+    path = quantized_by(contest, peer, source, feeds, args.work / f"{job.digest}-by-{peer}", *flags)
     return [replace(way, l2_limit=PEER_L2_LIMIT) for way in file_setups(peer, job, path, False)]
 
 

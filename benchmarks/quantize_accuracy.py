@@ -22,7 +22,7 @@ from .contest import Contest, outputs_of
 from .drawn_lines import drawn_lines
 from .engines import OPENVINO_DEFAULT, Setup, file_setups
 from .environments import OWN, ROOT, Failure, variables
-from .int8 import quantised_by
+from .int8 import quantized_by
 from .latency import suite_job
 from .models import Job
 from .onnx_models import published_file
@@ -30,16 +30,16 @@ from .quantize import float_onnx, run_quantize
 from .report import Report, Row
 
 CALIBRATION_LINES, CALIBRATION_PAGES, CALIBRATION_SEED = 64, 16, 1
-QUANTISERS = {OPENVINO_DEFAULT: "NNCF", "onnxruntime": "ONNX Runtime"}
+QUANTIZERS = {OPENVINO_DEFAULT: "NNCF", "onnxruntime": "ONNX Runtime"}
 MODES = {"Oarlock": [], "Oarlock, all layers": ["--all-layers"]}
 NARROW_IMAGES, FRESH_SHAPES = 40, 1200
 SAME_LINE = 0.7  # intersection over union
 
 
 def accuracy(args: Namespace, contest: Contest) -> Report:
-    """Read worn lines and find a page's lines in int8, beside the peers' quantisers."""
+    """Read worn lines and find a page's lines in int8, beside the peers' quantizers."""
     from oarlock import load
-    from oarlock.pipeline.choices import choose_recipe
+    from oarlock.pipeline.configuration.overrides import choose_configuration
     from oarlock.pipeline.options import PipelineOptions
 
     report = Report(
@@ -56,19 +56,32 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
         ("ppocrv4_rec", v4.folder, dictionary(contest.engines.environments)),
         ("ppocrv6_rec", published_file(contest, "ppocrv6_rec"), None),
     ]:
-        recipe = choose_recipe(load(model), PipelineOptions(task="text", labels=labels))
+        configuration = choose_configuration(
+            load(model), PipelineOptions(task="text", labels=labels)
+        )
         row: Row = {"Model": name}
-        for title, setup in _entrants(args, contest, name, model, v4, "text", recipe, calibration):
-            records = _decoded(contest, setup, recipe, lines)
+        for title, setup in _entrants(
+            args, contest, name, model, v4, "text", configuration, calibration
+        ):
+            records = _decoded(contest, setup, configuration, lines)
             row[title] = f"{_share_right(records, wordings):.2f}"
         report.add(row)
 
-    recipe = choose_recipe(load(detector.folder), PipelineOptions(task="text-boxes"))
+    configuration = choose_configuration(load(detector.folder), PipelineOptions(task="text-boxes"))
     page = np.asarray(Image.open(args.corpus / "page.png").convert("RGB"))
     entrants = _entrants(
-        args, contest, "ppocrv4_det", detector.folder, detector, "text-boxes", recipe, [*_pages()]
+        args,
+        contest,
+        "ppocrv4_det",
+        detector.folder,
+        detector,
+        "text-boxes",
+        configuration,
+        [*_pages()],
     )
-    found = {title: _decoded(contest, way, recipe, [page])[0]["lines"] for title, way in entrants}
+    found = {
+        title: _decoded(contest, way, configuration, [page])[0]["lines"] for title, way in entrants
+    }
     counts = {title: _count_found(found["float32"], boxes) for title, boxes in found.items()}
     report.add({"Model": "ppocrv4_det", **counts})
     for row in _narrow_rows(args, contest):
@@ -78,7 +91,7 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
 
 def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
     from oarlock import load
-    from oarlock.pipeline.choices import choose_recipe
+    from oarlock.pipeline.configuration.overrides import choose_configuration
     from oarlock.pipeline.options import PipelineOptions
 
     model, random = ROOT / "examples" / "shapes", np.random.default_rng(CALIBRATION_SEED)
@@ -89,17 +102,21 @@ def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
         return [np.asarray(training["draw"](label, 96, random)) for label in labels]
 
     truths = np.resize(training["LABELS"], FRESH_SHAPES).tolist()
-    fresh, recipe = drawn(truths), choose_recipe(load(model), PipelineOptions())
+    fresh, configuration = drawn(truths), choose_configuration(load(model), PipelineOptions())
     job = Job(model, args.work / "shapes.npz")
-    np.savez(job.feed, **recipe.feed(recipe.prepare(fresh[0]), ["x"]))
+    np.savez(job.feed, **configuration.feed(configuration.prepare(fresh[0]), ["x"]))
     sample = Image.open(model / "sample.png")
     for name, images in {
         "shapes-rotations": [np.asarray(sample.rotate(angle)) for angle in range(0, 360, 10)],
         "shapes-red-squares": drawn(["red square"] * NARROW_IMAGES),
     }.items():
         row: Row = {"Model": name}
-        for title, setup in _entrants(args, contest, name, model, job, "classes", recipe, images):
-            found = [x["classes"][0]["label"] for x in _decoded(contest, setup, recipe, fresh)]
+        for title, setup in _entrants(
+            args, contest, name, model, job, "classes", configuration, images
+        ):
+            found = [
+                x["classes"][0]["label"] for x in _decoded(contest, setup, configuration, fresh)
+            ]
             row[title] = f"{100 * np.mean(np.equal(found, truths)):.2f}"
         yield row
 
@@ -111,30 +128,30 @@ def _entrants(
     model: Path,
     job: Job,
     task: str,
-    recipe: Any,
-    pictures: Sequence[np.ndarray],
+    configuration: Any,
+    images: Sequence[np.ndarray],
 ) -> Iterator[tuple[str, Setup]]:
     """`job` gives each engine its first input."""
     yield "float32", Setup(job, OWN, "oarlock", {"path": model})
     with tempfile.TemporaryDirectory() as scratch:
         samples, small = Path(scratch, "samples"), Path(scratch, f"int8{model.suffix}")
-        _save_pictures(pictures, samples)
+        _save_images(images, samples)
         for title, flags in MODES.items():
             layers = run_quantize(model, samples, small, "--task", task, *flags)["layers"]
             count = sum(layer["left_because"] is None for layer in layers)
             print(f"{name}, {title}: {count} of {len(layers)} layers in int8", file=sys.stderr)
             yield title, Setup(job, OWN, "oarlock", {"path": small})
     source = float_onnx(model, args.work / f"{name}-free.onnx", {})
-    for peer, title in QUANTISERS.items():
-        feeds = (recipe.feed(recipe.prepare(picture), ["x"]) for picture in pictures)
-        path = quantised_by(contest, peer, source, feeds, args.work / f"{name}-drawn-by-{peer}")
+    for peer, title in QUANTIZERS.items():
+        feeds = (configuration.feed(configuration.prepare(image), ["x"]) for image in images)
+        path = quantized_by(contest, peer, source, feeds, args.work / f"{name}-drawn-by-{peer}")
         yield title, next(file_setups(peer, job, path, fixed_shapes=False))
 
 
-def _save_pictures(pictures: Sequence[np.ndarray], folder: Path) -> None:
+def _save_images(images: Sequence[np.ndarray], folder: Path) -> None:
     folder.mkdir()
-    for number, picture in enumerate(pictures):
-        Image.fromarray(picture).save(folder / f"{number:04}.png")
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{number:04}.png")
 
 
 def _pages() -> Iterator[np.ndarray]:
@@ -149,23 +166,23 @@ def _pages() -> Iterator[np.ndarray]:
 
 
 def _decoded(
-    contest: Contest, setup: Setup, recipe: Any, pictures: Sequence[np.ndarray]
+    contest: Contest, setup: Setup, configuration: Any, images: Sequence[np.ndarray]
 ) -> list[dict[str, Any]]:
     records = []
     with ExitStack() as stack:
         feed = Path(stack.enter_context(tempfile.TemporaryDirectory()), "feed.npz")
         worker = contest.enter_unchecked(setup, 1, stack).worker
         assert worker
-        for picture in pictures:
-            frame = recipe.prepare(picture)
-            np.savez(feed, **recipe.feed(frame, ["x"]))
+        for image in images:
+            frame = configuration.prepare(image)
+            np.savez(feed, **configuration.feed(frame, ["x"]))
             worker.call("set_feed", path=feed)
-            records.append(recipe.decoder(outputs_of(worker), frame))
+            records.append(configuration.decoder(outputs_of(worker), frame))
     return records
 
 
 def _share_right(records: Sequence[dict[str, Any]], wordings: Sequence[str]) -> float:
-    from oarlock.quantiser.measures import edit_distance
+    from oarlock.quantizer.measures import edit_distance
 
     # The models often read a margin as a space.
     wrong = sum(map(edit_distance, (record["text"].strip() for record in records), wordings))
@@ -183,13 +200,13 @@ def _count_found(wanted: Sequence[dict[str, Any]], lines: Sequence[dict[str, Any
 
 
 def cost(args: Namespace, contest: Contest) -> Report:
-    """Measure the time and the memory of quantising PP-OCRv4 recognition on few and many lines."""
+    """Measure the time and the memory of quantizing PP-OCRv4 recognition on few and many lines."""
     report = Report("The whole command, with default settings.")
     model = suite_job(args, "ppocrv4_rec").folder
     for count in (args.count, 10 * args.count):
         with tempfile.TemporaryDirectory() as scratch:
             samples = Path(scratch, "samples")
-            _save_pictures([line for _, line in drawn_lines(count, CALIBRATION_SEED)], samples)
+            _save_images([line for _, line in drawn_lines(count, CALIBRATION_SEED)], samples)
             command = [sys.executable, "-m", "oarlock", "quantize", model, samples, "--json"]
             command += ["--task", "text", "-o", Path(scratch, "int8")]
             command += ["--threads", str(max(args.threads))]

@@ -28,7 +28,7 @@ class Report:
         self.rows.append(row)
         print(", ".join(f"{key} {_cell(value)}" for key, value in row.items()), file=sys.stderr)
 
-    def summarise(self, column: str, rows: Sequence[Row], title: str | None = None) -> None:
+    def summarize(self, column: str, rows: Sequence[Row], title: str | None = None) -> None:
         """Add the geometric mean and the lowest of a column of ratios to the summary."""
         ratios = [row[column] for row in rows]
         # A mean that left out the rows that failed would flatter.

@@ -10,22 +10,22 @@ from .contest import Contest, Entrant, Outcome, paired_ratio, ratio
 from .engines import OARLOCK, Setup
 from .environments import Failure
 from .latency import SUITE
-from .models import QUANTISED, chosen, corpus_job, l2_limit_of
+from .models import QUANTIZED, chosen, corpus_job, l2_limit_of
 from .report import Report, Row
 
 BEFORE, NOW = "Oarlock before", "Oarlock now"
 
 
 def revision(args: Namespace, contest: Contest) -> Report:
-    """Time the suite and the quantised models beside an earlier revision of Oarlock."""
+    """Time the suite and the quantized models beside an earlier revision of Oarlock."""
     earlier_variables = variables_for(args.against, args.work)
     report = Report(
         f"Milliseconds a run, before (at {args.against}) and now. Speed-up is the median of each "
         "round's time before over its time now. Best rounds is that ratio for each one's fastest "
         "round; where the two differ, the machine was noisy."
     )
-    models = SUITE | QUANTISED
-    groups: dict[str, list[Row]] = {"Float32": [], "Quantised": []}
+    models = SUITE | QUANTIZED
+    groups: dict[str, list[Row]] = {"Float32": [], "Quantized": []}
     for name in chosen(models, args.rows):
         job = corpus_job(args.corpus, name, models[name], args.work)
         setup = next(contest.engines.setups(OARLOCK, job))
@@ -37,10 +37,10 @@ def revision(args: Namespace, contest: Contest) -> Report:
             row["Speed-up"] = paired_ratio(outcomes[BEFORE], outcomes[NOW])
             row["Best rounds"] = ratio(_best_ms(outcomes[BEFORE]), _best_ms(outcomes[NOW]))
             report.add(row)
-            groups["Quantised" if name in QUANTISED else "Float32"].append(row)
+            groups["Quantized" if name in QUANTIZED else "Float32"].append(row)
     for title, rows in groups.items():
-        report.summarise("Speed-up", rows, f"{title} speed-up")
-        report.summarise("Best rounds", rows, f"{title} best rounds")
+        report.summarize("Speed-up", rows, f"{title} speed-up")
+        report.summarize("Best rounds", rows, f"{title} best rounds")
     return report
 
 

@@ -1,4 +1,4 @@
-"""How Oarlock's time and memory follow picture size, uptime and op count."""
+"""How Oarlock's time and memory follow image size, uptime and op count."""
 
 import itertools
 import random
@@ -19,7 +19,7 @@ SMALL, TEN_TIMES_SMALL, HUGE = (320, 320), (800, 1280), (3072, 3072)
 
 
 def sizes(args: Namespace, contest: Contest) -> Report:
-    """Compare new picture sizes with warm ones, and ten times the pixels with one."""
+    """Compare new image sizes with warm ones, and ten times the pixels with one."""
     if args.count > len(SIZES):
         raise SystemExit(f"there are only {len(SIZES)} different sizes")
     report = Report("PP-OCRv4 detection on Oarlock.")
@@ -38,7 +38,7 @@ def sizes(args: Namespace, contest: Contest) -> Report:
 
 
 def soak(args: Namespace, contest: Contest) -> Report:
-    """Watch resident memory over many random picture sizes, then across one huge picture."""
+    """Watch resident memory over many random image sizes, then across one huge image."""
     stream = random.Random(0).choices(SIZES, k=args.count)
     tenth = max(args.count // 10, 1)
     with _oarlock(contest, _detector(args), max(args.threads)) as worker:
@@ -50,7 +50,7 @@ def soak(args: Namespace, contest: Contest) -> Report:
     early, late, after_huge, recovered = resident
     rows = [
         _row(f"after {tenth} runs, and after {args.count}", early, late),
-        _row("before a 3072\u00d73072 picture, and during it", late, peak),
+        _row("before a 3072\u00d73072 image, and during it", late, peak),
         _row("before it, and just after it", late, after_huge),
         _row(f"before it, and {tenth} runs later", late, recovered),
     ]
@@ -77,7 +77,7 @@ def op_count(args: Namespace, contest: Contest) -> Report:
 
 
 def _activation_mb(args: Namespace, contest: Contest, size: tuple[int, int]) -> float:
-    """How far one run lifts the memory of a process that has only seen a tiny picture."""
+    """How far one run lifts the memory of a process that has only seen a tiny image."""
     with _oarlock(contest, _detector(args, (32, 32)), max(args.threads)) as worker:
         worker.call("set_feed", path=_detector(args, size).feed)
         worker.call("reset_peak_memory")

@@ -52,7 +52,7 @@ def streams(args: Namespace, contest: Contest) -> Report:
             outcomes = _time_stream(args, contest, folder, feeds, threads)
             heading = {"Model": name, "Input": inputs, "Threads": threads}
             report.add(heading | against_fastest(outcomes))
-    report.summarise("Speed-up", report.rows)
+    report.summarize("Speed-up", report.rows)
     return report
 
 

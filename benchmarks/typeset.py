@@ -77,10 +77,10 @@ def save_pdf(pages: Sequence[Page], path: Path) -> None:
 
 
 def save_scan(pdf: Path, count: int, path: Path) -> None:
-    """A PDF of `count` JPEG pictures, each stored apart, as a scanner would make of those pages."""
+    """A PDF of `count` JPEG images, each stored apart, as a scanner would make of those pages."""
     import pypdfium2
 
     with pypdfium2.PdfDocument(pdf) as document:
-        pictures = [page.render(200 / 72).to_pil() for page in document]
-    first, *rest = (pictures[number % len(pictures)] for number in range(count))
+        images = [page.render(200 / 72).to_pil() for page in document]
+    first, *rest = (images[number % len(images)] for number in range(count))
     first.save(path, save_all=True, append_images=rest, resolution=200, quality=90)

@@ -12,7 +12,7 @@ from targets import NUMBERS, REALS, SEED_BYTES, Target, any_dims, any_value
 
 import oarlock
 from from_onnx.standard import standard_cases, with_free_sizes, with_tensor_ports
-from oarlock.lower.onnx.registry import onnx_rules
+from oarlock.frontends.onnx.registry import onnx_rules
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"]
 

@@ -39,8 +39,8 @@ with atheris.instrument_imports(include=["oarlock"]):
     from targets import TARGETS
 
     import oarlock
-    from oarlock.lower.onnx.registry import onnx_rules
-    from oarlock.lower.registry import rules
+    from oarlock.frontends.onnx.registry import onnx_rules
+    from oarlock.frontends.paddle.registry import rules
 
     # These import the rules, so that they are instrumented too.
     rules("legacy")

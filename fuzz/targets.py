@@ -15,8 +15,8 @@ from differential.replay import feed, recordings
 from oarlock import Model
 from oarlock.formats import read_model
 from oarlock.formats.program import DTYPES, VariableAttribute
-from oarlock.lower.programs import lower_program
-from oarlock.lower.registry import rules
+from oarlock.frontends.paddle.registry import rules
+from oarlock.frontends.programs import lower_program
 
 SEED_BYTES = 12_000
 NUMBERS = [0, 1, -1, 2, -2, 3, 5, 33, -100, 1 << 16, 1 << 26, (1 << 31) - 1, -(1 << 31), 1 << 62]

@@ -14,17 +14,15 @@ OLD_RUNTIME_FAULTS = {
     r"-topk_nan-|test_sorting_at_opset_9_keeps": "TopK ranks NaN otherwise",
     r"test_a_layer_norm_far_from_zero": "LayerNormalization subtracts two large sums",
     r"-lod_passes_one_level-(lowest|newest)": "LayerNormalization subtracts two large sums",
-    r"-reshape_no_rows-newest": "its optimiser drops allowzero",
+    r"-reshape_no_rows-newest": "its optimizer drops allowzero",
     r"squeezing-.*-(one_after_another|ranked_ops|several_operands)-lowest": (
-        "its optimiser fails to join a computed Reshape with a constant one"
+        "its optimizer fails to join a computed Reshape with a constant one"
     ),
     r"test_pooling.*SAME_UPPER.*count_include_pad": "AveragePool miscounts automatic padding",
 }
 OLD_RUNTIME_ABORTS = {r"test_recurrent_layers.*Affine": "RNN aborts on these activations"}
 # The recordings are Pillow 13's. PaddleX calls Pillow too, so its results would move likewise.
-OLD_PILLOW_DIFFERENCES = {
-    r"test_preparing\[formula-[17]\]": "a narrow picture is rounded otherwise"
-}
+OLD_PILLOW_DIFFERENCES = {r"test_preparing\[formula-[17]\]": "a narrow image is rounded otherwise"}
 
 
 def pytest_collection_modifyitems(items):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TARGET = Path(__file__).resolve().parents[1] / "src/oarlock/pdmodel/definitions.json"
+TARGET = Path(__file__).resolve().parents[1] / "src/oarlock/writers/pdmodel/definitions.json"
 # Paddle keeps these apart from an op's definition, but Lite's converter reads them.
 EXTRAS = {"beta", "fix_seed", "is_test", "moving_rate", "round_type", "seed", "threshold"}
 NOTES = {"op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr"}
@@ -44,7 +44,7 @@ def main():
     if sys.argv[1] == "--on-paddle":
         TARGET.write_text("{\n" + ",\n".join(on_paddle(set(sys.argv[2:]))) + "\n}\n")
     else:
-        from oarlock.lower.registry import rules
+        from oarlock.frontends.paddle.registry import rules
 
         subprocess.run([sys.argv[1], __file__, "--on-paddle", *rules("legacy")], check=True)
 

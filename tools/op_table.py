@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from oarlock.lower.catalog import catalog
+from oarlock.frontends.catalog import catalog
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
 MARK = "<!-- The rest is written by tools/op_table.py. -->\n"

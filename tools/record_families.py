@@ -1,4 +1,4 @@
-"""Record how PaddleX prepares pictures and decodes outputs, for tests/cli/paddlex.
+"""Record how PaddleX prepares images and decodes outputs, for tests/cli/paddlex.
 
     PYTHON tools/record_families.py                         every family
     PYTHON tools/record_families.py layout --count 300      more cases, for a wider check

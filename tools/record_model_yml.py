@@ -100,8 +100,8 @@ def describe(paddlex, case):
     return yaml.dump(settings)
 
 
-def record(paddlex, case, picture):
-    recording = {"yml": describe(paddlex, case), "picture": picture, "kind": case.kind}
+def record(paddlex, case, image):
+    recording = {"yml": describe(paddlex, case), "picture": image, "kind": case.kind}
 
     class Predictor(paddlex.deploy.Predictor):
         def create_predictor(self, *arguments, **keywords):
@@ -109,13 +109,13 @@ def record(paddlex, case, picture):
 
         def raw_predict(self, inputs):
             fed = {name: x for name, x in inputs.items() if isinstance(x, np.ndarray)}
-            outputs = case.run(case, fed["image"].shape[2:], picture.shape[:2])
+            outputs = case.run(case, fed["image"].shape[2:], image.shape[:2])
             recording.update(inputs=copy.deepcopy(fed), outputs=copy.deepcopy(outputs))
             return [(x, [[0, len(x)]]) for x in outputs] if case.version == 1 else outputs
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.yml").write_text(recording["yml"])
-        result = Predictor(folder).predict(np.ascontiguousarray(picture[..., ::-1]), topk=5)
+        result = Predictor(folder).predict(np.ascontiguousarray(image[..., ::-1]), topk=5)
     recording["result"] = result["label_map"] if case.kind == "segmenter" else result
     return recording
 

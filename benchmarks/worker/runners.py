@@ -35,7 +35,7 @@ def oarlock_runner(threads: int, feed: Feed, path: str, **options: str) -> Runne
 
 
 def paddle_runner(
-    threads: int, feed: Feed, program: str, params: str | None, onednn: bool, optimise: bool
+    threads: int, feed: Feed, program: str, params: str | None, onednn: bool, optimize: bool
 ) -> Runner:
     import paddle
 
@@ -50,14 +50,14 @@ def paddle_runner(
     config.disable_gpu()
     config.disable_glog_info()
     config.set_cpu_math_library_num_threads(threads)
-    config.switch_ir_optim(optimise)
+    config.switch_ir_optim(optimize)
     config.switch_use_feed_fetch_ops(False)
     if onednn:
         config.enable_mkldnn()
         config.set_mkldnn_cache_capacity(10)
     elif hasattr(config, "disable_mkldnn"):
         config.disable_mkldnn()
-    if optimise and not fluid and not program.endswith(".json"):
+    if optimize and not fluid and not program.endswith(".json"):
         config.enable_memory_optim()
     predictor = create_predictor(config)
     input_handle = predictor.get_input_tensor if fluid else predictor.get_input_handle

@@ -26,31 +26,31 @@ class Session:
         self.run(self.feed)
         return time.perf_counter() - start
 
-    def load_ocr(self, picture: str) -> list[str]:
+    def load_ocr(self, image: str) -> list[str]:
         """Set up rapidocr-paddle with its default settings; returns the lines that it reads."""
         from rapidocr_paddle import RapidOCR
 
         ocr = RapidOCR()
         self.feed = {}
-        self.run = lambda feed: [text for _, text, _ in ocr(picture)[0]]
+        self.run = lambda feed: [text for _, text, _ in ocr(image)[0]]
         return self.run(self.feed)
 
-    def load_onnx_ocr(self, picture: str, params: dict[str, object] | None = None) -> list[str]:
+    def load_onnx_ocr(self, image: str, params: dict[str, object] | None = None) -> list[str]:
         """As `load_ocr`, for rapidocr, which runs ONNX files."""
         from rapidocr import RapidOCR
 
         ocr = RapidOCR(params={"Global.log_level": "error", **(params or {})})
         self.feed = {}
-        self.run = lambda feed: list(ocr(picture).txts)
+        self.run = lambda feed: list(ocr(image).txts)
         return self.run(self.feed)
 
-    def load_pipeline(self, models: list[str], labels: str | None, picture: str) -> list[str]:
+    def load_pipeline(self, models: list[str], labels: str | None, image: str) -> list[str]:
         """As `load_onnx_ocr`, for Oarlock's own pipeline with rapidocr's sizes and levels."""
         import oarlock
 
         pipeline = oarlock.Pipeline(*models, labels=labels, keep_size=True, mean=0.5, std=0.5)
         self.feed = {}
-        self.run = lambda feed: pipeline(picture)["text"].split("\n")
+        self.run = lambda feed: pipeline(image)["text"].split("\n")
         return self.run(self.feed)
 
     def load_page_reader(self, name: str, models: list[str]) -> None:
@@ -79,12 +79,12 @@ class Session:
         return times
 
     def time_sizes(self, sizes: list[list[int]], repeats: int) -> list[list[float]]:
-        """For each height and width, the times of consecutive runs on a picture of that size."""
-        ((name, picture),) = self.feed.items()
+        """For each height and width, the times of consecutive runs on an image of that size."""
+        ((name, image),) = self.feed.items()
         times = []
         for height, width in sizes:
-            rows, columns = picture.shape[2:]
-            tiled = np.tile(picture, (1, 1, -(-height // rows), -(-width // columns)))
+            rows, columns = image.shape[2:]
+            tiled = np.tile(image, (1, 1, -(-height // rows), -(-width // columns)))
             feed = {name: np.ascontiguousarray(tiled[:, :, :height, :width])}
             times.append([self._time_one(feed) for _ in range(repeats)])
         return times

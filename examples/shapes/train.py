@@ -1,4 +1,4 @@
-"""Train the example classifier with Paddle, on pictures drawn here, and export it to this folder.
+"""Train the example classifier with Paddle, on images drawn here, and export it to this folder.
 
     pip install paddlepaddle==3.3.1 setuptools
     python train.py
@@ -14,12 +14,12 @@ from paddle import nn
 from PIL import Image, ImageDraw
 
 HERE = Path(__file__).parent
-COLOURS = {"red": (215, 50, 45), "green": (45, 165, 75), "blue": (50, 90, 215)}
+COLORS = {"red": (215, 50, 45), "green": (45, 165, 75), "blue": (50, 90, 215)}
 SHAPES = ["circle", "square", "triangle", "cross"]
-LABELS = [f"{colour} {shape}" for colour in COLOURS for shape in SHAPES]
+LABELS = [f"{color} {shape}" for color in COLORS for shape in SHAPES]
 SIDE = 32
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-TRAINING_PICTURES, TEST_PICTURES, EPOCHS, BATCH = 9000, 1200, 9, 50
+TRAINING_IMAGES, TEST_IMAGES, EPOCHS, BATCH = 9000, 1200, 9, 50
 
 INFERENCE_YML = """\
 Global:
@@ -53,28 +53,28 @@ def outline(shape: str) -> np.ndarray:
 
 
 def draw(label: str, side: int, rng: np.random.Generator) -> Image.Image:
-    """One shape, of random size, place, angle and shade, on a grey of random lightness."""
-    colour, shape = label.split()
+    """One shape, of random size, place, angle and shade, on a gray of random lightness."""
+    color, shape = label.split()
     background = rng.uniform(10, 245) + rng.uniform(-10, 10, 3)
-    fill = np.array(COLOURS[colour]) + rng.uniform(-40, 40, 3)
+    fill = np.array(COLORS[color]) + rng.uniform(-40, 40, 3)
     radius = rng.uniform(0.26, 0.46)
-    centre = complex(*rng.uniform(radius, 1 - radius, 2))
-    points = side * (centre + radius * outline(shape) * np.exp(2j * np.pi * rng.random()))
-    picture = Image.new("RGB", (side, side), tuple(int(v) for v in background))
+    center = complex(*rng.uniform(radius, 1 - radius, 2))
+    points = side * (center + radius * outline(shape) * np.exp(2j * np.pi * rng.random()))
+    image = Image.new("RGB", (side, side), tuple(int(v) for v in background))
     corners = [(point.real, point.imag) for point in points]
-    ImageDraw.Draw(picture).polygon(corners, fill=tuple(int(v) for v in fill))
-    return picture
+    ImageDraw.Draw(image).polygon(corners, fill=tuple(int(v) for v in fill))
+    return image
 
 
 def data_set(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     classes = np.arange(count) % len(LABELS)
-    # Libraries differ in how they shrink a picture, so the model sees both hard and soft edges.
+    # Libraries differ in how they shrink an image, so the model sees both hard and soft edges.
     filters = [Image.Resampling.NEAREST, Image.Resampling.BILINEAR]
-    pictures = [
+    images = [
         draw(LABELS[index], 3 * SIDE, rng).resize((SIDE, SIDE), filters[rng.integers(2)])
         for index in classes
     ]
-    pixels = np.stack(pictures) / 255 + rng.normal(0, 0.01, (count, SIDE, SIDE, 3))
+    pixels = np.stack(images) / 255 + rng.normal(0, 0.01, (count, SIDE, SIDE, 3))
     return ((pixels - MEAN) / STD).transpose(0, 3, 1, 2).astype("float32"), classes
 
 
@@ -88,11 +88,11 @@ def network() -> nn.Layer:
 
 
 def train(net: nn.Layer, rng: np.random.Generator) -> None:
-    pixels, classes = data_set(TRAINING_PICTURES, rng)
-    rate = paddle.optimizer.lr.CosineAnnealingDecay(0.01, EPOCHS * TRAINING_PICTURES // BATCH)
+    pixels, classes = data_set(TRAINING_IMAGES, rng)
+    rate = paddle.optimizer.lr.CosineAnnealingDecay(0.01, EPOCHS * TRAINING_IMAGES // BATCH)
     optimizer = paddle.optimizer.Adam(rate, parameters=net.parameters())
     for epoch in range(EPOCHS):
-        for rows in rng.permutation(TRAINING_PICTURES).reshape(-1, BATCH):
+        for rows in rng.permutation(TRAINING_IMAGES).reshape(-1, BATCH):
             logits = net(paddle.to_tensor(pixels[rows]))
             loss = nn.functional.cross_entropy(logits, paddle.to_tensor(classes[rows]))
             loss.backward()
@@ -118,9 +118,9 @@ def main() -> None:
     train(net, rng)
     classifier = nn.Sequential(net, nn.Softmax())
     classifier.eval()
-    pixels, classes = data_set(TEST_PICTURES, rng)
+    pixels, classes = data_set(TEST_IMAGES, rng)
     guesses = classifier(paddle.to_tensor(pixels)).numpy().argmax(axis=1)
-    print(f"accuracy on {TEST_PICTURES} new pictures: {np.mean(guesses == classes):.1%}")
+    print(f"accuracy on {TEST_IMAGES} new images: {np.mean(guesses == classes):.1%}")
     export(classifier)
     sample = draw("red triangle", 512, np.random.default_rng(4))
     sample.resize((128, 128), Image.Resampling.LANCZOS).save(HERE / "sample.png")

@@ -8,7 +8,7 @@ with _collector_paused():  # Importing makes many objects, and none of them is g
     from oarlock import compat
     from oarlock._version import __version__
     from oarlock.errors import OarlockError
-    from oarlock.lower.custom import register_op
+    from oarlock.frontends.paddle.custom import register_op
     from oarlock.model import LoDTensor, Model, Predictor, TensorInfo, load
 
 if _typing.TYPE_CHECKING:
@@ -29,7 +29,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> "type[Pipeline]":
-    """Pillow and YAML are slow to import, and only pictures need them."""
+    """Pillow and YAML are slow to import, and only images need them."""
     if name != "Pipeline":
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
     from oarlock.pipeline.api import Pipeline

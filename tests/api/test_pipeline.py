@@ -36,8 +36,8 @@ def shapes():
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    detector, recogniser = pages.reader(folder)
-    return detector, pages.line_classifier(folder / "cls"), recogniser
+    detector, recognizer = pages.reader(folder)
+    return detector, pages.line_classifier(folder / "cls"), recognizer
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_it_gives_the_record_of_the_command(shapes, capsys):
         lambda: np.asarray(Image.open(SAMPLE).convert("RGB"))[..., ::-1].copy()[..., ::-1],
     ],
 )
-def test_a_picture_in_memory_gives_what_its_file_gives(shapes, given):
+def test_an_image_in_memory_gives_what_its_file_gives(shapes, given):
     assert shapes(given()) == shapes(SAMPLE) | {"input": None}
 
 
@@ -94,7 +94,7 @@ def test_a_pil_image_is_turned_as_its_exif_says(reader):
     ],
     ids=range(7),
 )
-def test_a_bad_picture_raises(shapes, given, cause):
+def test_a_bad_image_raises(shapes, given, cause):
     with pytest.raises(oarlock.OarlockError, match=cause):
         shapes(given)
 
@@ -113,7 +113,7 @@ def test_a_bad_picture_raises(shapes, given, cause):
         ({"draw": "folder"}, "`draw=` takes True or False"),
         ({"labels": {0: "cat"}}, "a list of strings"),
         ({"labels": "nothing.txt"}, "cannot read the labels"),
-        ({"columns": True}, "needs a recogniser"),
+        ({"columns": True}, "needs a recognizer"),
         ({"precision": "bfloat16"}, "native"),
     ],
     ids=str,
@@ -221,7 +221,7 @@ def assert_reads_the_second_page_in_digits(pipeline):
 
 def test_inner_outputs_survive_a_pickle(tmp_path):
     ops = [toys.reduce("reduce_mean", "x", "mean", [2, 3], False), toys.scale("mean", "y", 2.0)]
-    model = toys.save_model(tmp_path / "m", {"x": toys.PICTURE}, ops, {"y": [-1, 3]})
+    model = toys.save_model(tmp_path / "m", {"x": toys.IMAGE}, ops, {"y": [-1, 3]})
     pipeline = oarlock.Pipeline(model, outputs=["mean"], bgr=True, engine="reference")
     record = pickle.loads(pickle.dumps(pipeline))(np.uint8([[toys.RED]]))
     assert record["outputs"] == {"mean": [[0, 0, 1]]}

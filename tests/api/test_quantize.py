@@ -18,11 +18,11 @@ from api.handmade import op
 from from_onnx import models
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.model.model import graph_of, program_of, quantised
-from oarlock.model.quantising import numbered
+from oarlock.model.model import graph_of, program_of, quantized
+from oarlock.model.quantizing import numbered
 from oarlock.passes import simplify
-from oarlock.passes.quantisation import use_integers
-from oarlock.quantiser.driver import Settings
+from oarlock.passes.quantization import use_integers
+from oarlock.quantizer.driver import QuantizeSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* too few")
 noise = models.noise
@@ -187,7 +187,7 @@ def test_onnx_runtime_gives_the_same_from_pairs_with_zero_points(small_network):
         assert np.linalg.norm(got - expected) < 0.005 * np.linalg.norm(expected)
 
 
-def test_no_two_neighbouring_weights_can_overflow_16_bits():
+def test_no_two_neighboring_weights_can_overflow_16_bits():
     """Other runtimes add two products of a weight and a byte of up to 255 in int16."""
     weight = 1 + noise(64, 16) / 10
     inputs = samples(4, 128, 64, change=lambda x: x + 3 * x[:, :1])
@@ -325,7 +325,7 @@ def fragile():
 
 def test_the_guard_leaves_just_the_harmful_layers_in_float():
     model, inputs = fragile(), samples(40, 16, 32)
-    small, report = quantised(model, numbered(inputs), Settings(max_error=0.01))
+    small, report = quantized(model, numbered(inputs), QuantizeSettings(max_error=0.01))
     assert [x.left_because for x in report.layers] == ["harms accuracy", "harms accuracy", None]
     assert (report.calibration_samples, report.test_samples) == (30, 10)
     assert report.error == pytest.approx(error(small, model, inputs[1::4]), rel=1e-3)
@@ -347,7 +347,7 @@ def test_layers_that_would_be_no_faster_stay_in_float():
         model.quantize(inputs)
     ops = [product("x", "w1", "a"), product("a", "w2", "y")]
     model = paddle((-1, 4), ops, w1=noise(4, 32), w2=noise(32, 8))
-    small, report = quantised(model, numbered(samples(16, 16, 4)), Settings())
+    small, report = quantized(model, numbered(samples(16, 16, 4)), QuantizeSettings())
     assert [x.left_because for x in report.layers] == ["int8 would be no faster", None]
     assert integer_layers(small) == 1
 
@@ -412,8 +412,8 @@ def test_bad_input_is_named(inputs, options, message):
         one_product(noise(32, 32)).quantize(inputs, **options)
 
 
-def test_models_that_cannot_be_quantised(small_network):
-    with pytest.raises(InputError, match="already quantised"):
+def test_models_that_cannot_be_quantized(small_network):
+    with pytest.raises(InputError, match="already quantized"):
         small_network.quantize(samples(4, 2, 4, 6, 6))
     with pytest.raises(UnsupportedError, match="no convolution or matrix product"):
         oarlock.load(*handmade.echo()).quantize(samples(4, 2, 3))

@@ -1,12 +1,12 @@
-"""The errors that guard a quantised model, on outputs that were worked out by hand."""
+"""The errors that guard a quantized model, on outputs that were worked out by hand."""
 
 import numpy as np
 import pytest
 
-from oarlock.quantiser.agreement import upper_bound
-from oarlock.quantiser.held_out import HeldOut
-from oarlock.quantiser.measures import MEASURES, RELATIVE, evident_task
-from oarlock.quantiser.statistics import Reservoir
+from oarlock.quantizer.agreement import upper_bound
+from oarlock.quantizer.held_out import HeldOut
+from oarlock.quantizer.measures import MEASURES, RELATIVE, evident_task
+from oarlock.quantizer.statistics import Reservoir
 
 
 def one_hot(classes, count=5):

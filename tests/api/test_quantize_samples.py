@@ -15,9 +15,9 @@ from api.test_quantize import error, integer_layers, noise, one_product, paddle,
 from cli.toys import SHAPES
 from from_onnx import models
 from oarlock.errors import InputError
-from oarlock.model.model import quantised
-from oarlock.model.quantising import numbered
-from oarlock.quantiser.driver import Settings
+from oarlock.model.model import quantized
+from oarlock.model.quantizing import numbered
+from oarlock.quantizer.driver import QuantizeSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* too few")
 RELEASED = Path(__file__).parent / "released"
@@ -132,7 +132,7 @@ def test_arrays_that_show_nothing_new_are_refused():
 
 
 def distinct(model, inputs):
-    return quantised(model, numbered(inputs), Settings(all_layers=True))[1].distinct_samples
+    return quantized(model, numbered(inputs), QuantizeSettings(all_layers=True))[1].distinct_samples
 
 
 def test_small_differences_that_matter_are_not_taken_for_duplicates(shapes):
@@ -148,7 +148,7 @@ def test_small_differences_that_matter_are_not_taken_for_duplicates(shapes):
 
 def test_duplicates_are_not_counted_and_never_on_both_sides(shapes):
     inputs = fed(drawn(LABELS, 8) * 5 + [blank(0)])
-    _, report = quantised(shapes, numbered(inputs), Settings())
+    _, report = quantized(shapes, numbered(inputs), QuantizeSettings())
     assert (report.given_samples, report.distinct_samples) == (41, 8)
     # Two of the eight are set aside, and their other eight copies dropped.
     assert (report.test_samples, report.calibration_samples) == (2, 31)

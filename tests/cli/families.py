@@ -43,7 +43,7 @@ def recordings(family):
 def replaying(
     folder, outputs, yml, inputs=("image",), channels=3, yml_name="inference.yml", widths=()
 ):
-    """A model that gives `outputs` for any picture. Their first dim is declared open."""
+    """A model that gives `outputs` for any image. Their first dim is declared open."""
     dims = {"image": ["n", channels, "h", "w"], "im_shape": ["n", 2], "scale_factor": ["n", 2]}
     dims |= {name: ["n", width] for name, width in dict(widths).items()}
     types = {name: TensorProto.INT32 if name == "im_size" else TensorProto.FLOAT for name in inputs}
@@ -71,9 +71,9 @@ def replaying(
 
 
 def lay_out(case, **changes):
-    """A recorded case's model and picture, in the current folder."""
+    """A recorded case's model and image, in the current folder."""
     inputs = ["im_shape", "image", "scale_factor"] if len(case["inputs"]) > 1 else ["image"]
     channels = case["inputs"][inputs.index("image")].shape[1]
-    Image.fromarray(case["picture"]).save("picture.png")
+    Image.fromarray(case["picture"]).save("image.png")
     given = {"outputs": case["outputs"], "yml": case["yml"], **changes}
-    return replaying("model", inputs=inputs, channels=channels, **given), "picture.png"
+    return replaying("model", inputs=inputs, channels=channels, **given), "image.png"

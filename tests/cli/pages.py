@@ -1,4 +1,4 @@
-"""Pages of coloured blocks for the toy models to read, as pictures, TIFF files and PDF files.
+"""Pages of colored blocks for the toy models to read, as images, TIFF files and PDF files.
 
 A letter is a block of red, green or blue. A black bar along a line's top shows which way is up.
 """
@@ -9,7 +9,7 @@ from PIL import Image
 
 from cli import toys
 
-COLOURS = {"r": toys.RED, "g": toys.GREEN, "b": toys.BLUE}
+COLORS = {"r": toys.RED, "g": toys.GREEN, "b": toys.BLUE}
 BLACK = (0, 0, 0)
 LETTER, HEIGHT, BAR = 40, 20, 4
 SIZE = 320, 256
@@ -28,7 +28,7 @@ def blocks(lines):
     for text, left, top in lines:
         for number, letter in enumerate(text):
             start = left + number * LETTER
-            yield COLOURS[letter], (start, top, start + LETTER, top + HEIGHT)
+            yield COLORS[letter], (start, top, start + LETTER, top + HEIGHT)
         yield BLACK, (left, top, left + len(text) * LETTER, top + BAR)
 
 
@@ -39,8 +39,8 @@ def stacked(*texts):
 def drawn(lines, size=SIZE, angle=0):
     """`angle` is how far clockwise the page lies."""
     page = Image.new("RGB", size, toys.WHITE)
-    for colour, box in blocks(lines):
-        page.paste(colour, box)
+    for color, box in blocks(lines):
+        page.paste(color, box)
     return page.rotate(-angle, expand=True)
 
 
@@ -88,13 +88,13 @@ def save_pdf(path, *texts):
 
 
 def reader(folder, letters="bgr"):
-    """A detector and a recogniser. `letters` are what it calls blue, green and red."""
+    """A detector and a recognizer. `letters` are what it calls blue, green and red."""
     names = ", ".join(f"'{letter}'" for letter in letters)
-    return toys.ink_detector(folder / "det"), toys.colour_reader(folder / "rec", READER % names)
+    return toys.ink_detector(folder / "det"), toys.color_reader(folder / "rec", READER % names)
 
 
 def _darker_half(folder, halves, labels):
-    """A classifier with a class for each half of the picture, given as an axis and a start."""
+    """A classifier with a class for each half of the image, given as an axis and a start."""
     ops = []
     for number, (axis, start) in enumerate(halves):
         cut = {"axes": [axis], "starts": [start], "ends": [start + 16]}
@@ -107,7 +107,7 @@ def _darker_half(folder, halves, labels):
         toys.scale("flat", "scores", -1.0, 1.0),
     ]
     outputs = {"scores": [-1, len(halves)]}
-    return toys.save_model(folder, {"x": toys.PICTURE}, ops, outputs, ANGLES % labels)
+    return toys.save_model(folder, {"x": toys.IMAGE}, ops, outputs, ANGLES % labels)
 
 
 def line_classifier(folder):

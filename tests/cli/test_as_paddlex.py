@@ -1,4 +1,4 @@
-"""Each family's pictures are prepared, and its outputs decoded, as PaddleX 3.7.2 does it."""
+"""Each family's images are prepared, and its outputs decoded, as PaddleX 3.7.2 does it."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ from PIL import Image
 
 from cli.families import RECORDED, cv2, lay_out, recordings, trained
 from oarlock import load
-from oarlock.pipeline.choices import choose_recipe, task_of
-from oarlock.pipeline.decode.geometry import box_corners
-from oarlock.pipeline.decode.table import with_text
+from oarlock.pipeline.configuration.overrides import choose_configuration, task_of
 from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.postprocessing.geometry import box_corners
+from oarlock.pipeline.postprocessing.table import with_text
 
 FAMILIES = sorted({path.stem.split("@")[0] for path in RECORDED.glob("*.npz")})
 TASKS = {"layout_masks": "layout", "slanet_plus": "table", "centernet": "objects"}
@@ -34,23 +34,25 @@ def record(oarlock, case):
 
 
 def pixels(path):
-    with Image.open(path) as picture:
-        return np.asarray(picture)
+    with Image.open(path) as image:
+        return np.asarray(image)
 
 
-def on_picture(mask, case):
+def on_image(mask, case):
     return cv2.resize(mask, case["picture"].shape[1::-1], interpolation=cv2.INTER_NEAREST)
 
 
 @each(*FAMILIES)
 def test_preparing(oarlock, family, case):
     model = load(lay_out(case)[0])
-    recipe = choose_recipe(model, PipelineOptions())
-    assert task_of(recipe.decoder) == TASKS.get(family, family)
-    fed = recipe.feed(recipe.prepare(case["picture"]), [info.name for info in model.inputs])
+    configuration = choose_configuration(model, PipelineOptions())
+    assert task_of(configuration.decoder) == TASKS.get(family, family)
+    fed = configuration.feed(
+        configuration.prepare(case["picture"]), [info.name for info in model.inputs]
+    )
     for (name, got), wanted in zip(fed.items(), case["inputs"], strict=True):
         if name != "image" and "keep_res: false" in case["yml"]:
-            continue  # PaddleX does not tell the model that it scaled the picture
+            continue  # PaddleX does not tell the model that it scaled the image
         assert got.shape == wanted.shape
         # Builds of OpenCV round cubic resizing differently, by one level.
         tolerance = 1.001 / 255 if "interp: 2" in case["yml"] and name == "image" else 2e-6
@@ -82,11 +84,11 @@ def test_tables(family, case, record):
 @pytest.mark.parametrize("has_file", [True, False])
 @each("slanet_plus")
 def test_the_trained_table_model(oarlock, family, case, has_file):
-    model, picture = lay_out(case, yml=case["yml"] if has_file else None)
+    model, image = lay_out(case, yml=case["yml"] if has_file else None)
     (model / "inference.onnx").unlink()
     for file in trained("slanet_plus").glob("inference.*"):
         (model / file.name).write_bytes(file.read_bytes())
-    (record,) = oarlock("run", model, picture, "--json").records
+    (record,) = oarlock("run", model, image, "--json").records
     assert record["html"] == "".join(case["result"]["structure"])
     # Corners are cut to whole pixels, so the last bit of a float can move one.
     corners = [np.ravel(cell["corners"]) for cell in record["cells"]]
@@ -138,7 +140,7 @@ def test_instances(family, case, record):
 
 @each("anomalies")
 def test_anomalies(family, case, record):
-    wanted = on_picture(case["result"]["pred"][0] // 255, case)
+    wanted = on_image(case["result"]["pred"][0] // 255, case)
     np.testing.assert_array_equal(pixels(record["mask"]), wanted)
     assert (record["score"], record["share"]) == pytest.approx((0.5, wanted.mean()), abs=SCORE)
 

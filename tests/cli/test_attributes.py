@@ -14,7 +14,7 @@ STEPS = "Preprocess: [{type: Resize, keep_ratio: false, target_size: [6, 4]}, {t
 def listed(oarlock, yml, count, *options, name="infer_cfg.yml"):
     yml = yml.replace("LABELS", str(list("abcdefgh"[:count])))
     model = replaying("m", [np.float32([SCORES[:count]])], yml, yml_name=name)
-    (record,) = oarlock("run", model, toys.picture("a.png"), "--json", *options).records
+    (record,) = oarlock("run", model, toys.image("a.png"), "--json", *options).records
     return [(found["label"], found["score"]) for found in record["classes"]]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cli import toys
-from oarlock.pipeline import saving
+from oarlock.pipeline.outputs import result_files
 
 OPTIONS = ["--size", 1, "--engine", "reference"]
 
@@ -22,8 +22,8 @@ def echo(tmp_path):
 
 
 def numbered(count):
-    """Pictures whose red level is their number."""
-    return [toys.picture(os.path.join("in", f"{i:03}.png"), colour=(i, 0, 0)) for i in range(count)]
+    """Images whose red level is their number."""
+    return [toys.image(os.path.join("in", f"{i:03}.png"), color=(i, 0, 0)) for i in range(count)]
 
 
 def saved_levels(name):
@@ -37,14 +37,14 @@ def saved_levels(name):
     return [(os.path.normpath(path), round(np.ravel(y)[0] * 255)) for path, y in pairs]
 
 
-def test_files_folders_and_globs_give_each_picture_once(oarlock, echo):
+def test_files_folders_and_globs_give_each_image_once(oarlock, echo):
     for name in ["d/b.png", "d/a.JPG", "d/e/c.png", "d/.hidden/x.png", "g/[1].png", "g/2.png"]:
-        toys.picture(name)
-    Path("d/notes.txt").write_text("not a picture")
+        toys.image(name)
+    Path("d/notes.txt").write_text("not an image")
     records = oarlock("run", echo, "g/[1].png", "d", "**/*.png", "--json", *OPTIONS).records
     inputs = [Path(record["input"]).as_posix() for record in records]
     assert inputs == ["g/[1].png", "d/a.JPG", "d/b.png", "d/e/c.png", "g/2.png"]
-    assert "no pictures or arrays in *.gif" in oarlock("run", echo, "*.gif", status=1).err
+    assert "no images or arrays in *.gif" in oarlock("run", echo, "*.gif", status=1).err
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.npz"])
@@ -66,7 +66,7 @@ def test_resume_after_a_torn_write(oarlock, echo, monkeypatch, output, cut):
     paths = numbered(6)
     oarlock("run", echo, "in", "-o", output, "--mean", 0.5, *OPTIONS)  # stale, and to be replaced
     with monkeypatch.context() as killed:
-        killed.setattr(saving.Npz, "close", saving.ResultFile.close)
+        killed.setattr(result_files.Npz, "close", result_files.ResultFile.close)
         oarlock("run", echo, *paths[:5], "-o", output, *OPTIONS)
     growing = Path(output.replace(".npz", ".npz.unfinished"))
     os.truncate(growing, growing.stat().st_size - cut)
@@ -92,7 +92,7 @@ def test_resume_after_a_real_kill(oarlock, echo):
 
 def test_names_survive_a_c_locale(echo, monkeypatch):
     monkeypatch.chdir(echo)
-    path = toys.picture(os.path.join("图 片", "猫.png"))
+    path = toys.image(os.path.join("图 片", "猫.png"))
     env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-m", "oarlock", "run", echo, "图 片", *map(str, OPTIONS)]
     assert json.loads(subprocess.check_output([*command, "--json"], env=env))["input"] == path
@@ -105,7 +105,7 @@ def test_resume_never_mixes_jobs(oarlock, echo, output):
     oarlock("run", echo, "in", *resume)
     before = Path(output).read_bytes()
     assert "other options" in oarlock("run", echo, "in", "--bgr", *resume, status=1).err
-    elsewhere = toys.picture("other.png")
+    elsewhere = toys.image("other.png")
     assert "none for these inputs" in oarlock("run", echo, elsewhere, *resume, status=1).err
     assert Path(output).read_bytes() == before
     Path(output).write_text("my notes\n")
@@ -124,7 +124,7 @@ def test_arrays_go_in_by_name(oarlock, arrays, tmp_path):
     assert oarlock("run", model, "both.npz").out == "both.npz\n  c  float32[1]  7\n"
     assert "NAME=FILE" in oarlock("run", model, "five.npy", "two.npy", status=1).err
     assert "is an input" in oarlock("run", model, "both.npz", "-o", "both.npz", status=1).err
-    assert "are for pictures" in oarlock("run", model, "both.npz", "--bgr", status=1).err
+    assert "are for images" in oarlock("run", model, "both.npz", "--bgr", status=1).err
     np.savez("pickled.npz", a=np.array([{}]), b=[1.0])
     assert "cannot read its arrays" in oarlock("run", model, "pickled.npz", status=1).err
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cli.toys import PICTURE, SHAPES, save_model, scale
+from cli.toys import IMAGE, SHAPES, save_model, scale
 from oarlock.engines import ENGINES, reference
 
 HOSTILE = "<script>alert(1)</script>\x1b[2J\"'&"
@@ -15,7 +15,7 @@ def overflowing(folder, middle="grown"):
     """Ones become 100, then 100,000, which float16 cannot hold, and then 100 again."""
     ops = [scale("x", "first", 100.0), scale("first", middle, 1000.0), scale(middle, "last", 1e-3)]
     np.save("ones.npy", np.ones((1, 3, 2, 2), np.float32))
-    return save_model(folder / "model", {"x": PICTURE}, ops, {"last": PICTURE})
+    return save_model(folder / "model", {"x": IMAGE}, ops, {"last": IMAGE})
 
 
 def report(oarlock, *arguments):
@@ -59,7 +59,7 @@ def test_the_error_is_the_worst_of_the_samples(oarlock, tmp_path):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_every_engine_is_compared_on_a_picture(oarlock, engine):
+def test_every_engine_is_compared_on_an_image(oarlock, engine):
     found = report(oarlock, SHAPES, SHAPES / "sample.png", "--engine", engine)
     assert found["first_wrong"] is None
     assert column(found, "ops")[0] == ["conv2d", "batch_norm_", "relu"]
@@ -119,7 +119,7 @@ def test_names_stay_text(oarlock, tmp_path):
         (["--engine", "zynqmp", "--shape", "1,4,8,8"], "expected 3 input channels, got 4"),
         (["missing.npy"], "missing.npy"),
         ([], "give them as --shape"),
-        (["--size", "8"], "are for pictures"),
+        (["--size", "8"], "are for images"),
     ],
 )
 def test_bad_requests_are_refused(oarlock, arguments, message):

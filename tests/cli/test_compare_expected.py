@@ -97,7 +97,7 @@ def test_ragged_tensors_bring_their_offsets(oarlock):
 
 
 def test_what_run_saved_can_be_expected(oarlock):
-    picture = SHAPES / "sample.png"
-    oarlock("run", SHAPES, picture, "-o", "out.npz", "--engine", "reference")
-    oarlock("compare", SHAPES, picture, "--expected", "out.npz")
-    oarlock("compare", SHAPES, picture, "--expected", "out.npz", "--mean", "9", status=1)
+    image = SHAPES / "sample.png"
+    oarlock("run", SHAPES, image, "-o", "out.npz", "--engine", "reference")
+    oarlock("compare", SHAPES, image, "--expected", "out.npz")
+    oarlock("compare", SHAPES, image, "--expected", "out.npz", "--mean", "9", status=1)

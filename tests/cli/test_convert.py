@@ -14,8 +14,8 @@ from api import handmade
 from cli.toys import SHAPES, save_model, scale
 from oarlock.core.ops.reduction import Softmax
 from oarlock.engines import Options
-from oarlock.engines.onnxruntime import Session
-from oarlock.export.registry import Mapper, mappers
+from oarlock.engines.onnxruntime import OrtSession
+from oarlock.writers.onnx.registry import Mapper, mappers
 
 OLD_FLAGS = ("paddle2onnx", "-m", SHAPES, "-mf", "inference.json", "-pf", "inference.pdiparams")
 
@@ -28,7 +28,7 @@ def ports(side):
 
 
 def run(path, *arrays):
-    return Session(Path(path), Options(threads=1)).run(arrays)
+    return OrtSession(Path(path), Options(threads=1)).run(arrays)
 
 
 @pytest.fixture
@@ -231,7 +231,7 @@ IN_ASCII_LOCALE = """
 import sys
 from oarlock import cli
 from oarlock.compat import paddle2onnx
-from oarlock.export import files
+from oarlock.writers.onnx import files
 
 model, inline_bytes, door, target, name = sys.argv[1:]
 files.INLINE_BYTES = int(inline_bytes)
@@ -263,13 +263,13 @@ def test_chinese_names_in_an_ascii_locale(tmp_path, door, inline_bytes):
 def test_a_path_that_is_not_utf_8(oarlock, monkeypatch):
     name = os.fsdecode("模型.onnx".encode("gbk"))
     assert "\nverified" in oarlock("convert", SHAPES, "-o", name).out
-    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    monkeypatch.setattr("oarlock.writers.onnx.files.INLINE_BYTES", 1000)
     assert "valid UTF-8" in oarlock("convert", SHAPES, "-o", name, status=1).err
     assert os.listdir() == [name]
 
 
 def test_large_weights_go_beside_the_model(oarlock, monkeypatch):
-    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    monkeypatch.setattr("oarlock.writers.onnx.files.INLINE_BYTES", 1000)
     assert "\nverified" in oarlock(*OLD_FLAGS, "-s", "m.onnx", "--external_filename", "w.bin").out
     assert sorted(os.listdir()) == ["m.onnx", "w.bin"]
     assert os.path.getsize("m.onnx") < os.path.getsize("w.bin") / 5

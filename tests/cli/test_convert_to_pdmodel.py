@@ -11,9 +11,9 @@ from cli.toys import SHAPES
 from oarlock import load
 from oarlock.errors import UnsupportedError
 from oarlock.formats.schema import message_class
-from oarlock.pdmodel.forms import FORMS
+from oarlock.writers.pdmodel.forms import FORMS
 
-PICTURE = {"x": np.random.default_rng(0).uniform(-1, 1, (2, 3, 40, 48)).astype(np.float32)}
+IMAGE = {"x": np.random.default_rng(0).uniform(-1, 1, (2, 3, 40, 48)).astype(np.float32)}
 
 
 def ops_of(path):
@@ -45,7 +45,7 @@ def test_shapes_outputs_and_names_apply(oarlock):
     assert model.inputs[0].dims == (1, 3, 32, 32)
     assert [port.name for port in model.outputs] == ["maps"]
     assert [op.type for op in ops_of("m.pdmodel")] == ["feed", "conv2d", "fetch"]
-    assert len(model.run(PICTURE)[0]) == 2  # No size is built in.
+    assert len(model.run(IMAGE)[0]) == 2  # No size is built in.
 
 
 def test_the_weights_of_the_source_are_not_replaced(oarlock):
@@ -90,7 +90,7 @@ def test_paddlesegs_file_names_the_new_ones(oarlock):
 
 
 def test_a_concat_never_starts_with_a_weight(tmp_path):
-    """Paddle 2.6 crashes on that while it optimises."""
+    """Paddle 2.6 crashes on that while it optimizes."""
     ops = [handmade.op("concat", {"X": "w x"}, {"Out": "y"}, axis=0)]
     weights = {"w": np.ones((2, 3), np.float32)}
     load(*handmade.files({"x": ("float32", (-1, 3))}, ops, "y", weights)).save(

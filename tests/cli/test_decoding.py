@@ -9,10 +9,10 @@ from PIL import Image
 
 from cli import toys
 from cli.toys import BLUE, GREEN, RED, WHITE
-from oarlock.pipeline.decode.objects import Objects
-from oarlock.pipeline.decode.text import Text
-from oarlock.pipeline.prepare import resample
-from oarlock.pipeline.prepare.steps import Frame
+from oarlock.pipeline.postprocessing.objects import Objects
+from oarlock.pipeline.postprocessing.text import Text
+from oarlock.pipeline.preprocessing import resample
+from oarlock.pipeline.preprocessing.steps import Frame
 
 SAMPLE = toys.SHAPES / "sample.png"
 BLANK_FRAME = Frame(np.zeros((2, 2, 3)), (2, 2), (2, 2))
@@ -44,16 +44,14 @@ def test_several_labels_can_pass_a_threshold_and_keep_their_spelling(oarlock, tm
 PreProcess: {transform_ops: [ToCHWImage: null]}
 PostProcess: {MultiLabelThreshOutput: {threshold: 15, label_list: [no, null, 010]}}"""
     ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
-    model = toys.save_model(tmp_path / "m", {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml)
-    (record,) = oarlock("run", model, toys.picture("a.png", colour=(20, 10, 30)), "--json").records
+    model = toys.save_model(tmp_path / "m", {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, yml)
+    (record,) = oarlock("run", model, toys.image("a.png", color=(20, 10, 30)), "--json").records
     assert [(c["label"], c["score"]) for c in record["classes"]] == [("010", 30), ("no", 20)]
 
 
 def test_an_unknown_task_gives_arrays_and_says_so(oarlock, tmp_path):
     yml = "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {name: SARLabelDecode}"
-    outcome = oarlock(
-        "run", toys.echo(tmp_path / "m", yml), toys.picture("a.png", (1, 1)), "--json"
-    )
+    outcome = oarlock("run", toys.echo(tmp_path / "m", yml), toys.image("a.png", (1, 1)), "--json")
     assert outcome.records[0]["outputs"] == {"y": [[[[255]], [[0]], [[0]]]]}
     assert "SARLabelDecode is not supported" in outcome.err
 
@@ -113,11 +111,9 @@ ROWS = [
     ("keep_ratio", "extent", "factor"),
     [("true", [20, 50], [0.5, 0.5]), ("false", [30, 50], [0.75, 0.5])],
 )
-def test_a_detector_is_told_how_the_picture_was_scaled(
-    arrays, tmp_path, keep_ratio, extent, factor
-):
+def test_a_detector_is_told_how_the_image_was_scaled(arrays, tmp_path, keep_ratio, extent, factor):
     model = toys.fixed_detector(tmp_path / "m", ROWS, DETECTION % keep_ratio)
-    got = arrays(model, toys.picture("a.png", (100, 40)))
+    got = arrays(model, toys.image("a.png", (100, 40)))
     assert (got["extent"].tolist(), got["factor"].tolist()) == ([extent], [factor])
     assert got["image"].shape == (1, 3, 32, 64)
     assert got["image"][0].sum(axis=(1, 2)).tolist() == [extent[0] * extent[1], 0, 0]
@@ -125,7 +121,7 @@ def test_a_detector_is_told_how_the_picture_was_scaled(
 
 def test_boxes_are_filtered_clipped_ranked_and_drawn(oarlock, tmp_path):
     model = toys.fixed_detector(tmp_path / "m", ROWS, DETECTION % "true")
-    photo = toys.picture("a.png", (100, 40), WHITE)
+    photo = toys.image("a.png", (100, 40), WHITE)
     (record,) = oarlock("run", model, photo, "--json", "--draw", "drawn").records
     assert record["objects"] == [
         {"id": 1, "label": "dog", "score": 0.75, "box": [0, 2, 100, 9]},
@@ -151,10 +147,10 @@ def test_instance_masks_are_numbered_by_score():
         "{type: ResizeByLong, long_size: 10}, {type: Padding, target_size: [32, 16]},",
     ],
 )
-def test_a_mask_has_the_size_of_its_picture(oarlock, tmp_path, steps):
+def test_a_mask_has_the_size_of_its_image(oarlock, tmp_path, steps):
     yml = f"Deploy:\n  transforms: [{steps} {{type: Normalize}}]"
     model = toys.echo(tmp_path / "m", yml, yml_name="deploy.yaml")  # the class is the channel
-    toys.picture("in/a.bmp", (20, 8), GREEN, [(BLUE, (0, 0, 10, 4))])
+    toys.image("in/a.bmp", (20, 8), GREEN, [(BLUE, (0, 0, 10, 4))])
     (record,) = oarlock("run", model, "in", "--json", "--masks", "out", "--draw", "drawn").records
     wanted = np.ones((8, 20))
     wanted[:4, :10] = 2
@@ -174,13 +170,13 @@ def page(oarlock):
         *[(GREEN, (40, 100, 60, 140)), (BLUE, (40, 140, 60, 180))],  # written downwards
         (RED, (300, 10, 302, 12)),  # a speck
     ]
-    return toys.picture("page.png", (320, 192), WHITE, patches)
+    return toys.image("page.png", (320, 192), WHITE, patches)
 
 
 def test_text_boxes_are_grown_and_in_reading_order(oarlock, tmp_path, page):
     detector = toys.ink_detector(tmp_path / "det")
     (record,) = oarlock("run", detector, page, "--task", "text-boxes", "--json").records
-    # A core of 79 by 19 between pixel centres grows by 1.5 * 79 * 19 / 196 = 11.49 on each side.
+    # A core of 79 by 19 between pixel centers grows by 1.5 * 79 * 19 / 196 = 11.49 on each side.
     assert [line["corners"] for line in record["lines"]] == [
         [[9, 34], [110, 34], [110, 75], [9, 75]],
         [[189, 31], [290, 31], [290, 72], [189, 72]],
@@ -188,7 +184,7 @@ def test_text_boxes_are_grown_and_in_reading_order(oarlock, tmp_path, page):
     ]
 
 
-def test_text_boxes_are_mapped_back_from_a_smaller_picture(oarlock, tmp_path, page):
+def test_text_boxes_are_mapped_back_from_a_smaller_image(oarlock, tmp_path, page):
     yml = """
 PreProcess:
   transform_ops: [DetResizeForTest: {image_shape: [192, 160]}, NormalizeImage: , ToCHWImage: ]
@@ -203,9 +199,9 @@ PreProcess:
 PostProcess: {name: CTCLabelDecode, character_dict: [蓝, 绿, 红]}"""
 
 
-def test_a_detector_then_a_recogniser_read_a_page(oarlock, tmp_path, page):
-    detector, bare = toys.ink_detector(tmp_path / "det"), toys.colour_reader(tmp_path / "bare")
-    described = toys.colour_reader(tmp_path / "rec", RECOGNITION)
+def test_a_detector_then_a_recognizer_read_a_page(oarlock, tmp_path, page):
+    detector, bare = toys.ink_detector(tmp_path / "det"), toys.color_reader(tmp_path / "bare")
+    described = toys.color_reader(tmp_path / "rec", RECOGNITION)
     (record,) = oarlock("run", detector, page, "--then", described, "--json").records
     assert record["text"] == "蓝红\n红绿\n绿蓝"
     assert "as --labels" in oarlock("run", detector, page, "--then", bare, status=1).err

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, TiffImagePlugin
 
 from cli import pages, toys
-from oarlock.pipeline.job import Runner
-from oarlock.pipeline.pdf.document import Pdf
+from oarlock.pipeline.inputs.pdf.document import Pdf
+from oarlock.pipeline.runners.job import Runner
 
 pytest.importorskip("cv2")
 pytest.importorskip("pypdfium2")
@@ -20,10 +20,10 @@ TEXTS = ["rg", "gb", "br", "rb", "gr", "bg"]
 
 @pytest.fixture
 def read(oarlock, tmp_path):
-    detector, recogniser = pages.reader(tmp_path / "models")
+    detector, recognizer = pages.reader(tmp_path / "models")
 
     def run(*arguments, dpi=72, status=0):
-        options = ["--then", recogniser, "--engine", "reference", "--dpi", dpi]
+        options = ["--then", recognizer, "--engine", "reference", "--dpi", dpi]
         return oarlock("run", detector, *arguments, *options, status=status)
 
     return run
@@ -48,7 +48,7 @@ def test_each_page_gives_a_record(read, save, name):
     assert f"{name}, page 2\n" in read(name, "--pages", 2).out
 
 
-def test_a_folder_gives_its_documents_and_its_pictures(read):
+def test_a_folder_gives_its_documents_and_its_images(read):
     Path("in").mkdir()
     pages.save_pdf("in/a.PDF", "rg")
     tiff("in/b.tiff", "gb")
@@ -147,7 +147,7 @@ def test_a_thumbnail_in_a_tiff_is_no_page(read):
         (pages.pdf(pages.pdf_page([]))[:90], "the PDF is damaged"),
         ((ENCRYPTED / "locked.pdf").read_bytes(), "the PDF is encrypted"),
         (b"<html>Not found</html>", 'starts with "<html>No"'),
-        (b"II*\0\xff\xff\xff\x7f", "picture"),
+        (b"II*\0\xff\xff\xff\x7f", "image"),
     ],
     ids=["only a mark", "empty", "cut", "locked", "a web page", "a cut TIFF"],
 )
@@ -184,7 +184,7 @@ def test_a_tiff_that_breaks_off_gives_the_pages_that_it_has(read, recwarn):
     Path("a.tif").write_bytes(data[: len(data) // 2])
     outcome = read("a.tif", "--json", status=1)
     assert gist(outcome.records) == [("a.tif", 1, "rg")]
-    assert "a.tif, page 2: cannot read the picture" in outcome.err
+    assert "a.tif, page 2: cannot read the image" in outcome.err
     assert [str(warning.message) for warning in recwarn if "PIL" in warning.filename] == []
 
 
@@ -274,9 +274,9 @@ def test_a_document_that_has_changed_keeps_none_of_its_pages(read):
 
 
 def test_text_never_takes_the_place_of_the_labels(oarlock, tmp_path):
-    detector, recogniser = pages.reader(tmp_path)
+    detector, recognizer = pages.reader(tmp_path)
     Path("keys.txt").write_text("b\ng\nr\n")
-    options = ["--then", recogniser, "--labels", "keys.txt", "-o", "keys.txt"]
+    options = ["--then", recognizer, "--labels", "keys.txt", "-o", "keys.txt"]
     refusal = oarlock("run", detector, pages.save_pdf("a.pdf", "rg"), *options, status=1)
     assert "holds the labels" in refusal.err and Path("keys.txt").read_text() == "b\ng\nr\n"
 
@@ -293,8 +293,8 @@ def test_each_page_has_its_own_drawing(read):
         "a.pdf.page1.png",
         "a.pdf.page2.png",
     ]
-    colours = [Image.open(record["drawing"]).getpixel((40, 32)) for record in records]
-    assert colours == [toys.RED, toys.GREEN]
+    colors = [Image.open(record["drawing"]).getpixel((40, 32)) for record in records]
+    assert colors == [toys.RED, toys.GREEN]
 
 
 def test_pages_are_spread_over_a_cluster_and_resume_there(read, cluster):
@@ -317,6 +317,6 @@ def test_pages_are_spread_over_a_cluster_and_resume_there(read, cluster):
 )
 def test_a_page_can_be_kept_at_its_size(arrays, tmp_path, size, shrunk, kept):
     detector = toys.ink_detector(tmp_path / "det")
-    command = [detector, toys.picture("a.png", size), "--task", "text-boxes"]
+    command = [detector, toys.image("a.png", size), "--task", "text-boxes"]
     assert arrays(*command)["map"].shape[2:] == shrunk
     assert arrays(*command, "--keep-size")["map"].shape[2:] == kept

@@ -13,11 +13,11 @@ from cli import toys
 from cli.families import cv2, lay_out, recordings, replaying, trained
 from cli.toys import BLUE, GREEN, RED, WHITE
 from oarlock import Pipeline
-from oarlock.pipeline.decode.geometry import box_corners
-from oarlock.pipeline.decode.table import with_text
-from oarlock.pipeline.prepare.centring import Letterbox, WarpToWidth
-from oarlock.pipeline.prepare.formula import FitFormula
-from oarlock.pipeline.recipe import Recipe
+from oarlock.pipeline.configuration.settled import Configuration
+from oarlock.pipeline.postprocessing.geometry import box_corners
+from oarlock.pipeline.postprocessing.table import with_text
+from oarlock.pipeline.preprocessing.centering import Letterbox, WarpToWidth
+from oarlock.pipeline.preprocessing.formula import FitFormula
 
 GEOMETRY = ["im_shape", "image", "scale_factor"]
 # Each task, and some of what the terminal shows for its first recording.
@@ -25,7 +25,7 @@ SHOWN = {
     "layout": "  1  0.",
     "table": "<html><body><table><tr><td></td>",
     "formula": r"\frac{a b}{2}+\alpha x_{1}^{2}",
-    "unwarping": "picture  oarlock-pictures",
+    "unwarping": "image  oarlock-pictures",
     "seals": "  0.",
     "keypoints": "point 16",
     "instances": "0.5000  cat  0,0 70,45",
@@ -47,25 +47,25 @@ def run(oarlock):
 def test_each_is_shown_drawn_and_named(oarlock, task):
     case = first(task)
     assert SHOWN[task] in oarlock("run", *lay_out(case), "--task", task, "--draw", "drawn").out
-    with Image.open("drawn/picture.png") as drawn, Image.open("picture.png") as picture:
+    with Image.open("drawn/image.png") as drawn, Image.open("image.png") as image:
         plain = Image.new("RGB", drawn.size, WHITE)
-        plain.paste(picture)
+        plain.paste(image)
         assert (np.asarray(drawn) != np.asarray(plain)).mean() > 0.01
 
 
 @pytest.mark.parametrize("task", ["formula", "features"])
 @pytest.mark.parametrize("shape", [(2, 40_000, 3), (40_000, 2, 3)])
-def test_a_long_picture_makes_no_huge_drawing(oarlock, task, shape):
+def test_a_long_image_makes_no_huge_drawing(oarlock, task, shape):
     pipeline = Pipeline(lay_out(first(task))[0], draw=True, engine="reference")
     assert max(pipeline(np.zeros(shape, np.uint8))["drawing"].size) < 2000
 
 
 @pytest.mark.parametrize("task", sorted(SHOWN))
-def test_the_smallest_and_thinnest_pictures_give_the_same_kind_of_record(oarlock, task):
-    model, picture = lay_out(first(task))
+def test_the_smallest_and_thinnest_images_give_the_same_kind_of_record(oarlock, task):
+    model, image = lay_out(first(task))
     pipeline = Pipeline(model, draw=True, engine="reference")
     for mode, size in [("RGB", (1, 1)), ("L", (900, 1)), ("RGBA", (1, 900))]:
-        assert pipeline(Image.new(mode, size)).keys() == pipeline(picture).keys()
+        assert pipeline(Image.new(mode, size)).keys() == pipeline(image).keys()
 
 
 @pytest.mark.parametrize(("name", "count"), [("inference.yml", 1), ("infer_cfg.yml", 2)])
@@ -73,7 +73,7 @@ def test_only_for_paddlex_is_an_image_that_fills_the_page_dropped(run, name, cou
     rows = np.float32([[1, 0.9, 0, 0, 40, 39], [0, 0.8, 0, 0, 30, 10]])
     yml = LAYOUT.replace("header", "image")
     model = replaying("model", [rows, np.int32([2])], yml, GEOMETRY, yml_name=name)
-    assert len(run(model, toys.picture("a.png", (40, 40)))["objects"]) == count
+    assert len(run(model, toys.image("a.png", (40, 40)))["objects"]) == count
 
 
 @pytest.mark.parametrize("task", sorted(SHOWN.keys() - {"formula"}))
@@ -82,7 +82,7 @@ def test_a_task_stands_in_for_a_missing_file(run, task):
     Path("model/inference.yml").unlink()
     options = ["--size", "48,36"] if task in ("keypoints", "anomalies", "features") else []
     options += ["--std", 1] if task == "instances" else []
-    bare = run("model", "picture.png", "--task", task, *options)
+    bare = run("model", "image.png", "--task", task, *options)
     assert bare.keys() == own.keys()
     assert bare.get("score") == own.get("score")
 
@@ -90,7 +90,7 @@ def test_a_task_stands_in_for_a_missing_file(run, task):
 @pytest.mark.parametrize("task", sorted(SHOWN.keys() - {"formula", "keypoints"}))
 def test_outputs_of_another_kind_are_refused(oarlock, task):
     model = replaying("model", [np.zeros((1, 2, 3, 4, 5), np.float32)], None, GEOMETRY)
-    outcome = oarlock("run", model, toys.picture("a.png"), "--task", task, "--size", 8, status=1)
+    outcome = oarlock("run", model, toys.image("a.png"), "--task", task, "--size", 8, status=1)
     assert "but this model gave float32[1, 2, 3, 4, 5]" in outcome.err
 
 
@@ -128,7 +128,7 @@ def test_other_labels_leave_a_layouts_order_alone(run):
     rows = np.float32([[0, 0.9, 0, 20, 30, 40, 1], [1, 0.8, 0, 0, 30, 10, 0]])
     model = replaying("model", [rows, np.int32([2])], LAYOUT, GEOMETRY)
     Path("names.txt").write_text("正文\n页眉\n", "utf-8")
-    found = run(model, toys.picture("a.png", (40, 40)), "--labels", "names.txt")["objects"]
+    found = run(model, toys.image("a.png", (40, 40)), "--labels", "names.txt")["objects"]
     assert [(each["label"], each["order"]) for each in found] == [("页眉", None), ("正文", 1)]
 
 
@@ -147,14 +147,14 @@ NESTED = np.float32([[0, 0.9, 10, 10, 30, 30], [1, 0.8, 12, 12, 20, 20], [0, 0.7
 )
 def test_boxes_are_refined_as_the_file_asks(run, setting, boxes):
     model = replaying("model", [NESTED, np.int32([3])], f"{LAYOUT}\n{setting}", GEOMETRY)
-    assert [x["box"] for x in run(model, toys.picture("a.png", (40, 40)))["objects"]] == boxes
+    assert [x["box"] for x in run(model, toys.image("a.png", (40, 40)))["objects"]] == boxes
 
 
 @pytest.mark.parametrize("columns", [6, 7])
 def test_refining_no_boxes_gives_none(run, columns):
     yml = f"{LAYOUT}\nlayout_nms: true\nlayout_merge_bboxes_mode: small\nlayout_unclip_ratio: 2"
     model = replaying("model", [np.zeros((2, columns), np.float32), np.int32([2])], yml, GEOMETRY)
-    assert run(model, toys.picture("a.png"))["objects"] == []
+    assert run(model, toys.image("a.png"))["objects"] == []
 
 
 @pytest.mark.parametrize(
@@ -170,14 +170,14 @@ def test_refining_no_boxes_gives_none(run, columns):
 def test_a_refinement_that_cannot_be_followed_is_named(oarlock, setting, columns, message):
     outputs = [np.ones((1, columns), np.float32), np.int32([1])]
     model = replaying("model", outputs, f"{LAYOUT}\n{setting}", GEOMETRY)
-    assert message in oarlock("run", model, toys.picture("a.png"), status=1).err
+    assert message in oarlock("run", model, toys.image("a.png"), status=1).err
 
 
 def test_a_flat_region_does_not_upset_the_next_ones_outline(run):
     rows = np.float32([[0, 0.9, 5, 5, 5, 30, 0], [0, 0.8, 0, 0, 40, 40, 1]])
     diamond = np.add.outer(*[abs(np.arange(40) - 20)] * 2) <= 15
     model = replaying("model", [rows, np.int32([2]), np.int32([diamond] * 2)], LAYOUT, GEOMETRY)
-    (found,) = run(model, toys.picture("a.png", (40, 40)))["objects"]
+    (found,) = run(model, toys.image("a.png", (40, 40)))["objects"]
     assert sorted(found["outline"]) == [[5, 20], [20, 5], [20, 35], [35, 20]]
 
 
@@ -190,11 +190,11 @@ def test_a_segmenter_of_one_channel_is_taken_for_anomalies_only_from_paddlex(oar
 
 
 @pytest.mark.parametrize("order", ["--bgr", "--rgb"])
-def test_an_unwarped_picture_keeps_its_colours_and_can_be_read_next(run, tmp_path, order):
+def test_an_unwarped_image_keeps_its_colors_and_can_be_read_next(run, tmp_path, order):
     model = toys.echo(tmp_path / "m", "Global: {model_name: any}")
-    made = run(model, toys.picture("a.jpg", colour=RED), order)["picture"]
-    with Image.open(made) as picture, Image.open("a.jpg") as given:
-        assert (made, picture.tobytes()) == (
+    made = run(model, toys.image("a.jpg", color=RED), order)["picture"]
+    with Image.open(made) as image, Image.open("a.jpg") as given:
+        assert (made, image.tobytes()) == (
             str(Path("oarlock-pictures/a.jpg.png")),
             given.tobytes(),
         )
@@ -210,33 +210,33 @@ def test_an_unwarping_model_need_not_declare_its_channels(run):
     assert "picture" in run(*files)
 
 
-def test_instance_masks_that_miss_the_pictures_size_are_fitted(run):
+def test_instance_masks_that_miss_the_images_size_are_fitted(run):
     outputs = [np.int32([1]), np.int64([0]), np.float32([0.9]), np.ones((1, 6, 9), np.uint8)]
-    record = run(replaying("model", outputs, LAYOUT, GEOMETRY), toys.picture("a.png", (8, 6)))
+    record = run(replaying("model", outputs, LAYOUT, GEOMETRY), toys.image("a.png", (8, 6)))
     assert record["objects"][0]["box"] == [0, 0, 8, 6]
 
 
 @pytest.mark.parametrize(("size", "point"), [([], [20, 25]), (["--size", "16,8"], [20, 20])])
-def test_a_keypoint_lands_on_the_picture_at_any_size(run, size, point):
+def test_a_keypoint_lands_on_the_image_at_any_size(run, size, point):
     heat = np.zeros((1, 1, 8, 8), np.float32)
     heat[..., 3, 4] = 1  # an eighth of the input above its middle: 5 of 40 pixels, or 10 of 80
     model = replaying(
         "model", [heat], "Preprocess: [{type: TopDownEvalAffine, trainsize: 8}, {type: Permute}]"
     )
-    assert run(model, toys.picture("a.png", (40, 60)), *size)["keypoints"][0]["point"] == point
+    assert run(model, toys.image("a.png", (40, 60)), *size)["keypoints"][0]["point"] == point
 
 
 @pytest.mark.parametrize(
     ("source", "inner", "corner"),
     [((30, 100), (12, 40), (10, 0)), ((70, 11), (32, 5), (0, 17)), ((1, 900), (1, 40), (15, 0))],
 )
-def test_a_letterbox_centres_the_picture_on_grey(source, inner, corner):
+def test_a_letterbox_centers_the_image_on_gray(source, inner, corner):
     pixels = np.random.default_rng(0).integers(0, 256, (*source, 3), np.uint8)
     wanted = np.full((32, 40, 3), 128)
     window = tuple(slice(start, start + length) for start, length in zip(corner, inner))
     wanted[window] = cv2.resize(pixels, inner[::-1], interpolation=cv2.INTER_AREA)
-    recipe = Recipe((Letterbox((32, 40)),), channels_first=False)
-    fed = recipe.feed(recipe.prepare(pixels), GEOMETRY)
+    configuration = Configuration((Letterbox((32, 40)),), channels_first=False)
+    fed = configuration.feed(configuration.prepare(pixels), GEOMETRY)
     np.testing.assert_array_equal(fed["image"][0], wanted)
     assert fed["im_shape"].tolist() == [list(inner)]
     assert fed["scale_factor"][0] == pytest.approx([min(32 / source[0], 40 / source[1])] * 2)
@@ -244,20 +244,20 @@ def test_a_letterbox_centres_the_picture_on_grey(source, inner, corner):
 
 def test_a_letterbox_is_read_from_the_file(arrays, tmp_path):
     yml = "Preprocess: [{type: LetterBoxResize, target_size: [4, 8]}, {type: Permute}]"
-    got = arrays(toys.fixed_detector(tmp_path / "m", [[0] * 6], yml), toys.picture("a.png", (8, 8)))
+    got = arrays(toys.fixed_detector(tmp_path / "m", [[0] * 6], yml), toys.image("a.png", (8, 8)))
     assert got["image"][0, 0, 0].tolist() == [128, 128, 255, 255, 255, 255, 128, 128]
 
 
-def test_a_model_is_told_how_a_warp_scaled_the_picture():
-    recipe = Recipe((WarpToWidth((40, 40), long_side=True),))
-    fed = recipe.feed(recipe.prepare(np.zeros((80, 20, 3), np.uint8)), GEOMETRY)
+def test_a_model_is_told_how_a_warp_scaled_the_image():
+    configuration = Configuration((WarpToWidth((40, 40), long_side=True),))
+    fed = configuration.feed(configuration.prepare(np.zeros((80, 20, 3), np.uint8)), GEOMETRY)
     assert (fed["im_shape"].tolist(), fed["scale_factor"].tolist()) == ([[40, 10]], [[0.5, 0.5]])
 
 
 def test_a_formula_that_is_one_long_rule_is_not_blown_up():
     rule = np.full((9, 30_000, 3), 255, np.uint8)
     rule[4] = 100
-    pixels = Recipe((FitFormula((384, 384)),)).prepare(rule).pixels
+    pixels = Configuration((FitFormula((384, 384)),)).prepare(rule).pixels
     assert pixels[..., 0].sum(axis=1).nonzero()[0].tolist() == [191]
 
 
@@ -284,21 +284,19 @@ PostProcess: {name: CTCLabelDecode, character_dict: [<, b, '&']}"""
         (None, HALVES * np.float32([1, 4, 1, 4]), 80),
     ],
 )
-def test_a_cells_corners_are_fractions_of_the_input_or_of_the_picture(run, yml, corners, bottom):
+def test_a_cells_corners_are_fractions_of_the_input_or_of_the_image(run, yml, corners, bottom):
     Path("tokens.txt").write_text("<tr>\n</tr>\n")
     options = [] if yml else ["--task", "table", "--labels", "tokens.txt"]
-    record = run(
-        replaying("t", [corners, ONE_ROW], yml), toys.picture("a.png", (320, 80)), *options
-    )
+    record = run(replaying("t", [corners, ONE_ROW], yml), toys.image("a.png", (320, 80)), *options)
     assert record["cells"][1]["corners"] == [[160, 0], [320, 0], [320, bottom], [160, bottom]]
 
 
 @pytest.fixture
 def readers(oarlock, tmp_path):
     patches = [(BLUE, (20, 30, 60, 50)), (GREEN, (60, 30, 100, 50)), (RED, (200, 30, 280, 50))]
-    toys.picture("table.png", (320, 96), WHITE, patches)
-    detector, recogniser = toys.ink_detector(Path("det")), toys.colour_reader(Path("rec"), MARKS)
-    return ["--then", detector, "--then", recogniser]
+    toys.image("table.png", (320, 96), WHITE, patches)
+    detector, recognizer = toys.ink_detector(Path("det")), toys.color_reader(Path("rec"), MARKS)
+    return ["--then", detector, "--then", recognizer]
 
 
 def test_cells_are_filled_with_text_that_stays_text(oarlock, run, readers):
@@ -310,30 +308,30 @@ def test_cells_are_filled_with_text_that_stays_text(oarlock, run, readers):
     assert run(table, "table.png", *readers[2:], *readers[:2])["html"] == record["html"]
     assert Pipeline(table, "det", "rec")("table.png")["html"] == record["html"]
     outcome = oarlock("run", table, "table.png", *readers[2:], status=1)
-    assert "needs a detector and a recogniser" in outcome.err
+    assert "needs a detector and a recognizer" in outcome.err
 
 
 def test_trained_models_read_a_table(run):
     rows = [["123", "<b>", "45"], ["67", "", "8>9"], ["98", "321", "54"]]
-    picture = Image.new("RGB", (520, 220), WHITE)
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(28)
+    image = Image.new("RGB", (520, 220), WHITE)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(28)
     for row, column in np.ndindex(3, 3):
         x, y = 20 + 160 * column, 20 + 60 * row
         pen.rectangle((x, y, x + 160, y + 60), outline="black", width=2)
         pen.text((x + 80, y + 30), rows[row][column], "black", font, anchor="mm")
-    picture.save("table.png")
+    image.save("table.png")
     # Where ppocr_keys_v1.txt has the characters that this table uses.
     places = [92, 24, 93, 631, 630, 932, 28, 26, 1108, 3489, 30, 3462]
     known = dict(zip(places, "123456789<>b"))
     Path("keys.txt").write_text("".join(f"{known.get(i, '?')}\n" for i in range(6623)))
-    table, detector, recogniser = map(trained, ["slanet_plus", "ppocrv4_det", "ppocrv4_rec"])
+    table, detector, recognizer = map(trained, ["slanet_plus", "ppocrv4_det", "ppocrv4_rec"])
     record = run(
-        table, "table.png", "--then", detector, "--then", recogniser, "--labels", "keys.txt"
+        table, "table.png", "--then", detector, "--then", recognizer, "--labels", "keys.txt"
     )
     assert [cell["text"] for cell in record["cells"]] == np.ravel(rows).tolist()
     assert "<tr><td>123</td><td>&lt;b&gt;</td><td>45</td></tr>" in record["html"]
     assert "warning" not in record
-    assert Pipeline(table, detector, recogniser, labels="keys.txt")("table.png") == record
+    assert Pipeline(table, detector, recognizer, labels="keys.txt")("table.png") == record
 
 
 def test_cells_that_miss_the_text_bring_a_warning(oarlock, readers):
@@ -377,14 +375,14 @@ def test_no_order_of_tokens_turns_text_into_markup():
     ("start", "sweep"), [(150, 240), (200, 140), (150, -120), (120, 300), (265, 10)]
 )
 def test_a_seals_text_is_read_along_its_curve(oarlock, run, tmp_path, start, sweep):
-    """Text runs clockwise along the top of a seal, and anticlockwise along its bottom."""
+    """Text runs clockwise along the top of a seal, and counterclockwise along its bottom."""
     seal = np.full((768, 768, 3), 255, np.uint8)
-    for i, colour in enumerate([BLUE, GREEN, RED]):
+    for i, color in enumerate([BLUE, GREEN, RED]):
         angles = np.radians(start + sweep * np.linspace(i, i + 1, 40) / 3)
         ring = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-        cv2.fillPoly(seal, [np.int32(384 + np.vstack([330 * ring, 290 * ring[::-1]]))], colour)
+        cv2.fillPoly(seal, [np.int32(384 + np.vstack([330 * ring, 290 * ring[::-1]]))], color)
     Image.fromarray(seal).save("seal.png")
-    models = toys.ink_detector(tmp_path / "det"), toys.colour_reader(tmp_path / "rec", MARKS)
+    models = toys.ink_detector(tmp_path / "det"), toys.color_reader(tmp_path / "rec", MARKS)
     (line,) = run(models[0], "seal.png", "--task", "seals", "--then", models[1])["lines"]
     assert line["text"] == "<b&"
     assert len(line["outline"]) > len(line["corners"]) == 4

@@ -12,7 +12,7 @@ import pytest
 from cli import toys
 from oarlock.cli import run
 from oarlock.errors import ModelError, UnsupportedError
-from oarlock.pipeline import job
+from oarlock.pipeline.runners import job
 
 REFERENCE = ["--engine", "reference"]
 C_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -24,8 +24,8 @@ needs_dev_full = pytest.mark.skipif(
 
 @pytest.fixture
 def three(oarlock):
-    """The second picture is the only one that is one pixel wide."""
-    return [toys.picture(f"{i}.png", (width, 2)) for i, width in enumerate([2, 1, 3])]
+    """The second image is the only one that is one pixel wide."""
+    return [toys.image(f"{i}.png", (width, 2)) for i, width in enumerate([2, 1, 3])]
 
 
 def inputs_of(outcome):
@@ -41,17 +41,17 @@ def test_whatever_an_input_raises_the_rest_go_on(oarlock, segmenter, monkeypatch
         "no such class": ModelError("no such class"),
         "not for this shape": UnsupportedError("not for this shape"),
     }
-    decode = job.decode_picture
+    decode = job.decode_image
 
     def decode_or_raise(data, most_pixels):
         if data.isdigit():
             raise [*faults.values()][int(data)]
         return decode(data, most_pixels)
 
-    monkeypatch.setattr(job, "decode_picture", decode_or_raise)
+    monkeypatch.setattr(job, "decode_image", decode_or_raise)
     for i in range(len(faults)):
         Path(f"{i}.png").write_text(str(i))
-    toys.picture("last.png")
+    toys.image("last.png")
     where = ["--scheduler", request.getfixturevalue("cluster").scheduler_address] if spread else []
     outcome = oarlock("run", segmenter, "*.png", "--json", *REFERENCE, *where, status=1)
     assert inputs_of(outcome) == ["last.png"]
@@ -61,13 +61,13 @@ def test_whatever_an_input_raises_the_rest_go_on(oarlock, segmenter, monkeypatch
 def test_an_input_that_kills_its_workers_is_the_only_one_lost(oarlock, segmenter, three):
     distributed = pytest.importorskip("distributed")
 
-    def die_on_narrow_pictures():
+    def die_on_narrow_images():
         import os
 
-        from oarlock.pipeline import job
+        from oarlock.pipeline.runners import job
 
-        paint = job.mask_picture
-        job.mask_picture = lambda mask: os._exit(1) if mask.shape[1] == 1 else paint(mask)
+        paint = job.mask_image
+        job.mask_image = lambda mask: os._exit(1) if mask.shape[1] == 1 else paint(mask)
 
     with distributed.LocalCluster(
         n_workers=1,
@@ -77,7 +77,7 @@ def test_an_input_that_kills_its_workers_is_the_only_one_lost(oarlock, segmenter
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
     ) as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
-            client.register_worker_callbacks(die_on_narrow_pictures)
+            client.register_worker_callbacks(die_on_narrow_images)
         options = ["--json", "--scheduler", cluster.scheduler_address, *REFERENCE]
         outcome = oarlock("run", segmenter, *three, *options, status=1)
     assert inputs_of(outcome) == ["0.png", "2.png"]
@@ -108,8 +108,8 @@ def test_a_mask_whose_name_is_taken_is_one_failure(oarlock, segmenter, three):
 
 
 def test_a_folder_that_cannot_be_listed_is_one_failure(oarlock, segmenter, monkeypatch):
-    toys.picture("in/locked/a.png")
-    toys.picture("in/open/b.png")
+    toys.image("in/locked/a.png")
+    toys.image("in/open/b.png")
     scandir = os.scandir
 
     def deny(path):  # as the system would, for anyone but an administrator
@@ -202,12 +202,12 @@ def test_chinese_paths_are_text_under_a_c_locale(child, oarlock, segmenter, monk
     os.mkdir("工作")
     monkeypatch.chdir("工作")
     options = ["-o", "结果/文.jsonl", "--masks", "掩码", "--draw", "画", "--resume", *REFERENCE]
-    toys.picture("图/猫.png")
+    toys.image("图/猫.png")
     first = child("run", segmenter, "图", *options, env=C_LOCALE)
     assert (first.status, "\\udc" in first.err) == (0, False)
-    toys.picture("图/狗.png")
+    toys.image("图/狗.png")
     assert child("run", segmenter, Path("图").resolve(), *options, env=C_LOCALE).status == 0
-    toys.picture("图/鱼.png")
+    toys.image("图/鱼.png")
     oarlock("run", segmenter, "图", *options)
     saved = [json.loads(line) for line in Path("结果/文.jsonl").read_text("utf-8").splitlines()]
     for kind, folder in (("mask", "掩码"), ("drawing", "画")):

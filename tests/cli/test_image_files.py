@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from cli import pages, toys
-from oarlock.pipeline.pictures import Decoding, decode_picture
+from oarlock.pipeline.inputs.images import Decoding, decode_image
 
 FOR_OCR = Decoding(for_ocr=True)
 
@@ -43,13 +43,13 @@ def saved(image, kind, **options):
     ids=["12", "16 white is zero", "8 in 32", "16 in 32", "signed 32", "unsigned 32"],
 )
 def test_deep_levels_give_black_gray_and_white(data, decoding):
-    assert decode_picture(data, decoding)[0, :, 0].tolist() == [0, 128, 255]
+    assert decode_image(data, decoding)[0, :, 0].tolist() == [0, 128, 255]
 
 
 def test_for_ocr_twelve_bits_in_a_file_of_sixteen_are_not_left_dark():
     data = saved(Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)), "PNG")
-    assert decode_picture(data, FOR_OCR)[0, :, 0].tolist() == [0, 128, 255]
-    assert decode_picture(data)[0, :, 0].tolist() == [0, 8, 15]
+    assert decode_image(data, FOR_OCR)[0, :, 0].tolist() == [0, 128, 255]
+    assert decode_image(data)[0, :, 0].tolist() == [0, 8, 15]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_for_ocr_twelve_bits_in_a_file_of_sixteen_are_not_left_dark():
 )
 def test_pixels_are_made_square(kind, options, shape):
     assert (
-        decode_picture(saved(Image.new("1", (30, 20)), kind, **options), FOR_OCR).shape[:2] == shape
+        decode_image(saved(Image.new("1", (30, 20)), kind, **options), FOR_OCR).shape[:2] == shape
     )
 
 
@@ -76,8 +76,8 @@ def test_for_ocr_transparency_is_laid_on_what_shows_the_text(mode, inks, ground)
     for number, ink in enumerate(inks):
         image.paste((ink, ink, ink, 255), (5 + 20 * number, 5, 15 + 20 * number, 15))
     data = saved(image.convert(mode), "PNG")
-    assert decode_picture(data, FOR_OCR)[0, 0, 0] == ground
-    assert decode_picture(data)[0, 0, 0] == 255
+    assert decode_image(data, FOR_OCR)[0, 0, 0] == ground
+    assert decode_image(data)[0, 0, 0] == 255
 
 
 @pytest.mark.parametrize("name", ["a.heic", "a.avif"])
@@ -115,4 +115,4 @@ def test_a_folder_gives_files_by_their_content_too(oarlock, tmp_path, argument):
 def test_a_refusal_quotes_no_python(oarlock, data):
     Path("a.png").write_bytes(data)
     error = oarlock("run", toys.SHAPES, "a.png", "--engine", "reference", status=1).err
-    assert "picture" in error and "b'" not in error
+    assert "image" in error and "b'" not in error

@@ -17,8 +17,8 @@ def run(oarlock, tmp_path):
         toys.scale("mean", "double", 2.0),
         ("softmax", {"X": "double"}, "y", {"axis": -1}),
     ]
-    toys.save_model(tmp_path / "m", {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, CLASSIFYING)
-    toys.picture("red.png")
+    toys.save_model(tmp_path / "m", {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, CLASSIFYING)
+    toys.image("red.png")
 
     def run(*arguments, status=0):
         return oarlock("run", "m", *arguments, "--engine", "reference", status=status)
@@ -29,7 +29,7 @@ def run(oarlock, tmp_path):
 @pytest.mark.parametrize(
     "options", [["--outputs", "double, mean"], ["--outputs", "double", "--outputs", "mean"]]
 )
-def test_a_picture_is_prepared_as_usual_and_gives_the_inner_arrays(run, options):
+def test_an_image_is_prepared_as_usual_and_gives_the_inner_arrays(run, options):
     (record,) = run("red.png", *options, "--json").records
     assert list(record["outputs"].items()) == [("double", [[2, 0, 0]]), ("mean", [[1, 0, 0]])]
 

@@ -10,10 +10,10 @@ from cli.toys import BLUE, GREEN, RED
 
 @pytest.fixture
 def read(oarlock):
-    """Reads a line whose classes are 1, 2 and 3, with a recogniser that has four."""
-    model = toys.colour_reader(Path("rec"))
+    """Reads a line whose classes are 1, 2 and 3, with a recognizer that has four."""
+    model = toys.color_reader(Path("rec"))
     patches = [(GREEN, (110, 0, 220, 48)), (RED, (220, 0, 330, 48))]
-    line = toys.picture("line.png", (330, 48), BLUE, patches)
+    line = toys.image("line.png", (330, 48), BLUE, patches)
 
     def run(dictionary, status=0, encoding="utf-8"):
         Path("keys.txt").write_bytes(dictionary.encode(encoding))
@@ -94,11 +94,11 @@ def name_of_class_1(oarlock, task, names, status=0):
         model = toys.echo(Path("m"), "Deploy: {transforms: []}", yml_name="deploy.yaml")
     else:
         ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
-        model = toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]})
+        model = toys.save_model(Path("m"), {"x": toys.IMAGE}, ops, {"y": [-1, 3]})
     Path("names.txt").write_bytes(names.encode())
-    pictures = [toys.picture(f"{i}.png", colour=GREEN) for i in range(2)]
+    images = [toys.image(f"{i}.png", color=GREEN) for i in range(2)]
     options = ["--labels", "names.txt", "--rgb", "--json", "--engine", "reference"]
-    outcome = oarlock("run", model, *pictures, *options, status=status)
+    outcome = oarlock("run", model, *images, *options, status=status)
     return outcome.err if status else outcome.records[0][task][0]["label"]
 
 

@@ -23,7 +23,7 @@ def red_matter(yml, yml_name="deploy.yaml"):
         toys.scale("red", "alpha", 0.5, 0.5),
     ]
     outputs = {"alpha": [-1, 1, -1, -1]}
-    return toys.save_model(Path("m"), {"img": toys.PICTURE}, ops, outputs, yml, yml_name)
+    return toys.save_model(Path("m"), {"img": toys.IMAGE}, ops, outputs, yml, yml_name)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_each_step_is_undone(steps, size):
 
 def test_the_matte_is_saved_and_the_drawing_is_a_cutout(oarlock):
     model = red_matter(described("{type: LimitShort, max_short: 512}"))
-    image = toys.picture("a.png", (4, 1), toys.BLUE, [((102, 9, 9), (0, 0, 1, 1))])
+    image = toys.image("a.png", (4, 1), toys.BLUE, [((102, 9, 9), (0, 0, 1, 1))])
     assert "10.00% is foreground" in oarlock("run", model, image, "--draw", "drawn").out
     with Image.open("oarlock-masks/a.png") as matte, Image.open("drawn/a.png") as cutout:
         assert np.asarray(matte).tolist() == [[102, 0, 0, 0]]
@@ -90,21 +90,21 @@ def test_a_model_of_one_size_gets_a_padded_image():
 )
 def test_other_ways_to_describe_it(yml, name, options, foreground):
     pipeline = Pipeline(red_matter(yml, name), engine="reference", **options)
-    assert pipeline(toys.picture("a.png"))["foreground"] == foreground
+    assert pipeline(toys.image("a.png"))["foreground"] == foreground
 
 
 def test_a_model_that_needs_a_trimap_is_refused(oarlock):
-    inputs = {"img": toys.PICTURE, "trimap": [-1, 1, -1, -1]}
+    inputs = {"img": toys.IMAGE, "trimap": [-1, 1, -1, -1]}
     yml = described("{type: LimitLong, max_long: 3840}")
     model = toys.save_model(Path("m"), inputs, [], inputs, yml, "deploy.yaml")
-    assert "takes img, trimap" in oarlock("run", model, toys.picture("a.png"), status=1).err
+    assert "takes img, trimap" in oarlock("run", model, toys.image("a.png"), status=1).err
 
 
 @pytest.mark.parametrize(("ratio", "size"), [(2, (6, 12)), (0.75, (10, 8))])
 def test_a_portrait_segmenter_pads_to_its_aspect_ratio(ratio, size):
     steps = f"{{type: PaddingByAspectRatio, aspect_ratio: {ratio}, im_padding_value: [0, 0, 9]}}"
     model = toys.echo(Path("m"), f"Deploy: {{transforms: [{steps}]}}", yml_name="deploy.yaml")
-    image = toys.picture("a.png", (8, 6))
+    image = toys.image("a.png", (8, 6))
     assert (
         np.shape(Pipeline(model, raw=True, engine="reference")(image)["outputs"]["y"])[2:] == size
     )

@@ -12,7 +12,7 @@ from PIL import Image
 from cli import toys
 from cli.families import recordings, replaying
 from oarlock import Pipeline, load
-from oarlock.pipeline.choices import choose_recipe
+from oarlock.pipeline.configuration.overrides import choose_configuration
 from oarlock.pipeline.options import PipelineOptions
 
 RELEASED = Path(__file__).parent / "released"
@@ -41,8 +41,8 @@ def record(model, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_inputs(model, case):
-    recipe = choose_recipe(load(model), PipelineOptions())
-    fed = recipe.feed(recipe.prepare(case["picture"]), list(case["inputs"]))
+    configuration = choose_configuration(load(model), PipelineOptions())
+    fed = configuration.feed(configuration.prepare(case["picture"]), list(case["inputs"]))
     for name, wanted in case["inputs"].items():
         assert (fed[name].dtype, fed[name].shape) == (wanted.dtype, wanted.shape)
         # Releases of OpenCV differ in the last bits of their cubic weights.
@@ -91,14 +91,14 @@ def described(steps, kind="classifier", version="2.1.0", more=""):
 
 def averager(yml):
     ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
-    return toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml, "model.yml")
+    return toys.save_model(Path("m"), {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, yml, "model.yml")
 
 
 @pytest.mark.parametrize(("mode", "top"), [(0, 0), (1, 2), (2, 5)])
 def test_padding_on_any_side_is_cut_from_the_mask(oarlock, mode, top):
     padding = f"Padding: {{target_size: [11, 9], pad_mode: {mode}, im_padding_value: [0, 0, 9]}}"
     model = toys.echo(Path("m"), described(padding, "segmenter"), yml_name="model.yml")
-    image = toys.picture("a.png", (8, 6), patches=[(toys.GREEN, (0, 0, 3, 1))])
+    image = toys.image("a.png", (8, 6), patches=[(toys.GREEN, (0, 0, 3, 1))])
     fed = np.array(Pipeline(model, raw=True, engine="reference")(image)["outputs"]["y"])
     assert np.argwhere(fed[0, 1] == 255)[0].tolist() == [top, mode // 2]
     wanted = np.zeros((6, 8))
@@ -110,7 +110,7 @@ def test_options_override_only_their_own_part(oarlock, arrays):
     steps = "ResizeByShort: {short_size: 9}, CenterCrop: {crop_size: 4}, Normalize: "
     yml = described(steps, "segmenter", "1.3.0", "TransformsMode: BGR")
     model = toys.echo(Path("m"), yml, yml_name="model.yml")
-    fed = arrays(model, toys.picture("a.png"), "--size", "2,3")["y"]
+    fed = arrays(model, toys.image("a.png"), "--size", "2,3")["y"]
     np.testing.assert_array_equal(fed, np.ones((1, 3, 2, 3)) * [[[-1]], [[-1]], [[1]]])
 
 
@@ -118,7 +118,7 @@ def test_a_gray_model_takes_the_default_ranges(oarlock, arrays):
     steps = "Normalize: {mean: [0.2], std: [0.5], min_val: [0, 0, 0], max_val: [255, 255, 255]}"
     yml = described(steps, "segmenter", "1.3.0", "_init_params: {input_channel: 1}")
     model = toys.echo(Path("m"), yml, [-1, 1, -1, -1], yml_name="model.yml")
-    assert arrays(model, toys.picture("a.png", (1, 1), toys.WHITE))["y"] == pytest.approx(1.6)
+    assert arrays(model, toys.image("a.png", (1, 1), toys.WHITE))["y"] == pytest.approx(1.6)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -126,7 +126,7 @@ def test_a_file_that_an_editor_saved(oarlock, encoding):
     model = averager("")
     text = described("Normalize: , ArrangeClassifier: {mode: test}").replace("\n", "\r\n\r\n")
     (model / "model.yml").write_bytes(text.encode(encoding))
-    found = Pipeline(model, engine="reference")(toys.picture("a.png"))["classes"][0]
+    found = Pipeline(model, engine="reference")(toys.image("a.png"))["classes"][0]
     assert (found["label"], found["score"]) == ("red", round((1 - 0.485) / 0.229, 5))
 
 
@@ -148,7 +148,7 @@ def test_a_file_that_an_editor_saved(oarlock, encoding):
     ],
 )
 def test_what_cannot_be_followed_is_named(oarlock, yml, message):
-    error = oarlock("run", averager(yml), toys.picture("a.png"), status=1).err
+    error = oarlock("run", averager(yml), toys.image("a.png"), status=1).err
     assert "model.yml: " in error
     assert message in error
 
@@ -171,7 +171,7 @@ def test_arrays_that_were_saved_while_it_was_ignored_go_on_alike(oarlock, releas
     for name in files:
         shutil.copy(RELEASED / release / name, ".")
     for i in range(3):
-        toys.picture(f"in/{i}.png", colour=(i, 0, 0))
+        toys.image(f"in/{i}.png", color=(i, 0, 0))
     model = toys.echo(Path("m"), yml, yml_name="model.yml")
     oarlock("run", model, "in", "--size", 1, "--engine", "reference", "-o", "out.npz", "--resume")
     with np.load("out.npz") as saved:
@@ -184,7 +184,7 @@ def test_records_that_were_saved_while_it_was_ignored_go_on_alike(oarlock):
     job += ["--engine", "reference", "-o", "out.jsonl"]
     for count in (2, 3):
         for i in range(count):
-            toys.picture(f"in/{i}.png")
+            toys.image(f"in/{i}.png")
         oarlock(*job, "--resume")
         records = list(map(json.loads, Path("out.jsonl").read_text().splitlines()))
         assert [each["outputs"] for each in records] == [{"y": [[1, -1, -1]]}] * count
@@ -206,6 +206,6 @@ def test_a_job_on_arrays_goes_on(oarlock):
 
 @pytest.mark.parametrize("yml", OTHER_FILES[2:])
 def test_another_programs_file_is_ignored(oarlock, arrays, yml):
-    model, image = averager(yml), toys.picture("a.png")
+    model, image = averager(yml), toys.image("a.png")
     assert arrays(model, image, "--size", 1)["y"].tolist() == [[1, 0, 0]]
     assert "Give --size" in oarlock("run", model, image, status=1).err

@@ -7,8 +7,8 @@ from PIL import Image
 
 from cli import pages, toys
 from oarlock import OarlockError, Pipeline, load
-from oarlock.pipeline.ocr import tiles
-from oarlock.pipeline.stages import Predictors
+from oarlock.pipeline.tasks.ocr import tiles
+from oarlock.pipeline.tasks.stages import Predictors
 
 pytest.importorskip("cv2")
 
@@ -20,7 +20,7 @@ def lettered(size, lines, letter=8, height=12):
         for number, name in enumerate(text):
             start = left + number * letter
             inset = height // 4 * (number % 2) * (height < 16)
-            page[top + inset : top + height - inset, start : start + letter] = pages.COLOURS[name]
+            page[top + inset : top + height - inset, start : start + letter] = pages.COLORS[name]
     return page
 
 
@@ -131,7 +131,7 @@ def boxes(tmp_path, level, yml=None, **options):
         f"PreProcess: {{transform_ops: {steps}}}\nPostProcess: {{name: DBPostProcess, {yml or ''}}}"
     )
     folder = tmp_path / str(len(list(tmp_path.iterdir())))
-    model = toys.save_model(folder, {"x": toys.PICTURE}, ops, {"map": [-1, 1, -1, -1]}, yml)
+    model = toys.save_model(folder, {"x": toys.IMAGE}, ops, {"map": [-1, 1, -1, -1]}, yml)
     page = Image.new("RGB", (960, 128))
     page.paste((round(255 * level),) * 3, (20, 40, 100, 60))
     return [

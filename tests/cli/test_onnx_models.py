@@ -82,7 +82,7 @@ def test_labels_in_the_metadata_serve_unless_others_are_given(oarlock, ending):
         assert record["classes"][0]["label"] == label
 
 
-def test_a_recogniser_finds_its_dictionary_in_the_metadata(oarlock):
+def test_a_recognizer_finds_its_dictionary_in_the_metadata(oarlock):
     scores = np.eye(4, dtype="float32")[None, [2, 0, 1, 3, 1]]  # 0 is the blank, and 3 a space
     graph = """(float[n,3,48,w] x) => (float[n,5,4] y) {
         top = ReduceMax<keepdims=0>(x) nothing = Sub(top, top) y = Add(scores, nothing)

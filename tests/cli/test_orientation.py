@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from cli import pages, toys
-from oarlock.pipeline.decode.text import Text
+from oarlock.pipeline.postprocessing.text import Text
 
 pytest.importorskip("cv2")
 
@@ -18,13 +18,13 @@ ANGLES = [0, 90, 180, 270]
 
 @pytest.fixture
 def read(oarlock, tmp_path):
-    detector, recogniser = pages.reader(tmp_path)
+    detector, recognizer = pages.reader(tmp_path)
     pages.line_classifier(tmp_path / "cls")
     pages.page_classifier(tmp_path / "ori")
 
     def run(page, *options, status=0):
         page.save("page.png")
-        arguments = ["page.png", *options, "--then", recogniser, "--engine", "reference", "--json"]
+        arguments = ["page.png", *options, "--then", recognizer, "--engine", "reference", "--json"]
         return oarlock("run", detector, *arguments, status=status)
 
     return run
@@ -34,7 +34,7 @@ def letters_inside(page, corners):
     """Those that lie along the box's middle, from its first corner towards its second."""
     first, second, third, fourth = np.array(corners)
     places = np.linspace((first + fourth) / 2, (second + third) / 2, 100, endpoint=False)[1:]
-    names = {colour: letter for letter, colour in pages.COLOURS.items()}
+    names = {color: letter for letter, color in pages.COLORS.items()}
     seen = [names.get(page.getpixel((int(x), int(y))), "") for x, y in places]
     return "".join(letter for letter, last in zip(seen, ["", *seen]) if letter != last)
 
@@ -57,7 +57,7 @@ def test_a_turned_page_is_read_in_order_with_places_as_given(read, options, angl
     assert [letters_inside(page, line["corners"]) for line in record["lines"]] == TEXT.split()
 
 
-def test_the_classifier_may_come_before_or_after_the_recogniser(oarlock, read):
+def test_the_classifier_may_come_before_or_after_the_recognizer(oarlock, read):
     expected = read(pages.drawn(LINES, angle=180), "--then", "cls").records
     options = ["--then", "rec", "--then", "cls", "--json", "--engine", "reference"]
     assert oarlock("run", "det", "page.png", *options).records == expected
@@ -82,7 +82,7 @@ def be_sure_only_of_red_first(monkeypatch):
 
 
 @pytest.mark.parametrize("angle", [0, 180])
-def test_on_a_page_of_few_lines_the_recogniser_overrules_the_classifier(read, monkeypatch, angle):
+def test_on_a_page_of_few_lines_the_recognizer_overrules_the_classifier(read, monkeypatch, angle):
     yml = Path("cls/inference.yml")
     yml.write_text(yml.read_text().replace("'0_degree', '180_degree'", "'180', '0'"))
     be_sure_only_of_red_first(monkeypatch)
@@ -115,7 +115,7 @@ def test_a_mask_is_turned_back(oarlock, segmenter, tmp_path, angle):
 def test_a_box_is_turned_back(oarlock, tmp_path, angle, box):
     yml = "Preprocess: [{type: Permute}]\nlabel_list: [cat]"
     detector = toys.fixed_detector(tmp_path / "det", [[0, 0.9, 1, 2, 4, 3]], yml)
-    toys.picture("a.png", (8, 6), toys.WHITE, [(pages.BLACK, (0, 0, 8, 3))])
+    toys.image("a.png", (8, 6), toys.WHITE, [(pages.BLACK, (0, 0, 8, 3))])
     Image.open("a.png").rotate(-angle, expand=True).save("a.png")
     options = [
         "--page-orientation",
@@ -128,9 +128,9 @@ def test_a_box_is_turned_back(oarlock, tmp_path, angle, box):
 
 
 def faint_page():
-    """Each letter is as green as it is red, so the recogniser cannot tell."""
+    """Each letter is as green as it is red, so the recognizer cannot tell."""
     patches = [((255, 255, 0), (20, top, 140, top + 20)) for top in (20, 70, 120)]
-    return Image.open(toys.picture("faint.png", pages.SIZE, toys.WHITE, patches))
+    return Image.open(toys.image("faint.png", pages.SIZE, toys.WHITE, patches))
 
 
 @pytest.mark.parametrize("options", [[], ["--then", "cls"]])
@@ -150,7 +150,7 @@ def test_a_page_that_reads_well_when_turned_names_the_options(read, monkeypatch)
 
 def test_a_long_line_of_few_characters_blames_the_script_however_well_it_scores(read):
     patches = [(pages.BLACK, (20, 20, 420, 40)), (toys.RED, (200, 20, 210, 40))]
-    outcome = read(Image.open(toys.picture("a.png", (448, 64), toys.WHITE, patches)))
+    outcome = read(Image.open(toys.image("a.png", (448, 64), toys.WHITE, patches)))
     assert outcome.records[0]["lines"][0]["score"] > 0.9
     assert "gave few characters or none. The recognizer or its dictionary" in outcome.err
 
@@ -186,8 +186,8 @@ def test_a_model_in_the_wrong_role_is_refused(read, options, cause):
 
 
 def test_the_detector_must_come_first(oarlock, read):
-    arguments = [toys.picture("a.png"), "--then", "det"]
-    refusal = oarlock("run", toys.colour_reader(Path("bare")), *arguments, status=1)
+    arguments = [toys.image("a.png"), "--then", "det"]
+    refusal = oarlock("run", toys.color_reader(Path("bare")), *arguments, status=1)
     assert "--then follows a text detector" in refusal.err
 
 

@@ -15,7 +15,7 @@ from oarlock import load
 from oarlock.compat import paddle2onnx
 from oarlock.core.ops.reduction import Softmax
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.export.registry import Mapper, mappers
+from oarlock.writers.onnx.registry import Mapper, mappers
 
 SEGMENTER = "Deploy:\n  model: inference.pdmodel\n  transforms: []\n"
 
@@ -45,7 +45,7 @@ def m(oarlock):
 @pytest.fixture
 def external(monkeypatch):
     """Weights go beside an ONNX file, as those above 2 GB do."""
-    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    monkeypatch.setattr("oarlock.writers.onnx.files.INLINE_BYTES", 1000)
 
 
 def link(make, source, name):

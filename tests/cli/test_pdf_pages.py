@@ -13,7 +13,7 @@ from PIL import Image
 
 from cli import pages, toys
 from oarlock import Pipeline
-from oarlock.pipeline.pdf.document import Pdf
+from oarlock.pipeline.inputs.pdf.document import Pdf
 
 pikepdf = pytest.importorskip("pikepdf")
 pytest.importorskip("pypdfium2")

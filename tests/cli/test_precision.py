@@ -66,8 +66,8 @@ def test_every_stage_gets_it(oarlock, monkeypatch, twins, used, err):
 
     monkeypatch.setattr(Model, "compile", watch)
     Path("keys.txt").write_text("b\ng\nr\n")
-    pages = [toys.picture(name, (32, 32), toys.WHITE) for name in ("a.png", "b.png")]
-    reading = ["--then", toys.colour_reader(Path("rec")), "--labels", "keys.txt"]
+    pages = [toys.image(name, (32, 32), toys.WHITE) for name in ("a.png", "b.png")]
+    reading = ["--then", toys.color_reader(Path("rec")), "--labels", "keys.txt"]
     outcome = oarlock("run", toys.ink_detector(Path("det")), *pages, *reading, *BFLOAT16)
     assert (compiled, outcome.err) == ([used, used], err)
 
@@ -89,7 +89,7 @@ def test_resuming_in_another_is_refused(oarlock, summing, saved, before, after, 
 
 def test_a_file_of_the_first_release_is_in_float32(oarlock):
     shutil.copy(Path(__file__).parent / "released" / "0.1" / "weights.jsonl", "out.jsonl")
-    command = ["run", toys.SHAPES, toys.picture("in/0.png"), "-o", "out.jsonl", "--resume"]
+    command = ["run", toys.SHAPES, toys.image("in/0.png"), "-o", "out.jsonl", "--resume"]
     assert "precision was not set" in oarlock(*command, *BFLOAT16, status=1).err
 
 

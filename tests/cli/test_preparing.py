@@ -1,4 +1,4 @@
-"""How a picture becomes a model's input."""
+"""How an image becomes a model's input."""
 
 import struct
 import tracemalloc
@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from cli import toys
-from oarlock.pipeline.prepare import resample, steps
-from oarlock.pipeline.recipe import Recipe
+from oarlock.pipeline.configuration.settled import Configuration
+from oarlock.pipeline.preprocessing import resample, steps
 
 LEVELS = ["--std", "1,1,1"]  # leaves levels from 0 to 1
 
@@ -30,7 +30,7 @@ def _palette():
 
 
 @pytest.mark.parametrize(
-    ("image", "name", "options", "colour"),
+    ("image", "name", "options", "color"),
     [
         (Image.new("L", (2, 1), 70), "a.png", {}, (70, 70, 70)),
         (Image.new("1", (2, 1), 1), "a.png", {}, (255, 255, 255)),
@@ -45,9 +45,9 @@ def _palette():
         (Image.new("RGB", (2, 1), (4, 5, 6)), "图 片.BMP", {}, (4, 5, 6)),
     ],
 )
-def test_every_mode_becomes_rgb(arrays, echo, image, name, options, colour):
+def test_every_mode_becomes_rgb(arrays, echo, image, name, options, color):
     image.save(name, **options)
-    assert (arrays(echo, name, *LEVELS)["y"][0, :, 0, 0] * 255).round().tolist() == list(colour)
+    assert (arrays(echo, name, *LEVELS)["y"][0, :, 0, 0] * 255).round().tolist() == list(color)
 
 
 def test_exif_rotation_is_applied(arrays, echo):
@@ -97,12 +97,12 @@ def test_a_tag_of_an_odd_type_does_not_matter(arrays, echo, name, kind, value):
 
 @pytest.mark.parametrize("name", ["a.png", "a.webp"])
 @pytest.mark.parametrize("exif", [b"Exif\0\0not a TIFF header", b"Exif\0\0II*\0"])
-def test_unreadable_exif_data_leaves_a_picture_as_it_is(arrays, echo, name, exif):
+def test_unreadable_exif_data_leaves_an_image_as_it_is(arrays, echo, name, exif):
     Image.new("L", (4, 2)).save(name, exif=exif)
     assert arrays(echo, name, *LEVELS)["y"].shape == (1, 3, 2, 4)
 
 
-def test_pictures_that_would_lose_data_are_refused(oarlock, echo):
+def test_images_that_would_lose_data_are_refused(oarlock, echo):
     Image.new("F", (2, 2), 0.5).save("float.tif")
     err = oarlock("run", echo, "float.tif", *LEVELS, status=1).err
     assert "float.tif: its pixels are fractions" in err
@@ -116,7 +116,7 @@ def test_resizing_without_opencv_matches_it(monkeypatch, method, dtype, size):
     monkeypatch.setattr(resample, "find_opencv", lambda: None)
     pixels = np.random.default_rng(0).integers(0, 256, (30, 44, 3)).astype(dtype)
     wanted = cv2.resize(pixels, size[::-1], interpolation=getattr(cv2, f"INTER_{method.upper()}"))
-    # OpenCV works on 8-bit pictures in fixed point, so it may round the other way.
+    # OpenCV works on 8-bit images in fixed point, so it may round the other way.
     tolerance = 0 if method == "nearest" else 1 if dtype is np.uint8 else 0.01
     got = resample.resize(pixels, size, method)
     assert got.dtype == dtype
@@ -144,7 +144,7 @@ def test_resizing_without_opencv_matches_it(monkeypatch, method, dtype, size):
 )
 def test_sizes_follow_inference_yml(arrays, tmp_path, entries, source, prepared):
     model = toys.echo(tmp_path / "m", paddlex(*entries, "ToCHWImage: null"))
-    assert arrays(model, toys.picture("a.png", source))["y"].shape == (1, 3, *prepared)
+    assert arrays(model, toys.image("a.png", source))["y"].shape == (1, 3, *prepared)
 
 
 def test_the_crop_is_central(arrays, tmp_path):
@@ -163,11 +163,13 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize("between", [(), (steps.Normalize((0.0,), (1.0,)),)])
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)])
-def test_a_thin_picture_costs_no_more_than_its_crop(axes, between):
+def test_a_thin_image_costs_no_more_than_its_crop(axes, between):
     line = np.zeros((1, 1920, 3), np.uint8)
     line[:, 960:] = 255
-    recipe = Recipe((steps.ResizeToFit(short=256), *between, steps.CropCentre((224, 224))))
-    frame, peak = peak_bytes(lambda: recipe.prepare(line.transpose(axes)))
+    configuration = Configuration(
+        (steps.ResizeToFit(short=256), *between, steps.CropCenter((224, 224)))
+    )
+    frame, peak = peak_bytes(lambda: configuration.prepare(line.transpose(axes)))
     assert peak < 20 * 224 * 224 * 3 * 4
     # The ramp between the two middle pixels is 256 wide, and the crop leaves 16 on each side.
     ramp = np.round((np.arange(16, 240) + 0.5) / 256 * 255)
@@ -188,9 +190,13 @@ def test_a_crop_made_alone_matches_the_crop_of_the_whole(monkeypatch, method, si
         flag = getattr(cv2, f"INTER_{method.upper()}")
         resized = cv2.resize(pixels, (width, height), interpolation=flag)
     wanted = np.asarray(resized)[(height - 56) // 2 :, (width - 48) // 2 :][:56, :48]
-    recipe = Recipe((steps.ResizeToFit(short=64, method=method), steps.CropCentre((56, 48))))
+    configuration = Configuration(
+        (steps.ResizeToFit(short=64, method=method), steps.CropCenter((56, 48)))
+    )
     # One level, as the libraries work in fixed point.
-    np.testing.assert_allclose(recipe.prepare(pixels).pixels.astype(int), wanted, rtol=0, atol=1)
+    np.testing.assert_allclose(
+        configuration.prepare(pixels).pixels.astype(int), wanted, rtol=0, atol=1
+    )
 
 
 @pytest.mark.parametrize("method", ["nearest", "linear"])
@@ -203,21 +209,21 @@ def test_resizing_makes_nothing_far_larger_than_both_ends(monkeypatch, method, s
     np.testing.assert_allclose(resized, np.full((*size, 3), 7), rtol=1e-6)
 
 
-def test_a_thin_picture_that_no_crop_tames_is_refused(oarlock, tmp_path):
+def test_a_thin_image_that_no_crop_tames_is_refused(oarlock, tmp_path):
     model = toys.echo(tmp_path / "m", paddlex("ResizeImage: {resize_short: 256}", "ToCHWImage:"))
-    pictures = toys.picture("thin.png", (1920, 1)), toys.picture("square.png", (4, 4))
-    outcome = oarlock("run", model, *pictures, "--engine", "reference", status=1)
-    assert "thin.png: a picture of 1 by 1920 would grow to 256 by 491520" in outcome.err
+    images = toys.image("thin.png", (1920, 1)), toys.image("square.png", (4, 4))
+    outcome = oarlock("run", model, *images, "--engine", "reference", status=1)
+    assert "thin.png: an image of 1 by 1920 would grow to 256 by 491520" in outcome.err
     assert "float32[1, 3, 256, 256]" in outcome.out
 
 
-def test_a_line_is_padded_after_it_is_normalised(arrays, tmp_path):
+def test_a_line_is_padded_after_it_is_normalized(arrays, tmp_path):
     yml = paddlex("DecodeImage: {img_mode: BGR}", "RecResizeImg: {image_shape: [3, 2, 4]}")
-    line = arrays(toys.echo(tmp_path / "m", yml), toys.picture("a.png", (6, 6)))["y"]
+    line = arrays(toys.echo(tmp_path / "m", yml), toys.image("a.png", (6, 6)))["y"]
     assert line[0, :, 0].tolist() == [[-1, -1, 0, 0], [-1, -1, 0, 0], [1, 1, 0, 0]]
 
 
-NORMALISING = paddlex(
+NORMALIZING = paddlex(
     "DecodeImage: {img_mode: BGR, channel_first: false}",
     "NormalizeImage: {scale: 1./255., mean: [0.1, 0.2, 0.5], std: [0.5, 0.1, 0.25], order: hwc}",
     "ToCHWImage: null",
@@ -234,22 +240,22 @@ NORMALISING = paddlex(
     ],
 )
 def test_options_override_the_file(arrays, tmp_path, options, pixel):
-    got = arrays(toys.echo(tmp_path / "m", NORMALISING), toys.picture("a.png"), *options)["y"]
+    got = arrays(toys.echo(tmp_path / "m", NORMALIZING), toys.image("a.png"), *options)["y"]
     np.testing.assert_allclose(got[0, :, 0, 0], pixel, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
     "saved",
     [
-        NORMALISING.encode("utf-8-sig"),
-        NORMALISING.encode("utf-16"),
-        NORMALISING.replace("\n", "\r\n").encode("utf-8-sig"),
-        NORMALISING.replace("  - ", "        -   ").replace("  tr", "    tr").encode(),
+        NORMALIZING.encode("utf-8-sig"),
+        NORMALIZING.encode("utf-16"),
+        NORMALIZING.replace("\n", "\r\n").encode("utf-8-sig"),
+        NORMALIZING.replace("  - ", "        -   ").replace("  tr", "    tr").encode(),
     ],
 )
 def test_a_file_saved_again_by_an_editor_reads_the_same(arrays, echo, saved):
     (echo / "inference.yml").write_bytes(saved)
-    got = arrays(echo, toys.picture("a.png"))["y"]
+    got = arrays(echo, toys.image("a.png"))["y"]
     np.testing.assert_allclose(got[0, :, 0, 0], [-0.2, -2, 2], rtol=1e-6)
 
 
@@ -264,7 +270,7 @@ def test_a_file_saved_again_by_an_editor_reads_the_same(arrays, echo, saved):
 )
 def test_without_a_file_the_declared_dims_set_the_layout(arrays, tmp_path, dims, options, shape):
     model = toys.echo(tmp_path / "m", dims=dims)
-    assert arrays(model, toys.picture("a.png"), *options)["y"].shape == shape
+    assert arrays(model, toys.image("a.png"), *options)["y"].shape == shape
 
 
 @pytest.mark.parametrize(
@@ -290,5 +296,5 @@ def test_without_a_file_the_declared_dims_set_the_layout(arrays, tmp_path, dims,
 )
 def test_what_is_not_understood_is_named(oarlock, tmp_path, yml, options, message):
     model = toys.echo(tmp_path / "m", yml, dims=[-1, 3, 80, 160])
-    assert message in oarlock("run", model, toys.picture("a.png"), *options, status=1).err
+    assert message in oarlock("run", model, toys.image("a.png"), *options, status=1).err
     assert not (tmp_path / "x").exists()

@@ -12,9 +12,9 @@ from cli.toys import SHAPES
 
 
 @pytest.fixture
-def pictures(tmp_path):
-    """The example's picture, turned by several angles."""
-    folder, sample = tmp_path / "pictures", Image.open(SHAPES / "sample.png")
+def images(tmp_path):
+    """The example's image, turned by several angles."""
+    folder, sample = tmp_path / "images", Image.open(SHAPES / "sample.png")
     folder.mkdir()
     for angle in range(0, 360, 10):
         sample.rotate(angle, fillcolor=sample.getpixel((0, 0))).save(folder / f"{angle}.png")
@@ -29,8 +29,8 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-def test_a_folder_of_pictures_gives_a_folder_that_runs_as_the_source_does(oarlock, pictures):
-    outcome = oarlock("quantize", SHAPES, pictures, "-o", "small")
+def test_a_folder_of_images_gives_a_folder_that_runs_as_the_source_does(oarlock, images):
+    outcome = oarlock("quantize", SHAPES, images, "-o", "small")
     assert outcome.err == ""
     assert "share of classes that differ: 0 on 9 samples set aside (0.01 allowed)" in outcome.out
     assert re.search(r"in float +int8 would be no faster: conv2d", outcome.out)
@@ -42,8 +42,8 @@ def test_a_folder_of_pictures_gives_a_folder_that_runs_as_the_source_does(oarloc
     assert got == expected | {"score": pytest.approx(expected["score"], abs=0.01)}
 
 
-def test_the_report_claims_no_more_than_nine_samples_show(oarlock, pictures):
-    out = oarlock("quantize", SHAPES, pictures, "-o", "small").out
+def test_the_report_claims_no_more_than_nine_samples_show(oarlock, images):
+    out = oarlock("quantize", SHAPES, images, "-o", "small").out
     assert "36, with 36 distinct" in out
     assert "they show only a share under 0.28 on inputs like them" in out  # 1 - 0.05^(1/9)
     assert re.search(r"in probabilities: 0\.0\d+ \(0\.02 allowed\)", out)
@@ -52,24 +52,24 @@ def test_the_report_claims_no_more_than_nine_samples_show(oarlock, pictures):
     )
 
 
-def test_onnx_from_either_kind_of_source(oarlock, pictures):
+def test_onnx_from_either_kind_of_source(oarlock, images):
     oarlock("convert", SHAPES, "-o", "float/model.onnx")
     shutil.copy(SHAPES / "inference.yml", "float")
     for source in (SHAPES, "float/model.onnx"):
-        oarlock("quantize", source, pictures, "-o", "small/model.ONNX", "--all-layers")
+        oarlock("quantize", source, images, "-o", "small/model.ONNX", "--all-layers")
         shutil.copy(SHAPES / "inference.yml", "small")
         assert (
             Path("small/model.ONNX").stat().st_size < 0.4 * Path("float/model.onnx").stat().st_size
         )
         assert best_class(oarlock, "small/model.ONNX")["id"] == best_class(oarlock, SHAPES)["id"]
-    refusal = oarlock("quantize", "float/model.onnx", pictures, "-o", "folder", status=1)
+    refusal = oarlock("quantize", "float/model.onnx", images, "-o", "folder", status=1)
     assert "give -o FILE.onnx" in refusal.err
 
 
-def test_the_json_and_the_page_tell_the_same(oarlock, pictures):
+def test_the_json_and_the_page_tell_the_same(oarlock, images):
     shutil.copytree(SHAPES, "a&b")
     flags = "--json", "--html", "pages/report.html", "--task", " Classes"
-    report = json.loads(oarlock("quantize", "a&b", pictures, "-o", "small", *flags).out)
+    report = json.loads(oarlock("quantize", "a&b", images, "-o", "small", *flags).out)
     page = Path("pages/report.html").read_text("utf-8")
     assert (report["task"], report["calibration_samples"], report["test_samples"]) == (
         "classes",
@@ -89,30 +89,30 @@ def test_one_sample_is_enough_for_all_layers_with_a_warning(oarlock):
     assert "5 of 5 layers" in outcome.out and "not guarded" in outcome.out
 
 
-def test_an_unreadable_picture_is_left_out_with_a_warning(oarlock, pictures):
-    (pictures / "broken.png").write_text("no picture")
-    outcome = oarlock("quantize", SHAPES, pictures, "-o", "small")
+def test_an_unreadable_image_is_left_out_with_a_warning(oarlock, images):
+    (images / "broken.png").write_text("no image")
+    outcome = oarlock("quantize", SHAPES, images, "-o", "small")
     assert re.search(r"warning: 1 of 37 samples were left out, such as \S*broken.png", outcome.err)
 
 
-def test_a_failure_leaves_an_earlier_output_untouched(oarlock, pictures):
-    oarlock("quantize", SHAPES, pictures, "-o", "small")
+def test_a_failure_leaves_an_earlier_output_untouched(oarlock, images):
+    oarlock("quantize", SHAPES, images, "-o", "small")
     before = contents("small")
-    Path("broken.png").write_text("no picture")
+    Path("broken.png").write_text("no image")
     Path("empty").mkdir()
     np.save("nan.npy", np.full((1, 3, 64, 64), np.nan, "float32"))
     for number in range(4):
         np.save(f"x{number}.npy", np.random.default_rng(number).random((1, 3, 64, 64), "float32"))
     for arguments, message in [
         ((SHAPES, "broken.png"), "no sample is usable. The first fault is broken.png"),
-        ((SHAPES, "empty"), "found no pictures or arrays in empty"),
+        ((SHAPES, "empty"), "found no images or arrays in empty"),
         ((SHAPES, "x*.npy", "nan.npy"), "nan.npy: input x holds NaN"),
         ((SHAPES, "x0.npy"), "--all-layers"),
-        ((SHAPES, pictures, "--html", "empty"), "--html needs a file of its own"),
-        ((SHAPES, pictures, "--task", "text"), "does not suit the task 'text'"),
+        ((SHAPES, images, "--html", "empty"), "--html needs a file of its own"),
+        ((SHAPES, images, "--task", "text"), "does not suit the task 'text'"),
     ]:
         assert message in oarlock("quantize", *arguments, "-o", "small", status=1).err
-    assert "already quantised" in oarlock("quantize", "small", pictures, "-o", "b", status=1).err
+    assert "already quantized" in oarlock("quantize", "small", images, "-o", "b", status=1).err
     assert contents("small") == before and not Path("b").exists()
 
 
@@ -125,10 +125,10 @@ def test_a_failure_leaves_an_earlier_output_untouched(oarlock, pictures):
         ("taken", "taken is a file"),
     ],
 )
-def test_outputs_that_are_refused(oarlock, pictures, output, message):
+def test_outputs_that_are_refused(oarlock, images, output, message):
     shutil.copytree(SHAPES, "model")
     Path("taken").write_text("")
-    assert message in oarlock("quantize", "model", pictures, "-o", output, status=1).err
+    assert message in oarlock("quantize", "model", images, "-o", output, status=1).err
 
 
 def test_a_ragged_model_as_onnx_takes_its_offsets(oarlock):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from oarlock.pipeline.decode.text import Text
-from oarlock.pipeline.ocr.bridges import gutter_crossings
-from oarlock.pipeline.ocr.direction import in_logical_order
-from oarlock.pipeline.ocr.order import in_reading_order
-from oarlock.pipeline.ocr.recognition import Reading, _with_spaces
+from oarlock.pipeline.postprocessing.text import Text
+from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
+from oarlock.pipeline.tasks.ocr.direction import in_logical_order
+from oarlock.pipeline.tasks.ocr.order import in_reading_order
+from oarlock.pipeline.tasks.ocr.recognition import RecognizedText, _with_spaces
 
 WORDS = "the river runs past a mill and on to an old stone bridge where carts wait " * 3
 ARABIC = "كان النهر يجري قرب الطاحونة ثم إلى جسر قديم " * 4
@@ -77,7 +77,7 @@ COLUMNS = {
         *prose("d", 100, 192, range(10, 15)),
         *prose("e", 200, 300, range(15)),
     ],
-    "a picture at the foot of one column": [
+    "an image at the foot of one column": [
         *prose("a", 0, 140, range(5)),
         *prose("a", 0, 140, range(12, 16)),
         *prose("b", 160, 300, range(5)),
@@ -174,7 +174,7 @@ def test_a_line_across_a_gutter_is_cut_if_enough_rows_share_it(rows, cut):
     layout = [("", 0, 250, 12 * row) for row in range(rows)]
     # Thirty letters, a space in a gap of 10, and thirty more.
     places = np.concatenate([np.arange(2, 120, 4), [125], np.arange(132, 250, 4)]) / 250
-    reading = Reading([*"a" * 30, " ", *"b" * 30], places, np.ones(61))
+    reading = RecognizedText([*"a" * 30, " ", *"b" * 30], places, np.ones(61))
     assert gutter_crossings(np.array(list(outlines_of(layout))), [reading] * rows) == cut
 
 

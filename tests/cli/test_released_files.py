@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from cli import pages, toys
-from oarlock.pipeline import identity
+from oarlock.pipeline.outputs import identity
 
 RELEASED = Path(__file__).parent / "released"
 OPTIONS = ["--size", 1, "--engine", "reference"]
@@ -26,14 +26,14 @@ DETECTING = "Preprocess: [{type: Permute}, {type: PadStride, stride: 4}]\nlabel_
 
 def classifier():
     ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
-    return [toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, CLASSIFYING)]
+    return [toys.save_model(Path("m"), {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, CLASSIFYING)]
 
 
 def reader():
     pytest.importorskip("cv2")
     Path("keys.txt").write_text("b\ng\nr\n")
-    recogniser = toys.colour_reader(Path("rec"))
-    return [toys.ink_detector(Path("det")), "--then", recogniser, "--labels", "keys.txt"]
+    recognizer = toys.color_reader(Path("rec"))
+    return [toys.ink_detector(Path("det")), "--then", recognizer, "--labels", "keys.txt"]
 
 
 # Between them, these have every step and every decoder. Each gives a model and its options.
@@ -57,9 +57,9 @@ def test_json_lines_go_on(oarlock, job, release):
     before = Path("out.jsonl").read_bytes()
     model, *options = JOBS[job]()
     options += ["--engine", "reference"]
-    toys.picture("in/0.png")
+    toys.image("in/0.png")
     resume(oarlock, model, "in", *options, "--bgr", "--size", 32, status=1)
-    toys.picture("in/1.png")
+    toys.image("in/1.png")
     outcome = resume(oarlock, model, "in", *options)
     assert ("does not record its engine" in outcome.err) == (release == "0.1")
     added = Path("out.jsonl").read_bytes().removeprefix(before)
@@ -70,13 +70,13 @@ def test_json_lines_go_on(oarlock, job, release):
 def featurer():
     ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
     yml = "PreProcess: {transform_ops: [ToCHWImage: ]}\nPostProcess: {NormalizeFeatures: }"
-    return toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml)
+    return toys.save_model(Path("m"), {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, yml)
 
 
 def test_a_job_that_gave_arrays_goes_on_with_decoded_results(oarlock):
     shutil.copy(RELEASED / "0.1" / "features.jsonl", "out.jsonl")
-    toys.picture("in/0.png")
-    toys.picture("in/1.png", colour=(30, 40, 0))
+    toys.image("in/0.png")
+    toys.image("in/1.png", color=(30, 40, 0))
     resume(oarlock, featurer(), "in", "--engine", "reference")
     old, new = map(json.loads, Path("out.jsonl").read_text().splitlines())
     assert (old["outputs"], new["vector"]) == ({"y": [[255, 0, 0]]}, [0.6, 0.8, 0])
@@ -84,7 +84,7 @@ def test_a_job_that_gave_arrays_goes_on_with_decoded_results(oarlock):
 
 def attribute_classifier(yml):
     ops = [toys.reduce("reduce_mean", "x", "y", [2, 3], False)]
-    return toys.save_model(Path("m"), {"x": toys.PICTURE}, ops, {"y": [-1, 3]}, yml)
+    return toys.save_model(Path("m"), {"x": toys.IMAGE}, ops, {"y": [-1, 3]}, yml)
 
 
 UNDECODED_AT_FIRST = {
@@ -101,8 +101,8 @@ UNDECODED_AT_FIRST = {
 @pytest.mark.parametrize("job", UNDECODED_AT_FIRST)
 def test_so_does_one_whose_file_asked_for_what_was_not_supported(oarlock, job):
     shutil.copy(RELEASED / "0.1" / f"{job}.jsonl", "out.jsonl")
-    toys.picture("in/0.png")
-    toys.picture("in/1.png")
+    toys.image("in/0.png")
+    toys.image("in/1.png")
     resume(oarlock, UNDECODED_AT_FIRST[job](), "in", "--engine", "reference")
     old, new = map(json.loads, Path("out.jsonl").read_text().splitlines())
     assert ("outputs" in old, "outputs" in new) == (True, False)
@@ -118,7 +118,7 @@ def test_arrays_go_on(oarlock, files, release):
     kept = 2 * len(files)
     # The saved inputs have changed since, so running one again would show.
     for i in range(5):
-        toys.picture(f"in/{i}.png", colour=(99 if i < kept else i, 0, 0))
+        toys.image(f"in/{i}.png", color=(99 if i < kept else i, 0, 0))
     resume(oarlock, toys.echo(Path("m")), "in", *OPTIONS, saved="out.npz")
     with np.load("out.npz") as saved:
         levels = {key: round(saved[key].flat[0] * 255) for key in saved}
@@ -140,17 +140,15 @@ def test_an_untidy_dictionary_goes_on_unless_it_spoilt_the_results(
     shutil.copy(RELEASED / f"{saved}.jsonl", "out.jsonl")
     job = reader()
     Path("keys.txt").write_text(dictionary)
-    outcome = resume(
-        oarlock, *job, toys.picture("in/0.png"), "--engine", "reference", status=status
-    )
+    outcome = resume(oarlock, *job, toys.image("in/0.png"), "--engine", "reference", status=status)
     assert ("line 1 is blank" if status else "1 of 1") in outcome.err
 
 
 def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):
     shutil.copy(RELEASED / "0.1" / "shortened.jsonl", "out.jsonl")  # a/x.png has masks/x.png
-    toys.picture("a/x.png", colour=toys.GREEN)
-    toys.picture("x.png", colour=toys.BLUE)
-    earlier = Path(toys.picture("masks/x.png")).read_bytes()
+    toys.image("a/x.png", color=toys.GREEN)
+    toys.image("x.png", color=toys.BLUE)
+    earlier = Path(toys.image("masks/x.png")).read_bytes()
     options = [".", "--masks", "masks", "--engine", "reference"]
     assert "no drawings" in resume(oarlock, segmenter, *options, "--draw", "d", status=1).err
     resume(oarlock, segmenter, *options)
@@ -162,7 +160,7 @@ def test_a_mask_under_a_shortened_name_is_not_overwritten(oarlock, segmenter):
 def test_a_shortened_root_is_kept_from_another_folder(oarlock, segmenter, monkeypatch):
     shutil.copy(RELEASED / "0.1" / "shortened.jsonl", "out.jsonl")
     for path in ("a/x.png", "a/y.png", "masks/x.png"):
-        toys.picture(path)
+        toys.image(path)
     monkeypatch.chdir("a")
     options = ["..", "--masks", "../masks", "--engine", "reference"]
     resume(oarlock, segmenter, *options, saved="../out.jsonl")
@@ -177,7 +175,7 @@ def test_a_later_setting_counts_only_away_from_its_default(
     settings = identity._settings
     monkeypatch.setattr(identity, "_settings", lambda *given: settings(*given) | {"later": value})
     shutil.copy(RELEASED / release / "classes.jsonl", "out.jsonl")
-    resume(oarlock, *classifier(), toys.picture("in/0.png"), "--engine", "reference", status=status)
+    resume(oarlock, *classifier(), toys.image("in/0.png"), "--engine", "reference", status=status)
 
 
 def read_pages(oarlock, *options):

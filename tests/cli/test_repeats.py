@@ -12,7 +12,7 @@ def test_the_last_file_or_folder_counts(oarlock, segmenter):
     Path("names.txt").write_text("r\ng\nb\n")
     first = ["-o", "a.npz", "--masks", "a", "--draw", "b", "--labels", "missing.txt"]
     last = ["--output", "c.jsonl", "--masks", "d", "--draw", "e", "--labels", "names.txt"]
-    outcome = oarlock("run", segmenter, toys.picture("x.png"), *first, *last)
+    outcome = oarlock("run", segmenter, toys.image("x.png"), *first, *last)
     assert outcome.err.count("only the last counts") == 4
     assert sorted(os.listdir()) == ["c.jsonl", "d", "e", "names.txt", "seg", "x.png"]
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cli import toys
 from cli.toys import BLUE, RED
-from oarlock.pipeline.saving import ResultFile
+from oarlock.pipeline.outputs.result_files import ResultFile
 
 REFERENCE = ["--engine", "reference"]
 RESUME = ["-o", "out.jsonl", "--resume", *REFERENCE]
@@ -23,7 +23,7 @@ def records():
 
 def scaler(folder, factor, yml=None):
     ops = [toys.scale("x", "y", factor)]
-    return toys.save_model(Path(folder), {"x": toys.PICTURE}, ops, {"y": toys.PICTURE}, yml)
+    return toys.save_model(Path(folder), {"x": toys.IMAGE}, ops, {"y": toys.IMAGE}, yml)
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ def scaler(folder, factor, yml=None):
 def test_other_options_are_refused_and_named(oarlock, segmenter, before, after, message):
     Path("abc.txt").write_text("a\nb\nc\n")
     Path("acb.txt").write_text("a\nc\nb\n")
-    toys.picture("in/a.png")
+    toys.image("in/a.png")
     oarlock("run", segmenter, "in", *RESUME, *before)
-    toys.picture("in/b.png")
+    toys.image("in/b.png")
     assert message in oarlock("run", segmenter, "in", *RESUME, *after, status=1).err
     assert len(records()) == 1
     oarlock("run", segmenter, "in", *RESUME, *before, "--threads", 1)
@@ -55,29 +55,29 @@ def test_other_options_are_refused_and_named(oarlock, segmenter, before, after, 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.npz"])
 def test_a_model_that_differs_in_one_attribute_is_refused(oarlock, output):
-    options = [toys.picture("a.png"), "--size", 1, "-o", output, "--resume", *REFERENCE]
+    options = [toys.image("a.png"), "--size", 1, "-o", output, "--resume", *REFERENCE]
     oarlock("run", scaler("twice", 2.0), *options)
     assert "model was" in oarlock("run", scaler("thrice", 3.0), *options, status=1).err
 
 
-def test_a_recogniser_that_differs_in_one_attribute_is_refused(oarlock):
+def test_a_recognizer_that_differs_in_one_attribute_is_refused(oarlock):
     pytest.importorskip("cv2")
     Path("keys.txt").write_text("a\nb\n")
-    page = toys.picture("a.png", (32, 32), toys.WHITE)
+    page = toys.image("a.png", (32, 32), toys.WHITE)
     command = ["run", toys.ink_detector(Path("det")), page, "--labels", "keys.txt", *RESUME]
     oarlock(*command, "--then", scaler("twice", 2.0))
     assert "then was" in oarlock(*command, "--then", scaler("thrice", 3.0), status=1).err
 
 
 def test_a_model_is_known_by_what_its_files_say(oarlock):
-    oarlock("run", toys.SHAPES, toys.picture("in/a.png"), *RESUME)
+    oarlock("run", toys.SHAPES, toys.image("in/a.png"), *RESUME)
     shutil.copytree(toys.SHAPES, "moved")
     os.rename("moved/inference.pdiparams", "weights")
     yml = Path("moved/inference.yml")
     text = yml.read_text("utf-8")
     yml.write_text(f"# saved again\n{text}", "utf-8-sig", newline="\r\n")
     command = ["run", "moved", "in", "--params", "weights", *RESUME]
-    toys.picture("in/b.png")
+    toys.image("in/b.png")
     oarlock(*command)
     assert len(records()) == 2
     yml.write_text(text.replace("red", "pink"), "utf-8")
@@ -90,17 +90,17 @@ def test_a_model_is_known_by_what_its_files_say(oarlock):
 def test_arrays_are_named_by_input_once_there_are_several(oarlock):
     model = scaler("m", 1.0)
     options = ["--size", 1, "-o", "out.npz", "--resume", *REFERENCE]
-    oarlock("run", model, toys.picture("a.png", colour=RED), *options)
-    oarlock("run", model, "a.png", toys.picture("b.png", colour=BLUE), *options)
+    oarlock("run", model, toys.image("a.png", color=RED), *options)
+    oarlock("run", model, "a.png", toys.image("b.png", color=BLUE), *options)
     with np.load("out.npz") as saved:
         got = {key: saved[key].ravel().tolist() for key in saved}
     assert got == {"a.png/y": [1, 0, 0], "b.png/y": [0, 0, 1]}
 
 
 def test_blank_lines_in_a_saved_file_do_not_matter(oarlock, segmenter):
-    oarlock("run", segmenter, toys.picture("in/a.png"), *RESUME)
+    oarlock("run", segmenter, toys.image("in/a.png"), *RESUME)
     Path("out.jsonl").write_bytes(Path("out.jsonl").read_bytes() + b"\r\n")
-    toys.picture("in/b.png")
+    toys.image("in/b.png")
     assert "2 of 2" in oarlock("run", segmenter, "in", *RESUME).err
     assert Path("out.jsonl").read_text("utf-8").count('"input"') == 2
 
@@ -119,10 +119,10 @@ def red_levels(name):
 def test_an_input_that_has_changed_is_run_again(oarlock, name):
     command = ["run", toys.echo(Path("m")), "in", "--size", 1, "-o", name, "--resume", *REFERENCE]
     for letter, level in zip("abc", (10, 20, 30)):
-        toys.picture(f"in/{letter}.bmp", colour=(level, 0, 0))
+        toys.image(f"in/{letter}.bmp", color=(level, 0, 0))
     oarlock(*command)
     before = os.stat("in/a.bmp")
-    toys.picture("in/a.bmp", colour=(40, 0, 0))
+    toys.image("in/a.bmp", color=(40, 0, 0))
     os.utime("in/a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
     os.remove("in/c.bmp")
     oarlock(*command)
@@ -133,8 +133,8 @@ def test_an_input_that_has_changed_is_run_again(oarlock, name):
 
 
 def test_the_mask_of_a_changed_input_is_replaced(oarlock, segmenter):
-    for colour in (RED, BLUE):
-        oarlock("run", segmenter, toys.picture("a.png", colour=colour), *RESUME)
+    for color in (RED, BLUE):
+        oarlock("run", segmenter, toys.image("a.png", color=color), *RESUME)
     (record,) = records()
     assert (
         os.listdir("oarlock-masks") == ["a.png"]
@@ -144,7 +144,7 @@ def test_the_mask_of_a_changed_input_is_replaced(oarlock, segmenter):
 
 @pytest.mark.parametrize(("first", "second"), [("out.jsonl", "./out.jsonl"), ("a.npz", "a.npz")])
 def test_a_second_job_may_not_write_the_same_file(oarlock, child, monkeypatch, first, second):
-    command = ["run", toys.echo(Path("m")), toys.picture("a.png"), "--size", 1, *REFERENCE, "-o"]
+    command = ["run", toys.echo(Path("m")), toys.image("a.png"), "--size", 1, *REFERENCE, "-o"]
     outcomes, write = [], ResultFile.write
 
     def meanwhile(self, result):

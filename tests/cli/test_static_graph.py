@@ -27,7 +27,7 @@ def described(arch, *steps, labels="[cat, dog]", more="with_background: false"):
 
 def fed(yml, image=IMAGE, **widths):
     """What a model with these inputs beside its image is given."""
-    inputs = {"image": toys.PICTURE} | {name: [-1, width] for name, width in widths.items()}
+    inputs = {"image": toys.IMAGE} | {name: [-1, width] for name, width in widths.items()}
     model = toys.save_model(Path("m"), inputs, [], inputs, yml, "infer_cfg.yml")
     outputs = Pipeline(model, raw=True, engine="reference")(image)["outputs"]
     return {name: np.array(x[0]) for name, x in outputs.items()}
@@ -95,7 +95,7 @@ def test_im_info(arch, steps, size, im_info):
 @pytest.mark.parametrize("has_opencv", [True, False])
 def test_one_scale_is_sampled_exactly(monkeypatch, has_opencv):
     if not has_opencv:
-        monkeypatch.setattr("oarlock.pipeline.prepare.resample.find_opencv", lambda: None)
+        monkeypatch.setattr("oarlock.pipeline.preprocessing.resample.find_opencv", lambda: None)
     ramp = np.broadcast_to(np.arange(71, dtype=np.uint8)[:, None], (40, 71, 3))
     row = fed(described("RCNN", LEVELS, FIT, PERMUTE), ramp)["image"][0, 0]
     assert row[:35] == pytest.approx(np.arange(35) * 2 + 0.5 - 1)
@@ -150,15 +150,13 @@ def test_other_labels_may_leave_out_the_background(labels):
 
 def test_an_edited_list_without_a_background_is_refused(oarlock):
     model = rcnn(labels="[none, cat, dog]", metric="VOC")
-    error = oarlock("run", model, toys.picture("a.png"), status=1).err
+    error = oarlock("run", model, toys.image("a.png"), status=1).err
     assert "label_list starts with 'none'; it should start with background" in error
 
 
 @pytest.mark.parametrize(("resize", "options"), [(SQUARE, []), (FIT, ["--size", 8])])
 def test_one_scale_cannot_undo_a_stretch(oarlock, resize, options):
-    outcome = oarlock(
-        "run", rcnn(steps=(resize, PERMUTE)), toys.picture("a.png"), *options, "--json"
-    )
+    outcome = oarlock("run", rcnn(steps=(resize, PERMUTE)), toys.image("a.png"), *options, "--json")
     assert "im_info holds one scale" in outcome.err
     assert "objects" not in outcome.records[0]
 
@@ -203,4 +201,4 @@ def test_a_faces_landmarks_are_offsets_from_its_anchor():
 )
 def test_what_cannot_be_followed_is_named(oarlock, steps, message):
     model = detector(described("SSD", *steps), ROWS)
-    assert message in oarlock("run", model, toys.picture("a.png"), status=1).err
+    assert message in oarlock("run", model, toys.image("a.png"), status=1).err

@@ -10,7 +10,7 @@ from api import handmade
 from oarlock.formats.schema import message_class
 
 SHAPES = Path(__file__).parents[2] / "examples" / "shapes"
-PICTURE = [-1, 3, -1, -1]
+IMAGE = [-1, 3, -1, -1]
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
 
 # Paddle's number for each type of attribute, and its field.
@@ -60,8 +60,8 @@ def reduce(kind, source, result, axes, keep):
     return kind, {"X": source}, result, {"dim": axes, "keep_dim": keep, "reduce_all": False}
 
 
-def echo(folder, yml=None, dims=PICTURE, **options):
-    """Gives back its input, so that `--raw` shows how a picture was prepared."""
+def echo(folder, yml=None, dims=IMAGE, **options):
+    """Gives back its input, so that `--raw` shows how an image was prepared."""
     return save_model(folder, {"x": dims}, [scale("x", "y")], {"y": dims}, yml, **options)
 
 
@@ -72,16 +72,16 @@ def ink_detector(folder, yml=None):
         scale("darkest", "ink", -50.0),
         ("sigmoid", {"X": "ink"}, "map", {}),
     ]
-    return save_model(folder, {"x": PICTURE}, ops, {"map": [-1, 1, -1, -1]}, yml)
+    return save_model(folder, {"x": IMAGE}, ops, {"map": [-1, 1, -1, -1]}, yml)
 
 
-def colour_reader(folder, yml=None):
+def color_reader(folder, yml=None):
     """Reads the middle of a column as class 1, 2 or 3 if only that channel is lit, else blank."""
     ops = [
         ("slice", {"Input": "x"}, "rows", {"axes": [2], "starts": [22], "ends": [26]}),
         reduce("reduce_mean", "rows", "column", [2], False),
-        reduce("reduce_mean", "column", "grey", [1], True),
-        scale("grey", "blank", 1.0, 0.6),
+        reduce("reduce_mean", "column", "gray", [1], True),
+        scale("gray", "blank", 1.0, 0.6),
         ("concat", {"X": "blank column"}, "both", {"axis": 1}),
         ("transpose", {"X": "both"}, "steps", {"axis": [0, 2, 1]}),
         scale("steps", "sharp", 50.0),
@@ -91,7 +91,7 @@ def colour_reader(folder, yml=None):
 
 
 def fixed_detector(folder, rows, yml):
-    """Finds `rows` in the resized picture, and gives back its two inputs about geometry."""
+    """Finds `rows` in the resized image, and gives back its two inputs about geometry."""
     values = np.ravel(rows).astype(float).tolist()
     ops = [
         (
@@ -103,18 +103,18 @@ def fixed_detector(folder, rows, yml):
         scale("im_shape", "extent"),
         scale("scale_factor", "factor"),
     ]
-    inputs = {"im_shape": [-1, 2], "image": PICTURE, "scale_factor": [-1, 2]}
-    outputs = {"rows": [-1, 6], "extent": [-1, 2], "factor": [-1, 2], "image": PICTURE}
+    inputs = {"im_shape": [-1, 2], "image": IMAGE, "scale_factor": [-1, 2]}
+    outputs = {"rows": [-1, 6], "extent": [-1, 2], "factor": [-1, 2], "image": IMAGE}
     return save_model(folder, inputs, ops, outputs, yml, "infer_cfg.yml")
 
 
-def picture(path, size=(8, 6), colour=RED, patches=()):
-    """`size` is width, then height. A patch is a colour and its left, top, right and bottom."""
-    image = Image.new("RGB", size, colour)
+def image(path, size=(8, 6), color=RED, patches=()):
+    """`size` is width, then height. A patch is a color and its left, top, right and bottom."""
+    drawn = Image.new("RGB", size, color)
     for fill, box in patches:
-        image.paste(fill, box)
+        drawn.paste(fill, box)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    image.save(path)
+    drawn.save(path)
     return path
 
 

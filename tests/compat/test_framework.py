@@ -25,12 +25,12 @@ def test_layers_can_be_defined_and_built_but_not_run(paddle):
     from paddle import nn
     from paddle.nn.initializer import TruncatedNormal
 
-    initialiser = TruncatedNormal(std=0.02)
+    initializer = TruncatedNormal(std=0.02)
 
     class Head(nn.Layer, metaclass=abc.ABCMeta):
         def __init__(self, act: nn.Layer | None = None):
             super().__init__()
-            self.fc = nn.Linear(4, 2, weight_attr=paddle.ParamAttr(initializer=initialiser))
+            self.fc = nn.Linear(4, 2, weight_attr=paddle.ParamAttr(initializer=initializer))
             self.steps = nn.Sequential(copy.deepcopy(self.fc), nn.ReLU())
 
         def forward(self, x):
@@ -43,7 +43,7 @@ def test_layers_can_be_defined_and_built_but_not_run(paddle):
     assert isinstance(head.fc, nn.Linear)
     assert not isinstance(head.fc, nn.Conv2D)
     assert issubclass(Norm, nn.Layer)
-    for run in (head, head.forward, head.fc, Norm(4), initialiser, head.set_state_dict):
+    for run in (head, head.forward, head.fc, Norm(4), initializer, head.set_state_dict):
         with pytest.raises(OarlockError, match=ADVICE):
             run(x)
 

@@ -86,7 +86,7 @@ def test_the_int8_switch_warns_only_where_it_cannot_be_met(inference, config, li
     assert not config.mkldnn_int8_enabled()
     enable()
     assert (config.mkldnn_int8_enabled(), config.onednn_int8_enabled()) == (True, True)
-    with pytest.warns(UserWarning, match="the model is not quantised"):
+    with pytest.warns(UserWarning, match="the model is not quantized"):
         inference.create_predictor(config)
     rounding = handmade.op(
         "fake_quantize_dequantize_abs_max", {"X": "x"}, {"Out": "y", "OutScale": "s"}, bit_length=8

@@ -9,11 +9,11 @@ import pytest
 import op_table
 from differential.replay import model_folder, recordings
 from oarlock.formats import read_model
-from oarlock.lower.catalog import catalog
-from oarlock.lower.custom import BOOKKEEPING
-from oarlock.lower.driver import lower
-from oarlock.lower.op import PaddleOp, spelling
-from oarlock.lower.registry import find_rule, rules
+from oarlock.frontends.catalog import catalog
+from oarlock.frontends.paddle.custom import BOOKKEEPING
+from oarlock.frontends.paddle.driver import lower
+from oarlock.frontends.paddle.op import PaddleOp, spelling
+from oarlock.frontends.paddle.registry import find_rule, rules
 
 # No installed Paddle or Lite can both write and run these. The legacy ones are tested against
 # their definitions in tests/lower and tests/flow, and builtin.slice in test_respelled.py.

@@ -5,7 +5,7 @@ import pytest
 
 import oarlock
 from differential.replay import feed, model_folder, replay
-from oarlock.lower import registry
+from oarlock.frontends.paddle import registry
 from recording import archive
 
 SLOTS = {"inputs": ["X", "Terms@VECTOR", "Bias@OPTIONAL"], "outputs": ["Out", "Count"]}

@@ -13,8 +13,8 @@ import oarlock
 from differential.replay import recordings, replay
 from oarlock.engines.onnxruntime import newest_loadable_opset
 from oarlock.errors import UnsupportedError
-from oarlock.export.registry import LOWEST_OPSET
-from oarlock.lower.boundary import offsets_name
+from oarlock.frontends.common.boundary import offsets_name
+from oarlock.writers.onnx.registry import LOWEST_OPSET
 
 
 def open_session(model):
@@ -60,7 +60,7 @@ def test_onnx_agrees_with_paddle(name, opset):
     ):
         opset = min(opset, 21)  # ONNX Runtime has no kernels for the later random and RoI ops.
     if name.startswith(("quantize", "lite_int8", "lite_sparse")):
-        opset = min(opset, 20)  # From 21 on, its optimiser breaks an int8 pair before a Reshape.
+        opset = min(opset, 20)  # From 21 on, its optimizer breaks an int8 pair before a Reshape.
     refusal = pytest.raises(UnsupportedError, match="ONNX")
     with nullcontext() if recording.options.get("onnx", True) else refusal:
         replay(recording, lambda model: onnx_runner(model, opset), check_lod=False)

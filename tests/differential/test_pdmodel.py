@@ -12,8 +12,8 @@ from differential.replay import recordings, replay
 from oarlock.errors import UnsupportedError
 from oarlock.model.model import program_of
 from oarlock.model.ports import fixed_shapes
-from oarlock.pdmodel.encode import program_bytes, write_weights
-from oarlock.pdmodel.translate import translate
+from oarlock.writers.pdmodel.encode import program_bytes, write_weights
+from oarlock.writers.pdmodel.translate import translate
 
 # Each has an op that Paddle 2.6 lacks, and that cannot be put together from its others.
 REFUSED = {

@@ -7,9 +7,9 @@ from oarlock.core.graph import Value
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import TensorType
 from oarlock.engines import Options
-from oarlock.engines.onnxruntime import Session
-from oarlock.export.convert import export_graph
-from oarlock.export.files import check
+from oarlock.engines.onnxruntime import OrtSession
+from oarlock.writers.onnx.convert import export_graph
+from oarlock.writers.onnx.files import check
 
 
 def graph_of(build, arrays, static=False):
@@ -31,7 +31,7 @@ def export(build, arrays, opset=17, static=False, **options):
 
 
 def run(exported, arrays):
-    return Session(exported.model.SerializeToString(), Options(threads=1)).run(arrays)
+    return OrtSession(exported.model.SerializeToString(), Options(threads=1)).run(arrays)
 
 
 def agree(build, *arrays, opset=17, static=False, tolerance=1e-5, **options):

@@ -6,7 +6,7 @@ from dataclasses import is_dataclass
 
 import oarlock.core.ops
 from oarlock.core.op import Op
-from oarlock.export.registry import mappers
+from oarlock.writers.onnx.registry import mappers
 
 # Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
 UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul"}

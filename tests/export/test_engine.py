@@ -62,7 +62,7 @@ def test_a_timeout_stops_an_endless_loop():
 
 
 def test_weights_too_large_for_one_file(model, monkeypatch):
-    monkeypatch.setattr("oarlock.export.files.INLINE_BYTES", 1000)
+    monkeypatch.setattr("oarlock.writers.onnx.files.INLINE_BYTES", 1000)
     inputs = {"x": normal(1, 3, 32, 32)}
     got, expected = (model.compile(engine).run(inputs) for engine in ("onnxruntime", "reference"))
     np.testing.assert_allclose(got, expected, atol=1e-5)

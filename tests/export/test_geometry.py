@@ -12,7 +12,7 @@ from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END, Pad, SetSlice, Slice
 from oarlock.core.types import TensorType
 from oarlock.engines import Options
-from oarlock.engines.onnxruntime import Session
+from oarlock.engines.onnxruntime import OrtSession
 from oarlock.errors import OperandError
 
 DRAWS = 100
@@ -150,7 +150,7 @@ def test_set_slice(r):
 def test_nearest_rounds_as_paddle_does_at_every_size(mapping):
     op, r = Resize("nearest", mapping), random.Random(0)
     model = export(lambda g, x, size: g.emit(op, x, size), [normal(1, 1, 1), np.int64([1])]).model
-    session = Session(model.SerializeToString(), Options(threads=1))
+    session = OrtSession(model.SerializeToString(), Options(threads=1))
     for _ in range(1000):
         size, count = (r.randint(1, 60) * r.choice([1, 7, 41]) for _ in range(2))
         arrays = [np.arange(size, dtype="float32")[None, None], np.int64([count])]

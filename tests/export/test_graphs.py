@@ -18,7 +18,7 @@ from oarlock.core.ops.quantize import Dequantize
 from oarlock.core.ops.reduction import CumSum, LayerNorm
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, OperandError, UnsupportedError
-from oarlock.export.signatures import NEWEST_OPSET
+from oarlock.writers.onnx.signatures import NEWEST_OPSET
 
 
 def test_an_op_without_a_mapper_is_refused_by_name():

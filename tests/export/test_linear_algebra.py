@@ -1,4 +1,4 @@
-"""The factorisations that are written as loops."""
+"""The factorizations that are written as loops."""
 
 import numpy as np
 import pytest

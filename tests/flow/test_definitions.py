@@ -39,7 +39,7 @@ def fused_gru(w, h0=None, scratch=None, **attrs):
     return w.op("fusion_gru", slots, outputs, activation="identity", **attrs)
 
 
-def test_fusion_gru_honours_origin_mode(w, engine):
+def test_fusion_gru_honors_origin_mode(w, engine):
     got = result(w, engine, fused_gru(w, origin_mode=True))
     np.testing.assert_allclose(got.ravel(), [0.25, 0.6875, 1.265625, 1], rtol=1e-6)
 

@@ -10,7 +10,7 @@ import pytest
 import oarlock
 from flow.programs import Writer
 from oarlock.core.ops.control import If, Loop
-from oarlock.lower.driver import lower
+from oarlock.frontends.paddle.driver import lower
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ FILES = {
         for n, c in PAIR.items()
     },
     **{f"fluid/{name}": content for name, content in LOOSE.items()},
-    "fluid/model.png": b"a picture",
+    "fluid/model.png": b"an image",
     "named/model": PDMODEL,
     "named/params": PARAMS,
     **{f"two/{stem}.pdmodel": PDMODEL for stem in "ab"},

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from oarlock.lower.catalog import onnx_catalog
+from oarlock.frontends.catalog import onnx_catalog
 
 RANDOM_OPS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"}
 RANDOM_OPS |= {"RandomUniform", "RandomUniformLike"}

@@ -9,8 +9,8 @@ import oarlock
 from from_onnx.models import assert_agrees, assert_gives, load, noise, parse, runtime_results
 from oarlock.errors import ModelError, UnsupportedError
 
-PICTURE = "(float[n,c,h,w] x) => (float[a,b,d,e] y)"
-PICTURES = [{"x": noise(2, 3, *size)} for size in ((7, 10), (8, 5), (6, 6))]
+IMAGE = "(float[n,c,h,w] x) => (float[a,b,d,e] y)"
+IMAGES = [{"x": noise(2, 3, *size)} for size in ((7, 10), (8, 5), (6, 6))]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ PICTURES = [{"x": noise(2, 3, *size)} for size in ((7, 10), (8, 5), (6, 6))]
     ],
 )
 def test_earlier_opsets(opset, nodes):
-    assert_agrees(parse(f"{PICTURE} {{ {nodes} }}", opset), *PICTURES[:2])
+    assert_agrees(parse(f"{IMAGE} {{ {nodes} }}", opset), *IMAGES[:2])
 
 
 @pytest.mark.parametrize("op", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,"])
@@ -53,14 +53,14 @@ def test_earlier_opsets(opset, nodes):
     ],
 )
 def test_pooling(op, geometry):
-    assert_agrees(parse(f"{PICTURE} {{ y = {op}{geometry}>(x) }}", 19), *PICTURES)
+    assert_agrees(parse(f"{IMAGE} {{ y = {op}{geometry}>(x) }}", 19), *IMAGES)
 
 
 def test_the_places_of_maxima_count_through_the_whole_tensor():
     graph = "(float[n,c,h,w] x) => (float[a,b,d,e] y, int64[a,b,d,e] i) {{ y, i = {}(x) }}"
     for order in (0, 1):
         pool = f"MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0], storage_order={order}>"
-        assert_agrees(parse(graph.format(pool)), *PICTURES)
+        assert_agrees(parse(graph.format(pool)), *IMAGES)
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_the_places_of_maxima_count_through_the_whole_tensor():
     ],
 )
 def test_convolutions(op):
-    model = parse(f"{PICTURE} {{ y = {op}(x, w, b) }}", w=noise(3, 3, 3, 2), b=noise(3))
-    assert_agrees(model, *PICTURES)
+    model = parse(f"{IMAGE} {{ y = {op}(x, w, b) }}", w=noise(3, 3, 3, 2), b=noise(3))
+    assert_agrees(model, *IMAGES)
 
 
 MAPPINGS = ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
@@ -115,7 +115,7 @@ def test_nearest_resizing_at_a_tie(mapping, rounding, size, count, place, picked
 def test_resizing(mapping, mode):
     op = f'Resize<coordinate_transformation_mode="{mapping}", {mode}>'
     scales = np.array([1, 1, 1.75, 0.8], "float32")
-    assert_agrees(parse(f'{PICTURE} {{ y = {op}(x, "", s) }}', s=scales), *PICTURES[:2])
+    assert_agrees(parse(f'{IMAGE} {{ y = {op}(x, "", s) }}', s=scales), *IMAGES[:2])
     sized = parse(
         f"""(float[n,c,h,w] x, int64[2] size) => (float[a,b,d,e] y) {{
             all = Shape<end=2>(x)
@@ -123,13 +123,13 @@ def test_resizing(mapping, mode):
             y = {op}(x, "", "", sizes)
         }}"""
     )
-    assert_agrees(sized, PICTURES[0] | {"size": np.array([14, 4])})
+    assert_agrees(sized, IMAGES[0] | {"size": np.array([14, 4])})
 
 
-def test_resizing_other_axes_than_a_picture_has():
+def test_resizing_other_axes_than_an_image_has():
     scales = np.array([1, 2, 3, 1], "float32")
-    model = parse(f'{PICTURE} {{ y = Resize<mode="linear">(x, "", s) }}', s=scales)
-    assert_agrees(model, PICTURES[0])
+    model = parse(f'{IMAGE} {{ y = Resize<mode="linear">(x, "", s) }}', s=scales)
+    assert_agrees(model, IMAGES[0])
 
 
 def test_a_slice_backwards_from_before_the_start_takes_the_first_element():
@@ -158,10 +158,10 @@ def test_suppression_by_class_and_image():
     random = np.random.default_rng(0)
     boxes = random.integers(0, 6, (2, 40, 4)).astype("float32")  # many are flipped or empty
     inputs = {"boxes": boxes, "scores": random.random((2, 3, 40), "float32")}
-    for most, centred in (3, 0), (100, 0), (5, 1):
+    for most, centered in (3, 0), (100, 0), (5, 1):
         model = parse(
             f"""(float[n,k,4] boxes, float[n,c,k] scores) => (int64[m,3] y) {{
-                y = NonMaxSuppression<center_point_box={centred}>(boxes, scores, most, iou, least)
+                y = NonMaxSuppression<center_point_box={centered}>(boxes, scores, most, iou, least)
             }}""",
             most=[most],
             iou=np.array([0.31], "float32"),
@@ -173,11 +173,9 @@ def test_suppression_by_class_and_image():
 def test_pooling_over_boxes():
     rois = np.array([[0, 1, 1, 12, 9], [1, 4, 0, 18, 13]], "float32")
     nodes = "y = MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, rois)"
-    assert_agrees(parse(f"{PICTURE} {{ {nodes} }}", rois=rois), PICTURES[0])
+    assert_agrees(parse(f"{IMAGE} {{ {nodes} }}", rois=rois), IMAGES[0])
     nodes = "y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5>(x, rois, images)"
-    assert_agrees(
-        parse(f"{PICTURE} {{ {nodes} }}", 10, rois=rois[:, 1:], images=[1, 0]), PICTURES[0]
-    )
+    assert_agrees(parse(f"{IMAGE} {{ {nodes} }}", 10, rois=rois[:, 1:], images=[1, 0]), IMAGES[0])
 
 
 @pytest.mark.parametrize(
@@ -275,7 +273,7 @@ def test_float16_files_compute_in_float32_but_their_casts_round():
 )
 def test_refusals_name_their_cause(opset, nodes, kind, words):
     with pytest.raises(kind, match=words):
-        load(f"{PICTURE} {{ {nodes} }}", opset, pads=[0] * 8)
+        load(f"{IMAGE} {{ {nodes} }}", opset, pads=[0] * 8)
 
 
 def test_nodes_may_come_in_any_order():

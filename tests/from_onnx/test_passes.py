@@ -1,4 +1,4 @@
-"""What converters take apart is found again, and quantised layers reach the integer kernels."""
+"""What converters take apart is found again, and quantized layers reach the integer kernels."""
 
 import numpy as np
 import pytest
@@ -57,7 +57,7 @@ def test_idioms(nodes, found):
         assert not {"gelu", "hard_swish", "layer_norm"}.intersection(ops_of(model))
 
 
-def quantised_layers(dtype, zero_point, weight_zero_point):
+def quantized_layers(dtype, zero_point, weight_zero_point):
     """Every scale is a power of two, so float32 holds each sum exactly, whoever works it out."""
     random = np.random.default_rng(0)
 
@@ -96,7 +96,7 @@ def quantised_layers(dtype, zero_point, weight_zero_point):
 )
 def test_zero_points_reach_the_integer_kernels(points, twins, monkeypatch):
     monkeypatch.setenv("OARLOCK_TWINS", twins)
-    model, inputs = quantised_layers(*points), {"x": 2 * noise(3, 8, 6, 5)}
+    model, inputs = quantized_layers(*points), {"x": 2 * noise(3, 8, 6, 5)}
     engines = ("reference", "native")
     assert_gives(model, inputs, runtime_results(model, inputs), 0, engines)
     graph = optimized(graph_of(oarlock.load(model.SerializeToString())), current_target())
@@ -106,7 +106,7 @@ def test_zero_points_reach_the_integer_kernels(points, twins, monkeypatch):
 
 
 def test_a_converted_model_keeps_its_zero_points():
-    model, inputs = quantised_layers("uint8", 101, 128), {"x": 2 * noise(3, 8, 6, 5)}
+    model, inputs = quantized_layers("uint8", 101, 128), {"x": 2 * noise(3, 8, 6, 5)}
     converted = oarlock.load(model.SerializeToString()).to_onnx()
     assert [node.op_type for node in converted.graph.node].count("QuantizeLinear") == 2
     assert np.array_equal(runtime_results(converted, inputs), runtime_results(model, inputs))

@@ -13,7 +13,7 @@ from from_onnx.standard import (
     with_free_sizes,
     with_tensor_ports,
 )
-from oarlock.lower.catalog import onnx_catalog
+from oarlock.frontends.catalog import onnx_catalog
 from releases import is_older
 
 # What the docs list as refused. A test that needs one of these must fail with its name.

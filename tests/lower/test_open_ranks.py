@@ -5,7 +5,7 @@ import pytest
 
 import oarlock
 from flow.programs import Writer
-from oarlock.lower.driver import lower
+from oarlock.frontends.paddle.driver import lower
 
 ROW, ROWS = np.float32([[[1, 2, 3]]]), np.float32([[[1, 2, 3], [4, 5, 6]]])
 

@@ -1,4 +1,4 @@
-from oarlock.lower.registry import rules
+from oarlock.frontends.paddle.registry import rules
 
 
 def test_an_in_place_rule_lies_beside_its_plain_form():

@@ -27,10 +27,10 @@ def _folder_of_pages(folder):
 
 STAND_INS = {
     "PP-OCRv5_mobile_det": toys.ink_detector,
-    "PP-OCRv5_mobile_rec": lambda folder: toys.colour_reader(folder, pages.READER % "b, g, r"),
+    "PP-OCRv5_mobile_rec": lambda folder: toys.color_reader(folder, pages.READER % "b, g, r"),
     "PP-LCNet_x0_25_textline_ori": pages.line_classifier,
     "ch_PP-OCRv4_det_infer": toys.ink_detector,
-    "ch_PP-OCRv4_rec_infer": toys.colour_reader,
+    "ch_PP-OCRv4_rec_infer": toys.color_reader,
     "ppocr_keys_v1.txt": lambda path: path.write_text("b\ng\nr\n"),
     "PP-DocLayoutV3": _family("layout", ("im_shape", "image", "scale_factor")),
     "SLANet_plus": _family("slanet_plus"),

@@ -7,7 +7,7 @@ from oarlock.engines.native.base.host import current_target, instruction_set
 from oarlock.engines.native.codegen import jit
 from oarlock.engines.native.codegen.kernel import KernelCall
 from oarlock.engines.native.kernels import taps
-from oarlock.engines.native.kernels.matrix import choice
+from oarlock.engines.native.kernels.gemm import choice
 from oarlock.engines.native.runtime.walk import Walker
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"

@@ -11,8 +11,8 @@ from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import ArgumentError, Record
 from oarlock.engines.native.kernels.elementwise import elementwise
-from oarlock.engines.native.kernels.formula import copying
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.expression import copying
 from oarlock.engines.native.schedule.launches import Launches
 from properties.guards import HAS_GUARDS, guarded_copy
 
@@ -57,7 +57,7 @@ def test_a_missing_field_is_named():
 
 def test_a_view_that_cannot_hold_a_formulas_result_is_refused():
     launches = Launches(current_target(), 1)
-    elementwise(launches, Sink(copying(FLOAT32), [view("int32"), view()]))
+    elementwise(launches, Epilogue(copying(FLOAT32), [view("int32"), view()]))
     with pytest.raises(ArgumentError, match="do not suit"):
         launches.items[0].call.address(launches.target.isa)
 

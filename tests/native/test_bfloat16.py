@@ -12,7 +12,7 @@ from oarlock.core.ops.reduction import LayerNorm, Softmax
 from oarlock.errors import InputError
 
 SHAPES = Path(__file__).parents[2] / "examples" / "shapes"
-PICTURE = {"x": noise(1, 3, 64, 64)}
+IMAGE = {"x": noise(1, 3, 64, 64)}
 TWINS = {"amx": "amx-bf16", "avx512-bf16": "avx512-bf16", "arm-bf16": "arm-bf16"}
 
 
@@ -71,7 +71,7 @@ def test_float32_is_the_same_on_a_processor_that_has_bfloat16(as_processor):
     results = []
     for twins in ("none", "amx"):
         as_processor(twins)
-        results.append(oarlock.load(SHAPES).compile().run(PICTURE)[0])
+        results.append(oarlock.load(SHAPES).compile().run(IMAGE)[0])
     np.testing.assert_array_equal(*results)
 
 
@@ -79,18 +79,18 @@ def test_without_the_instructions_it_is_float32_with_one_notice(as_processor):
     as_processor("none")
     model = oarlock.load(SHAPES)
     with pytest.warns(UserWarning, match="float32 is used") as caught:
-        (scores,) = model.compile(precision="bfloat16").run(PICTURE)
+        (scores,) = model.compile(precision="bfloat16").run(IMAGE)
     assert [each.filename for each in caught] == [__file__]
-    np.testing.assert_array_equal(scores, model.run(PICTURE)[0])
+    np.testing.assert_array_equal(scores, model.run(IMAGE)[0])
 
 
 def test_a_pickled_predictor_keeps_its_precision(as_processor):
     as_processor("amx")
     model = oarlock.load(SHAPES)
     predictor = model.compile(precision="bfloat16")
-    (scores,) = pickle.loads(pickle.dumps(predictor)).run(PICTURE)
-    np.testing.assert_array_equal(scores, predictor.run(PICTURE)[0])
-    assert 0 < np.abs(scores - model.run(PICTURE)[0]).max() < 0.05
+    (scores,) = pickle.loads(pickle.dumps(predictor)).run(IMAGE)
+    np.testing.assert_array_equal(scores, predictor.run(IMAGE)[0])
+    assert 0 < np.abs(scores - model.run(IMAGE)[0]).max() < 0.05
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from oarlock.model.model import graph_of as graph_of_model
 from oarlock.model.predictor import with_threads
 
 SHAPES = Path(__file__).parents[2] / "examples" / "shapes"
-PICTURE = np.zeros((1, 3, 32, 32), "float32")
+IMAGE = np.zeros((1, 3, 32, 32), "float32")
 
 
 def described(graph):
@@ -32,7 +32,7 @@ def test_compiling_leaves_the_graph_untouched(name):
     before = described(graph)
     engine = create_engine(name, graph, Options(1))
     assert described(graph) == before
-    assert sum(step.seconds for step in engine.profile([PICTURE])) > 0
+    assert sum(step.seconds for step in engine.profile([IMAGE])) > 0
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_dropped_model_frees_its_memory_at_once(through, monkeypatch, no_colle
         runner.run({"x": np.zeros((1, 3, side, side), "float32")})
     other = oarlock.load(SHAPES)
     owned = len(made)
-    other.run({"x": PICTURE})
+    other.run({"x": IMAGE})
     del model, runner
     assert owned > 3
     assert [ref() is None for ref in made[:owned]] == [True] * owned

@@ -12,8 +12,8 @@ from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.engines.native import engine
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.target import Capability
-from oarlock.engines.native.kernels.matrix import amx, dots, trust, vector
-from oarlock.engines.native.kernels.matrix.tile_unit import TileUnitTwin
+from oarlock.engines.native.kernels.gemm import amx, dots, trust, vector
+from oarlock.engines.native.kernels.gemm.tile_unit import TileUnitTwin
 from oarlock.errors import InputError
 
 BYTES = np.random.default_rng(0).integers(-128, 128, (1, 70, 9, 9)).astype(np.int8)

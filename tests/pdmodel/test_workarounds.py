@@ -14,7 +14,7 @@ from api.handmade import files, op, whole_numbers
 from differential.replay import model_folder, recordings
 from oarlock.formats import read_model
 from oarlock.model.ports import fixed_shapes
-from oarlock.pdmodel.translate import translate
+from oarlock.writers.pdmodel.translate import translate
 
 ARITHMETIC = ("elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_div")
 

@@ -31,7 +31,7 @@ def _axis(d, x):
 
 def _spatial_axes(x):
     if not 3 <= x.rank <= 5:
-        raise OperandError("not a batch of pictures")
+        raise OperandError("not a batch of images")
     return x.rank - 2
 
 
@@ -52,7 +52,7 @@ def _bias(d, filters):
 def conv(d, x):
     axes, channels = _spatial_axes(x), d.sizes(x)[1]
     groups, filters = _groups_and_filters(d, channels)
-    if d.pick(True, False):  # What real networks use has the most specialised kernels.
+    if d.pick(True, False):  # What real networks use has the most specialized kernels.
         side = d.pick(1, 3, 3, 5)
         window, strides = (side,) * axes, (d.pick(1, 1, 2),) * axes
         op = Conv(strides, ((side // 2, side // 2),) * axes, (1,) * axes, groups)
@@ -225,7 +225,7 @@ def tile(d, x):
 
 
 MOVEMENTS = [transpose, transpose, reshape, cut, overwrite, pad, gather, tile]
-PICTURE_LAYERS = [
+IMAGE_LAYERS = [
     *[conv, conv, block] * 2,
     *[activation, batch_norm, arithmetic] * 2,
     *[conv_transpose, pool, resize, residual, squeeze_and_excite, concat, pad, cut, softmax],

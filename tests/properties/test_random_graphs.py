@@ -23,7 +23,7 @@ SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:30").split(":")))
 TOLERANCE = 1e-4  # of the largest magnitude, or of 1
 
 
-def picture_network(d):
+def image_network(d):
     axes = d.pick(1, 2, 2, 2, 2, 2, 2, 3)
     shape = (
         d.pick(1, 1, 2, 3),
@@ -31,7 +31,7 @@ def picture_network(d):
         *d.picks(axes, *SIZES[: 7 if axes > 2 else None]),
     )
     free = d.pick((), (0,), (0, 2, 3, 4), range(5))
-    return d.grow(d.input(shape, free), layers.PICTURE_LAYERS, d.pick(1, 3, 4, 6))
+    return d.grow(d.input(shape, free), layers.IMAGE_LAYERS, d.pick(1, 3, 4, 6))
 
 
 def tensor_network(d):
@@ -92,13 +92,13 @@ def assert_agrees(got, expected):
 
 
 @pytest.mark.parametrize("engine", ["native", "onnxruntime"])
-@pytest.mark.parametrize("network", [picture_network, tensor_network])
+@pytest.mark.parametrize("network", [image_network, tensor_network])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_engines_agree(check, engine, network, seed):
     check(engine, network, seed)
 
 
-@pytest.mark.parametrize("network", [picture_network, tensor_network])
+@pytest.mark.parametrize("network", [image_network, tensor_network])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_budgets_change_no_result(check, network, seed):
     check("native", network, seed + 1_000_000, small_budgets=True)

@@ -19,7 +19,7 @@ from cli import pages, toys
 from oarlock.cli import main
 from oarlock.cli.serve import name_of
 from oarlock.pipeline.options import PipelineOptions
-from oarlock.pipeline.plan import plan_job
+from oarlock.pipeline.runners.plan import plan_job
 from oarlock.serving import service as service_module
 from oarlock.serving.limits import RequestLimits
 from oarlock.serving.protocol import InferenceProtocol

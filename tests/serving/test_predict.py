@@ -142,8 +142,8 @@ GZIP = {"Content-Encoding": "gzip"}
 FILE = 'name="a"; filename="a.png"', png("rg")
 REFUSALS = {
     "empty": ("", b"", {}, 400, "the body is empty"),
-    "text": ("", b'{"image": 1}', {}, 400, "expected a picture"),
-    "cut": ("", png("rg")[:200], {}, 400, "cannot read the picture"),
+    "text": ("", b'{"image": 1}', {}, 400, "expected an image"),
+    "cut": ("", png("rg")[:200], {}, 400, "cannot read the image"),
     "damaged": ("", b"%PDF-1.4\n", {}, 400, "the PDF is damaged"),
     "no good page": ("", pdf(None, None), {}, 400, "page 1: the page is damaged"),
     "no such page": ("?pages=9", pdf("rg"), {}, 400, "it ends at page 1"),

@@ -121,10 +121,10 @@ def test_a_chosen_image_is_sent_again_once_the_token_is_typed(browser):
 
 def test_arrays_that_hold_infinity_are_shown(browser, tmp_path):
     ops = [toys.scale("x", "y", float("inf"))]
-    model = toys.save_model(tmp_path / "m", {"x": toys.PICTURE}, ops, {"y": toys.PICTURE})
+    model = toys.save_model(tmp_path / "m", {"x": toys.IMAGE}, ops, {"y": toys.IMAGE})
     with serving(model, "--rgb") as server:
         visit(browser, server)
-        drop(browser, "a.png", Path(toys.picture(tmp_path / "a.png", (2, 1))).read_bytes())
+        drop(browser, "a.png", Path(toys.image(tmp_path / "a.png", (2, 1))).read_bytes())
         status_once(browser, " ms")
     assert texts(browser, "td") == ["y", "[1,3,1,2]"]
     assert not find(browser, "#token")[0].is_displayed()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from oarlock.engines.zynqmp import numerics
-from oarlock.engines.zynqmp.elements import Concat
+from oarlock.engines.zynqmp.elements import ConcatElement
 from oarlock.engines.zynqmp.tensor import DeviceTensor
 
 
@@ -36,13 +36,13 @@ def test_the_hosts_bit_shift_rounds_ties_away_from_zero():
     assert rounded.tolist() == [1 + 2**-10, -1 - 2**-10, 1, 1820 / 16384]
 
 
-def test_a_picture_is_stored_channels_last_with_padded_rows():
-    picture = np.arange(1, 13).reshape(1, 3, 2, 2)
-    tensor = stored(picture)
+def test_an_image_is_stored_channels_last_with_padded_rows():
+    image = np.arange(1, 13).reshape(1, 3, 2, 2)
+    tensor = stored(image)
     assert tensor.memory.dtype == np.float16
     assert tensor.memory.tolist() == [1, 5, 9, 2, 6, 10, *[0] * 10, 3, 7, 11, 4, 8, 12, *[0] * 10]
     assert tensor.shape == (1, 3, 2, 2)
-    assert np.array_equal(tensor.load(), picture)
+    assert np.array_equal(tensor.load(), image)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_scale_pair_describes_the_stored_values():
     assert stored([[2032.4]]).scale == (16, 1 / 16)  # float16 holds 2032
 
 
-def test_activations_are_quantised_by_their_scale():
+def test_activations_are_quantized_by_their_scale():
     assert stored([[-254, 1, 0.9, -5]]).quantized().tolist() == [[-127, 1, 0, -3]]
     assert stored([[0, 0]]).quantized().tolist() == [[0, 0]]
 
@@ -71,7 +71,7 @@ def test_a_filters_range_is_at_least_a_quarter_of_its_blocks():
     assert filters.step == pytest.approx([2 / 127] * 4)
 
 
-def test_large_filters_are_quantised_block_by_block():
+def test_large_filters_are_quantized_block_by_block():
     assert [numerics.filters_per_block(size) for size in (27, 4608, 32769)] == [2048, 112, 0]
     weights = np.ones((113, 4608), np.float32)
     weights[0] = 8
@@ -90,7 +90,7 @@ def test_large_filters_are_quantised_block_by_block():
     ],
 )
 def test_concat_is_dense_and_keeps_the_largest_scale(first, second, axis, memory):
-    joined = Concat(axis, (False, False)).run(stored(first), stored(second))
+    joined = ConcatElement(axis, (False, False)).run(stored(first), stored(second))
     assert joined.memory.tolist() == memory
     assert joined.scale == (2, 0.5)
     assert not joined.padded
@@ -98,4 +98,4 @@ def test_concat_is_dense_and_keeps_the_largest_scale(first, second, axis, memory
 
 def test_concat_inherits_its_scale_and_does_not_measure_it():
     wide = DeviceTensor.store(np.ones((1, 2), np.float32), step=np.float32(4))
-    assert Concat(1, (False, False)).run(stored([[1, 2]]), wide).scale == (4, 0.25)
+    assert ConcatElement(1, (False, False)).run(stored([[1, 2]]), wide).scale == (4, 0.25)

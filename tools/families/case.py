@@ -1,4 +1,4 @@
-"""What a case is, and pictures for one."""
+"""What a case is, and images for one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ SIZES = [(45, 70), (83, 38), (50, 50), (7, 121), (3, 2), (64, 32), (31, 97), (11
 class Case:
     predictor: str  # PaddleX's package for the family
     settings: dict  # what inference.yml holds
-    picture: np.ndarray  # RGB
+    image: np.ndarray  # RGB
     run: Callable  # stands for the model: from a list of inputs to a list of outputs
     lines: list | None = None  # for a table: the box and the text of each
 
@@ -26,12 +26,12 @@ def size_of(random, number):
 
 
 def patches(random, size):
-    """Blocks of flat colour, which show any shift or swap and still pack small."""
-    picture = np.full((*size, 3), random.integers(0, 256, 3), np.uint8)
+    """Blocks of flat color, which show any shift or swap and still pack small."""
+    image = np.full((*size, 3), random.integers(0, 256, 3), np.uint8)
     for _ in range(4):
         (top, bottom), (left, right) = (sorted(random.integers(0, n, 2)) for n in size)
-        picture[top : bottom + 1, left : right + 1] = random.integers(0, 256, 3)
-    return picture
+        image[top : bottom + 1, left : right + 1] = random.integers(0, 256, 3)
+    return image
 
 
 def detection_settings(name, arch, steps, labels):

@@ -49,7 +49,7 @@ def unordered_layout(random, number):
     rows, count = case.run(None)
     rows = rows[np.argsort(-rows[:, 1]), :6]
     case.settings["Global"]["model_name"] = "PP-DocLayout_plus-L"
-    return Case("object_detection", case.settings, case.picture, lambda _: [rows, count])
+    return Case("object_detection", case.settings, case.image, lambda _: [rows, count])
 
 
 REFINEMENTS = [
@@ -146,25 +146,25 @@ def table(random, number):
     starts = random.integers(0, np.subtract(size[::-1], 10), (12, 2))
     boxes = np.hstack([starts, starts + random.integers(4, 11, (12, 2))]).tolist()
     lines = [(box, f"line {i}") for i, box in enumerate(boxes)]
-    settings, picture = table_settings(name, 40, merges), patches(random, size)
-    return Case("table_structure_recognition", settings, picture, lambda _: outputs, lines)
+    settings, image = table_settings(name, 40, merges), patches(random, size)
+    return Case("table_structure_recognition", settings, image, lambda _: outputs, lines)
 
 
 def real_tables(run):
     """Ruled tables: wide, tall, and with a heading across the top."""
     for rows, columns, has_heading in [(4, 3, False), (12, 2, False), (5, 5, True)]:
-        picture, lines = np.full((rows * 50 + 40, columns * 170 + 40, 3), 255, np.uint8), []
+        image, lines = np.full((rows * 50 + 40, columns * 170 + 40, 3), 255, np.uint8), []
         for row, column in np.ndindex(rows, columns):
             span = columns if has_heading and row == 0 else 1
             if span > 1 and column:
                 continue
             x, y, text = 20 + column * 170, 20 + row * 50, f"Item {row}.{column}"
-            cv2.rectangle(picture, (x, y), (x + 170 * span, y + 50), (0, 0, 0), 2)
+            cv2.rectangle(image, (x, y), (x + 170 * span, y + 50), (0, 0, 0), 2)
             x += 20 + 85 * (span - 1)
-            cv2.putText(picture, text, (x, y + 33), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (0, 0, 0), 2)
+            cv2.putText(image, text, (x, y + 33), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (0, 0, 0), 2)
             lines.append(([x - 2, y + 12, x + 120, y + 38], text))
         settings = table_settings("SLANet_plus", 488)
-        yield Case("table_structure_recognition", settings, picture, run, lines)
+        yield Case("table_structure_recognition", settings, image, run, lines)
 
 
 FORMULAS = [
@@ -218,17 +218,17 @@ def formula(random, number):
     name = "UniMERNet" if is_unimernet else "PP-FormulaNet_plus-S"
     settings = listed_settings(name, steps, {"name": "UniMERNetDecode", "character_dict": files})
     margins = [*random.integers(0, 20, (2, 2)), (0, 0)]
-    picture = np.pad(patches(random, size_of(random, number)), margins, constant_values=250)
-    picture = np.full_like(picture, 200) if number == 4 else picture
-    return Case("formula_recognition", settings, picture, lambda _: [np.array([numbers])])
+    image = np.pad(patches(random, size_of(random, number)), margins, constant_values=250)
+    image = np.full_like(image, 200) if number == 4 else image
+    return Case("formula_recognition", settings, image, lambda _: [np.array([numbers])])
 
 
 def unwarping(random, number):
-    picture, settings = (
+    image, settings = (
         patches(random, size_of(random, number)),
         {"Global": {"model_name": "UVDoc"}},
     )
-    return Case("image_unwarping", settings, picture, lambda x: [x[0][..., ::-1] * np.float32(0.9)])
+    return Case("image_unwarping", settings, image, lambda x: [x[0][..., ::-1] * np.float32(0.9)])
 
 
 def seals(random, number):
@@ -236,10 +236,10 @@ def seals(random, number):
         height, width = inputs[0].shape[2:]
         chances = np.zeros((height, width), np.float32)
         for _ in range(0 if number == 3 else 4):
-            centre = random.integers((width, height)).tolist()
+            center = random.integers((width, height)).tolist()
             axes, start = random.integers(4, 45, 2).tolist(), random.uniform(0, 360)
             end, level = start + random.uniform(10, 420), random.uniform(0.5, 1)
-            cv2.ellipse(chances, centre, axes, 0, start, end, level, int(random.integers(1, 9)))
+            cv2.ellipse(chances, center, axes, 0, start, end, level, int(random.integers(1, 9)))
         return [chances[None, None]]
 
     steps = {**DECODE, "DetLabelEncode": None, "DetResizeForTest": {"resize_long": 96}}

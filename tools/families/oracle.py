@@ -26,7 +26,7 @@ PREDICTORS = {
 
 
 def record(case):
-    recording = {"yml": yaml.safe_dump(case.settings, allow_unicode=True), "picture": case.picture}
+    recording = {"yml": yaml.safe_dump(case.settings, allow_unicode=True), "picture": case.image}
 
     def runner(x):
         recording["inputs"], recording["outputs"] = copy.deepcopy(x), case.run(x)
@@ -39,7 +39,7 @@ def record(case):
         model_name=case.settings["Global"]["model_name"],
         model_config=yaml.safe_load(recording["yml"]),
     )
-    (result,) = predictor(np.ascontiguousarray(case.picture[..., ::-1]))
+    (result,) = predictor(np.ascontiguousarray(case.image[..., ::-1]))
     recording["result"] = {key: result[key] for key in keys}
     if case.lines is not None:
         recording["lines"] = case.lines
@@ -51,7 +51,7 @@ def _with_text(structure, case):
     """The steps of PaddleX's table pipeline that follow its text recognition."""
     matched = {}
     if structure["bbox"]:
-        table.convert_table_structure_pred_bbox(structure, [0, 0], case.picture.shape[:2])
+        table.convert_table_structure_pred_bbox(structure, [0, 0], case.image.shape[:2])
         boxes = [box for box, _ in case.lines]
         matched = table.match_table_and_ocr(structure["cell_box_list"], boxes)
     return table.get_html_result(matched, [text for _, text in case.lines], structure["structure"])

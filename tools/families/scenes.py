@@ -34,8 +34,8 @@ def keypoints(random, number):
     outputs = [np.float32([heats]), np.argmax(np.reshape(heats, (1, len(heats), -1)), axis=2)]
     steps = [{"type": "TopDownEvalAffine", "trainsize": [36, 48]}, *LEVELS]
     settings = detection_settings("PP-TinyPose_128x96", "HRNet", steps, ["keypoint"])
-    picture = patches(random, size_of(random, number))
-    return Case("keypoint_detection", settings, picture, lambda _: outputs)
+    image = patches(random, size_of(random, number))
+    return Case("keypoint_detection", settings, image, lambda _: outputs)
 
 
 def instances(random, number):
@@ -56,8 +56,8 @@ def anomalies(random, number):
     scores[random.integers(36), random.integers(44)] = 0.5  # a speck
     steps = [{"type": "Resize", "target_size": [44, 36]}, {"type": "Normalize", **IMAGENET}]
     settings = {"Global": {"model_name": "STFPM"}, "Deploy": {"transforms": steps}}
-    picture = patches(random, size_of(random, number))
-    return Case("anomaly_detection", settings, picture, lambda _: [np.float32([[scores]])])
+    image = patches(random, size_of(random, number))
+    return Case("anomaly_detection", settings, image, lambda _: [np.float32([[scores]])])
 
 
 def features(random, number):

@@ -27,10 +27,10 @@ def polygons(*dims, corners: int, extent=8.0) -> Input:
 
     def draw(random, index):
         drawn = fractions.draw(random, index)
-        centre, turn, reach = drawn[..., :1, :], drawn[..., 1:, :1], drawn[..., 1:, 1:]
+        center, turn, reach = drawn[..., :1, :], drawn[..., 1:, :1], drawn[..., 1:, 1:]
         angle = (np.arange(corners)[:, None] + 0.9 * turn) * 2 * np.pi / corners
-        angle = angle * np.sign(centre[..., :1] - 0.5)
-        points = centre * extent + (1 + 5 * reach) * np.concatenate(
+        angle = angle * np.sign(center[..., :1] - 0.5)
+        points = center * extent + (1 + 5 * reach) * np.concatenate(
             [np.cos(angle), np.sin(angle)], -1
         )
         return points.reshape(*points.shape[:-2], -1)

@@ -1,7 +1,7 @@
 """Turns a recorded Paddle model into a `.nb` file with Paddle Lite's own converter.
 
 A case asks for this with an option such as `lite="2.14 arm fp16"`: the release, the targets, then
-any of `fp16`, `int8` or `int16` (quantised weights), `sparse`, `protobuf` and `run`. The outputs
+any of `fp16`, `int8` or `int16` (quantized weights), `sparse`, `protobuf` and `run`. The outputs
 stay those that Paddle gave for the source model, since only x86 files can be run here; with `run`
 they are Lite's own. Release 2.14 is the Python in $LITE214_PYTHON, and so on for the others.
 """

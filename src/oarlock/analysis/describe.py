@@ -13,8 +13,8 @@ from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
 from oarlock.formats import AnyProgram
 from oarlock.formats.program import Port, Variable
-from oarlock.lower.bfloat16 import core_dtype
-from oarlock.lower.programs import count_unsupported, lower_program
+from oarlock.frontends.common.bfloat16 import core_dtype
+from oarlock.frontends.programs import count_unsupported, lower_program
 
 Dims = tuple[int, ...]  # -1 is an unknown size
 

@@ -12,8 +12,8 @@ from oarlock.core.types import TensorType
 from oarlock.errors import InputError, OarlockError
 from oarlock.formats import AnyProgram
 from oarlock.formats.program import Variable
-from oarlock.lower.programs import count_unsupported, expansions
-from oarlock.lower.survey import Expansion
+from oarlock.frontends.common.survey import Expansion
+from oarlock.frontends.programs import count_unsupported, expansions
 from oarlock.model.names import named_tensors, op_results, suggestions
 
 

@@ -61,8 +61,8 @@ def made_up_inputs(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[
         is_float = info.dtype.kind == "f"
         inputs[info.name] = (random.random(dims) if is_float else np.ones(dims)).astype(info.dtype)
     # A detector clips its boxes to these, so random values would leave it no work.
-    picture = next((x.shape[2:] for x in inputs.values() if x.ndim == 4), (1, 1))
-    for name, value in (("im_shape", picture), ("scale_factor", (1, 1))):
+    image = next((x.shape[2:] for x in inputs.values() if x.ndim == 4), (1, 1))
+    for name, value in (("im_shape", image), ("scale_factor", (1, 1))):
         if name in inputs and inputs[name].shape[-1:] == (2,):
             inputs[name][:] = value
     for info in model.inputs:

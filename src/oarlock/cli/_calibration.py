@@ -13,12 +13,12 @@ from PIL import Image
 from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.api import Pipeline
-from oarlock.pipeline.decode.text_boxes import cut_out
-from oarlock.pipeline.items import Item, read_items
-from oarlock.pipeline.pictures import Decoding, decode_picture
-from oarlock.pipeline.plan import read_inputs
-from oarlock.pipeline.sources import Sample, Samples
-from oarlock.pipeline.stages import Stage
+from oarlock.pipeline.inputs.images import Decoding, decode_image
+from oarlock.pipeline.inputs.items import Item, read_items
+from oarlock.pipeline.inputs.sources import Sample, Samples
+from oarlock.pipeline.postprocessing.text_boxes import cut_out
+from oarlock.pipeline.runners.plan import read_inputs
+from oarlock.pipeline.tasks.stages import Stage
 
 Labeled = tuple[str, dict[str, Any]]  # a model's inputs, after their name for messages
 
@@ -58,7 +58,7 @@ class SampleReader:
             yield f"{count} were left out, such as {self._first_fault}"
 
     def _samples_of(self, file: Sample) -> Iterator[Labeled]:
-        if not file.is_picture:
+        if not file.is_image:
             with self._trying(file.label):
                 yield file.label, read_inputs(self._stage, file)
             return
@@ -90,9 +90,9 @@ class SampleReader:
             yield label, self._inputs(rgb)
 
     def _inputs(self, rgb: Array) -> dict[str, Any]:
-        recipe = self._stage.recipe
-        assert recipe is not None
-        return recipe.feed(recipe.prepare(rgb), self._stage.input_names)
+        configuration = self._stage.configuration
+        assert configuration is not None
+        return configuration.feed(configuration.prepare(rgb), self._stage.input_names)
 
     def _refuse_pages(self, excess: int) -> None:
         if self._pages - (self._tried - self._faults) >= excess:
@@ -106,7 +106,7 @@ class SampleReader:
 def _pixels(item: Item) -> Array:
     if isinstance(item.content, Exception):
         raise item.content
-    return decode_picture(item.content[0]) if isinstance(item.content, list) else item.content.rgb
+    return decode_image(item.content[0]) if isinstance(item.content, list) else item.content.rgb
 
 
 def is_page(rgb: Array) -> bool:

@@ -41,7 +41,7 @@ ModelPath = Annotated[
 Inputs = Annotated[
     list[str],
     typer.Argument(
-        metavar="INPUT...", help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE."
+        metavar="INPUT...", help="Images, .npy or .npz files, folders, globs, or NAME=FILE."
     ),
 ]
 Params = Annotated[

@@ -6,8 +6,8 @@ import numpy as np
 
 from oarlock.cli._terminal import say, say_table
 from oarlock.core.types import Array
-from oarlock.pipeline.decode import Decoded
-from oarlock.pipeline.job import Result
+from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.runners.job import Result
 
 _SHOWN_WHOLE = 8  # elements
 
@@ -23,7 +23,7 @@ def print_result(result: Result) -> None:
         say_table([(f"{a['share']:.2%}", a["label"]) for a in decoded["areas"]], ">", indent=2)
     elif "picture" not in decoded:
         say_table(_rows(decoded) or [["nothing found"]], indent=2)
-    say_table([(kind, decoded[kind]) for kind in result.pictures], indent=2)
+    say_table([(kind, decoded[kind]) for kind in result.images], indent=2)
 
 
 def _rows(decoded: Decoded) -> list[list[str]]:

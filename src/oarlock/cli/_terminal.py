@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
 from oarlock.errors import with_flags
-from oarlock.pipeline.paths import as_text, writing
+from oarlock.pipeline.inputs.paths import as_text, writing
 
 _CONTROL_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
 

@@ -35,7 +35,7 @@ from oarlock.cli._terminal import quantity, say, say_table
 from oarlock.errors import InputError
 from oarlock.model import load
 from oarlock.model.model import program_of
-from oarlock.pipeline.sources import Sample, read_arrays
+from oarlock.pipeline.inputs.sources import Sample, read_arrays
 
 
 def command(

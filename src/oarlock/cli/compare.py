@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oarlock.analysis.compare.layers import Comparison, Settings, compare
+from oarlock.analysis.compare.layers import CompareSettings, Comparison, compare
 from oarlock.analysis.compare.page import render_page
 from oarlock.analysis.compare.saved import by_name, compare_with_saved, tensor_of
 from oarlock.analysis.compare.table import ALIGNMENT, HEADINGS, cells
@@ -37,10 +37,10 @@ from oarlock.errors import InputError
 from oarlock.model import Model, load
 from oarlock.model.model import program_of
 from oarlock.model.write_guard import WriteGuard
+from oarlock.pipeline.inputs.paths import writing
+from oarlock.pipeline.inputs.sources import Sample, Samples, find_samples, read_arrays
 from oarlock.pipeline.options import PipelineOptions
-from oarlock.pipeline.paths import writing
-from oarlock.pipeline.plan import plan_stage, read_inputs
-from oarlock.pipeline.sources import Sample, Samples, find_samples, read_arrays
+from oarlock.pipeline.runners.plan import plan_stage, read_inputs
 
 
 def command(
@@ -49,7 +49,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[INPUT]...",
-            help="Pictures, .npy or .npz files, folders, globs, or NAME=FILE. Default: made up.",
+            help="Images, .npy or .npz files, folders, globs, or NAME=FILE. Default: made up.",
         ),
     ] = None,
     engine: EngineName = "native",
@@ -91,9 +91,9 @@ def command(
     precision = parse_precision(precision, engine)
     options = preprocessing_options(size, mean, std, bgr)
     if not inputs and options.given("preprocessing"):
-        raise InputError("--size, --mean, --std and --bgr are for pictures, but none is given")
+        raise InputError("--size, --mean, --std and --bgr are for images, but none is given")
     loaded = load(model, params)
-    settings = Settings(engine, threads, tolerance, settle_precision(precision))
+    settings = CompareSettings(engine, threads, tolerance, settle_precision(precision))
     names = [info.name for info in loaded.inputs]
     found = find_samples(inputs, names, [page] if page else []) if inputs else Samples([])
     if page is not None:
@@ -122,7 +122,7 @@ def _made_up(model: Model, shape: list[str] | None) -> dict[str, Any]:
 
 
 def _compare_with_file(
-    model: Model, path: str, samples: Iterator[dict[str, Any]] | None, settings: Settings
+    model: Model, path: str, samples: Iterator[dict[str, Any]] | None, settings: CompareSettings
 ) -> Comparison:
     file, names = Sample((path,)), [info.name for info in model.inputs]
     try:
@@ -152,7 +152,7 @@ def _compare_with_file(
 def _read_samples(
     model: Model, samples: Samples, options: PipelineOptions
 ) -> Iterator[dict[str, Any]]:
-    stage = plan_stage(model, options, any(sample.is_picture for sample in samples))
+    stage = plan_stage(model, options, any(sample.is_image for sample in samples))
     for sample in samples:
         try:
             yield read_inputs(stage, sample)

@@ -10,7 +10,7 @@ from oarlock.cli._options import ModelPath, Params, parse_shapes
 from oarlock.cli._terminal import complain, quantity, say
 from oarlock.errors import InputError
 from oarlock.formats import AnyProgram, read_model
-from oarlock.pipeline.paths import as_text
+from oarlock.pipeline.inputs.paths import as_text
 
 if TYPE_CHECKING:
     from oarlock.model.verification import Saved
@@ -146,10 +146,10 @@ def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
 
 def _read_sample(program: AnyProgram, files: Sequence[str]) -> tuple[dict[str, Any], Sequence[str]]:
     """Its arrays, and the paths that they come from."""
-    from oarlock.pipeline.sources import find_samples, read_arrays
+    from oarlock.pipeline.inputs.sources import find_samples, read_arrays
 
     names = [port.name for port in program.inputs]
     sample, *others = find_samples(files, names)
-    if others or sample.is_picture:
+    if others or sample.is_image:
         raise InputError("--input takes one .npz or .npy file, or NAME=FILE for each input")
     return read_arrays(sample, sample.read(), names), sample.paths

@@ -7,7 +7,7 @@ import typer
 
 from oarlock.cli._terminal import say, say_table
 from oarlock.errors import InputError
-from oarlock.lower.catalog import catalog, onnx_catalog
+from oarlock.frontends.catalog import catalog, onnx_catalog
 
 
 def command(

@@ -11,7 +11,7 @@ from oarlock.cli._terminal import complain
 from oarlock.cli.convert import report
 from oarlock.errors import InputError
 from oarlock.formats import read_model
-from oarlock.pipeline.paths import as_text
+from oarlock.pipeline.inputs.paths import as_text
 
 _NO_EFFECT = "Accepted, and has no effect."
 _BACKENDS = ("onnxruntime", "tensorrt", "rknn", "others")

@@ -29,18 +29,18 @@ from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program
 from oarlock.model import Model, load
-from oarlock.model.model import program_of, quantised
+from oarlock.model.model import program_of, quantized
 from oarlock.pipeline.api import Pipeline
-from oarlock.pipeline.choices import TASKS
-from oarlock.pipeline.config import read_recipe
-from oarlock.pipeline.paths import writing
-from oarlock.pipeline.plan import plan_stage
-from oarlock.pipeline.sources import Samples, find_samples
+from oarlock.pipeline.configuration import read_configuration
+from oarlock.pipeline.configuration.overrides import TASKS
+from oarlock.pipeline.inputs.paths import writing
+from oarlock.pipeline.inputs.sources import Samples, find_samples
+from oarlock.pipeline.runners.plan import plan_stage
 from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
-    from oarlock.quantiser.driver import Settings
-    from oarlock.quantiser.guard import Progress
+    from oarlock.quantizer.driver import QuantizeSettings
+    from oarlock.quantizer.guard import Progress
 
 
 def command(
@@ -57,7 +57,7 @@ def command(
         typer.Option(metavar="SHARE", help="The error allowed. The default depends on the task."),
     ] = None,
     all_layers: Annotated[
-        bool, typer.Option("--all-layers", help="Quantise every layer, with no guard on accuracy.")
+        bool, typer.Option("--all-layers", help="Quantize every layer, with no guard on accuracy.")
     ] = False,
     task: Annotated[
         str | None,
@@ -79,11 +79,13 @@ def command(
     ] = None,
 ) -> None:
     """Make an int8 model from samples of its inputs, with its accuracy guarded."""
-    from oarlock.analysis.quantised import measure_gains, render_page, summary
-    from oarlock.quantiser.driver import Settings
+    from oarlock.analysis.quantized import measure_gains, render_page, summary
+    from oarlock.quantizer.driver import QuantizeSettings
 
     task = task and task.strip().lower()
-    settings = Settings(max_error, all_layers, task, threads, weighs_layers=page is not None)
+    settings = QuantizeSettings(
+        max_error, all_layers, task, threads, weighs_layers=page is not None
+    )
     options = preprocessing_options(size, mean, std, bgr)
     source = load(model, params)
     target = _target(output, program_of(source))
@@ -93,18 +95,18 @@ def command(
         raise InputError(f"--html needs a file of its own, but {page} is a folder or the model")
     written = [Path(output), *filter(None, [page])]
     samples = find_samples(inputs, [info.name for info in source.inputs], written)
-    has_pictures = any(sample.is_picture for sample in samples)
-    if has_pictures:
+    has_images = any(sample.is_image for sample in samples)
+    if has_images:
         own_task = _own_task(source)
         if detector and not (task or own_task) and len(source.outputs[0].dims or ()) == 3:
             task = "text"
         options = replace(options, task=task)
         settings = replace(settings, task=task or own_task)
     finder = None if detector is None else _line_finder(detector, samples, target, settings)
-    stage = plan_stage(source, options, has_pictures)
+    stage = plan_stage(source, options, has_images)
     with _progress() as progress:
         reader = SampleReader(stage, samples, settings.task == "text", finder)
-        small, report = quantised(source, reader.read(progress), settings, progress)
+        small, report = quantized(source, reader.read(progress), settings, progress)
         progress("timing", 0, 1)
         gains = measure_gains(source, small, reader.first, threads)
         progress("saving", 0, 1)
@@ -124,15 +126,17 @@ def command(
 
 
 def _own_task(model: Model) -> str | None:
-    from oarlock.quantiser.measures import MEASURES
+    from oarlock.quantizer.measures import MEASURES
 
-    recipe = read_recipe(program_of(model).side_files, model.outputs)
-    decoder = recipe and recipe.decoder
+    configuration = read_configuration(program_of(model).side_files, model.outputs)
+    decoder = configuration and configuration.decoder
     return next((task for task in MEASURES if isinstance(decoder, TASKS[task])), None)
 
 
-def _line_finder(detector: str, pages: Samples, target: Path, settings: "Settings") -> Pipeline:
-    if not all(page.is_picture for page in pages):
+def _line_finder(
+    detector: str, pages: Samples, target: Path, settings: "QuantizeSettings"
+) -> Pipeline:
+    if not all(page.is_image for page in pages):
         raise InputError("--detector cuts lines from images and PDFs, so it takes no arrays")
     if settings.task not in (None, "text", "classes"):
         raise InputError(

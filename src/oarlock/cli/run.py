@@ -17,14 +17,14 @@ from oarlock.cli._options import AsJson, Inputs, ModelPath, flag, option
 from oarlock.cli._results import print_result
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, with_flags
-from oarlock.pipeline.folders import PictureFolders
-from oarlock.pipeline.items import read_items
-from oarlock.pipeline.job import Job, Result, Runner, failure
-from oarlock.pipeline.local import Mapper, run_locally
-from oarlock.pipeline.plan import picture_kind, plan_job
-from oarlock.pipeline.saving import ResultFile, as_json, result_file
-from oarlock.pipeline.saving.earlier_jobs import drop_ignored_files
-from oarlock.pipeline.sources import Sample, common_root, find_samples
+from oarlock.pipeline.inputs.items import read_items
+from oarlock.pipeline.inputs.sources import Sample, common_root, find_samples
+from oarlock.pipeline.outputs.folders import ImageFolders
+from oarlock.pipeline.outputs.result_files import ResultFile, as_json, result_file
+from oarlock.pipeline.outputs.result_files.earlier_jobs import drop_ignored_files
+from oarlock.pipeline.runners.job import Job, Result, Runner, failure
+from oarlock.pipeline.runners.local import Mapper, run_locally
+from oarlock.pipeline.runners.plan import image_kind, plan_job
 
 
 @with_job_arguments
@@ -37,14 +37,14 @@ def command(
     ] = None,
     resume: Annotated[bool, flag("--resume", "Skip what the output already has.")] = False,
     json_lines: AsJson = False,
-    draw: Annotated[Path | None, option("FOLDER", "Save pictures with results drawn.")] = None,
+    draw: Annotated[Path | None, option("FOLDER", "Save images with results drawn.")] = None,
     masks: Annotated[Path, option("FOLDER", "Save masks here.")] = Path("oarlock-masks"),
-    unwarped: Annotated[
-        Path, option("FOLDER", "Save unwarped pictures here.", "--pictures")
-    ] = Path("oarlock-pictures"),
+    unwarped: Annotated[Path, option("FOLDER", "Save unwarped images here.", "--pictures")] = Path(
+        "oarlock-pictures"
+    ),
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
 ) -> None:
-    """Run a model on pictures, documents or arrays."""
+    """Run a model on images, documents or arrays."""
     if (resume and output is None) or (json_lines and output is not None):
         raise InputError("--resume needs -o, and --json prints what -o would save")
     if output and arguments.labels_file and output.resolve() == arguments.labels_file.resolve():
@@ -55,19 +55,19 @@ def command(
     models, page_model = arguments.load_models(model)
     written = [path for path in (output, draw, masks, unwarped) if path]
     samples = find_samples(inputs, [info.name for info in models[0].inputs], written)
-    pictures = samples.where(lambda sample: sample.is_picture)
-    if (len(models) > 1 or page_model) and len(pictures) < len(samples):
+    images = samples.where(lambda sample: sample.is_image)
+    if (len(models) > 1 or page_model) and len(images) < len(samples):
         reader = "--then" if len(models) > 1 else "--page-orientation"
-        raise InputError(f"{reader} reads pictures, but some inputs are arrays")
+        raise InputError(f"{reader} reads images, but some inputs are arrays")
     if resume and output is not None:
         drop_ignored_files(output, [*models, page_model])
-    job = plan_job(models, page_model, options, bool(pictures))
+    job = plan_job(models, page_model, options, bool(images))
     if job.notice:
         complain(job.notice, "note")
     wanted = {"drawing": draw} if draw else {}
-    if kind := picture_kind(job.stages[0]):
+    if kind := image_kind(job.stages[0]):
         wanted[kind] = masks if kind == "mask" else unwarped
-    folders = PictureFolders(wanted, common_root(inputs))
+    folders = ImageFolders(wanted, common_root(inputs))
     file = None
     if output is not None:
         one_file = bool(samples.names) or samples.paths == inputs[:1]
@@ -78,7 +78,7 @@ def command(
             complain(
                 f"{output} does not record its engine; taking it to be {options.engine}", "note"
             )
-        folders.refuse_clashes(left.where(lambda sample: sample.is_picture), samples)
+        folders.refuse_clashes(left.where(lambda sample: sample.is_image), samples)
         tally = _Tally(len(samples), len(samples) - len(left), file)
         items = (
             item
@@ -111,7 +111,9 @@ class _Tally:
 def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractContextManager[Mapper]:
     if scheduler is None:
         return run_locally(Runner(job, job.options.threads))
-    from oarlock.pipeline.cluster import run_on_cluster  # Dask is optional, and slow to import
+    from oarlock.pipeline.runners.cluster import (
+        run_on_cluster,  # Dask is optional, and slow to import
+    )
 
     owner = ascii((platform.node(), output.resolve() if output else uuid.uuid4()))
     return run_on_cluster(job, scheduler, hashlib.sha256(owner.encode()).hexdigest()[:16])
@@ -120,7 +122,7 @@ def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractCon
 def _deliver(
     results: Iterable[Result],
     tally: _Tally,
-    folders: PictureFolders,
+    folders: ImageFolders,
     file: ResultFile | None,
     json_lines: bool,
 ) -> None:
@@ -158,10 +160,10 @@ def _deliver(
 
 
 def _deliver_one(
-    result: Result, folders: PictureFolders, file: ResultFile | None, json_lines: bool
+    result: Result, folders: ImageFolders, file: ResultFile | None, json_lines: bool
 ) -> None:
-    # Pictures first: a record in the file promises that they exist.
-    for kind, png in result.pictures.items():
+    # Images first: a record in the file promises that they exist.
+    for kind, png in result.images.items():
         result.decoded[kind] = folders.write(kind, result.sample, png)
     if file is not None:
         file.write(result)

@@ -12,9 +12,9 @@ from oarlock.cli._jobs import JobArguments, with_job_arguments
 from oarlock.cli._options import ModelPath, option
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, OarlockError, UnsupportedError
-from oarlock.pipeline.job import Job
-from oarlock.pipeline.paths import as_text
-from oarlock.pipeline.plan import plan_job
+from oarlock.pipeline.inputs.paths import as_text
+from oarlock.pipeline.runners.job import Job
+from oarlock.pipeline.runners.plan import plan_job
 from oarlock.serving.limits import RequestLimits
 
 _TOKEN = "OARLOCK_TOKEN"
@@ -107,7 +107,7 @@ def _plan(model: str, arguments: JobArguments) -> tuple[Job, str | None]:
         return plan_job(models, page_model, arguments.options), None
     except OarlockError as error:
         try:
-            return plan_job(models, page_model, arguments.options, has_pictures=False), str(error)
+            return plan_job(models, page_model, arguments.options, has_images=False), str(error)
         except OarlockError:  # some option is for images, so they were meant to work
             raise error from None
 

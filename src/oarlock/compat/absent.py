@@ -33,7 +33,7 @@ class Partial:
 
 
 class _Inert(Partial):
-    """Toolkits build initialisers and layers while they are imported. Only using one fails."""
+    """Toolkits build initializers and layers while they are imported. Only using one fails."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass

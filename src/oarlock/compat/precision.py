@@ -45,7 +45,7 @@ def cpu_precision(model: Model, chosen: str, bfloat16_ops: Collection[str] = ())
     return "float32"
 
 
-def is_quantised(model: Model) -> bool:
+def is_quantized(model: Model) -> bool:
     return any(isinstance(node.op, Dequantize) for node in graph_of(model).walk())
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.compat.sharing import Aspect, Entry, Part, SharedTensors
+from oarlock.compat.sharing import Aspect, Entry, SharedTensors, TensorAspect
 from oarlock.core.types import Array, DType
 from oarlock.errors import InputError
 from oarlock.model import LoDTensor, Predictor, TensorInfo
@@ -42,7 +42,7 @@ class Slot:
         return self.data.reshape(self.shape)
 
 
-class Session:
+class PredictorSession:
     """A compiled model with the tensors of one stand-in predictor."""
 
     def __init__(self, predictor: Predictor) -> None:
@@ -50,26 +50,28 @@ class Session:
         self._tensors = SharedTensors(partial(_blank_slots, predictor.outputs))
 
     def input(self, position: int) -> Slot:
-        parts = [Part(position, aspect) for aspect in _FED_ASPECTS]
+        parts = [TensorAspect(position, aspect) for aspect in _FED_ASPECTS]
         fed = {part: entry for part in parts if (entry := self._tensors.input(part))}
         return self._input_from(fed, position)
 
     def shape_to_fill(self, position: int) -> tuple[int, ...]:
-        entry = self._tensors.input(Part(position, "shape"), about_to_feed=True)
+        entry = self._tensors.input(TensorAspect(position, "shape"), about_to_feed=True)
         return tuple(entry.value) if entry else ()
 
-    def feed(self, part: Part, value: Any) -> None:
+    def feed(self, part: TensorAspect, value: Any) -> None:
         self._tensors.feed(part, value)
 
-    def output(self, part: Part) -> Slot:
+    def output(self, part: TensorAspect) -> Slot:
         return self._tensors.outputs(part)[part.position]
 
     def run(self) -> None:
         positions = range(len(self.predictor.inputs))
-        parts = [Part(position, aspect) for position in positions for aspect in _FED_ASPECTS]
+        parts = [
+            TensorAspect(position, aspect) for position in positions for aspect in _FED_ASPECTS
+        ]
         self._tensors.run(parts, self._compute)
 
-    def _compute(self, fed: Mapping[Part, Entry]) -> list[Slot]:
+    def _compute(self, fed: Mapping[TensorAspect, Entry]) -> list[Slot]:
         inputs = [self._input_from(fed, position) for position in range(len(self.predictor.inputs))]
         feed = {slot.info.name: with_lod(slot.read(), slot.lod) for slot in inputs}
         outputs = _blank_slots(self.predictor.outputs)
@@ -78,8 +80,8 @@ class Session:
             slot.shape, slot.lod = slot.data.shape, getattr(result, "lod", [])
         return outputs
 
-    def _input_from(self, fed: Mapping[Part, Entry], position: int) -> Slot:
-        data, shape, lod = (fed.get(Part(position, aspect)) for aspect in _FED_ASPECTS)
+    def _input_from(self, fed: Mapping[TensorAspect, Entry], position: int) -> Slot:
+        data, shape, lod = (fed.get(TensorAspect(position, aspect)) for aspect in _FED_ASPECTS)
         slot = Slot(self.predictor.inputs[position])
         if data:
             slot.data, slot.shape = data.value, data.value.shape
@@ -97,7 +99,7 @@ def _blank_slots(infos: Sequence[TensorInfo]) -> list[Slot]:
 class Handle:
     """A live reference to an input or output, valid across runs and in every thread."""
 
-    def __init__(self, session: Session, is_input: bool, key: str | int) -> None:
+    def __init__(self, session: PredictorSession, is_input: bool, key: str | int) -> None:
         self._session, self._is_input = session, is_input
         infos = session.predictor.inputs if is_input else session.predictor.outputs
         names = [info.name for info in infos]
@@ -144,11 +146,11 @@ class Handle:
         """The tensor as this thread sees it, in order to read `aspect`."""
         if self._is_input:
             return self._session.input(self._position)
-        return self._session.output(Part(self._position, aspect))
+        return self._session.output(TensorAspect(self._position, aspect))
 
     def _set(self, aspect: Aspect, value: Any) -> None:
         if self._is_input:
-            self._session.feed(Part(self._position, aspect), value)
+            self._session.feed(TensorAspect(self._position, aspect), value)
         else:
             setattr(self._slot("shape"), aspect, value)
 
@@ -157,7 +159,7 @@ class SessionHolder:
     """The calls that Paddle's, fluid's and Lite's predictors have in common."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._session = Session(predictor)
+        self._session = PredictorSession(predictor)
 
     def get_input_names(self) -> list[str]:
         return [info.name for info in self._session.predictor.inputs]

@@ -24,7 +24,7 @@ Outputs = TypeVar("Outputs")
 _now = itertools.count(1).__next__  # A clock that only tells which of two events came first.
 
 
-class Part(NamedTuple):
+class TensorAspect(NamedTuple):
     """What one call sets or reads: an aspect of the input or output at a position."""
 
     position: int
@@ -39,7 +39,9 @@ class Entry:
     author: weakref.ref[_Caller]  # dead once the thread has ended
     begun: int  # For outputs, when their inputs were fed.
     made: int = field(default_factory=_now)
-    used: dict[Part, int] = field(default_factory=dict)  # when a run or a reader took each part
+    used: dict[TensorAspect, int] = field(
+        default_factory=dict
+    )  # when a run or a reader took each part
     used_by_author: bool = False
 
     def was_left_after(self, other: Entry) -> bool:
@@ -52,7 +54,7 @@ class Entry:
 class _Caller:
     """One thread's own entries."""
 
-    inputs: dict[Part, Entry] = field(default_factory=dict)
+    inputs: dict[TensorAspect, Entry] = field(default_factory=dict)
     outputs: Entry | None = None
     has_overlapped: bool = False
 
@@ -68,18 +70,18 @@ class SharedTensors(Generic[Outputs]):
         self._blank = blank
         self._callers = threading.local()
         self._running: set[_Caller] = set()
-        self._inputs: dict[Part, Entry] = {}
+        self._inputs: dict[TensorAspect, Entry] = {}
         self._outputs = Entry(blank(), weakref.ref(self._caller()), _now())
         self._handed_over = 0  # when a thread last ran on nothing but others' data
 
-    def feed(self, part: Part, value: Any) -> None:
+    def feed(self, part: TensorAspect, value: Any) -> None:
         me = self._caller()
         self._note_overlap_with_runs(me)
         if part.aspect == "data":
-            self._fill_resize(Part(part.position, "shape"))
+            self._fill_resize(TensorAspect(part.position, "shape"))
         me.inputs[part] = self._inputs[part] = Entry(value, weakref.ref(me), _now())
 
-    def input(self, part: Part, about_to_feed: bool = False) -> Entry | None:
+    def input(self, part: TensorAspect, about_to_feed: bool = False) -> Entry | None:
         """The entry that this thread sees, if any thread has fed that part."""
         me = self._caller()
         own, latest = me.inputs.get(part), self._inputs.get(part)
@@ -98,7 +100,9 @@ class SharedTensors(Generic[Outputs]):
         return own if latest.used_by_author and me.has_overlapped else latest
 
     def run(
-        self, parts: Iterable[Part], compute: Callable[[Mapping[Part, Entry]], Outputs]
+        self,
+        parts: Iterable[TensorAspect],
+        compute: Callable[[Mapping[TensorAspect, Entry]], Outputs],
     ) -> None:
         """Gives `compute` the inputs that this thread sees, and keeps its outputs."""
         me, start = self._caller(), _now()
@@ -123,7 +127,7 @@ class SharedTensors(Generic[Outputs]):
             me.outputs = outputs if has_fed else None
             self._outputs = outputs
 
-    def outputs(self, part: Part) -> Outputs:
+    def outputs(self, part: TensorAspect) -> Outputs:
         """The outputs that this thread sees, of which it is about to read `part`."""
         me = self._caller()
         entry = latest = self._outputs
@@ -138,13 +142,13 @@ class SharedTensors(Generic[Outputs]):
         outputs: Outputs = entry.value
         return outputs
 
-    def _keeps_outputs(self, me: _Caller, own: Entry, latest: Entry, part: Part) -> bool:
+    def _keeps_outputs(self, me: _Caller, own: Entry, latest: Entry, part: TensorAspect) -> bool:
         if own is latest:
             return True
         if own.made < self._handed_over or latest.was_left_after(own):
             return False
         # Whoever has read the data knows its shape and dtype, but not its offsets.
-        content = part if part.aspect == "lod" else Part(part.position, "data")
+        content = part if part.aspect == "lod" else TensorAspect(part.position, "data")
         if _interleave(own, latest, content):
             is_unclaimed = not (latest.used or latest.used_by_author)
             if is_unclaimed and latest.begun > max([own.made, *own.used.values()]):
@@ -156,7 +160,7 @@ class SharedTensors(Generic[Outputs]):
             return me.has_overlapped and latest.used_by_author
         return me.has_overlapped or latest.used_by_author
 
-    def _fill_resize(self, shape: Part) -> None:
+    def _fill_resize(self, shape: TensorAspect) -> None:
         """Data uses up the resize before it, though another thread may have made that."""
         resize = self.input(shape)
         author = resize.author() if resize else None
@@ -174,7 +178,7 @@ class SharedTensors(Generic[Outputs]):
         return caller
 
 
-def _interleave(own: Entry, latest: Entry, part: Part) -> bool:
+def _interleave(own: Entry, latest: Entry, part: TensorAspect) -> bool:
     """Whether another thread began `latest` before `part` of `own` had been used."""
     return part not in own.used or latest.begun < own.used[part]
 
@@ -196,7 +200,7 @@ def _warn_of_doubt(me: _Caller) -> None:
         )
 
 
-def _take(me: _Caller, fed: Mapping[Part, Entry]) -> None:
+def _take(me: _Caller, fed: Mapping[TensorAspect, Entry]) -> None:
     for part, entry in fed.items():
         author = entry.author()
         if author is me:

@@ -32,6 +32,6 @@ def release(weight: Array) -> None:
     owner: Any = weight
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    # All of them, since the system maps a read's neighbours too.
+    # All of them, since the system maps a read's neighbors too.
     if isinstance(owner, memoryview) and getattr(owner.obj, "release_pages", None):
         owner.obj.release_pages()  # type: ignore[attr-defined]

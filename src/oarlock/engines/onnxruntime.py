@@ -19,9 +19,9 @@ from oarlock.core.interpreter import check_deadline
 from oarlock.core.types import FLOAT32, Array, TensorType
 from oarlock.engines.protocol import Engine, Options, StepTime
 from oarlock.errors import InputError, OperandError, UnsupportedError
-from oarlock.export.convert import DEFAULT_OPSET, export_graph
-from oarlock.export.files import fits_one_file, write
-from oarlock.export.signatures import NEWEST_OPSET
+from oarlock.writers.onnx.convert import DEFAULT_OPSET, export_graph
+from oarlock.writers.onnx.files import fits_one_file, write
+from oarlock.writers.onnx.signatures import NEWEST_OPSET
 
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # Errors come back as exceptions; logging them too would say it twice.
@@ -45,7 +45,7 @@ def newest_loadable_opset() -> int:
         x = Value(TensorType(FLOAT32, (1,)), "x")
         with suppress(UnsupportedError):
             model = export_graph(Graph([x], [], [x]), ["y"], opset).model
-            Session(model.SerializeToString(), Options(threads=1))
+            OrtSession(model.SerializeToString(), Options(threads=1))
             return opset
     return DEFAULT_OPSET
 
@@ -54,7 +54,7 @@ def can_load_opset(opset: int) -> bool:
     return opset <= DEFAULT_OPSET or opset <= newest_loadable_opset()
 
 
-class Session(Engine):
+class OrtSession(Engine):
     """An ONNX model on ONNX Runtime, with Oarlock's errors."""
 
     def __init__(self, model: bytes | Path, options: Options) -> None:
@@ -121,7 +121,7 @@ def _provider_names(providers: Sequence[Any]) -> list[str]:
     return names
 
 
-def create(graph: Graph, options: Options) -> Session:
+def create(graph: Graph, options: Options) -> OrtSession:
     _provider_names([_CPU] if options.providers is None else options.providers)
     names = [f"output{index}" for index in range(len(graph.outputs))]
     exported = export_graph(graph, names, portable=False)
@@ -129,7 +129,7 @@ def create(graph: Graph, options: Options) -> Session:
         warnings.warn(caveat, stacklevel=5)  # at the caller of `compile`
     model = exported.model
     if fits_one_file(model):
-        return Session(model.SerializeToString(), options)
+        return OrtSession(model.SerializeToString(), options)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         write(model, Path(folder, "model.onnx"))
-        return Session(Path(folder, "model.onnx"), options)
+        return OrtSession(Path(folder, "model.onnx"), options)

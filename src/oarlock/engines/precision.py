@@ -11,6 +11,6 @@ def usable_precision(asked: str) -> str:
         return asked
     # Importing LLVM is slow.
     from oarlock.engines.native.base.host import current_target
-    from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
+    from oarlock.engines.native.kernels.gemm.choice import multiplies_bfloat16
 
     return asked if multiplies_bfloat16(current_target()) else "float32"

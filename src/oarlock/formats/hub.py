@@ -13,7 +13,7 @@ from oarlock.formats.files import DiskFolder, File, Folder, is_hidden, open_file
 
 # The hub's own refs hold slashes. In any other revision a slash is written %2F.
 _ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?(?:/(.*))?")
-# A search for a model looks into no other files. Checkpoints and pictures can dwarf it.
+# A search for a model looks into no other files. Checkpoints and images can dwarf it.
 _SEARCHED_SUFFIXES = ("", ".json", ".pdmodel", ".pdiparams", ".nb", ".model", ".params", ".onnx")
 
 

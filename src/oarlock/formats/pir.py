@@ -54,7 +54,7 @@ def read_pir(data: memoryview) -> tuple[Program, list[Variable]]:
             raise UnsupportedError(
                 f"PIR format version {header['version']!r}; versions 1 to {len(_RELEASES)} are read"
             )
-        return _Reader().program(document["program"], header["version"])
+        return _PirReader().program(document["program"], header["version"])
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ModelError(f"the program is damaged or cut short: {error}") from None
     except RecursionError:
@@ -63,7 +63,7 @@ def read_pir(data: memoryview) -> tuple[Program, list[Variable]]:
         raise ModelError(f"the JSON does not have the structure of a program: {error!r}") from None
 
 
-class _Reader:
+class _PirReader:
     def __init__(self) -> None:
         self._values: dict[int, Variable] = {}
         self._names: set[str] = set()

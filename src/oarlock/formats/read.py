@@ -89,7 +89,7 @@ def _read_paddle(files: ModelFiles, with_weights: bool) -> tuple[Program, list[V
         program.format = "fluid"
     if with_weights:
         program.weights = read_weights(files, stored)
-    if container.is_optimised_by_lite(program):
+    if container.is_optimized_by_lite(program):
         program.format, program.version = "Lite protobuf", None
         container.adopt(program)
     return program, stored

@@ -114,7 +114,7 @@ def _read_record(cursor: Cursor, variable: Variable) -> NDArray[Any]:
 def _dtypes_agree(declared: np.dtype[Any] | None, found: np.dtype[Any] | None) -> bool:
     if declared is None or found is None:
         return found is None
-    # Quantisation stores integers under a declaration that still says float32.
+    # Quantization stores integers under a declaration that still says float32.
     return declared == found or (declared == np.float32 and found in (np.int8, np.int16))
 
 

@@ -10,7 +10,7 @@ from oarlock.errors import InputError
 from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
-from oarlock.lower.programs import lower_program
+from oarlock.frontends.programs import lower_program
 from oarlock.model.cut import cut
 from oarlock.model.ports import Shapes, fixed_shapes, renamed
 
@@ -104,6 +104,6 @@ def _of_onnx(program: OnnxProgram) -> Headless:
         for setting, name in zip(_ONNX_SETTINGS, nms.inputs[2:])
         if name
     }
-    is_centred = nms.attrs.get("center_point_box")
-    coordinates = "centre x, centre y, width, height" if is_centred else "two opposite corners"
+    is_centered = nms.attrs.get("center_point_box")
+    coordinates = "center x, center y, width, height" if is_centered else "two opposite corners"
     return Headless(cut(program, nms.inputs[:2]), nms.type, settings, coordinates)

@@ -14,7 +14,7 @@ from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines import Engine
 from oarlock.errors import InputError, LimitError, OperandError
-from oarlock.lower.boundary import Lod, Lowered
+from oarlock.frontends.common.boundary import Lod, Lowered
 from oarlock.model.inputs import check_fixed_sizes, explained, prepare
 from oarlock.model.tensors import LoDTensor, TensorInfo
 

@@ -12,21 +12,21 @@ import onnx
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
-from oarlock.export.convert import DEFAULT_OPSET, Exported, export_graph
-from oarlock.export.files import check, fits_one_file, write_checked
 from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
-from oarlock.lower import slice_writes
-from oarlock.lower.programs import lower_program
-from oarlock.lower.registry import preferring
+from oarlock.frontends.paddle import slice_writes
+from oarlock.frontends.paddle.registry import preferring
+from oarlock.frontends.programs import lower_program
 from oarlock.model.custom_nodes import custom_rules
 from oarlock.model.peers import check_peers
 from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
 from oarlock.model.verification import NOT_ASKED, Saved, Verdict, Verifier, keep_earlier_output
 from oarlock.model.write_guard import WriteGuard
 from oarlock.staging import errors_naming
+from oarlock.writers.onnx.convert import DEFAULT_OPSET, Exported, export_graph
+from oarlock.writers.onnx.files import check, fits_one_file, write_checked
 
 _OTHER_FORMATS = {
     "Paddle Lite": ".nb",

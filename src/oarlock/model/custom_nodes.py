@@ -11,13 +11,13 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, ModelError, UnsupportedError
-from oarlock.export.builder import OnnxOp
-from oarlock.export.mappers.foreign import Foreign
 from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program, VariableAttribute
-from oarlock.lower.custom import BOOKKEEPING
-from oarlock.lower.op import PaddleOp, Signature
-from oarlock.lower.registry import Rule
+from oarlock.frontends.paddle.custom import BOOKKEEPING
+from oarlock.frontends.paddle.op import PaddleOp, Signature
+from oarlock.frontends.paddle.registry import Rule
+from oarlock.writers.onnx.builder import OnnxOp
+from oarlock.writers.onnx.mappers.foreign import Foreign
 
 _DEFAULT_DOMAIN = "Paddle"  # as in Paddle2ONNX
 _NODE = re.compile(r"(?:([\w.-]+)(?:\.|::))?([A-Za-z_]\w*)", re.ASCII)

@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.core.types import Array, DType
 from oarlock.errors import InputError, OarlockError, OperandError
-from oarlock.lower.boundary import Lod
+from oarlock.frontends.common.boundary import Lod
 from oarlock.model.tensors import LoDTensor, TensorInfo, as_array, as_offsets
 
 

@@ -18,7 +18,7 @@ from oarlock.formats import AnyProgram, Source, read_model
 from oarlock.formats.program import Port
 from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
-from oarlock.lower.programs import lower_program
+from oarlock.frontends.programs import lower_program
 from oarlock.model.compiled import Compiled, out_of_memory
 from oarlock.model.cut import cut
 from oarlock.model.predictor import Predictor
@@ -27,10 +27,10 @@ from oarlock.model.tensors import TensorInfo
 if TYPE_CHECKING:
     import onnx
 
-    from oarlock.model.quantising import Labelled
-    from oarlock.quantiser.driver import Settings
-    from oarlock.quantiser.guard import Progress
-    from oarlock.quantiser.report import Report
+    from oarlock.model.quantizing import Labelled
+    from oarlock.quantizer.driver import QuantizeSettings
+    from oarlock.quantizer.guard import Progress
+    from oarlock.quantizer.report import Report
 
 # Version 2 adds "outputs". Only a model that needs them uses it, so older releases open the rest.
 _PICKLE_VERSIONS = (1, 2)
@@ -152,10 +152,12 @@ class Model:
         Harmful layers stay in float until the error on some of the samples, in the terms of
         `task`, is within `max_error`. `all_layers` skips that guard.
         """
-        from oarlock.model.quantising import numbered  # few programs need the quantiser
-        from oarlock.quantiser.driver import Settings
+        from oarlock.model.quantizing import numbered  # few programs need the quantizer
+        from oarlock.quantizer.driver import QuantizeSettings
 
-        small, report = quantised(self, numbered(samples), Settings(max_error, all_layers, task))
+        small, report = quantized(
+            self, numbered(samples), QuantizeSettings(max_error, all_layers, task)
+        )
         for warning in report.warnings:
             warnings.warn(warning, stacklevel=2)
         return small
@@ -218,14 +220,17 @@ def graph_of(model: Model) -> Graph:
     return model._lowered.graph
 
 
-def quantised(
-    model: Model, samples: Labelled, settings: Settings, progress: Progress = lambda *_: None
+def quantized(
+    model: Model,
+    samples: Labelled,
+    settings: QuantizeSettings,
+    progress: Progress = lambda *_: None,
 ) -> tuple[Model, Report]:
     """`Model.quantize` with its report, for the rest of the package."""
-    from oarlock.model.quantising import quantise_program
+    from oarlock.model.quantizing import quantize_program
 
-    with model._reading_weights("the quantised model"):
-        program, report = quantise_program(
+    with model._reading_weights("the quantized model"):
+        program, report = quantize_program(
             model._program, model._lowered, model.inputs, samples, settings, progress
         )
     program.sources = model._program.sources

@@ -15,7 +15,7 @@ from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array, DType, Shape
 from oarlock.errors import InputError, LimitError, OperandError
 from oarlock.formats import AnyProgram
-from oarlock.lower.boundary import Lod, Lowered
+from oarlock.frontends.common.boundary import Lod, Lowered
 from oarlock.model.inputs import prepare
 from oarlock.model.tensors import TensorInfo
 

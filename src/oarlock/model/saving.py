@@ -16,9 +16,9 @@ from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
 from oarlock.model.side_files import side_files_for
 from oarlock.model.verification import NOT_ASKED, Saved, Verifier, keep_earlier_output
 from oarlock.model.write_guard import WriteGuard
-from oarlock.pdmodel.encode import program_bytes, write_weights
-from oarlock.pdmodel.translate import translate
 from oarlock.staging import errors_naming
+from oarlock.writers.pdmodel.encode import program_bytes, write_weights
+from oarlock.writers.pdmodel.translate import translate
 
 
 def is_pdmodel_name(path: str | os.PathLike[str]) -> bool:

@@ -15,8 +15,8 @@ from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array, Shape
 from oarlock.errors import OperandError, UnsupportedError
 from oarlock.formats import AnyProgram
-from oarlock.lower.boundary import Lowered
-from oarlock.lower.programs import lower_program
+from oarlock.frontends.common.boundary import Lowered
+from oarlock.frontends.programs import lower_program
 from oarlock.model.peers import PEERS, Feed, run_on
 from oarlock.model.ports import fixed_shapes
 from oarlock.model.samples import generated_sample, given_sample
@@ -87,7 +87,7 @@ class Verifier:
         if not onnxruntime.can_load_opset(opset):
             newest = onnxruntime.newest_loadable_opset()
             return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
-        session = onnxruntime.Session(draft, Options(threads=1))
+        session = onnxruntime.OrtSession(draft, Options(threads=1))
         return self._compare(lambda feed: session.run(list(feed.values())))
 
     def on_reference(self, written: AnyProgram) -> Verdict:

@@ -14,13 +14,13 @@ from oarlock.passes.rewrite import Rewriter, rewrite
 _GROWTH_LIMIT = 1 << 16
 
 
-def fold_constants(graph: Graph, keep_quantised: bool = True) -> None:
+def fold_constants(graph: Graph, keep_quantized: bool = True) -> None:
     def fold(node: Node, g: Rewriter) -> list[Value] | None:
         op = node.op
         if isinstance(op, RegionOp) or not op.deterministic:
             return None
         operands = [value.constant for value in node.inputs if value.constant is not None]
-        if len(operands) < len(node.inputs) or (keep_quantised and not op.folds_early):
+        if len(operands) < len(node.inputs) or (keep_quantized and not op.folds_early):
             return None
         try:
             types = infer(op, [value.type for value in node.inputs])

@@ -1,6 +1,6 @@
 """Keep a tensor in 8 bits across the ops that only choose among its elements.
 
-Quantising moves up through such an op, and dequantising moves down.
+Quantizing moves up through such an op, and dequantizing moves down.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from oarlock.passes.rewrite import Rewriter
 _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
 _LARGEST = 1e30  # scale or shift that float32 holds with room to spare
 _RELU_BOUNDS = (0, np.inf)
-_FARTHEST = 16  # ops that quantising moves past
+_FARTHEST = 16  # ops that quantizing moves past
 
 
 class Scaling(NamedTuple):
@@ -45,28 +45,28 @@ def _only_chooses(op: Op) -> bool:
     return isinstance(op, _MOVES) or (isinstance(op, Resize) and op.mode == "nearest")
 
 
-def quantise_early(
+def quantize_early(
     g: Rewriter, x: Value, scaling: Scaling, rounding: Saturate, distance: int = _FARTHEST
 ) -> Value:
     """`rounding` of the scaled x, done as near as can be to the layer that made x."""
     source = g.sole_producer(x) if distance and rounding.dtype.itemsize == 1 else None
     if source and isinstance(source.op, Concat):
-        parts = [quantise_early(g, part, scaling, rounding, distance - 1) for part in source.inputs]
+        parts = [quantize_early(g, part, scaling, rounding, distance - 1) for part in source.inputs]
         return g.emit(source.op, *parts)
     if source and _only_chooses(source.op):
-        integers = quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
+        integers = quantize_early(g, source.inputs[0], scaling, rounding, distance - 1)
         return g.emit(source.op, integers, *source.inputs[1:])
     if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
         rounding = _bounded(rounding, scaling, source.op.parameters or _RELU_BOUNDS)
-        return quantise_early(g, source.inputs[0], scaling, rounding, distance - 1)
+        return quantize_early(g, source.inputs[0], scaling, rounding, distance - 1)
     if source and source.op == Elementwise("mul") and rounding.ties_to_even:
         factor = source.inputs[1].constant
         if factor is not None and factor.ndim == 0 and factor == PAST_A_TIE:
             away = Saturate(rounding.dtype, rounding.low, rounding.high, False, rounding.zero_point)
-            return quantise_early(g, source.inputs[0], scaling, away, distance - 1)
+            return quantize_early(g, source.inputs[0], scaling, away, distance - 1)
     # After the test for ties, since that factor would pass for a gain and be lost in the scale.
     if source and (scaled := _without_relu(g, source)):
-        return quantise_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
+        return quantize_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
     return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
 
 
@@ -119,7 +119,7 @@ def scale_once(node: Node, g: Rewriter) -> Value | None:
     return g.emit(node.op, g.add(scaled, g.constant(shift, FLOAT32)) if shifts else scaled)
 
 
-def dequantise_later(node: Node, g: Rewriter) -> Value | None:
+def dequantize_later(node: Node, g: Rewriter) -> Value | None:
     """A rule for `rewrite`."""
     op = node.op
     if isinstance(op, Concat):

@@ -124,16 +124,16 @@ def _mean_of(value: Value) -> tuple[Value, int] | None:
 
 def _layer_norm(node: Node, g: Rewriter) -> Value | None:
     """(x - mean) / sqrt(mean((x - mean)²) + epsilon)"""
-    centred, deviation = node.inputs
-    terms, root = _operands(centred, "sub"), _operands(deviation, "sqrt")
+    centered, deviation = node.inputs
+    terms, root = _operands(centered, "sub"), _operands(deviation, "sqrt")
     if node.op != Elementwise("div") or not terms or not root or not (shifted := _plus(root[0])):
         return None
     mean, variance = _mean_of(terms[1]), _mean_of(shifted[0])
     if not mean or not variance or mean != (terms[0], variance[1]):
         return None
     power = _operands(variance[0], "pow")
-    is_square = _operands(variance[0], "mul") == [centred, centred] or (
-        power and power[0] is centred and lone_number(power[1], centred) == 2
+    is_square = _operands(variance[0], "mul") == [centered, centered] or (
+        power and power[0] is centered and lone_number(power[1], centered) == 2
     )
     return g.emit(LayerNorm(mean[1], shifted[1]), terms[0]) if is_square else None
 

@@ -1,1 +1,1 @@
-"""Pictures in, decoded results out, over folders and clusters."""
+"""Images in, decoded results out, over folders and clusters."""

@@ -18,21 +18,21 @@ from PIL import Image
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import Source
 from oarlock.model import Model, load
-from oarlock.pipeline.items import Item, PageFilter, items_in, read_items
-from oarlock.pipeline.job import Result, Runner
-from oarlock.pipeline.local import Mapper, run_locally
+from oarlock.pipeline.inputs.images import pixels_in_memory
+from oarlock.pipeline.inputs.items import Item, PageFilter, items_in, read_items
+from oarlock.pipeline.inputs.page import Page
+from oarlock.pipeline.inputs.pdf.document import DEFAULT_DPI
+from oarlock.pipeline.inputs.sources import IN_MEMORY, Sample, find_samples
 from oarlock.pipeline.options import DEFAULTS, PipelineOptions
-from oarlock.pipeline.page import Page
-from oarlock.pipeline.pdf.document import DEFAULT_DPI
-from oarlock.pipeline.pictures import pixels_in_memory
-from oarlock.pipeline.plan import plan_job
-from oarlock.pipeline.sources import IN_MEMORY, Sample, find_samples
+from oarlock.pipeline.runners.job import Result, Runner
+from oarlock.pipeline.runners.local import Mapper, run_locally
+from oarlock.pipeline.runners.plan import plan_job
 
 _PICKLE_VERSION = 2
 
 
 class Pipeline:
-    """What `oarlock run` does: pictures and documents in, decoded records out.
+    """What `oarlock run` does: images and documents in, decoded records out.
 
     Each model is a Model or anything that `load` takes. Those after the first are `--then`'s, and
     the keywords are the command's other options. Any number of threads may share one.
@@ -67,7 +67,7 @@ class Pipeline:
         return _record(self._runner.process(item, self._runner.predictors, self._job.options.draw))
 
     def map(self, inputs: Any, scheduler: str | None = None) -> Iterator[dict[str, Any]]:
-        """Records in order, one for each picture or page. Folders and globs are expanded.
+        """Records in order, one for each image or page. Folders and globs are expanded.
 
         An input that fails gives a record with `error`, and the rest go on. `scheduler` is the
         address of a Dask cluster to run on.
@@ -100,7 +100,9 @@ class Pipeline:
     def _mapper(self, scheduler: str | None) -> AbstractContextManager[Mapper]:
         if scheduler is None:
             return run_locally(self._runner)
-        from oarlock.pipeline.cluster import run_on_cluster  # Dask is optional, and slow to import
+        from oarlock.pipeline.runners.cluster import (
+            run_on_cluster,  # Dask is optional, and slow to import
+        )
 
         return run_on_cluster(self._runner.job, scheduler, uuid.uuid4().hex)
 
@@ -176,5 +178,5 @@ def _record(result: Result) -> dict[str, Any]:
         return result.sample.record() | {"error": result.error}
     if "warning" in result.decoded:
         warnings.warn(f"{result.sample.label}: {result.decoded['warning']}", stacklevel=3)
-    pictures = {kind: Image.open(io.BytesIO(png)) for kind, png in result.pictures.items()}
-    return result.record() | pictures
+    images = {kind: Image.open(io.BytesIO(png)) for kind, png in result.images.items()}
+    return result.record() | images

@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
 from oarlock.errors import LimitError, OarlockError, with_flags
-from oarlock.pipeline.decode import LabelCountError
-from oarlock.pipeline.job import cause_of
+from oarlock.pipeline.postprocessing import LabelCountError
+from oarlock.pipeline.runners.job import cause_of
 
 JSON = "application/json"
 _HUNG_UP = 499  # as nginx counts such requests; nobody receives it

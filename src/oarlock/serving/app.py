@@ -16,7 +16,7 @@ from oarlock.serving.access import Access, RefusingOtherSites, RequiringToken
 from oarlock.serving.answers import error_answer
 from oarlock.serving.lingering import Lingering
 from oarlock.serving.metrics import Counting, Metrics
-from oarlock.serving.page import Page
+from oarlock.serving.page import WebPage
 from oarlock.serving.predict import Predict
 from oarlock.serving.protocol import InferenceProtocol
 from oarlock.serving.service import Service
@@ -33,7 +33,7 @@ def make_app(service: Service, access: Access) -> Starlette:
 
     routes = [
         # A browser cannot send a token for a page, and a cluster's probes have none.
-        Route("/", Page(service, needs_token=token is not None).answer, name="page"),
+        Route("/", WebPage(service, needs_token=token is not None).answer, name="page"),
         Route("/v2/health/live", protocol.live, name="health"),
         Route("/v2/health/ready", protocol.ready, name="health"),
         guarded("predict", "POST", "/predict", Predict(service, metrics.pages.inc).answer),

@@ -17,11 +17,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oarlock.errors import LimitError, OarlockError
-from oarlock.pipeline.items import Item, items_in
-from oarlock.pipeline.job import cause_of
-from oarlock.pipeline.page import Page
-from oarlock.pipeline.pictures import Decoding, decode_picture
-from oarlock.pipeline.sources import IN_MEMORY, Sample
+from oarlock.pipeline.inputs.images import Decoding, decode_image
+from oarlock.pipeline.inputs.items import Item, items_in
+from oarlock.pipeline.inputs.page import Page
+from oarlock.pipeline.inputs.sources import IN_MEMORY, Sample
+from oarlock.pipeline.runners.job import cause_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _replies(task: DecodeTask) -> Iterator[Item | Exception | None]:
     try:
         for item in items_in(io.BytesIO(task.content), IN_MEMORY, task.decoding, within_limit):
             if isinstance(item.content, list):
-                pixels = decode_picture(item.content[0], task.decoding)
+                pixels = decode_image(item.content[0], task.decoding)
                 item = replace(item, content=Page(pixels))
             elif isinstance(item.content, Exception):
                 item = replace(item, content=_picklable(item.content))

@@ -20,9 +20,9 @@ from typing import Any
 import psutil  # type: ignore[import-untyped]
 
 from oarlock.errors import InputError, LimitError, OarlockError
-from oarlock.pipeline.items import Item
-from oarlock.pipeline.pictures import Decoding
-from oarlock.pipeline.sources import IN_MEMORY
+from oarlock.pipeline.inputs.images import Decoding
+from oarlock.pipeline.inputs.items import Item
+from oarlock.pipeline.inputs.sources import IN_MEMORY
 from oarlock.serving.decoder_process import DecodeTask
 from oarlock.serving.limits import RequestLimits
 from oarlock.serving.screening import is_ordinary_image

@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from oarlock.serving.service import Service
 
 
-class Page:
+class WebPage:
     """One file, so that it works with no network and behind any prefix of a proxy."""
 
     def __init__(self, service: Service, needs_token: bool) -> None:

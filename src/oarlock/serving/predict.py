@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from oarlock.errors import InputError, OarlockError, with_flags
-from oarlock.pipeline.job import Result
+from oarlock.pipeline.inputs.images import Decoding
 from oarlock.pipeline.options import PipelineOptions
-from oarlock.pipeline.pictures import Decoding
+from oarlock.pipeline.runners.job import Result
 from oarlock.serving.answers import JSON, answer_in_pieces, status_of
 from oarlock.serving.bodies import Body
 from oarlock.serving.json_writer import json_pieces
@@ -81,4 +81,4 @@ def _record(result: Result) -> dict[str, Any]:
     if "warning" in result.decoded:
         result.decoded["warning"] = with_flags(result.decoded["warning"])
     arrays = {"outputs": result.arrays} if result.arrays else {}
-    return replace(result, arrays={}).record() | arrays | result.pictures
+    return replace(result, arrays={}).record() | arrays | result.images

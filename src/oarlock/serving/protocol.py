@@ -16,10 +16,10 @@ from starlette.responses import Response
 from oarlock._version import __version__
 from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.lower.boundary import offsets_name
+from oarlock.frontends.common.boundary import offsets_name
 from oarlock.model import TensorInfo
-from oarlock.pipeline.job import outputs_by_name
-from oarlock.pipeline.sources import with_offsets
+from oarlock.pipeline.inputs.sources import with_offsets
+from oarlock.pipeline.runners.job import outputs_by_name
 from oarlock.serving.answers import JSON, answer_in_pieces, json_answer
 from oarlock.serving.bodies import Body
 from oarlock.serving.json_writer import json_pieces

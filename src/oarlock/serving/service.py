@@ -15,8 +15,8 @@ from starlette.responses import Response
 
 from oarlock.errors import LimitError
 from oarlock.machine.cores import default_threads
-from oarlock.pipeline.job import Job, Runner
-from oarlock.pipeline.stages import Predictors
+from oarlock.pipeline.runners.job import Job, Runner
+from oarlock.pipeline.tasks.stages import Predictors
 from oarlock.serving.answers import try_again
 from oarlock.serving.bodies import Body
 from oarlock.serving.decoders import Decoders

@@ -10,8 +10,8 @@ import numpy as np
 
 from oarlock.analysis.timing import made_up_inputs
 from oarlock.errors import OarlockError
-from oarlock.pipeline.decode import LabelCountError
-from oarlock.pipeline.stages import Predictors, Stage
+from oarlock.pipeline.postprocessing import LabelCountError
+from oarlock.pipeline.tasks.stages import Predictors, Stage
 
 _LINE, _IMAGE = (48, 480, 3), (480, 640, 3)
 _DYNAMIC_SIZE = 64
@@ -20,7 +20,7 @@ _SECONDS = 60  # A loop may never end on made-up input.
 
 def warm_up(stage: Stage, predictors: Predictors) -> None:
     predictors = replace(predictors, deadline=time.monotonic() + _SECONDS)
-    if stage.recipe is None:
+    if stage.configuration is None:
         shapes = {
             info.name: tuple(
                 size if size >= 0 else _DYNAMIC_SIZE if axis else 1
@@ -34,8 +34,10 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
     rgb = np.full(_LINE if stage.per_line else _IMAGE, 255, np.uint8)
     rgb[16:32, 16:-16] = 0
     try:
-        if stage.recipe.decoder is None:
-            predictors.run(stage, stage.recipe.feed(stage.recipe.prepare(rgb), stage.input_names))
+        if stage.configuration.decoder is None:
+            predictors.run(
+                stage, stage.configuration.feed(stage.configuration.prepare(rgb), stage.input_names)
+            )
         else:
             predictors.decode(stage, rgb)
     except LabelCountError:  # every request would fail

@@ -33,32 +33,32 @@ def write_settings(path, settings):
     return str(path)
 
 
-def pictures():
-    """A folder of two pictures of different sizes, of seeded noise."""
+def images():
+    """A folder of two images of different sizes, of seeded noise."""
     import cv2
     import numpy as np
 
-    Path("pictures").mkdir()
+    Path("images").mkdir()
     for seed, size in enumerate([(320, 240), (200, 300)]):
-        colours = np.random.RandomState(seed).randint(0, 256, (120, 160, 3)).astype(np.uint8)
-        cv2.imwrite(f"pictures/{seed}.png", cv2.resize(colours, size))
-    return "pictures"
+        colors = np.random.RandomState(seed).randint(0, 256, (120, 160, 3)).astype(np.uint8)
+        cv2.imwrite(f"images/{seed}.png", cv2.resize(colors, size))
+    return "images"
 
 
 def ruled_table(rows, columns):
-    """A picture, and each cell's text as OCR would give it."""
+    """An image, and each cell's text as OCR would give it."""
     import cv2
     import numpy as np
 
-    picture = np.full((rows * HEIGHT + 2 * MARGIN, columns * WIDTH + 2 * MARGIN, 3), 255, np.uint8)
+    image = np.full((rows * HEIGHT + 2 * MARGIN, columns * WIDTH + 2 * MARGIN, 3), 255, np.uint8)
     cells = []
     for row, column in np.ndindex(rows, columns):
         x, y, text = MARGIN + column * WIDTH, MARGIN + row * HEIGHT, f"Item {row}.{column}"
-        cv2.rectangle(picture, (x, y), (x + WIDTH, y + HEIGHT), (0, 0, 0), 2)
-        cv2.putText(picture, text, (x + 20, y + 33), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (0, 0, 0), 2)
+        cv2.rectangle(image, (x, y), (x + WIDTH, y + HEIGHT), (0, 0, 0), 2)
+        cv2.putText(image, text, (x + 20, y + 33), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (0, 0, 0), 2)
         left, right, top, bottom = x + 18, x + 140, y + 12, y + 38
         cells.append([[[left, top], [right, top], [right, bottom], [left, bottom]], text, 1.0])
-    return picture, cells
+    return image, cells
 
 
 def save(**results):

@@ -27,7 +27,7 @@ REGIONS = {
     "table": [50, 220, 600, 460],
     "formula": [50, 500, 200, 560],
 }
-PICTURE = InputSpec([None, 3, None, None], "float32", "image")
+IMAGE = InputSpec([None, 3, None, None], "float32", "image")
 GEOMETRY = [InputSpec([None, 2], "float32", name) for name in ("im_shape", "scale_factor")]
 
 
@@ -59,7 +59,7 @@ class Fixed(paddle.nn.Layer):
         return [paddle.assign(x) + zero.astype(x.dtype.name) for x in self.outputs]
 
 
-def toy(name, layer, settings, inputs=(PICTURE,)):
+def toy(name, layer, settings, inputs=(IMAGE,)):
     network = paddle.jit.to_static(layer, list(inputs), full_graph=True)
     paddle.jit.save(network, str(CACHE / name / "inference"))
     write_settings(CACHE / name / "inference.yml", settings | {"Global": {"model_name": name}})
@@ -71,7 +71,7 @@ def detector(name, labels, found):
     resize = {"type": "Resize", "interp": 2, "keep_ratio": False, "target_size": [64, 64]}
     steps = [resize, {"type": "NormalizeImage", "norm_type": "none"}, {"type": "Permute"}]
     settings = {"Preprocess": steps, "label_list": labels, "arch": "DETR", "draw_threshold": 0.5}
-    toy(name, Fixed([rows, np.int32([len(rows)])]), settings, [PICTURE, *GEOMETRY])
+    toy(name, Fixed([rows, np.int32([len(rows)])]), settings, [IMAGE, *GEOMETRY])
 
 
 def classifier(name, labels):
@@ -93,8 +93,8 @@ def formula_reader(name):
     steps += [{"LatexImageFormat": None}]
     decode = {"name": "UniMERNetDecode", "character_dict": files}
     settings = {"PreProcess": {"transform_ops": steps}, "PostProcess": decode}
-    grey = InputSpec([None, 1, None, None], "float32", "image")
-    toy(name, Fixed([np.int64([[4, 5, 6, 2]])]), settings, [grey])
+    gray = InputSpec([None, 1, None, None], "float32", "image")
+    toy(name, Fixed([np.int64([[4, 5, 6, 2]])]), settings, [gray])
 
 
 draw_page()
@@ -112,4 +112,4 @@ for kind in ("wired", "wireless"):
 classifier("PP-LCNet_x1_0_table_cls", ["wired_table", "wireless_table"])
 classifier("PP-LCNet_x1_0_doc_ori", ["0", "90", "180", "270"])
 formula_reader("PP-FormulaNet_plus-L")
-toy("UVDoc", paddle.nn.PReLU(), {})  # which leaves a picture as it is
+toy("UVDoc", paddle.nn.PReLU(), {})  # which leaves an image as it is

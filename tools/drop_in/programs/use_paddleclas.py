@@ -8,11 +8,11 @@ from pathlib import Path
 
 import paddleclas
 
-from common import laid_out, pictures, save
+from common import images, laid_out, save
 
 PACKAGE = Path(paddleclas.__file__).parent
 
-folder, inputs = laid_out("architectures/pplcnet-pdmodel"), pictures()
+folder, inputs = laid_out("architectures/pplcnet-pdmodel"), images()
 for suffix in ("pdmodel", "pdiparams"):
     (folder / f"model.{suffix}").rename(folder / f"inference.{suffix}")
 labels = str(PACKAGE / "ppcls" / "utils" / "imagenet1k_label_list.txt")

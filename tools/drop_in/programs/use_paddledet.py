@@ -12,7 +12,7 @@ import ppdet.modeling  # noqa: F401
 from paddle.inference import Config, create_predictor
 from ppdet.data.transform import Decode, NormalizeImage, Permute, Resize
 
-from common import laid_out, pictures, save
+from common import images, laid_out, save
 
 SIZES = {
     "yolov3_darknet53": [160, 160],
@@ -47,5 +47,5 @@ def detect(model, paths):
 
 
 paddle.enable_static()
-paths = sorted(Path(pictures()).iterdir())
+paths = sorted(Path(images()).iterdir())
 save(**{model: detect(model, paths) for model in SIZES})

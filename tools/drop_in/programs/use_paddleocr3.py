@@ -33,7 +33,7 @@ ocr = PaddleOCR(
     **{f"{stage}_{key}": value for stage in models for key, value in models[stage].items()},
 )
 orientation = TextLineOrientationClassification(**models["textline_orientation"])
-# With the usual threshold, seeded weights mark the whole picture as one region, which is dropped.
+# With the usual threshold, seeded weights mark the whole image as one region, which is dropped.
 detection = TextDetection(**seeded("det"), thresh=0.75, box_thresh=0.6)
 top = cv2.imread(PAGE)[:330, :760]
 lines = lines_of_page()

@@ -10,7 +10,7 @@ from paddleseg.deploy.infer import DeployConfig
 from paddleseg.utils import get_image_list, logger
 from paddleseg.utils.visualize import get_pseudo_color_map
 
-from common import laid_out, pictures, save, write_settings
+from common import images, laid_out, save, write_settings
 
 folder = laid_out("architectures/ppliteseg-pdmodel")
 steps = [{"type": "Resize", "target_size": [160, 128]}, {"type": "Normalize"}]
@@ -27,7 +27,7 @@ predictor = create_predictor(config)
 source = predictor.get_input_handle(predictor.get_input_names()[0])
 result = predictor.get_output_handle(predictor.get_output_names()[0])
 
-paths = sorted(get_image_list(pictures())[0])
+paths = sorted(get_image_list(images())[0])
 batch = np.array([settings.transforms({"img": path})["img"] for path in paths])
 source.reshape(batch.shape)
 source.copy_from_cpu(batch)

@@ -5,7 +5,7 @@ import paddle
 
 from recording.inputs import f32, given, weight
 from recording.lite import lite_case
-from recording.quantised import CONV, bounds, frozen, linear, stored
+from recording.quantized import CONV, bounds, frozen, linear, stored
 from recording.table import op
 
 

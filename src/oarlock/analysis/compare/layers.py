@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.analysis.compare.probes import KernelUse, Reading, attach_probe
+from oarlock.analysis.compare.probes import KernelUse, ProbeResult, attach_probe
 from oarlock.core.graph import Node, Value
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array
@@ -28,7 +28,7 @@ _TINY = 1e-30
 
 
 @dataclass
-class Layer:
+class LayerDifference:
     """Over several samples, each figure is the worst of them."""
 
     name: str
@@ -67,12 +67,14 @@ class Comparison:
     precision: str
     samples: int
     tolerance: float
-    layers: list[Layer]
-    outputs: list[Layer]  # from an ordinary run, since reading layers can change how they are run
+    layers: list[LayerDifference]
+    outputs: list[
+        LayerDifference
+    ]  # from an ordinary run, since reading layers can change how they are run
     against: str = "the reference engine"
 
     @property
-    def first_wrong(self) -> Layer | None:
+    def first_wrong(self) -> LayerDifference | None:
         layers = (*self.layers, *self.outputs)
         return next((layer for layer in layers if layer.problem(self.tolerance)), None)
 
@@ -96,7 +98,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Settings:
+class CompareSettings:
     engine: str
     threads: int | None = None
     tolerance: float | None = None
@@ -110,15 +112,17 @@ class Settings:
         return BFLOAT16_TOLERANCE if self.precision == "bfloat16" else FLOAT32_TOLERANCE
 
 
-def compare(model: Model, samples: Iterable[Mapping[str, Any]], settings: Settings) -> Comparison:
+def compare(
+    model: Model, samples: Iterable[Mapping[str, Any]], settings: CompareSettings
+) -> Comparison:
     engine, precision = settings.engine, settings.precision
     options = Options(settings.threads, precision=precision)
     graph, plain = graph_of(model), compiled_of(model.compile("reference"))
     probe = attach_probe(engine, graph, options)
     ordinary = create_engine(engine, graph, options)
     reference = Interpreter(graph)
-    layers: dict[Value, Layer] = {}
-    outputs = [Layer(info.name, ["output"], engine) for info in model.outputs]
+    layers: dict[Value, LayerDifference] = {}
+    outputs = [LayerDifference(info.name, ["output"], engine) for info in model.outputs]
     count = 0
     for sample in samples:
         count += 1
@@ -140,17 +144,19 @@ def compare(model: Model, samples: Iterable[Mapping[str, Any]], settings: Settin
 def _measure_layers(
     reference: Interpreter,
     inputs: Sequence[Array],
-    readings: Sequence[Reading],
-    layers: dict[Value, Layer],
+    readings: Sequence[ProbeResult],
+    layers: dict[Value, LayerDifference],
 ) -> list[Any]:
     """Update `layers` while the reference runs, and return its outputs."""
     read = {reading.value: reading for reading in readings}
-    owners: dict[Value, Layer] = {}
+    owners: dict[Value, LayerDifference] = {}
     for value, reading in read.items():
         origins = dict.fromkeys(node.describe() for node in reading.nodes)
         ops = [origin.partition(" ")[0] for origin in origins]
         name = value.name or reading.nodes[-1].describe()
-        layer = layers.setdefault(value, Layer(name, ops, reading.place, steps=reading.steps))
+        layer = layers.setdefault(
+            value, LayerDifference(name, ops, reading.place, steps=reading.steps)
+        )
         layer.overflow |= reading.overflow
         layer.warnings = list(dict.fromkeys(layer.warnings + reading.warnings))
         owners |= {node.output: layer for node in reading.nodes[:-1] if node.output.name}
@@ -165,7 +171,7 @@ def _measure_layers(
     return reference.run(inputs, observe)
 
 
-def _title(layer: Layer) -> str:
+def _title(layer: LayerDifference) -> str:
     return f"{layer.name} ({'+'.join(layer.ops)})"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from oarlock.analysis.compare.layers import FLOAT16_MAX, Comparison, Layer
+from oarlock.analysis.compare.layers import FLOAT16_MAX, Comparison, LayerDifference
 from oarlock.analysis.compare.table import HEADINGS, cells
 from oarlock.analysis.pages import escaped, whole_page
 
@@ -93,7 +93,7 @@ def _warnings(comparison: Comparison) -> str:
     return f"<h2>Where a board would differ</h2><ul>{''.join(items)}</ul>" if items else ""
 
 
-def _table(layers: Sequence[Layer], tolerance: float, anchor: str) -> str:
+def _table(layers: Sequence[LayerDifference], tolerance: float, anchor: str) -> str:
     rows = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in HEADINGS) + "</tr>"]
     for number, layer in enumerate(layers, start=1):
         kind = ' class="bad"' if layer.problem(tolerance) else ""

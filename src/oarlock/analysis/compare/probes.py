@@ -24,7 +24,7 @@ class KernelUse:
 
 
 @dataclass
-class Reading:
+class ProbeResult:
     """What an engine made of one value."""
 
     value: Value
@@ -36,7 +36,7 @@ class Reading:
     steps: list[KernelUse] = field(default_factory=list)
 
 
-Probe = Callable[[Sequence[Array]], list[Reading]]
+Probe = Callable[[Sequence[Array]], list[ProbeResult]]
 
 
 def attach_probe(engine: str, graph: Graph, options: Options) -> Probe:
@@ -47,8 +47,8 @@ def _trace(graph: Graph) -> Probe:
     engine = ZynqEngine(graph)
     outermost = dict(zip(engine.copied_nodes, graph.nodes))
 
-    def probe(inputs: Sequence[Array]) -> list[Reading]:
-        readings: list[Reading] = []
+    def probe(inputs: Sequence[Array]) -> list[ProbeResult]:
+        readings: list[ProbeResult] = []
         places: dict[str, None] = {}
         warnings: dict[str, None] = {}
         overflow = False
@@ -66,7 +66,7 @@ def _trace(graph: Graph) -> Probe:
             nodes = [outermost[node] for node in ran.nodes]
             for value, result in zip(nodes[-1].outputs, ran.results):
                 if (value.name or place != "cpu") and not value.type.is_list:
-                    readings.append(Reading(value, nodes, result, place, overflow, [*warnings]))
+                    readings.append(ProbeResult(value, nodes, result, place, overflow, [*warnings]))
             places.clear()
             warnings.clear()
             overflow = False
@@ -81,14 +81,14 @@ def _tap(name: str, graph: Graph, options: Options) -> Probe:
     layers = _layers(graph)
     engine = create_engine(name, Graph(graph.inputs, graph.nodes, list(layers)), options)
 
-    def probe(inputs: Sequence[Array]) -> list[Reading]:
+    def probe(inputs: Sequence[Array]) -> list[ProbeResult]:
         results = engine.run(inputs)
         steps = _steps_by_layer(layers, engine.profile(inputs) if name == "native" else [])
         readings = []
         for (value, nodes), result in zip(layers.items(), results):
             kernels = ", ".join(dict.fromkeys(step.kernel for step in steps[value]))
             place = f"{name} {kernels}".rstrip()
-            readings.append(Reading(value, nodes, result, place, steps=steps[value]))
+            readings.append(ProbeResult(value, nodes, result, place, steps=steps[value]))
         return readings
 
     return probe

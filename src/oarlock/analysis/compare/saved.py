@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.analysis.compare.layers import Comparison, Layer, Settings
+from oarlock.analysis.compare.layers import CompareSettings, Comparison, LayerDifference
 from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.lower.boundary import offsets_name
+from oarlock.frontends.common.boundary import offsets_name
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.model.names import check_names, named_tensors, op_results
@@ -45,7 +45,7 @@ def tensor_of(key: str, saved: Container[str]) -> str:
 
 
 def compare_with_saved(
-    model: Model, inputs: Mapping[str, Any], saved: Mapping[str, Array], settings: Settings
+    model: Model, inputs: Mapping[str, Any], saved: Mapping[str, Array], settings: CompareSettings
 ) -> Comparison:
     program = program_of(model)
     writers = {info.name: "input" for info in model.inputs}
@@ -56,7 +56,7 @@ def compare_with_saved(
     outputs = {info.name: "output" for info in model.outputs if info.name in saved}
     inner = {name: op for name, op in writers.items() if name in saved and name not in outputs}
 
-    def measured(runner: Model, ops: Mapping[str, str]) -> list[Layer]:
+    def measured(runner: Model, ops: Mapping[str, str]) -> list[LayerDifference]:
         dropped = {info.name for info in model.inputs} - {info.name for info in runner.inputs}
         results = _run(runner, {n: x for n, x in inputs.items() if n not in dropped}, settings)
         keys = [(key, op) for name, op in ops.items() for key in _keys_of(name, saved)]
@@ -77,7 +77,7 @@ def _keys_of(name: str, saved: Mapping[str, Array]) -> list[str]:
     return [name, *(key for key in saved if key != name and tensor_of(key, saved) == name)]
 
 
-def _run(model: Model, inputs: Mapping[str, Any], settings: Settings) -> dict[str, Array]:
+def _run(model: Model, inputs: Mapping[str, Any], settings: CompareSettings) -> dict[str, Array]:
     """The outputs and their offsets, under the names that a file has for them."""
     predictor = model.compile(settings.engine, settings.threads, precision=settings.precision)
     results = {}
@@ -88,8 +88,10 @@ def _run(model: Model, inputs: Mapping[str, Any], settings: Settings) -> dict[st
     return results
 
 
-def _layer(name: str, op_type: str, place: str, got: Array | None, expected: Array) -> Layer:
-    layer = Layer(name, [op_type], place)
+def _layer(
+    name: str, op_type: str, place: str, got: Array | None, expected: Array
+) -> LayerDifference:
+    layer = LayerDifference(name, [op_type], place)
     if got is None:
         layer.shape, layer.error, layer.fault = expected.shape, None, "no such offsets"
         return layer

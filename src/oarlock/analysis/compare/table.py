@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from oarlock.analysis.compare.layers import Layer
+from oarlock.analysis.compare.layers import LayerDifference
 
 HEADINGS = ("layer", "ops", "ran on", "shape", "min", "max", "error", "notes")
 ALIGNMENT = "<<<<>>><"
 _MOST_OPS = 4
 
 
-def cells(layer: Layer, tolerance: float) -> tuple[str, ...]:
+def cells(layer: LayerDifference, tolerance: float) -> tuple[str, ...]:
     ops = layer.ops
     if len(ops) > _MOST_OPS:
         ops = [*ops[: _MOST_OPS - 1], f"{len(ops) - _MOST_OPS + 1} more"]
@@ -31,7 +31,7 @@ def cells(layer: Layer, tolerance: float) -> tuple[str, ...]:
     )
 
 
-def _ran_on(layer: Layer) -> str:
+def _ran_on(layer: LayerDifference) -> str:
     """Such as "conv (amx-bf16), transpose (avx512)"."""
     steps = (f"{s.kernel} ({s.instructions})" if s.instructions else s.kernel for s in layer.steps)
     return ", ".join(steps) or layer.place

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any
 
-from oarlock.compat.precision import chosen_precision, cpu_precision, is_quantised
+from oarlock.compat.precision import chosen_precision, cpu_precision, is_quantized
 from oarlock.compat.session import as_bytes, threads_for
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.model import Predictor, load
@@ -122,10 +122,10 @@ class Config:
         self._bfloat16_ops = frozenset(op_types)
 
     def enable_mkldnn_int8(self, mkldnn_int8_enabled_op_types: Iterable[str] = ()) -> None:
-        """A quantised model runs on integer kernels with or without this."""
+        """A quantized model runs on integer kernels with or without this."""
         self._switches["mkldnn_int8_enabled"] = True
         if set(mkldnn_int8_enabled_op_types):
-            _warn("Config.enable_mkldnn_int8's list of ops", "every quantised layer runs in int8")
+            _warn("Config.enable_mkldnn_int8's list of ops", "every quantized layer runs in int8")
 
     def enable_onednn_int8(self, onednn_int8_enabled_op_types: Iterable[str] = ()) -> None:
         self.enable_mkldnn_int8(onednn_int8_enabled_op_types)
@@ -148,8 +148,8 @@ class Config:
         else:
             raise InputError("the Config names no model: call set_model or set_model_buffer")
         threads = threads_for(self._threads)
-        if self._switches.get("mkldnn_int8_enabled") and not is_quantised(model):
-            _warn("Config.enable_mkldnn_int8", "the model is not quantised")
+        if self._switches.get("mkldnn_int8_enabled") and not is_quantized(model):
+            _warn("Config.enable_mkldnn_int8", "the model is not quantized")
         asks_bfloat16 = self._switches.get("mkldnn_bfloat16_enabled")
         if self._gpu is None:
             chosen = chosen_precision("bfloat16" if asks_bfloat16 else "float32")
@@ -209,7 +209,7 @@ _TUNING = """
 _WARNED = {
     "enable_custom_passes enable_lite_engine": "Oarlock runs its own passes",
     "enable_profile": "use `oarlock bench --profile`",
-    "enable_save_optim_model": "Oarlock caches kernels, and writes no optimised model",
+    "enable_save_optim_model": "Oarlock caches kernels, and writes no optimized model",
     "enable_tensorrt_engine": "Oarlock uses ONNX Runtime's CUDA provider on a GPU",
 }
 _REFUSED = """

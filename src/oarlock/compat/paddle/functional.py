@@ -13,7 +13,7 @@ from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats.program import Block, Operation, Port, Program, Variable
-from oarlock.lower.driver import lower
+from oarlock.frontends.paddle.driver import lower
 
 
 def log_softmax(x: Array, axis: int = -1, dtype: Any = None) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock._version import __version__
 from oarlock.compat.paddle import runtime, tensor
 from oarlock.compat.paddle.config import Config, PrecisionType
-from oarlock.compat.session import Handle, Session, SessionHolder
+from oarlock.compat.session import Handle, PredictorSession, SessionHolder
 from oarlock.core.types import Array, DType
 from oarlock.errors import InputError, UnsupportedError
 
@@ -79,7 +79,7 @@ class Predictor(SessionHolder):
     def clone(self) -> Predictor:
         """A predictor with handles of its own, on the same compiled model."""
         twin = copy.copy(self)
-        twin._session = Session(self._session.predictor)
+        twin._session = PredictorSession(self._session.predictor)
         return twin
 
     def try_shrink_memory(self) -> int:

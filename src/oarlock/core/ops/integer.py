@@ -41,8 +41,8 @@ class _IntegerProduct(Op):
         return TensorType(INT32, result.dims)
 
     def compute(self, left: Array, right: Array) -> Array:
-        centred = (x.astype(FLOAT64) - zero for x, zero in zip((left, right), self.zero_points))
-        return np.asarray(self.real.compute(*centred)).astype(INT64).astype(INT32)
+        centered = (x.astype(FLOAT64) - zero for x, zero in zip((left, right), self.zero_points))
+        return np.asarray(self.real.compute(*centered)).astype(INT64).astype(INT32)
 
     def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
         return self.real.flops(operands, result)

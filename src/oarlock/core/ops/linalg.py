@@ -1,4 +1,4 @@
-"""Inverses and factorisations of the real matrices on the last two axes."""
+"""Inverses and factorizations of the real matrices on the last two axes."""
 
 from __future__ import annotations
 

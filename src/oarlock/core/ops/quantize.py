@@ -1,4 +1,4 @@
-"""Quantisation: the integer `levels` stands for the real number `bound`.
+"""Quantization: the integer `levels` stands for the real number `bound`.
 
 A bound is 0-D, or 1-D with one element for each place on `axis`. One step is bound / levels; the
 two are kept apart so that the arithmetic, and with it each rounding, is the same as Paddle's.
@@ -18,7 +18,7 @@ from oarlock.errors import OperandError
 # Paddle moves a bound that is at most the first of these by the second, to avoid dividing by zero.
 # Where it rounds ties away from zero, it clips to the bound first, so everything becomes 0.
 TINY_BOUND, BOUND_NUDGE = 1e-30, 1e-6
-# ONNX rounds ties to even. This factor turns a tie into its outer neighbour, to round it away.
+# ONNX rounds ties to even. This factor turns a tie into its outer neighbor, to round it away.
 PAST_A_TIE = 1 + 2.0**-23
 
 
@@ -91,7 +91,7 @@ class Dequantize(Op):
     levels: float
     zero_point: int = 0
 
-    folds_early: ClassVar[bool] = False  # an export keeps quantised weights as integers
+    folds_early: ClassVar[bool] = False  # an export keeps quantized weights as integers
 
     def infer(self, q: TensorType, bound: TensorType) -> TensorType:
         check_dtypes(q, kinds="iu")
@@ -99,6 +99,6 @@ class Dequantize(Op):
         return TensorType(check_dtypes(bound, kinds="f"), q.dims)
 
     def compute(self, q: Array, bound: Array) -> Array:
-        centred = q.astype(bound.dtype) - bound.dtype.type(self.zero_point)
-        real = centred * aligned(bound, q.ndim, self.axis)
+        centered = q.astype(bound.dtype) - bound.dtype.type(self.zero_point)
+        real = centered * aligned(bound, q.ndim, self.axis)
         return np.asarray(real / bound.dtype.type(self.levels))

@@ -169,5 +169,5 @@ class LayerNorm(Op):
 
     def compute(self, x: Array) -> Any:
         mean = Reduce("mean", tuple(range(self.axis % x.ndim, x.ndim)), keepdims=True).compute
-        centred = x - mean(x)
-        return centred / np.sqrt(mean(centred * centred) + x.dtype.type(self.epsilon))
+        centered = x - mean(x)
+        return centered / np.sqrt(mean(centered * centered) + x.dtype.type(self.epsilon))

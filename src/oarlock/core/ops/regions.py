@@ -43,7 +43,7 @@ class RoiPooling(Op):
 class RoiAlign(RoiPooling):
     """Each bin is the mean of `samples`² bilinear samples; with 0, of about one for each pixel.
 
-    `aligned` puts pixel centres at halves. Without it, a box is at least one pixel wide.
+    `aligned` puts pixel centers at halves. Without it, a box is at least one pixel wide.
     """
 
     samples: int

@@ -9,7 +9,7 @@ from typing import Any
 from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines.native.base.host import current_target
-from oarlock.engines.native.kernels.matrix.choice import multiplies_bfloat16
+from oarlock.engines.native.kernels.gemm.choice import multiplies_bfloat16
 from oarlock.engines.native.plans import PlanCaches
 from oarlock.engines.native.prepared import PreparedModel
 from oarlock.engines.native.profiler import Profiler

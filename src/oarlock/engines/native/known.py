@@ -16,8 +16,8 @@ from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType
-from oarlock.engines.native.base.recipes import Recipe
 from oarlock.engines.native.base.sizes import Operator, Sizes, Traced, larger, smaller
+from oarlock.engines.native.base.traced_arrays import TracedArray
 from oarlock.engines.native.base.views import Formal, View, packed_strides
 from oarlock.errors import NAMED_ERRORS, OperandError
 
@@ -55,7 +55,7 @@ _ON_SIZES: dict[str, Operator] = {
 class Known(NamedTuple):
     type: TensorType  # Its dims, and the contents of a shape, may be traced sizes.
     view: View | None  # None for a weight that has been packed, or until `as_data` makes one
-    recipe: Recipe | None = None  # for contents that follow from traced sizes
+    recipe: TracedArray | None = None  # for contents that follow from traced sizes
 
 
 def known_view(view: View, dtype: DType) -> Known:
@@ -80,7 +80,7 @@ def known_sizes(sizes: Any, dtype: DType) -> Known:
     if not any(type(size) is Traced for size in array.flat):
         return known_array(array.astype(dtype))
     view = View(Formal(array), dtype, array.shape, (0,) * array.ndim)
-    recipe = Recipe(partial(_array_of, dtype, array.shape), *array.flat)
+    recipe = TracedArray(partial(_array_of, dtype, array.shape), *array.flat)
     return Known(TensorType(dtype, array.shape, array), view, recipe)
 
 
@@ -136,7 +136,7 @@ def _by_recipe(node: Node, operands: Sequence[Known]) -> Known | None:
     if others or (size := result.size) is None or size * result.dtype.itemsize > _MOST_RECIPE_BYTES:
         return None
     ingredients = (x.recipe or x.type.constant for x in operands)
-    recipe = Recipe(lambda *arrays: _packed(evaluate(node, arrays)[0]), *ingredients)
+    recipe = TracedArray(lambda *arrays: _packed(evaluate(node, arrays)[0]), *ingredients)
     return Known(TensorType(result.dtype, result.dims), None, recipe)
 
 

@@ -25,7 +25,7 @@ class _Slice(NamedTuple):
     total: int
 
 
-class Layout:
+class MemoryLayout:
     def __init__(
         self, nodes: Sequence[Node], in_row_order: set[Value], storage: Mapping[Value, DType]
     ) -> None:

@@ -26,7 +26,7 @@ from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
 from oarlock.passes.fusion import fuse
 from oarlock.passes.hoisting import hoist_invariants
-from oarlock.passes.quantisation import use_integers
+from oarlock.passes.quantization import use_integers
 from oarlock.passes.rewrite import Rewriter, rewrite
 from oarlock.passes.upsampling import convolve_before_upsampling
 from oarlock.passes.volumes import split_volumes

@@ -17,7 +17,7 @@ from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base.sizes import Size, Sizes, Trace
 from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
-from oarlock.engines.native.base.views import Buffer, Table, View, inverse
+from oarlock.engines.native.base.views import Buffer, LookupTable, View, inverse
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.known import (
     Known,
@@ -30,7 +30,7 @@ from oarlock.engines.native.known import (
     known_view,
     work_out,
 )
-from oarlock.engines.native.layout import Layout
+from oarlock.engines.native.layout import MemoryLayout
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.schedule.plan import (
     Delivery,
@@ -75,7 +75,7 @@ class Segment:
         self.known.intersection_update(self.inputs)
         self.is_in_loop = not analysis.varying.isdisjoint(self.inputs)
         storage = storage_dtypes(self._launchers, outputs)
-        self._layout = Layout(list(self._launchers), analysis.gathered, storage)
+        self._layout = MemoryLayout(list(self._launchers), analysis.gathered, storage)
 
     def _keep_constants(self, node: Node) -> None:
         launcher = self._launchers.get(node)
@@ -166,9 +166,11 @@ class Segment:
             known[value] = known_view(view, array.dtype)
         return known
 
-    def _deliver(self, launches: Launches, known: dict[Value, Known]) -> list[Delivery | Table]:
+    def _deliver(
+        self, launches: Launches, known: dict[Value, Known]
+    ) -> list[Delivery | LookupTable]:
         """Have each output written to an array of its own, outside the arena."""
-        results: list[Delivery | Table] = []
+        results: list[Delivery | LookupTable] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
             tensor, view, recipe = known[value]

@@ -11,7 +11,7 @@ from oarlock.core.ops.shape import ShapeOf
 from oarlock.engines.native.selection.launcher import find_launcher
 
 
-class Stage(NamedTuple):
+class EngineStage(NamedTuple):
     nodes: list[Node]
     is_native: bool
 
@@ -46,7 +46,7 @@ def known_operands(node: Node) -> list[Value] | None:
     return [] if isinstance(node.op, Fused) else None
 
 
-def split(graph: Graph, shape_nodes: set[Node], varying: set[Value]) -> list[Stage]:
+def split(graph: Graph, shape_nodes: set[Node], varying: set[Value]) -> list[EngineStage]:
     """Each node goes into the earliest stage that can take it, which makes the fewest segments.
 
     `varying` holds the values that change with each turn of a loop, and grows to hold this
@@ -68,4 +68,4 @@ def split(graph: Graph, shape_nodes: set[Node], varying: set[Value]) -> list[Sta
             varying.update(node.outputs)
         levels.update(dict.fromkeys(node.outputs, level))
         stages[level].append(node)
-    return [Stage(stages[level], level % 2 == 0) for level in sorted(stages)]
+    return [EngineStage(stages[level], level % 2 == 0) for level in sorted(stages)]

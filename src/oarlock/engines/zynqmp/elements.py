@@ -22,7 +22,7 @@ _CHANNELS_IN_A_PART = 2047
 _SMALLEST_NORMAL_HALF = 2.0**-14
 
 
-class Element:
+class ProcessingElement:
     """Arithmetic is float32 or better; only what is stored is rounded to float16."""
 
     name: ClassVar[str]
@@ -35,7 +35,7 @@ class Element:
     def hazards(self, *operands: Operand) -> Iterator[str]:
         """How a board's answer would differ from the right one, which `run` gives."""
         if len(operands[0].shape) == 4 and operands[0].shape[0] > 1:
-            yield "the board has no batch axis, and must be given one picture at a time"
+            yield "the board has no batch axis, and must be given one image at a time"
 
     def run(self, *operands: DeviceTensor) -> DeviceTensor:
         values = self._compute(*operands).astype(np.float32)
@@ -52,7 +52,7 @@ def _by_channel(values: Array, rank: int) -> Array:
     return values.astype(np.float32).reshape(-1, *[1] * (rank - 2))
 
 
-class _Window(Element):
+class _WindowElement(ProcessingElement):
     def __init__(self, conv: Conv, bias: Array) -> None:
         self._conv = conv
         self._bias = _by_channel(half_toward_zero(bias), 4)
@@ -66,7 +66,7 @@ class _Window(Element):
             yield "Lite 2.6.3 drops any activation but relu from a convolution"
 
 
-class Convolution(_Window):
+class Convolution(_WindowElement):
     name = "conv"
 
     def __init__(self, conv: Conv, weights: Array, bias: Array) -> None:
@@ -86,7 +86,7 @@ class Convolution(_Window):
         return result
 
 
-class Depthwise(_Window):
+class Depthwise(_WindowElement):
     name = "depthwise"
 
     def __init__(self, conv: Conv, weights: Array, bias: Array) -> None:
@@ -99,7 +99,7 @@ class Depthwise(_Window):
         return result
 
 
-class FullyConnected(Element):
+class FullyConnected(ProcessingElement):
     name = "fc"
 
     def __init__(self, weights: Array, bias: Array) -> None:
@@ -118,7 +118,7 @@ class FullyConnected(Element):
         return result
 
 
-class _Pooling(Element):
+class _Pooling(ProcessingElement):
     name = "pool"
 
     def _pool_for(self, x: Operand) -> Pool:
@@ -158,7 +158,7 @@ class _Pooling(Element):
         return np.outer(*(pool.windows(axis, x.shape[axis + 2]).divisors for axis in (0, 1)))
 
 
-class Pooling(_Pooling):
+class PoolingElement(_Pooling):
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
@@ -174,7 +174,7 @@ class GlobalPooling(_Pooling):
         return Pool(self._kind, x.shape[2:], (1, 1), ((0, 0), (0, 0)))
 
 
-class Add(Element):
+class Add(ProcessingElement):
     name = "add"
 
     def accepts(self, *operands: Operand) -> bool:
@@ -185,7 +185,7 @@ class Add(Element):
         return result
 
 
-class Scale(Element):
+class Scale(ProcessingElement):
     """x * multiplier + bias, with one value of each for all channels or for each."""
 
     name = "scale"
@@ -208,7 +208,7 @@ class Scale(Element):
         return result
 
 
-class Gate(Element):
+class Gate(ProcessingElement):
     """The scale element with multipliers that are computed, as in squeeze-and-excite."""
 
     name = "scale"
@@ -225,7 +225,7 @@ class Gate(Element):
         return result
 
 
-class Concat(Element):
+class ConcatElement(ProcessingElement):
     """Gives dense rows, and the largest scale of its inputs."""
 
     name = "concat"

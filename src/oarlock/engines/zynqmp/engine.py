@@ -37,7 +37,7 @@ class ZynqEngine(Engine):
     def __init__(self, graph: Graph) -> None:
         graph = graph.copy()
         self.copied_nodes = list(graph.nodes)  # what `trace` names, in the given graph's order
-        fold_constants(graph, keep_quantised=False)
+        fold_constants(graph, keep_quantized=False)
         graph.own_constants()
         place_on_device(graph)
         self._interpreter = Interpreter(graph, _evaluate)

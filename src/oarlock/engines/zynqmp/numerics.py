@@ -1,4 +1,4 @@
-"""The back end's roundings, and its quantisation of filters."""
+"""The back end's roundings, and its quantization of filters."""
 
 from __future__ import annotations
 

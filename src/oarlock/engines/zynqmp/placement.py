@@ -1,4 +1,4 @@
-"""Choose the nodes that the device runs, and fuse them as Lite's optimiser does."""
+"""Choose the nodes that the device runs, and fuse them as Lite's optimizer does."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ACTIVATIONS = (Elementwise("relu"), Elementwise("clip", (0, 6)), Elementwise("s
 class DeviceOp(Op):
     """A processing element in place of a chain of nodes, which the CPU can fall back on."""
 
-    element: elements.Element
+    element: elements.ProcessingElement
     chain: tuple[Node, ...]
 
 
@@ -49,11 +49,11 @@ def place_on_device(graph: Graph) -> None:
         if element is None:
             placed.append(node)
             continue
-        if not isinstance(element, elements.Concat):
+        if not isinstance(element, elements.ConcatElement):
             element.activation = chain.take_activation()
         absorbed.update(chain.nodes)
         op = DeviceOp(element, tuple(chain.nodes))
-        takes_all = isinstance(element, elements.Concat)
+        takes_all = isinstance(element, elements.ConcatElement)
         inputs = [value for value in node.inputs if takes_all or value.constant is None]
         placed.append(Node(op, inputs, chain.nodes[-1].outputs, origin=node.origin))
     graph.nodes = placed
@@ -109,7 +109,7 @@ def _fits_device(node: Node) -> bool:
     )
 
 
-def _element_for(chain: _Chain) -> elements.Element | None:
+def _element_for(chain: _Chain) -> elements.ProcessingElement | None:
     node, op = chain.head, chain.head.op
     rank = node.output.rank
     if isinstance(op, Conv) and rank == 4:
@@ -117,14 +117,14 @@ def _element_for(chain: _Chain) -> elements.Element | None:
     if isinstance(op, MatMul):
         return _fully_connected(chain)
     if isinstance(op, Pool) and rank == 4:
-        return elements.Pooling(op)
+        return elements.PoolingElement(op)
     if op == Reduce("mean", (2, 3), keepdims=True):
         return elements.GlobalPooling("avg")
     if op == Reduce("max", (2, 3), keepdims=True):
         return elements.GlobalPooling("max")
     if isinstance(op, Concat):
         read_later = (chain.readers[value][-1] is not node for value in node.inputs)
-        return elements.Concat(op.axis % rank, tuple(read_later))
+        return elements.ConcatElement(op.axis % rank, tuple(read_later))
     if affine := _as_affine(node, 1):
         multiplier, bias = chain.take_affine(1, *affine)
         adds_first = [n.op.name for n in chain.nodes] == ["add", "mul"]
@@ -137,7 +137,7 @@ def _element_for(chain: _Chain) -> elements.Element | None:
     return None
 
 
-def _convolution(chain: _Chain, conv: Conv) -> elements.Element | None:
+def _convolution(chain: _Chain, conv: Conv) -> elements.ProcessingElement | None:
     weights, *own_bias = (value.constant for value in chain.head.inputs[1:])
     bias = own_bias[0] if own_bias else np.zeros(1, FLOAT32)
     if weights is None or bias is None or not _fits_filters(weights):
@@ -148,7 +148,7 @@ def _convolution(chain: _Chain, conv: Conv) -> elements.Element | None:
     return (elements.Depthwise if is_depthwise else elements.Convolution)(conv, weights, bias)
 
 
-def _fully_connected(chain: _Chain) -> elements.Element | None:
+def _fully_connected(chain: _Chain) -> elements.ProcessingElement | None:
     weights = chain.head.inputs[1].constant
     if weights is None or weights.ndim != 2 or not _fits_filters(weights.T):
         return None

@@ -96,7 +96,7 @@ def _weights_beside(files: ModelFiles, names: list[str]) -> dict[str, NDArray[An
     return {name: sequential.read_loose_weight(folder.open(f"{name}.nb").data) for name in present}
 
 
-def is_optimised_by_lite(program: Program) -> bool:
+def is_optimized_by_lite(program: Program) -> bool:
     """Lite's converter can write protobuf too, with all its fusions inside."""
     return any(LITE_KERNEL in operation.attrs for operation in program.block.operations)
 

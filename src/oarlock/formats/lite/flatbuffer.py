@@ -44,7 +44,7 @@ class _Buffer:
         return str(self.vector(start, 1), "utf-8", "replace")
 
 
-class Table:
+class FlatbufferTable:
     """Fields by slot number. An absent field reads as zero, or as empty."""
 
     __slots__ = ("_buffer", "_offsets", "_start")
@@ -58,7 +58,7 @@ class Table:
         self._offsets = buffer.layouts[layout]
 
     @classmethod
-    def root(cls, data: memoryview) -> Table:
+    def root(cls, data: memoryview) -> FlatbufferTable:
         buffer = _Buffer(data)
         return cls(buffer, buffer.follow(0))
 
@@ -69,9 +69,13 @@ class Table:
             return layout.unpack(bytes(layout.size))[0]
         return self._buffer.scalar(position, layout)
 
-    def table(self, slot: int) -> Table | None:
+    def table(self, slot: int) -> FlatbufferTable | None:
         position = self._position(slot)
-        return None if position is None else Table(self._buffer, self._buffer.follow(position))
+        return (
+            None
+            if position is None
+            else FlatbufferTable(self._buffer, self._buffer.follow(position))
+        )
 
     def text(self, slot: int) -> str:
         return str(self.raw(slot), "utf-8", "replace")
@@ -85,8 +89,8 @@ class Table:
     def numbers(self, slot: int, code: str) -> list[Any]:
         return list(_numbers(self.raw(slot, _SCALARS[code].size), code))
 
-    def tables(self, slot: int) -> list[Table]:
-        return [Table(self._buffer, start) for start in self._members(slot)]
+    def tables(self, slot: int) -> list[FlatbufferTable]:
+        return [FlatbufferTable(self._buffer, start) for start in self._members(slot)]
 
     def texts(self, slot: int) -> list[str]:
         return [self._buffer.text(start) for start in self._members(slot)]

@@ -47,7 +47,7 @@ _SLOT_DIMS = {"ImgSize": (-1, 2), "ImInfo": (-1, 3), "ROIs": (-1, 4), "Length": 
 _OP_DTYPES = {"one_hot": "int64", "one_hot_v2": "int64", "sequence_mask": "int64"}
 _SAME_DTYPE_OPERANDS = ("elementwise_", "equal", "not_equal", "less_", "greater_")
 _CALIB_SOURCES = {"int32": "int32", "int64": "int64", "bool": "bool"}
-_READS_PICTURES = _types(
+_READS_IMAGES = _types(
     "affine_channel bilinear_interp conv2d_transpose density_prior_box grid_sampler im2sequence "
     "instance_norm lrn nearest_interp pad2d pixel_shuffle pool2d prior_box shuffle_channel"
 )
@@ -132,7 +132,7 @@ def _dims(operation: Operation, slot: str, program: Program) -> tuple[int, ...] 
         shape, groups = weight_shape("Filter"), attrs.get("groups", 1)
         is_known = len(shape) == 4 and type(groups) is int and groups > 0
         return (-1, shape[1] * groups if is_known else -1, -1, -1)
-    if op_type in _READS_PICTURES:
+    if op_type in _READS_IMAGES:
         return (-1,) * 4
     if op_type in ("fc", "mul") and len(shape := weight_shape("W", "Y")) == 2:
         leading = attrs.get("in_num_col_dims", attrs.get("x_num_col_dims", 1))

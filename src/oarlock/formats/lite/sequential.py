@@ -22,14 +22,14 @@ _KINDS: dict[int, VariableKind] = {10: "tensor", 16: "array"}
 
 
 def read_blocks(data: memoryview) -> list[Block]:
-    reader = _Reader(data)
+    reader = _SequentialReader(data)
     blocks = reader.several(reader.block)
     limits.OPS.check(sum(len(block.operations) + 1 for block in blocks), "the program")
     return blocks
 
 
 def read_joined_weights(data: memoryview) -> dict[str, NDArray[Any]]:
-    reader = _Reader(data)
+    reader = _SequentialReader(data)
     weights = dict(reader.several(reader.weight))
     if reader.remaining:
         raise ModelError(f"{reader.remaining:,} bytes are left after the last weight")
@@ -37,10 +37,10 @@ def read_joined_weights(data: memoryview) -> dict[str, NDArray[Any]]:
 
 
 def read_loose_weight(data: memoryview) -> NDArray[Any]:
-    return _Reader(data).weight()[1]
+    return _SequentialReader(data).weight()[1]
 
 
-class _Reader(Cursor):
+class _SequentialReader(Cursor):
     def several(self, read: Callable[[], _Item]) -> list[_Item]:
         return [read() for _ in range(self.number("Q"))]
 

@@ -11,10 +11,10 @@ from oarlock import limits
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.assemble import VARIABLE_KINDS, checked_dims
 from oarlock.formats.cursor import Cursor, tensor_view
-from oarlock.formats.lite.flatbuffer import Table
+from oarlock.formats.lite.flatbuffer import FlatbufferTable
 from oarlock.formats.program import Block, Operation, Variable, dtype_of
 
-_ATTRIBUTE_READERS: dict[int, Callable[[Table], Any]] = {
+_ATTRIBUTE_READERS: dict[int, Callable[[FlatbufferTable], Any]] = {
     0: lambda attr: attr.scalar(2, "i"),
     1: lambda attr: attr.scalar(3, "f"),
     2: lambda attr: attr.text(4),
@@ -33,7 +33,7 @@ _ATTRIBUTE_READERS: dict[int, Callable[[Table], Any]] = {
 
 
 def read_blocks(data: memoryview) -> list[Block]:
-    blocks = [(block.tables(2), block.tables(3)) for block in Table.root(data).tables(0)]
+    blocks = [(block.tables(2), block.tables(3)) for block in FlatbufferTable.root(data).tables(0)]
     limits.OPS.check(sum(len(ops) + 1 for _, ops in blocks), "the program")
     return [
         Block({v.name: v for v in map(_variable, variables)}, list(map(_operation, ops)))
@@ -42,7 +42,7 @@ def read_blocks(data: memoryview) -> list[Block]:
 
 
 def read_joined_weights(data: memoryview) -> dict[str, NDArray[Any]]:
-    return dict(map(_weight, Table.root(data).tables(0)))
+    return dict(map(_weight, FlatbufferTable.root(data).tables(0)))
 
 
 def read_streamed_weights(data: memoryview) -> dict[str, NDArray[Any]]:
@@ -54,10 +54,12 @@ def read_streamed_weights(data: memoryview) -> dict[str, NDArray[Any]]:
     records = [cursor.take(cursor.number("I")) for _ in range(header.number("H"))]
     if cursor.remaining:
         raise ModelError(f"{cursor.remaining:,} bytes are left after the last weight")
-    return dict(_weight(Table.root(record[Cursor(record).number("I") :])) for record in records)
+    return dict(
+        _weight(FlatbufferTable.root(record[Cursor(record).number("I") :])) for record in records
+    )
 
 
-def _weight(param: Table) -> tuple[str, NDArray[Any]]:
+def _weight(param: FlatbufferTable) -> tuple[str, NDArray[Any]]:
     name, tensor = param.text(1), param.table(3)
     if tensor is None:
         raise ModelError(f"weight {name!r} has no tensor")
@@ -65,7 +67,7 @@ def _weight(param: Table) -> tuple[str, NDArray[Any]]:
     return name, tensor_view(name, dtype_of(tensor.scalar(3, "i")), dims, tensor.raw(4))
 
 
-def _variable(var: Table) -> Variable:
+def _variable(var: FlatbufferTable) -> Variable:
     name, var_type, persistable = var.text(0), var.table(1), var.scalar(2, "?")
     kind = VARIABLE_KINDS.get(var_type.scalar(0, "i")) if var_type else None
     if var_type is None or kind is None:
@@ -78,7 +80,7 @@ def _variable(var: Table) -> Variable:
     return Variable(name, kind, dtype_of(tensor.scalar(0, "i")), dims, None, persistable)
 
 
-def _operation(op: Table) -> Operation:
+def _operation(op: FlatbufferTable) -> Operation:
     attrs = {}
     for attr in op.tables(3):
         name, code = attr.text(0), attr.scalar(1, "i")
@@ -88,5 +90,5 @@ def _operation(op: Table) -> Operation:
     return Operation(op.text(0), _slots(op.tables(1)), _slots(op.tables(2)), attrs)
 
 
-def _slots(slots: list[Table]) -> dict[str, tuple[str, ...]]:
+def _slots(slots: list[FlatbufferTable]) -> dict[str, tuple[str, ...]]:
     return {slot.text(0): tuple(slot.texts(1)) for slot in slots}

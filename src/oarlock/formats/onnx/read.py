@@ -38,7 +38,7 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
     if not model.graph.output or not opsets:
         lacking = "outputs" if opsets else "opset"
         raise ModelError(f"it is a damaged or incomplete ONNX model, with no {lacking}")
-    reader = _Reader(files, with_weights)
+    reader = _OnnxReader(files, with_weights)
     graph = reader.graph(model.graph, depth=0)
     # An initializer that is listed among the inputs too stays a weight.
     weights = {_text(tensor.name) for tensor in model.graph.initializer}
@@ -70,7 +70,7 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
     return program, reader.unread
 
 
-class _Reader:
+class _OnnxReader:
     def __init__(self, files: ModelFiles, with_weights: bool) -> None:
         self._files, self._with_weights = files, with_weights
         self._count = 0

@@ -85,7 +85,7 @@ class Budgets(NamedTuple):
     most_task_cycles: int = 50_000_000  # a run can only be stopped between tasks
     watched_cycles: int = 10_000_000  # a shorter plan ends before anyone could wish to stop it
     tasks_per_thread: int = 4  # lets a thread that fell behind be helped
-    band_tasks_per_thread: int = 4  # the least, since each starts by redoing its neighbour's lines
+    band_tasks_per_thread: int = 4  # the least, since each starts by redoing its neighbor's lines
     elementwise_block: int = 2048  # a long run of elements is cut into these, for threads to share
     planar_channels: int = 4  # a first layer with this few reads its input channels-first
     winograd_channels: int = 16  # with fewer, the transforms cost more than they save

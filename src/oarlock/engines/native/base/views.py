@@ -32,7 +32,7 @@ class Constant(Buffer):
         self.array = array
 
 
-class Table(Constant):
+class LookupTable(Constant):
     """A small array that `make` works out from sizes. A replayed plan makes its own."""
 
     __slots__ = ("arguments", "make")
@@ -43,16 +43,16 @@ class Table(Constant):
         self.make, self.arguments = make, arguments
 
     @staticmethod
-    def after(source: Constant, make: Callable[..., Constant], *arguments: Any) -> Table:
+    def after(source: Constant, make: Callable[..., Constant], *arguments: Any) -> LookupTable:
         """What `make` works out from the source's array, then the arguments."""
-        if not isinstance(source, Table):
-            return Table(make, source.array, *arguments)
+        if not isinstance(source, LookupTable):
+            return LookupTable(make, source.array, *arguments)
         count, make_source = len(arguments), source.make
 
         def make_both(*values: Any) -> Constant:
             return make(make_source(*values[count:]).array, *values[:count])
 
-        return Table(make_both, *arguments, *source.arguments)
+        return LookupTable(make_both, *arguments, *source.arguments)
 
 
 class Formal(Buffer):
@@ -125,7 +125,7 @@ class View:
         return self.restrided(shape, strides)
 
     def distance(self, axis: int) -> Size:
-        """Between neighbours on an axis."""
+        """Between neighbors on an axis."""
         stride = self.strides[axis]
         return stride if stride >= 0 else -stride
 

@@ -9,7 +9,7 @@ from oarlock.engines.native.base.slots import FAULT, FAULT_LIMIT, FAULT_VALUE
 from oarlock.engines.native.base.target import Capability, InstructionSet
 from oarlock.engines.native.codegen.elements import ADDRESS, BIT, F32, I8, I32, I64, VOID, Element
 from oarlock.engines.native.codegen.flow import Flow
-from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.terms import Index, Term, call, emitted
 
 CACHE_LINE = 64  # bytes
@@ -49,10 +49,10 @@ class Code(Flow):
     def stack(self, element: Element, count: int) -> Pointer:
         return Pointer(self, Term(self, ADDRESS, 0, self.allocate(element.llvm, count)), element)
 
-    def mask(self, count: Term) -> Mask:
+    def mask(self, count: Term) -> LaneMask:
         """The first `count` lanes. The count may be negative, or more than there are."""
         bounded = count.at_most(self.lanes).to(I32).splat()
-        return Mask(self.integers(range(self.lanes), I32) < bounded, count)
+        return LaneMask(self.integers(range(self.lanes), I32) < bounded, count)
 
     def prefetch(self, pointer: Pointer, elements: int = 1, level: int = 1) -> None:
         """Any address is safe."""
@@ -99,7 +99,7 @@ class Code(Flow):
 
     def vectors(
         self, count: Term, ragged: bool = True, carry: list[Term] | None = None
-    ) -> Iterator[tuple[Term, Mask | None]]:
+    ) -> Iterator[tuple[Term, LaneMask | None]]:
         """Each vector of `count` elements: whole ones, then, if `ragged`, a masked one."""
         whole = count & -self.lanes if ragged else count
         for start in self.range(0, whole, self.lanes, carry, never_empty=not ragged):
@@ -108,7 +108,9 @@ class Code(Flow):
             for start in self.range(whole, count, self.lanes, carry):
                 yield start, self.mask(count - start)
 
-    def heavy_vectors(self, count: Term, ragged: bool = True) -> Iterator[tuple[Term, Mask | None]]:
+    def heavy_vectors(
+        self, count: Term, ragged: bool = True
+    ) -> Iterator[tuple[Term, LaneMask | None]]:
         """As `vectors`, for a long body: it is written only once where masks cost nothing."""
         if ragged and self.isa.has(Capability.MASKS):
             for start in self.range(0, count, self.lanes, never_empty=True):

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from oarlock.engines.native.codegen.elements import I64
-from oarlock.engines.native.codegen.listing import Listing
+from oarlock.engines.native.codegen.listing import IrListing
 from oarlock.engines.native.codegen.terms import Index, Term, emitted
 
 
-class Flow(Listing):
+class Flow(IrListing):
     def number(self, value: Index) -> Term:
         return value if isinstance(value, Term) else Term(self, I64, 0, str(value))
 

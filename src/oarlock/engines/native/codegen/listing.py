@@ -11,7 +11,7 @@ from oarlock.engines.native.base.target import InstructionSet
 T = TypeVar("T")
 
 
-class Listing:
+class IrListing:
     def __init__(self, isa: InstructionSet) -> None:
         self.isa = isa
         self.lanes = isa.vectors.lanes

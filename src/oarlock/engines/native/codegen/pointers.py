@@ -12,7 +12,7 @@ from oarlock.engines.native.codegen.terms import Index, Term, call, emitted, typ
 _PAGE = 4096  # No system maps memory in smaller pieces.
 
 
-class Mask(NamedTuple):
+class LaneMask(NamedTuple):
     """The lanes of a vector that take part in a load or a store: the first `first` ones."""
 
     bits: Term
@@ -55,7 +55,7 @@ class Pointer:
         self._check(value)
         self.flow.emit(f"store {value}, {self.address}, align 1")
 
-    def load(self, mask: Mask | None = None) -> Term:
+    def load(self, mask: LaneMask | None = None) -> Term:
         """A vector, with zeros outside the mask."""
         flow, is_gather = self.flow, bool(self.address.lanes)
         if not is_gather:
@@ -67,11 +67,11 @@ class Pointer:
         zero = Term(flow, self.element, flow.lanes, "zeroinitializer")
         return call(flow, name, self.element, flow.lanes, self.address, "i32 1", bits, zero)
 
-    def floats(self, mask: Mask | None = None) -> Term:
+    def floats(self, mask: LaneMask | None = None) -> Term:
         """A vector of float32, however its elements are stored."""
         return self.load(mask).to(F32)
 
-    def store(self, value: Term, mask: Mask | None = None) -> None:
+    def store(self, value: Term, mask: LaneMask | None = None) -> None:
         self._check(value)
         if self.address.lanes or (mask and self.flow.isa.has(Capability.MASKS)):
             name, bits = self._masked("scatter" if self.address.lanes else "store", mask)
@@ -85,7 +85,7 @@ class Pointer:
         if value.element != self.element:
             raise TypeError(f"cannot store {value.element} where {self.element} lies")
 
-    def _load_first(self, mask: Mask) -> Term:
+    def _load_first(self, mask: LaneMask) -> Term:
         """Narrow elements have no masked load, and LLVM would branch for each lane.
 
         A whole vector is safe to read unless it reaches into another page. Then the one that ends
@@ -122,7 +122,7 @@ class Pointer:
         flow.jump(done)
         flow.start(done)
 
-    def _masked(self, action: str, mask: Mask | None) -> tuple[str, Term]:
+    def _masked(self, action: str, mask: LaneMask | None) -> tuple[str, Term]:
         lanes = self.flow.lanes
         addresses = f"v{lanes}p0" if self.address.lanes else "p0"
         bits = mask.bits if mask else Term(self.flow, BIT, lanes, "splat (i1 true)")

@@ -21,19 +21,19 @@ from oarlock.engines.native.codegen.elements import (
     VOID,
     Element,
 )
-from oarlock.engines.native.codegen.listing import Listing
+from oarlock.engines.native.codegen.listing import IrListing
 
 
 def type_text(element: Element, lanes: int) -> str:
     return f"<{lanes} x {element.llvm}>" if lanes else element.llvm
 
 
-def emitted(listing: Listing, element: Element, lanes: int, instruction: str) -> Term:
+def emitted(listing: IrListing, element: Element, lanes: int, instruction: str) -> Term:
     return Term(listing, element, lanes, listing.assign(instruction))
 
 
 def call(
-    listing: Listing, function: str, element: Element, lanes: int, *arguments: Term | str
+    listing: IrListing, function: str, element: Element, lanes: int, *arguments: Term | str
 ) -> Term:
     """Of an intrinsic. An argument that is text has its type first, as in "i32 4"."""
     result = type_text(element, lanes)
@@ -51,7 +51,7 @@ class Term:
 
     __slots__ = ("element", "lanes", "listing", "text")
 
-    def __init__(self, listing: Listing, element: Element, lanes: int, text: str) -> None:
+    def __init__(self, listing: IrListing, element: Element, lanes: int, text: str) -> None:
         self.listing, self.element, self.lanes, self.text = listing, element, lanes, text
 
     @property

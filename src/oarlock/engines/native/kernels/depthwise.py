@@ -18,10 +18,15 @@ from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I32
 from oarlock.engines.native.codegen.kernel import kernel
-from oarlock.engines.native.codegen.pointers import Mask
+from oarlock.engines.native.codegen.pointers import LaneMask
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Index, Term
-from oarlock.engines.native.kernels.sink import Pending, Sink, SinkArguments, store_all
+from oarlock.engines.native.kernels.epilogue import (
+    Epilogue,
+    EpilogueArguments,
+    PendingStore,
+    store_all,
+)
 from oarlock.engines.native.kernels.taps import Column, Fours, Taps, add_floats, line_length
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage, lowest
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
@@ -53,20 +58,20 @@ class _Slide(Record):
     in_fours = fields.fixed(bool)
     first_sums = fields.optional(fields.pointer(FLOAT32, INT32))
     factors = fields.several(fields.pointer(FLOAT32))  # an average's, for each y and for each x
-    sink = fields.nested(SinkArguments)
+    epilogue = fields.nested(EpilogueArguments)
 
 
 def slide(
     launches: Launches,
     how: Sliding,
     x: View,
-    sink: Sink,
+    epilogue: Epilogue,
     corner: tuple[Size, Size],
     taps: Taps | None = None,
     factors: Sequence[View] = (),
 ) -> None:
     """`corner` is the padding above and to the left."""
-    images, height, width, channels = sink.out.shape
+    images, height, width, channels = epilogue.out.shape
     lanes, (top, left) = launches.target.lanes, corner
     outside: float = taps.zero_point if taps else 0
     if how.kind == "max":
@@ -79,7 +84,7 @@ def slide(
         in_fours=bool(taps and taps.in_fours),
         first_sums=taps and taps.first_sums,
         factors=factors,
-        sink=sink.encode(pixel_axis=2),
+        epilogue=epilogue.encode(pixel_axis=2),
     )
     cycles = ceil_div(channels, lanes) * (math.prod(how.window) + 6) // 2
     extent = (how.window[0] - 1) * how.dilations[0] + 1
@@ -87,8 +92,8 @@ def slide(
         "depthwise" if how.kind == "conv" else "pool",
         call,
         Work(images * height, width * cycles, pixels=width, least=2),
-        sink.out,
-        by_pixel=sink.views,
+        epilogue.out,
+        by_pixel=epilogue.views,
         pixel_axes=3,
         reaches=reaching(x, height, width, how.strides[0], extent, top),
     )
@@ -103,13 +108,13 @@ def _slide(code: KernelCode, args: _Slide) -> None:
 class _Generator:
     def __init__(self, code: KernelCode, args: _Slide) -> None:
         self.code, self.args, self.how = code, args, args.how
-        self.images, self.height, self.width, self.channels = args.sink.shape
+        self.images, self.height, self.width, self.channels = args.epilogue.shape
         self.pixels = 12 if code.isa.vectors.registers > 16 else 8
         # With gaps between its rows, a window shares none with the one below it.
         self.rows = _ROWS if self.how.dilations[0] == 1 else 1
         most_lines = (self.rows - 1) * self.how.strides[0] + self.how.window[0]
         self.table = AddressTable(code, args.image, most_lines, sorted(self._users(self.pixels)))
-        self.sink = args.sink.cursor(code)
+        self.epilogue = args.epilogue.cursor(code)
         self.add_taps = Fours(code).add if args.in_fours else add_floats
 
     def _users(self, pixels: int) -> dict[int, list[tuple[int, int]]]:
@@ -142,7 +147,7 @@ class _Generator:
         stride_y, stride_x = how.strides
         lines = (rows - 1) * stride_y + how.window[0]
         self.table.aim(image, top * stride_y, x * stride_x, lines, how.dilations[0])
-        sink = self.sink.at([image, top])
+        epilogue = self.epilogue.at([image, top])
         for channel, mask in code.heavy_vectors(self.channels, self.args.ragged):
             for y in code.range(0, rows, never_empty=True):
                 sums = [self._first_sum(channel)] * pixels
@@ -151,8 +156,8 @@ class _Generator:
                     sums[:] = code.settled(sums)
                 if how.kind == "avg":
                     sums = self._averages(sums, top + y, x)
-                places = sink.at([y], first_axis=1).run_of_pixels(2, x, pixels, last)
-                stores = [Pending(place, channel, x, mask) for place, x in zip(places, sums)]
+                places = epilogue.at([y], first_axis=1).run_of_pixels(2, x, pixels, last)
+                stores = [PendingStore(place, channel, x, mask) for place, x in zip(places, sums)]
                 store_all(code, stores if last is None else stores[::-1])
 
     def _first_sum(self, channel: Term) -> Term:
@@ -173,7 +178,7 @@ class _Generator:
         return self.code.range(first, end, carry=sums)
 
     def _add_line(
-        self, sums: list[Term], row: Term, line: Index, channel: Term, mask: Mask | None
+        self, sums: list[Term], row: Term, line: Index, channel: Term, mask: LaneMask | None
     ) -> None:
         height, width = self.how.window
         columns = (

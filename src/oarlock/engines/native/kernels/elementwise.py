@@ -14,14 +14,14 @@ from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import Record
-from oarlock.engines.native.kernels.formula import Formula, copying
-from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.epilogue import Epilogue, EpilogueArguments
+from oarlock.engines.native.kernels.expression import Expression, copying
 from oarlock.engines.native.kernels.transpose import transpose
 from oarlock.engines.native.schedule.launches import Launches, Work
 
 
 class _Elementwise(Record):
-    sink = fields.nested(SinkArguments)
+    epilogue = fields.nested(EpilogueArguments)
     # Elements on the last two axes together. Where a run was cut up, its last block is short.
     total = fields.integer()
 
@@ -34,8 +34,8 @@ def copy(launches: Launches, source: View, out: View) -> None:
     elif source.dtype in FLOATS and out.dtype in FLOATS:
         formula = copying(FLOAT32)
     else:
-        formula = Formula(out.dtype, None, (source.dtype,), parts=(Part(Cast(out.dtype), (0,)),))
-    elementwise(launches, Sink(formula, [out, source]))
+        formula = Expression(out.dtype, None, (source.dtype,), parts=(Part(Cast(out.dtype), (0,)),))
+    elementwise(launches, Epilogue(formula, [out, source]))
 
 
 def repacked(
@@ -61,18 +61,20 @@ def converted(launches: Launches, view: View, dtype: DType) -> View:
     return view if view.dtype == dtype else repacked(launches, view, view.layout(), dtype)
 
 
-def elementwise(launches: Launches, sink: Sink, label: str = "") -> None:
-    if sink.out.size == 0:
+def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None:
+    if epilogue.out.size == 0:
         return
     lanes, block = launches.target.lanes, launches.target.budgets.elementwise_block
-    order = [axis for axis in sink.out.order() if sink.out.shape[axis] != 1]
-    views = [view.transposed(order) if order else view.restrided([1], [1]) for view in sink.views]
+    order = [axis for axis in epilogue.out.order() if epilogue.out.shape[axis] != 1]
+    views = [
+        view.transposed(order) if order else view.restrided([1], [1]) for view in epilogue.views
+    ]
     if views[0].shape[-1] < lanes or any(view.strides[-1] not in (0, 1) for view in views):
         views = collapse(views, views[0].rank)
     for index, view in enumerate(views[1:], 1):
         if (across := _transposable(view, views[0])) is None:
             continue
-        if not sink.formula.parts:
+        if not epilogue.formula.parts:
             transpose(launches, view, views[0], across)
             return
         views[index] = repacked(launches, view)
@@ -85,15 +87,15 @@ def elementwise(launches: Launches, sink: Sink, label: str = "") -> None:
     else:
         views = collapse(views, last_axis, rank=3)
         total = length * views[0].shape[-2]
-    sink, parts = sink.with_views(views), len(sink.formula.parts)
+    epilogue, parts = epilogue.with_views(views), len(epilogue.formula.parts)
     cycles = 2 + ceil_div(length, lanes) * (2 * len(views) + parts)
     launches.add(
         label or ("elementwise" if parts else "copy"),
-        _elementwise(sink=sink.encode(), total=total),
-        Work(sink.out.size // length, cycles, pixels=1),
-        sink.out,
+        _elementwise(epilogue=epilogue.encode(), total=total),
+        Work(epilogue.out.size // length, cycles, pixels=1),
+        epilogue.out,
         by_pixel=views,
-        pixel_axes=sink.out.rank - 1,
+        pixel_axes=epilogue.out.rank - 1,
     )
 
 
@@ -108,10 +110,10 @@ def _transposable(view: View, out: View) -> int | None:
 
 @kernel(_Elementwise)
 def _elementwise(code: KernelCode, args: _Elementwise) -> None:
-    *grid, length = args.sink.shape
-    sink, last_axis = args.sink.cursor(code), len(grid) - 1
+    *grid, length = args.epilogue.shape
+    epilogue, last_axis = args.epilogue.cursor(code), len(grid) - 1
     for outer, low, high in code.spans(grid):
-        rows, is_short = sink.at(outer), length < code.lanes
+        rows, is_short = epilogue.at(outer), length < code.lanes
         with code.when(is_short):
             part = code.mask(length)
             for index in code.range(low, high):

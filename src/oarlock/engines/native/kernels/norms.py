@@ -11,8 +11,8 @@ from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.terms import Term
+from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.rows import Rows, fold, launch_rows, row_sum
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
 
 
@@ -22,7 +22,7 @@ class _Softmax(Rows):
 
 def softmax(launches: Launches, x: View, out: View, log: bool) -> None:
     """`out` is of float32, since it holds the powers until their sum is known."""
-    launch_rows(launches, "softmax", partial(_softmax, log=log), x, Sink.into(out), 12)
+    launch_rows(launches, "softmax", partial(_softmax, log=log), x, Epilogue.into(out), 12)
 
 
 @kernel(_Softmax)
@@ -48,8 +48,10 @@ class _LayerNorm(Rows):
     epsilon = fields.fixed(float)
 
 
-def layer_norm(launches: Launches, x: View, sink: Sink, epsilon: float) -> None:
-    launch_rows(launches, "layer norm", partial(_layer_norm, epsilon=float(epsilon)), x, sink, 8)
+def layer_norm(launches: Launches, x: View, epilogue: Epilogue, epsilon: float) -> None:
+    launch_rows(
+        launches, "layer norm", partial(_layer_norm, epsilon=float(epsilon)), x, epilogue, 8
+    )
 
 
 def _squared_distance(mean: Term, value: Term, lane: Term) -> Term:

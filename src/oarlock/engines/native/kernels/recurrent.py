@@ -18,12 +18,12 @@ from oarlock.core.types import FLOAT32, INT64, Array, TensorType
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.target import InstructionSet, Target
-from oarlock.engines.native.base.views import Constant, Table, View
+from oarlock.engines.native.base.views import Constant, LookupTable, View
 from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I64
 from oarlock.engines.native.codegen.kernel import kernel
-from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.schedule.launches import Launches, Work
@@ -77,7 +77,7 @@ def recur(
     count = offsets.shape[0] - 1
     units = ceil_div(count, _ROWS)
     assert isinstance(offsets.buffer, Constant)
-    sequences = Table.after(offsets.buffer, _longest_first, gates.shape[0])
+    sequences = LookupTable.after(offsets.buffer, _longest_first, gates.shape[0])
     histories = [launches.allocate((gates.shape[0], size), FLOAT32) for _ in firsts]
     lasts = [launches.allocate((count, size), FLOAT32) for _ in firsts]
     room = launches.allocate((units, _ROWS * (_PRODUCTS + blocks) * panels * width), FLOAT32)
@@ -125,7 +125,7 @@ class _Place(NamedTuple):
     slots: list[Pointer]
     row: Term
     lane: Term
-    mask: Mask | None
+    mask: LaneMask | None
 
 
 class _Unit:

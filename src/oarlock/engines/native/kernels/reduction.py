@@ -15,8 +15,9 @@ from oarlock.engines.native.codegen import fields, maths
 from oarlock.engines.native.codegen.code import Code, KernelCode
 from oarlock.engines.native.codegen.elements import F32, I32, I64, Element, element_of
 from oarlock.engines.native.codegen.kernel import kernel
-from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.terms import Index, Term
+from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.rows import (
     BLOCK_VECTORS,
     Combine,
@@ -25,7 +26,6 @@ from oarlock.engines.native.kernels.rows import (
     launch_rows,
     row_sum,
 )
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.kernels.transpose import transposed
 from oarlock.engines.native.schedule.launches import Launches, Work
 
@@ -59,14 +59,14 @@ def reduce_last(
         call = partial(_arg_reduce_short, kind=kind, fixed_length=fixed_length)
     else:
         call = partial(_arg_reduce, kind=kind)
-    launch_rows(launches, kind, call, x, Sink.into(out), 3)
+    launch_rows(launches, kind, call, x, Epilogue.into(out), 3)
 
 
 def reduce_across(launches: Launches, kind: str, x: View, out: View) -> None:
     """Over the last axis but one of `x`, which `out` lacks. Vectors run along the last."""
     x, out = collapse([x, out], x.rank - 2, rank=3)
     *grid, count, length = x.shape
-    call = _reduce_across(kind=kind, x=x, sink=Sink.into(out).encode())
+    call = _reduce_across(kind=kind, x=x, epilogue=Epilogue.into(out).encode())
     work = Work(product(grid), 2 * count * ceil_div(length, launches.target.lanes), pixels=count)
     launches.add(kind, call, work, out, by_pixel=[x], pixel_axes=len(grid) + 1)
 
@@ -82,7 +82,7 @@ def _neutral(code: Code, kind: str, dtype: DType) -> Term:
 
 @kernel(_Reduce)
 def _reduce_last(code: KernelCode, args: _Reduce) -> None:
-    kind, dtype = args.kind, args.sink.formula.result
+    kind, dtype = args.kind, args.epilogue.formula.result
     for row, out in args.each_row(code):
         if kind in ("sum", "mean"):
             total = row_sum(code, row, args.length, element_of(dtype))
@@ -119,7 +119,7 @@ def _challenge(kind: str, leader: list[Term], value: Term, index: Index) -> None
 @kernel(_ShortRows)
 def _arg_reduce_short(code: KernelCode, args: _ShortRows) -> None:
     """Each lane takes a row."""
-    sink, lanes, length = args.sink.cursor(code), code.lanes, args.fixed_length
+    epilogue, lanes, length = args.epilogue.cursor(code), code.lanes, args.fixed_length
     for outer, low, high in code.spans(args.x.shape[:-1]):
         start, stride = args.x.at(*outer), args.x.strides[-2]
         for first in code.range(low, high, lanes):
@@ -131,22 +131,22 @@ def _arg_reduce_short(code: KernelCode, args: _ShortRows) -> None:
             leader = [columns[0], code.vector(0, I32)]
             for place, column in enumerate(columns[1:length], 1):
                 _challenge(args.kind, leader, column, place)
-            sink.at([*outer, first]).pointer.store(leader[1].to(I64), code.mask(high - first))
+            epilogue.at([*outer, first]).pointer.store(leader[1].to(I64), code.mask(high - first))
 
 
 @kernel(_Reduce)
 def _reduce_across(code: KernelCode, args: _Reduce) -> None:
     *grid, height, length = args.x.shape
-    sink = args.sink.cursor(code)
+    epilogue = args.epilogue.cursor(code)
     for outer, low, high in code.spans(grid):
         for last in code.range(low, high):
-            start, out = args.x.at(*outer, last), sink.at([*outer, last])
+            start, out = args.x.at(*outer, last), epilogue.at([*outer, last])
             for lane, mask in code.vectors(length):
                 column = _Column(code, start + lane, args.x.strides[-2], height, mask)
                 if args.kind.startswith("arg "):
                     out.store(lane, column.leader(args.kind), mask)
                 else:
-                    out.store(lane, column.total(args.kind, args.sink.formula.result), mask)
+                    out.store(lane, column.total(args.kind, args.epilogue.formula.result), mask)
 
 
 class _Column(NamedTuple):
@@ -156,7 +156,7 @@ class _Column(NamedTuple):
     start: Pointer
     stride: Term
     height: Term
-    mask: Mask | None
+    mask: LaneMask | None
 
     def _load(self, index: Term, element: Element) -> Term:
         return (self.start + index * self.stride).load(self.mask).to(element)

@@ -15,7 +15,7 @@ from oarlock.engines.native.codegen.kernel import KernelCall
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.kernels.sink import Cursor, Sink, SinkArguments
+from oarlock.engines.native.kernels.epilogue import Epilogue, EpilogueArguments, EpilogueCursor
 from oarlock.engines.native.schedule.launches import Launches, Work
 
 Combine = Callable[[Term, Term], Term]
@@ -24,16 +24,16 @@ BLOCK_VECTORS = 128  # summed apart from the total, so that long rows lose littl
 
 class Rows(Record):
     x = fields.tensor(*FLOATS, INT32, INT64, BOOL)  # adjacent along its last axis
-    sink = fields.nested(SinkArguments)  # It has x's other axes, then one more.
+    epilogue = fields.nested(EpilogueArguments)  # It has x's other axes, then one more.
 
     @property
     def length(self) -> Term:
         return self.x.shape[-1]
 
-    def each_row(self, code: KernelCode) -> Iterator[tuple[Pointer, Cursor]]:
-        sink = self.sink.cursor(code)
+    def each_row(self, code: KernelCode) -> Iterator[tuple[Pointer, EpilogueCursor]]:
+        epilogue = self.epilogue.cursor(code)
         for outer, low, high in code.spans(self.x.shape[:-1]):
-            start, places = self.x.at(*outer), sink.at(outer)
+            start, places = self.x.at(*outer), epilogue.at(outer)
             for row in code.range(low, high):
                 yield start + row * self.x.strides[-2], places.at([row], len(outer))
 
@@ -43,18 +43,18 @@ def launch_rows(
     label: str,
     call: Callable[..., KernelCall],
     x: View,
-    sink: Sink,
+    epilogue: Epilogue,
     cycles_per_vector: int,
 ) -> None:
     """`call` is a kernel whose record extends `Rows`, with its other fields already given."""
-    x, *views = collapse([x, *sink.views], x.rank - 1, rank=3)
+    x, *views = collapse([x, *epilogue.views], x.rank - 1, rank=3)
     *grid, length = x.shape
     cycles = 12 + cycles_per_vector * ceil_div(length, launches.target.lanes)
     launches.add(
         label,
-        call(x=x, sink=sink.with_views(views).encode()),
+        call(x=x, epilogue=epilogue.with_views(views).encode()),
         Work(product(grid), cycles, pixels=1),
-        sink.out,
+        epilogue.out,
         by_pixel=[x, *views],
         pixel_axes=len(grid),
     )

@@ -14,13 +14,13 @@ from oarlock.engines.native.codegen.elements import F32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import Encoded, Record
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.epilogue import Epilogue, EpilogueArguments
 from oarlock.engines.native.kernels.windows import lowest
 from oarlock.engines.native.schedule.launches import Launches, Work
 
 
-def _work(launches: Launches, sink: Sink, cycles_per_vector: Size) -> Work:
-    images, height, width, channels = sink.out.shape
+def _work(launches: Launches, epilogue: Epilogue, cycles_per_vector: Size) -> Work:
+    images, height, width, channels = epilogue.out.shape
     vectors = width * ceil_div(channels, launches.target.lanes)
     return Work(images * height, vectors * cycles_per_vector, pixels=width)
 
@@ -30,26 +30,28 @@ class _Pool(Record):
     x = fields.tensor(*FLOATS, *BYTES, rank=4)
     # For y and for x, a row of (start, end, divisor) for each output place.
     windows = fields.several(fields.pointer(INT64), 2)
-    sink = fields.nested(SinkArguments)
+    epilogue = fields.nested(EpilogueArguments)
 
 
-def pool(launches: Launches, kind: str, x: View, windows: Sequence[View], sink: Sink) -> None:
+def pool(
+    launches: Launches, kind: str, x: View, windows: Sequence[View], epilogue: Epilogue
+) -> None:
     """For any windows."""
-    call = _pool(is_max=kind == "max", x=x, windows=windows, sink=sink.encode(pixel_axis=2))
-    work = _work(launches, sink, 6 + x.size // sink.out.size)
-    launches.add("pool", call, work, sink.out, by_pixel=sink.views, pixel_axes=3)
+    call = _pool(is_max=kind == "max", x=x, windows=windows, epilogue=epilogue.encode(pixel_axis=2))
+    work = _work(launches, epilogue, 6 + x.size // epilogue.out.size)
+    launches.add("pool", call, work, epilogue.out, by_pixel=epilogue.views, pixel_axes=3)
 
 
 @kernel(_Pool)
 def _pool(code: KernelCode, args: _Pool) -> None:
-    images, height, width, channels = args.sink.shape
-    sink, (y_windows, x_windows) = args.sink.cursor(code), args.windows
+    images, height, width, channels = args.epilogue.shape
+    epilogue, (y_windows, x_windows) = args.epilogue.cursor(code), args.windows
     neutral = code.vector(lowest(args.x.dtype) if args.is_max else 0)
     combine = maths.maximum if args.is_max else Term.__add__
     for (image,), low, high in code.spans([images, height]):
         for y in code.range(low, high):
             top, bottom, y_divisor = ((y_windows + y * 3 + i).get() for i in range(3))
-            line = sink.at([image, y])
+            line = epilogue.at([image, y])
             for x in code.range(0, width):
                 left, right, x_divisor = ((x_windows + x * 3 + i).get() for i in range(3))
                 share = (1 / (y_divisor * x_divisor).to(F32)).splat()
@@ -79,20 +81,25 @@ class _Resize(Record):
     across = fields.optional(fields.nested(Blend))
     width = fields.integer()
     channels = fields.integer()
-    sink = fields.nested(SinkArguments)
+    epilogue = fields.nested(EpilogueArguments)
 
 
 def resize(
-    launches: Launches, taps: int, x: View, down: Encoded | None, across: Encoded | None, sink: Sink
+    launches: Launches,
+    taps: int,
+    x: View,
+    down: Encoded | None,
+    across: Encoded | None,
+    epilogue: Epilogue,
 ) -> None:
-    _, _, width, channels = sink.out.shape
-    if not across and all(v.strides[2] == channels * v.strides[3] for v in (x, *sink.views)):
+    _, _, width, channels = epilogue.out.shape
+    if not across and all(v.strides[2] == channels * v.strides[3] for v in (x, *epilogue.views)):
         width, channels = 1, width * channels  # One run, whatever the number of channels.
     call = _resize(
-        x=x, down=down, across=across, width=width, channels=channels, sink=sink.encode(2)
+        x=x, down=down, across=across, width=width, channels=channels, epilogue=epilogue.encode(2)
     )
-    work = _work(launches, sink, 2 + taps)
-    launches.add("resize", call, work, sink.out, by_pixel=sink.views, pixel_axes=3)
+    work = _work(launches, epilogue, 2 + taps)
+    launches.add("resize", call, work, epilogue.out, by_pixel=epilogue.views, pixel_axes=3)
 
 
 def _sources(axis: Blend | None, place: Term, stride: Term) -> tuple[list[Term], list[Term]]:
@@ -106,11 +113,11 @@ def _sources(axis: Blend | None, place: Term, stride: Term) -> tuple[list[Term],
 
 @kernel(_Resize)
 def _resize(code: KernelCode, args: _Resize) -> None:
-    sink = args.sink.cursor(code)
-    for (image,), low, high in code.spans(args.sink.shape[:2]):
+    epilogue = args.epilogue.cursor(code)
+    for (image,), low, high in code.spans(args.epilogue.shape[:2]):
         start = args.x.at(image)
         for y in code.range(low, high):
-            line = sink.at([image, y])
+            line = epilogue.at([image, y])
             rows, y_shares = _sources(args.down, y, args.x.strides[1])
             for x in code.range(0, args.width):
                 place = line.at_pixel(2, x)

@@ -1,7 +1,7 @@
 """A depthwise convolution's weights, and how a line of them meets a line of the image.
 
 Sums are float32 whatever is stored. Those of 8-bit integers are exact, since they stay below 2^24.
-With VNNI they are int32 instead: a lane then holds one channel of four neighbouring pixels, and one
+With VNNI they are int32 instead: a lane then holds one channel of four neighboring pixels, and one
 instruction takes four taps.
 """
 
@@ -19,10 +19,10 @@ from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.elements import BIT, F32, I8, I32, U8
-from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.terms import Term, call
-from oarlock.engines.native.kernels.matrix.dots import VNNI, add_products
-from oarlock.engines.native.kernels.matrix.trust import is_usable
+from oarlock.engines.native.kernels.gemm.dots import VNNI, add_products
+from oarlock.engines.native.kernels.gemm.trust import is_usable
 
 MOST_INTEGER_TAPS = 2**24 // (2 * 255 * 128)  # counting the sum that takes a zero point out
 _FOUR = VNNI.terms
@@ -33,7 +33,7 @@ class Column(NamedTuple):
 
     number: int
     channels: Pointer
-    mask: Mask | None
+    mask: LaneMask | None
     users: Sequence[tuple[int, int]]  # the (pixel, tap) pairs that read it
 
 

@@ -4,7 +4,7 @@ Tiles of the input are transformed, multiplied by the transformed weights at eac
 places, and transformed back. The three launches chain, so a strip of tiles stays in cache.
 
 With a dilation, a tile takes every so many pixels. A larger window is a sum of 3x3 parts. Its tiles
-have side 3, so that each part reads a neighbouring tile, and no tile is transformed twice.
+have side 3, so that each part reads a neighboring tile, and no tile is transformed twice.
 
 On 8-bit integers it is exact. Both transforms fit 16 bits, and the result comes out as a whole
 multiple of the right one.
@@ -27,14 +27,14 @@ from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.kernel import kernel
-from oarlock.engines.native.codegen.pointers import Mask, Pointer
+from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
-from oarlock.engines.native.kernels.matrix.dots import FMA, Dot
-from oarlock.engines.native.kernels.matrix.panels import pack
-from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.matrix.vector import vector_microkernel
-from oarlock.engines.native.kernels.sink import Sink, SinkArguments
+from oarlock.engines.native.kernels.epilogue import Epilogue, EpilogueArguments
+from oarlock.engines.native.kernels.gemm.dots import FMA, Dot
+from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.panels import pack
+from oarlock.engines.native.kernels.gemm.vector import vector_microkernel
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
 from oarlock.engines.native.kernels.winograd_transforms import (
     backward,
@@ -87,9 +87,11 @@ class Winograd:
             matrices, vector_microkernel(dot, target, filters, depth, channels), store
         )
 
-    def launch(self, launches: Launches, x: View, sink: Sink, corner: tuple[Size, Size]) -> None:
+    def launch(
+        self, launches: Launches, x: View, epilogue: Epilogue, corner: tuple[Size, Size]
+    ) -> None:
         """`corner` is the padding above and to the left."""
-        images, height, width, filters = sink.out.shape
+        images, height, width, filters = epilogue.out.shape
         side, (down, across) = self._side, self._parts
         grid = images, self._tiles_along(height), self._tiles_along(width)
         read_grid = images, grid[1] + down - 1, grid[2] + across - 1
@@ -97,7 +99,7 @@ class Winograd:
         tiles, places, lanes = product(grid), spread.shape[1], launches.target.lanes
         products = _tile_buffer(launches, tiles, places, filters, self._panels.microkernel.dot.sums)
         if self._parts == (1, 1):
-            sums = Sink.into(products)
+            sums = Epilogue.into(products)
             multiply(launches, "winograd", spread, self._panels, sums, 1, least_rows=24)
         else:
             self._multiply_parts(launches, _on_grid(spread, read_grid), _on_grid(products, grid))
@@ -107,16 +109,16 @@ class Winograd:
             ragged=filters % lanes != 0,
             grid=grid,
             tiles=products,
-            sink=sink.encode(pixel_axis=2),
+            epilogue=epilogue.encode(pixel_axis=2),
         )
         launches.add(
             "winograd out",
             call,
             Work(tiles, 3 * places * ceil_div(filters, lanes), pixels=1),
-            sink.out,
+            epilogue.out,
             by_pixel=[products],
             pixel_axes=1,
-            reaches=self._reaches(sink.out, grid, side),
+            reaches=self._reaches(epilogue.out, grid, side),
         )
 
     def _tiles_along(self, size: Size) -> Size:
@@ -162,7 +164,7 @@ class Winograd:
             (image_stride, line_stride, tile_stride, place_stride, line_stride, tile_stride, 1),
         )
         reaches = reaching(spread, down, across, 1, self._parts[0])
-        sums = Sink.into(products)
+        sums = Epilogue.into(products)
         multiply(launches, "winograd", left, self._panels, sums, 3, least_rows=48, reaches=reaches)
 
 
@@ -227,11 +229,11 @@ class _Spread(_Transform):
 
 
 class _Collect(_Transform):
-    sink = fields.nested(SinkArguments)
+    epilogue = fields.nested(EpilogueArguments)
 
 
 def _pixel(
-    args: _Spread, table: AddressTable, channel: Term, mask: Mask | None, row: int, column: int
+    args: _Spread, table: AddressTable, channel: Term, mask: LaneMask | None, row: int, column: int
 ) -> Term:
     return (table.place(row, column * args.dilation) + channel).load(mask).to(
         args.tiles.start.element
@@ -264,15 +266,15 @@ def _product(start: Pointer, place_stride: Term, span: int, row: int, column: in
 
 @kernel(_Collect)
 def _collect(code: KernelCode, args: _Collect) -> None:
-    _, height, width, filters = args.sink.shape
-    span, sink = args.side + 2, args.sink.cursor(code)
+    _, height, width, filters = args.epilogue.shape
+    span, epilogue = args.side + 2, args.epilogue.cursor(code)
     for image, y, x, tile in args.each_tile(code):
         last_y, last_x = args.last_pixel(y, height), args.last_pixel(x, width)
         for channel, mask in code.heavy_vectors(filters, args.ragged):
             load = partial(_product, tile + channel, args.tiles.strides[1], span)
             # Pixels past an edge land on the last one, which is then written over.
             for i, row in reversed(list(enumerate(on_columns(backward, span, load)))):
-                line = sink.at([image, (y + i * args.dilation).at_most(last_y)])
+                line = epilogue.at([image, (y + i * args.dilation).at_most(last_y)])
                 for j, value in reversed(list(enumerate(backward(row)))):
                     line.at_pixel(2, (x + j * args.dilation).at_most(last_x)).store(
                         channel, divided(value, args.side), mask

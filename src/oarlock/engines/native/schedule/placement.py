@@ -56,11 +56,11 @@ class _Packer:
     def add(self, buffer: Buffer) -> None:
         size = round_up(max(peek(buffer.nbytes), 1), ALIGNMENT)
         position = start = 0
-        for neighbour in self.live:
-            if start + size <= self._spans[neighbour][0]:
-                self._below[neighbour].append(buffer)
+        for neighbor in self.live:
+            if start + size <= self._spans[neighbor][0]:
+                self._below[neighbor].append(buffer)
                 break
-            position, start = position + 1, self._spans[neighbour][1]
+            position, start = position + 1, self._spans[neighbor][1]
         self._spans[buffer] = start, start + size
         self._below[buffer] = self.live[:position][-1:]
         self.live.insert(position, buffer)

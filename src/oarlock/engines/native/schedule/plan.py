@@ -12,7 +12,7 @@ from oarlock import limits
 from oarlock.core.types import INT64, Array, DType
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.sizes import Size, Sizes, Traced, peek
-from oarlock.engines.native.base.views import Constant, Table
+from oarlock.engines.native.base.views import Constant, LookupTable
 from oarlock.engines.native.codegen import jit
 from oarlock.engines.native.schedule.launches import Launch, Launches
 from oarlock.engines.native.schedule.placement import place_buffers
@@ -68,7 +68,10 @@ class Template:
     """A plan whose numbers may be traced sizes."""
 
     def __init__(
-        self, launches: Launches, results: Sequence[Delivery | Table], nodes: dict[int, NodeSummary]
+        self,
+        launches: Launches,
+        results: Sequence[Delivery | LookupTable],
+        nodes: dict[int, NodeSummary],
     ) -> None:
         self._budgets = launches.target.budgets
         steps = make_steps(launches.items, self._budgets, launches.threads)
@@ -103,13 +106,13 @@ class Template:
         def now(size: Size) -> int:
             return int(registers[size.register]) if isinstance(size, Traced) else size
 
-        def made(table: Table) -> Constant:
+        def made(table: LookupTable) -> Constant:
             return table.make(*map(now, table.arguments))
 
-        def delivery(result: Delivery | Table) -> Delivery:
+        def delivery(result: Delivery | LookupTable) -> Delivery:
             if isinstance(result, Output):
                 return result._replace(shape=tuple(map(now, result.shape)))
-            return made(result).array if isinstance(result, Table) else result
+            return made(result).array if isinstance(result, LookupTable) else result
 
         results = list(map(delivery, self._results))
         allocated = [math.prod(x.shape) * x.dtype.itemsize for x in results if type(x) is Output]

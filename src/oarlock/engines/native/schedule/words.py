@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from oarlock.engines.native.base.sizes import Size
 from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.base.views import Constant, Table, View
+from oarlock.engines.native.base.views import Constant, LookupTable, View
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32
@@ -44,7 +44,7 @@ class StepEncoder:
     def __init__(self, isa: InstructionSet) -> None:
         self.words: list[Size] = []
         self.constants: set[Constant] = set()  # The words hold their addresses.
-        self.tables: dict[Table, list[int]] = {}  # with the places of their addresses
+        self.tables: dict[LookupTable, list[int]] = {}  # with the places of their addresses
         self._isa = isa
         _carry(start=0, distance=0, count=0).address(isa)  # so that a larger image compiles nothing
 
@@ -77,7 +77,7 @@ class StepEncoder:
             if not isinstance(word, View):
                 words.append(word)
                 continue
-            if isinstance(word.buffer, Table):
+            if isinstance(word.buffer, LookupTable):
                 self.tables.setdefault(word.buffer, []).append(len(words) + 1)
             elif isinstance(word.buffer, Constant):
                 self.constants.add(word.buffer)

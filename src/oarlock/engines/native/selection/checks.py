@@ -9,7 +9,7 @@ from oarlock.core.types import TensorType
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.require import require
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, serves
 from oarlock.engines.native.selection.movement import reshaped
 from oarlock.passes.upsampling import ExpectSize
 
@@ -22,7 +22,7 @@ class RequireLauncher(Launcher):
     def accepts(cls, op: Require, operands: Sequence[TensorType]) -> bool:
         return True
 
-    def launch(self, launches: Launches, result: Result, x: View, holds: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, holds: View) -> View:
         if holds.size:
             require(launches, reshaped(launches, holds, (holds.size,)), self.op.message)
         return x
@@ -32,5 +32,5 @@ class RequireLauncher(Launcher):
 class ExpectSizeLauncher(Launcher):
     takes_bfloat16 = True
 
-    def launch(self, launches: Launches, result: Result, x: View, other: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, other: View) -> View:
         return x

@@ -18,12 +18,12 @@ from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import repacked
-from oarlock.engines.native.kernels.matrix.choice import Dimensions, cycles_per_row
-from oarlock.engines.native.kernels.matrix.dots import FMA
-from oarlock.engines.native.kernels.matrix.microkernel import MemoryMicrokernel, Microkernel
-from oarlock.engines.native.kernels.matrix.product import multiply
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.gemm.choice import Dimensions, cycles_per_row
+from oarlock.engines.native.kernels.gemm.dots import FMA
+from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.microkernel import MemoryMicrokernel, Microkernel
 from oarlock.engines.native.kernels.padding import padded
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.kernels.taps import MOST_INTEGER_TAPS, Taps, multiplies_fours, pack_taps
 from oarlock.engines.native.kernels.winograd import Winograd, is_exact, winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches, reaching
@@ -35,12 +35,18 @@ from oarlock.engines.native.selection.images import (
     padded_image,
     windows_of,
 )
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, as_image, serves
+from oarlock.engines.native.selection.launcher import (
+    Launcher,
+    LaunchOutput,
+    Setup,
+    as_image,
+    serves,
+)
 from oarlock.engines.native.selection.layers import Multiplier, has_kernels
 
 
 class _Method(Protocol):
-    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None: ...
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue, pads: Padding) -> None: ...
 
 
 @serves(Conv, IntegerConv)
@@ -56,7 +62,7 @@ class ConvLauncher(Launcher):
         super().__init__(op, operands, setup)
         layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
         assert operands[1].constant is not None and isinstance(conv, Conv)
-        weight = layer.centred(operands[1].constant)
+        weight = layer.centered(operands[1].constant)
         self._is_line = weight.ndim == 3
         if self._is_line:  # It becomes an image of one row.
             pads = conv.pads and ((0, 0), *conv.pads)
@@ -68,11 +74,11 @@ class ConvLauncher(Launcher):
         if isinstance(method, _Direct):
             self.multiplies_as = method.panels.microkernel.dot.left
 
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
-        out, sink = result.sink(channels_last(x.rank))
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
+        out, epilogue = result.epilogue(channels_last(x.rank))
         if self._is_line:
-            x, sink = x.unsqueezed(2), sink.each(lambda view: view.unsqueezed(1))
-        self._method.launch(launches, x, sink, self.op.padding(x.shape[2:], self._window))
+            x, epilogue = x.unsqueezed(2), epilogue.each(lambda view: view.unsqueezed(1))
+        self._method.launch(launches, x, epilogue, self.op.padding(x.shape[2:], self._window))
         return out
 
 
@@ -138,15 +144,17 @@ class _Depthwise(NamedTuple):
     how: Sliding
     taps: Taps
 
-    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
-        slide(launches, self.how, as_image(launches, x), sink, (pads[0][0], pads[1][0]), self.taps)
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue, pads: Padding) -> None:
+        slide(
+            launches, self.how, as_image(launches, x), epilogue, (pads[0][0], pads[1][0]), self.taps
+        )
 
 
 class _ByWinograd(NamedTuple):
     winograd: Winograd
 
-    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
-        self.winograd.launch(launches, as_image(launches, x), sink, (pads[0][0], pads[1][0]))
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue, pads: Padding) -> None:
+        self.winograd.launch(launches, as_image(launches, x), epilogue, (pads[0][0], pads[1][0]))
 
 
 def _matrices(ordered: Array, groups: int, run: int) -> Array:
@@ -186,16 +194,16 @@ class _Direct:
             image, places, op.strides, taps, op.dilations[: len(taps)], op.groups, self.run
         )
 
-    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
-        op, places = self.op, sink.out.shape[1:-1]
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue, pads: Padding) -> None:
+        op, places = self.op, epilogue.out.shape[1:-1]
         image = self._image(launches, x, pads)
         reaches = None
         if len(places) == 2 and max(*self.window, *op.strides) > 1:
             extent = (self.window[0] - 1) * op.dilations[0] + 1
             reaches = reaching(image, places[0], places[1], op.strides[0], extent)
         label = "pointwise" if max(self.window) == 1 else "conv"
-        left, sink = self._left(image, places), grouped(sink, op.groups)
-        multiply(launches, label, left, self.panels, sink, 1 + len(places), reaches=reaches)
+        left, epilogue = self._left(image, places), grouped(epilogue, op.groups)
+        multiply(launches, label, left, self.panels, epilogue, 1 + len(places), reaches=reaches)
 
 
 class _Planar(_Direct):

@@ -16,9 +16,9 @@ from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.sizes import ceil_div, larger, product
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.elementwise import copy, elementwise
-from oarlock.engines.native.kernels.matrix.choice import Dimensions
-from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.gemm.choice import Dimensions
+from oarlock.engines.native.kernels.gemm.launch import multiply
 from oarlock.engines.native.schedule.launches import Launches, reaching
 from oarlock.engines.native.selection.images import (
     Padding,
@@ -27,7 +27,7 @@ from oarlock.engines.native.selection.images import (
     padded_image,
     windows_of,
 )
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 from oarlock.engines.native.selection.layers import Multiplier, has_kernels
 
 
@@ -49,15 +49,15 @@ class ConvTransposeLauncher(Launcher):
         super().__init__(op, operands, setup)
         layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
         assert operands[1].constant is not None and isinstance(conv, ConvTranspose)
-        weight = layer.centred(operands[1].constant)
+        weight = layer.centered(operands[1].constant)
         is_bare = not (np.any(conv.pads) or any(conv.output_padding) or max(conv.dilations) > 1)
         tiles = is_bare and weight.shape[2:] == conv.strides and conv.groups == 1
         self._method = _Tiling(weight, layer) if tiles else _Phased(conv, weight, layer)
         self.packed, self.multiplies_as = (1,), self._method.microkernel.dot.left
 
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
-        out, sink = result.sink(channels_last(x.rank))
-        self._method.launch(launches, x, sink)
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
+        out, epilogue = result.epilogue(channels_last(x.rank))
+        self._method.launch(launches, x, epilogue)
         return out
 
 
@@ -81,35 +81,35 @@ class _Tiling:
         last = view.rank - 1
         return view.transposed((0, *range(1, last, 2), *range(2, last, 2), last))
 
-    def launch(self, launches: Launches, x: View, sink: Sink) -> None:
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue) -> None:
         pads = [(0, 0)] * len(self._window)
         image = padded_image(launches, x, pads, self._layer, self.microkernel, self._spare)
         image = image.narrowed(image.rank - 1, 0, image.shape[-1] + self._spare)
         if self._is_narrow:
-            self._launch_narrow(launches, image, sink)
+            self._launch_narrow(launches, image, epilogue)
             return
         window, row_axes = self._window, image.rank - 1
         shape = (*image.shape[:-1], *window, image.shape[-1])
         left = image.restrided(shape, (*image.strides[:-1], *(0,) * len(window), 1))
         line = product(image.shape[2:-1])
-        reaches = reaching(sink.out, image.shape[1], line, window[0], window[0])
-        placed = sink.each(self._by_place)
+        reaches = reaching(epilogue.out, image.shape[1], line, window[0], window[0])
+        placed = epilogue.each(self._by_place)
         multiply(launches, "transposed conv", left, self._panels, placed, row_axes, reaches=reaches)
 
-    def _launch_narrow(self, launches: Launches, image: View, sink: Sink) -> None:
-        row_axes, shape = image.rank - 1, self._by_place(sink.out).shape
+    def _launch_narrow(self, launches: Launches, image: View, epilogue: Epilogue) -> None:
+        row_axes, shape = image.rank - 1, self._by_place(epilogue.out).shape
         columns = launches.allocate(
             (*shape[:row_axes], product(shape[row_axes:])), self.microkernel.dot.sums
         )
-        multiply(launches, "pointwise", image, self._panels, Sink.into(columns), row_axes)
+        multiply(launches, "pointwise", image, self._panels, Epilogue.into(columns), row_axes)
         windows = columns.reshaped(shape)
         assert windows is not None
-        if sink.formula.parts:
-            placed = launches.allocate(sink.out.shape, columns.dtype)
+        if epilogue.formula.parts:
+            placed = launches.allocate(epilogue.out.shape, columns.dtype)
             copy(launches, windows, self._by_place(placed))
-            elementwise(launches, sink.fed_by(placed))
+            elementwise(launches, epilogue.fed_by(placed))
         else:
-            copy(launches, windows, self._by_place(sink.out))
+            copy(launches, windows, self._by_place(epilogue.out))
 
 
 class _Phase(NamedTuple):
@@ -158,14 +158,14 @@ class _Phased:
             pads.append((max(-lowest, 0), larger(beyond, 0)))
         return pads
 
-    def launch(self, launches: Launches, x: View, sink: Sink) -> None:
-        op, pads = self._op, self._padding(x, sink.out)
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue) -> None:
+        op, pads = self._op, self._padding(x, epilogue.out)
         image = padded_image(launches, x, pads, self._layer, self.microkernel, self._spare)
         backward = [-dilation for dilation in op.dilations]
         for phases, panels in zip(itertools.product(*self._axes), self._panels):
-            views, start = sink.views, image
+            views, start = epilogue.views, image
             for axis, (phase, stride, (before, _)) in enumerate(zip(phases, op.strides, pads), 1):
-                count = ceil_div(sink.out.shape[axis] - phase.first, stride)
+                count = ceil_div(epilogue.out.shape[axis] - phase.first, stride)
                 views = [view.narrowed(axis, phase.first, count, stride) for view in views]
                 start = start.narrowed(axis, before + phase.source, count)
             if not views[0].size:
@@ -173,5 +173,5 @@ class _Phased:
             taps, places = [len(phase.taps) for phase in phases], views[0].shape[1:-1]
             run = self._depth + self._spare
             left = windows_of(start, places, [1] * len(taps), taps, backward, op.groups, run)
-            part = grouped(sink.with_views(views), op.groups)
+            part = grouped(epilogue.with_views(views), op.groups)
             multiply(launches, "transposed conv", left, panels, part, 1 + len(taps))

@@ -13,17 +13,17 @@ from oarlock.core.types import FLOAT32, Array
 from oarlock.engines.native.base.sizes import larger, smaller
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import converted, copy, elementwise
-from oarlock.engines.native.kernels.formula import Formula
-from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
-from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.expression import Expression
+from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.images import Padding
 from oarlock.engines.native.selection.launcher import as_image
 from oarlock.engines.native.selection.layers import Multiplier
 
 _ZERO = View.of(np.zeros((), FLOAT32))
-_SUM = Formula(FLOAT32, None, (FLOAT32, FLOAT32), parts=(Part(Elementwise("add"), (0, 1)),))
+_SUM = Expression(FLOAT32, None, (FLOAT32, FLOAT32), parts=(Part(Elementwise("add"), (0, 1)),))
 
 
 class FarTaps:
@@ -39,9 +39,9 @@ class FarTaps:
             for y, x in product(*map(range, weight.shape[2:]))
         }
 
-    def launch(self, launches: Launches, x: View, sink: Sink, pads: Padding) -> None:
+    def launch(self, launches: Launches, x: View, epilogue: Epilogue, pads: Padding) -> None:
         image = converted(launches, as_image(launches, x), FLOAT32)
-        sums = launches.allocate(sink.out.shape, FLOAT32)
+        sums = launches.allocate(epilogue.out.shape, FLOAT32)
         copy(launches, _ZERO, sums)
         for tap, panels in self._panels.items():
             read, written = image, sums
@@ -57,6 +57,6 @@ class FarTaps:
                 continue
             terms = launches.allocate(written.shape, FLOAT32)
             # As a window of one tap, so that the rows run on from one line to the next.
-            multiply(launches, "far tap", read.unsqueezed(3), panels, Sink.into(terms), 3)
-            elementwise(launches, Sink(_SUM, [written, written, terms]))
-        elementwise(launches, sink.fed_by(sums))
+            multiply(launches, "far tap", read.unsqueezed(3), panels, Epilogue.into(terms), 3)
+            elementwise(launches, Epilogue(_SUM, [written, written, terms]))
+        elementwise(launches, epilogue.fed_by(sums))

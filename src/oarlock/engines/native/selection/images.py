@@ -9,9 +9,9 @@ from oarlock.core.ops.integer import IntegerConv
 from oarlock.engines.native.base.sizes import Size, Sizes
 from oarlock.engines.native.base.views import View, channels_last
 from oarlock.engines.native.kernels.elementwise import converted, repacked
-from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.padding import padded
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.layers import Multiplier
 
@@ -70,7 +70,7 @@ def windows_of(
     )
 
 
-def grouped(sink: Sink, groups: int) -> Sink:
+def grouped(epilogue: Epilogue, groups: int) -> Epilogue:
     """With its filters as [group, filter in the group]."""
-    last, filters = sink.out.rank - 1, sink.out.shape[-1]
-    return sink.each(lambda view: view.split(last, groups, filters // groups))
+    last, filters = epilogue.out.rank - 1, epilogue.out.shape[-1]
+    return epilogue.each(lambda view: view.split(last, groups, filters // groups))

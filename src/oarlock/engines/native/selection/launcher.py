@@ -12,8 +12,8 @@ from oarlock.engines.native.base.sizes import Sizes
 from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.base.views import Constant, Formal, View, channels_last
 from oarlock.engines.native.kernels.elementwise import repacked
-from oarlock.engines.native.kernels.formula import Formula
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.expression import Expression
 from oarlock.engines.native.schedule.launches import Launches
 
 # Gives room for a result: its shape, its dtype, and the order of its axes in memory.
@@ -28,7 +28,7 @@ class Setup(NamedTuple):
     bfloat16: bool = False  # whether products may round their operands to that
 
 
-class Result:
+class LaunchOutput:
     """The tensor that a launcher must produce, with the formula that is fused after it."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Result:
         launches: Launches,
         allocator: Allocator,
         shape: Sizes,
-        formula: Formula,
+        formula: Expression,
         tensors: Sequence[View] = (),
         scalars: Sequence[Array] = (),
     ) -> None:
@@ -49,8 +49,8 @@ class Result:
         """Its last axis in `order` has no gaps. It may be a slice of a concat."""
         return self._allocator(self.shape, self.dtype, order or range(len(self.shape)))
 
-    def sink(self, order: Sequence[int]) -> tuple[View, Sink]:
-        """The output, and a sink for it with the axes put in `order`."""
+    def epilogue(self, order: Sequence[int]) -> tuple[View, Epilogue]:
+        """The output, and an epilogue for it with the axes put in `order`."""
         out = self.allocate(order)
         views = [out.transposed(order)]
         for tensor in self._tensors:
@@ -60,7 +60,7 @@ class Result:
                 tensor = repacked(self._launches, ranked, order)
                 view = tensor.broadcast(self.shape).transposed(order)
             views.append(view)
-        return out, Sink(self._formula, views, self._scalars)
+        return out, Epilogue(self._formula, views, self._scalars)
 
 
 class Launcher:
@@ -72,7 +72,7 @@ class Launcher:
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
     takes_tables: ClassVar[bool] = False  # or whether it reads them only through `Table.after`
-    fuses: ClassVar[bool] = False  # whether it writes through `Result.sink`
+    fuses: ClassVar[bool] = False  # whether it writes through `Result.epilogue`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
     takes_bfloat16: ClassVar[bool] = False  # whether its float32 tensors may be stored as that
     gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
@@ -90,7 +90,7 @@ class Launcher:
         """With numbers in place of any traced sizes that the op's shape rule cannot work on."""
         return operands
 
-    def launch(self, launches: Launches, result: Result, *operands: Any, **_: Any) -> Any:
+    def launch(self, launches: Launches, result: LaunchOutput, *operands: Any, **_: Any) -> Any:
         """Adds kernel calls, and returns the result's view. Operands have passed the shape rule."""
         raise NotImplementedError
 

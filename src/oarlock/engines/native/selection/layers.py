@@ -12,17 +12,17 @@ from oarlock.core.types import FLOAT32, INT32, Array, DType, TensorType
 from oarlock.engines.native.base.dtypes import BYTES, INT8, UINT8
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import elementwise
-from oarlock.engines.native.kernels.formula import Formula
-from oarlock.engines.native.kernels.matrix.choice import (
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.expression import Expression
+from oarlock.engines.native.kernels.gemm.choice import (
     Dimensions,
     for_floats,
     for_integers,
     on_bytes,
 )
-from oarlock.engines.native.kernels.matrix.dots import PAIRS
-from oarlock.engines.native.kernels.matrix.microkernel import Microkernel
-from oarlock.engines.native.kernels.matrix.panels import Panels, pack
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.gemm.dots import PAIRS
+from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
+from oarlock.engines.native.kernels.gemm.panels import Panels, pack
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Setup
 
@@ -35,7 +35,7 @@ class Multiplier:
         self.is_integer = isinstance(op, IntegerConv | IntegerMatMul)
         self.zero_point, self._weight_zero_point = zero_points(op)
 
-    def centred(self, weight: Array) -> Array:
+    def centered(self, weight: Array) -> Array:
         if not self._weight_zero_point:
             return weight
         return np.asarray(weight.astype(INT32) - self._weight_zero_point, INT8)
@@ -83,14 +83,14 @@ def has_kernels(op: Op, left: TensorType, weight: TensorType) -> bool:
         return False
     if left.dtype not in BYTES:
         return left.dtype == FLOAT32
-    centred = weight.constant.astype(INT32) - zero_points(op)[1]
-    return bool(centred.min(initial=0) >= -128 and centred.max(initial=0) <= 127)
+    centered = weight.constant.astype(INT32) - zero_points(op)[1]
+    return bool(centered.min(initial=0) >= -128 and centered.max(initial=0) <= 127)
 
 
 def shifted(launches: Launches, x: View, amount: int, dtype: DType) -> View:
     """Integers plus an amount, as a dtype that holds the results."""
     parts = Part(Cast(INT32), (0,)), Part(Elementwise("add"), (2, 1)), Part(Cast(dtype), (3,))
     out = launches.allocate(x.shape, dtype, x.layout())
-    formula = Formula(dtype, None, (x.dtype,), (INT32,), parts)
-    elementwise(launches, Sink(formula, [out, x], [np.array(amount, INT32)]), "shift")
+    formula = Expression(dtype, None, (x.dtype,), (INT32,), parts)
+    elementwise(launches, Epilogue(formula, [out, x], [np.array(amount, INT32)]), "shift")
     return out

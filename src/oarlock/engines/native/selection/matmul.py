@@ -12,16 +12,16 @@ from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, UINT8
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
-from oarlock.engines.native.kernels.matrix.choice import Dimensions
-from oarlock.engines.native.kernels.matrix.dots import FMA
-from oarlock.engines.native.kernels.matrix.interleave import interleave
-from oarlock.engines.native.kernels.matrix.panels import Panels
-from oarlock.engines.native.kernels.matrix.product import multiply
-from oarlock.engines.native.kernels.matrix.vector import lanes_microkernel
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.gemm.choice import Dimensions
+from oarlock.engines.native.kernels.gemm.dots import FMA
+from oarlock.engines.native.kernels.gemm.interleave import interleave
+from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.panels import Panels
+from oarlock.engines.native.kernels.gemm.vector import lanes_microkernel
 from oarlock.engines.native.kernels.padding import padded
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 from oarlock.engines.native.selection.layers import (
     Multiplier,
     has_kernels,
@@ -43,16 +43,16 @@ class WeightedLauncher(Launcher):
         assert operands[1].constant is not None
         self._layer = Multiplier(op, operands[0].dtype, setup)
         self._panels = self._layer.pack_fastest(
-            self._layer.centred(operands[1].constant)[None, None]
+            self._layer.centered(operands[1].constant)[None, None]
         )
         self.packed, self.multiplies_as = (1,), self._panels.microkernel.dot.left
 
-    def launch(self, launches: Launches, result: Result, a: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, a: View) -> View:
         microkernel = self._panels.microkernel
-        out, sink = result.sink(range(len(result.shape)))
+        out, epilogue = result.epilogue(range(len(result.shape)))
         a = self._layer.signed_to_suit(launches, a, microkernel)
         left = _in_whole(launches, a, microkernel.dot.terms, microkernel.dot.left)
-        multiply(launches, "matmul", left, self._panels, sink, left.rank - 1)
+        multiply(launches, "matmul", left, self._panels, epilogue, left.rank - 1)
         return out
 
 
@@ -95,11 +95,11 @@ class ActivationsLauncher(Launcher):
             self.multiplies_as = BFLOAT16
         self._by_lanes = lanes_microkernel(setup.target)
 
-    def launch(self, launches: Launches, result: Result, a: View, b: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, a: View, b: View) -> View:
         microkernel, rows = self._microkernel, result.shape[:-1]
-        out, sink = result.sink(range(len(result.shape)))
+        out, epilogue = result.epilogue(range(len(result.shape)))
         if self._is_against_rows(a, b):
-            self._against_rows(launches, a, b, sink)
+            self._against_rows(launches, a, b, epilogue)
             return out
         if b.dtype == UINT8:
             b = shifted(launches, b, -128, INT8)
@@ -114,7 +114,7 @@ class ActivationsLauncher(Launcher):
             a = shifted(launches, a, -128, microkernel.dot.left)
         left = _in_whole(launches, a, microkernel.bite, microkernel.dot.left)
         multiply(
-            launches, "matmul", left.broadcast((*rows, left.shape[-1])), right, sink, len(rows)
+            launches, "matmul", left.broadcast((*rows, left.shape[-1])), right, epilogue, len(rows)
         )
         return out
 
@@ -125,9 +125,9 @@ class ActivationsLauncher(Launcher):
         is_transposed = b.strides[-2] == 1 and b.strides[-1] != 1
         return is_transposed and a.shape[-2] == 1 and a.shape[-1] % self._by_lanes.bite == 0
 
-    def _against_rows(self, launches: Launches, a: View, b: View, sink: Sink) -> None:
+    def _against_rows(self, launches: Launches, a: View, b: View, epilogue: Epilogue) -> None:
         """The two change sides, and the row is a panel of one column. So nothing is transposed."""
-        *batch, _, columns = sink.out.shape
+        *batch, _, columns = epilogue.out.shape
         depth, bite, rows = a.shape[-1], self._by_lanes.bite, (*batch, columns)
         a = adjacent(launches, a)
         panel = a.restrided((*a.shape[:-1], 1, depth // bite, bite), (*a.strides[:-1], 0, bite, 1))
@@ -135,7 +135,7 @@ class ActivationsLauncher(Launcher):
             panel.broadcast((*rows, 1, depth // bite, bite)), self._by_lanes, False, self._depth
         )
         left = _swapped(b).broadcast((*rows, depth))
-        multiply(launches, "matmul", left, right, sink.each(_swapped), len(rows))
+        multiply(launches, "matmul", left, right, epilogue.each(_swapped), len(rows))
 
     def _in_place(self, launches: Launches, b: View) -> View:
         """In float32, a matrix's rows already are the lines of its panels."""

@@ -17,7 +17,7 @@ from oarlock.engines.native.kernels.assign import assign
 from oarlock.engines.native.kernels.elementwise import copy, packed, repacked
 from oarlock.engines.native.kernels.gather import gather
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, contents, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, contents, serves
 
 
 class _MovementLauncher(Launcher):
@@ -32,7 +32,7 @@ class _MovementLauncher(Launcher):
 def reshaped(launches: Launches, x: View, shape: Sizes) -> View:
     if view := x.reshaped(shape):
         return view
-    # Axes that merge must become neighbours. The rest keep their order, so channels stay last.
+    # Axes that merge must become neighbors. The rest keep their order, so channels stay last.
     runs = [old for old, _ in matching_axes(x.shape, shape)]
     runs.sort(key=lambda run: min(map(x.distance, run)), reverse=True)
     moved = [axis for run in runs for axis in run]
@@ -50,25 +50,25 @@ def _sliced(x: View, axes: Sequence[int], bounds: Sequence[View]) -> View:
 
 @serves(Reshape, Squeeze, Unsqueeze, ExpectRank)
 class ReshapeLauncher(_MovementLauncher):
-    def launch(self, launches: Launches, result: Result, x: View, *shape: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, *shape: View) -> View:
         return reshaped(launches, x, result.shape)
 
 
 @serves(Transpose)
 class TransposeLauncher(_MovementLauncher):
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         return x.transposed(self.op.perm)
 
 
 @serves(Expand)
 class ExpandLauncher(_MovementLauncher):
-    def launch(self, launches: Launches, result: Result, x: View, shape: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, shape: View) -> View:
         return x.broadcast(result.shape)
 
 
 @serves(Tile)
 class TileLauncher(_MovementLauncher):
-    def launch(self, launches: Launches, result: Result, x: View, repeats: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, repeats: View) -> View:
         pairs = zip(contents(repeats).ravel().tolist(), x.shape)
         spread = x.restrided(
             [n for pair in pairs for n in pair], [n for stride in x.strides for n in (0, stride)]
@@ -78,7 +78,7 @@ class TileLauncher(_MovementLauncher):
 
 @serves(Slice)
 class SliceLauncher(_MovementLauncher):
-    def launch(self, launches: Launches, result: Result, x: View, *bounds: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, *bounds: View) -> View:
         return _sliced(x, self.op.axes, bounds)
 
 
@@ -88,7 +88,7 @@ class SetSliceLauncher(_MovementLauncher):
     takes_empty = True
 
     def launch(
-        self, launches: Launches, result: Result, x: View, update: View, *bounds: View
+        self, launches: Launches, result: LaunchOutput, x: View, update: View, *bounds: View
     ) -> View:
         out = result.allocate(x.layout())
         copy(launches, x, out)
@@ -120,7 +120,7 @@ class SetRangeLauncher(_MovementLauncher):
     takes_bfloat16 = False
 
     def launch(
-        self, launches: Launches, result: Result, x: View, update: View, *bounds: View
+        self, launches: Launches, result: LaunchOutput, x: View, update: View, *bounds: View
     ) -> View:
         is_writable = isinstance(self.op, SetRangeInPlace) and x.buffer.slot != ABSOLUTE
         out = x if is_writable and x.is_packed() else repacked(launches, x)
@@ -137,7 +137,7 @@ class ConcatLauncher(_MovementLauncher):
     known = slice(0)
     takes_empty = True
 
-    def launch(self, launches: Launches, result: Result, *parts: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, *parts: View) -> View:
         largest = max(parts, key=lambda part: part.shape[self.op.axis])
         out, start = result.allocate(largest.layout()), 0
         for part in parts:
@@ -154,7 +154,9 @@ class PadLauncher(_MovementLauncher):
     def accepts(cls, op: Pad, operands: Sequence[TensorType]) -> bool:
         return op.mode != "wrap" and super().accepts(op, operands)
 
-    def launch(self, launches: Launches, result: Result, x: View, pads: View, fill: View) -> View:
+    def launch(
+        self, launches: Launches, result: LaunchOutput, x: View, pads: View, fill: View
+    ) -> View:
         amounts, rank = contents(pads).ravel().tolist(), x.rank
         if all(amount >= 0 for amount in amounts):
             return self._grow(launches, x, amounts[:rank], fill, result.allocate(x.layout()))
@@ -201,7 +203,7 @@ class GatherLauncher(_MovementLauncher):
     def accepts(cls, op: Gather, operands: Sequence[TensorType]) -> bool:
         return operands[1].dtype in (INT32, INT64) and super().accepts(op, operands)
 
-    def launch(self, launches: Launches, result: Result, x: View, indices: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, indices: View) -> View:
         axis = self.op.axis % x.rank
         outer, inner = product(x.shape[:axis]), product(x.shape[axis + 1 :])
         x = reshaped(launches, x, (outer, x.shape[axis], inner))

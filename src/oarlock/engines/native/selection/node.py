@@ -16,13 +16,13 @@ from oarlock.engines.native.base.sizes import pin
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import maths
 from oarlock.engines.native.kernels.elementwise import converted, elementwise
-from oarlock.engines.native.kernels.formula import Formula, plain
-from oarlock.engines.native.kernels.sink import Sink
+from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.expression import Expression, plain
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import (
     Allocator,
     Launcher,
-    Result,
+    LaunchOutput,
     Setup,
     find_launcher,
 )
@@ -79,7 +79,7 @@ class NodeLauncher:
         self._scalars: list[Array] = []
         self._formula = self._take_formula(node, op) if isinstance(op, Fused) else None
 
-    def _take_formula(self, node: Node, op: Fused) -> Formula:
+    def _take_formula(self, node: Node, op: Fused) -> Expression:
         types = [value.type for value in node.inputs]
         anchored = self.anchor is not None
         parts = op.parts[anchored:]
@@ -95,7 +95,7 @@ class NodeLauncher:
         results = range(len(types), len(types) + len(op.parts))
         order = [*results[:anchored], *self.formula_places, *scalar_places, *results[anchored:]]
         anchor_operands = [types[place] for place in self._first.operands]
-        return Formula(
+        return Expression(
             result=node.output.dtype,
             anchor=infer(self._first.op, anchor_operands)[0].dtype if anchored else None,
             tensors=tuple(types[place].dtype for place in self.formula_places),
@@ -128,7 +128,7 @@ class NodeLauncher:
         if self.anchor:
             given = [views[place] for place in self.anchor_places]
             if results[0].dims == shape and all(0 not in view.shape for view in given):
-                result = Result(launches, allocator, shape, formula, tensors, self._scalars)
+                result = LaunchOutput(launches, allocator, shape, formula, tensors, self._scalars)
                 return [self.anchor.launch(launches, result, *given)]
             tensors[:0] = self._launch_anchor(
                 launches, launches.allocate, results[:1], types, views
@@ -137,7 +137,7 @@ class NodeLauncher:
         model = next((view for view in tensors if view.shape == shape and view.is_solid()), None)
         out = allocator(shape, formula.result, model.layout() if model else range(len(shape)))
         spread = [view.broadcast(shape) for view in tensors]
-        elementwise(launches, Sink(formula, [out, *spread], self._scalars))
+        elementwise(launches, Epilogue(formula, [out, *spread], self._scalars))
         return [out]
 
     def _pinned(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -164,7 +164,7 @@ class NodeLauncher:
         given = [views[place] for place in self.anchor_places]
         if not self.anchor.takes_empty and any(0 in view.shape for view in given[:1]):
             return _from_nothing(self._first.op, [types[n] for n in self._first.operands])
-        result = Result(launches, allocator, results[0].dims, plain(results[0].dtype))
+        result = LaunchOutput(launches, allocator, results[0].dims, plain(results[0].dtype))
         launched = self.anchor.launch(launches, result, *given)
         return launched if isinstance(launched, tuple) else [launched]
 

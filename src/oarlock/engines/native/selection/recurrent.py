@@ -10,7 +10,7 @@ from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, packed
 from oarlock.engines.native.kernels.recurrent import Recurrence, pack_recurrent, recur
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 
 
 @serves(SimpleRnn, Gru, Lstm)
@@ -30,7 +30,7 @@ class RecurrentLauncher(Launcher):
         self._weights = pack_recurrent(operands[2].constant, setup.target, setup.store)
 
     def launch(
-        self, launches: Launches, result: Result, gates: View, offsets: View, *others: View
+        self, launches: Launches, result: LaunchOutput, gates: View, offsets: View, *others: View
     ) -> tuple[View, ...]:
         states = 2 if isinstance(self.op, Lstm) else 1
         given = [packed(launches, view) for view in others]

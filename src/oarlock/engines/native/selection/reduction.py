@@ -9,11 +9,11 @@ from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
 from oarlock.engines.native.base.sizes import product
 from oarlock.engines.native.base.views import View, inverse
 from oarlock.engines.native.kernels.elementwise import adjacent, elementwise, packed
+from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.norms import layer_norm, softmax
 from oarlock.engines.native.kernels.reduction import REDUCTIONS, reduce_across, reduce_last
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, Setup, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 
 
 def _ending_with(x: View, axis: int) -> list[int]:
@@ -23,7 +23,7 @@ def _ending_with(x: View, axis: int) -> list[int]:
 
 @serves(Softmax)
 class SoftmaxLauncher(Launcher):
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         order = _ending_with(x, self.op.axis)
         out = result.allocate(order)
         softmax(
@@ -36,17 +36,19 @@ class SoftmaxLauncher(Launcher):
 class LayerNormLauncher(Launcher):
     fuses = takes_bfloat16 = True
 
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         axis = self.op.axis % x.rank
-        out, sink = result.sink(range(x.rank))
+        out, epilogue = result.epilogue(range(x.rank))
         if axis == x.rank - 1:
-            layer_norm(launches, adjacent(launches, x), sink, self.op.epsilon)
+            layer_norm(launches, adjacent(launches, x), epilogue, self.op.epsilon)
             return out
         x = packed(launches, x)
         flat = (*x.shape[:axis], product(x.shape[axis:]))
         normal = launches.allocate(flat, FLOAT32)
-        layer_norm(launches, x.restrided(flat, normal.strides), Sink.into(normal), self.op.epsilon)
-        elementwise(launches, sink.fed_by(normal.restrided(x.shape, x.strides)))
+        layer_norm(
+            launches, x.restrided(flat, normal.strides), Epilogue.into(normal), self.op.epsilon
+        )
+        elementwise(launches, epilogue.fed_by(normal.restrided(x.shape, x.strides)))
         return out
 
 
@@ -56,7 +58,7 @@ class ArgReduceLauncher(Launcher):
         super().__init__(op, operands, setup)
         self._length = operands[0].shape[op.axis]
 
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         kind = f"arg {self.op.kind}"
         return _shaped(_reduce(launches, kind, x, self.op.axis, INT64, self._length), result)
 
@@ -71,7 +73,7 @@ class ReduceLauncher(Launcher):
     def accepts(cls, op: Reduce, operands: Sequence[TensorType]) -> bool:
         return op.kind in REDUCTIONS and operands[0].dtype in (FLOAT32, INT32, INT64, BOOL)
 
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         reduced = [axis % x.rank for axis in self.op.axes]
         for axis in reversed(x.order()):
             if axis in reduced and x.shape[axis] != 1:
@@ -97,7 +99,7 @@ def _reduce(
     return out.unsqueezed(len(order) - 2).transposed(inverse(order))
 
 
-def _shaped(view: View, result: Result) -> View:
+def _shaped(view: View, result: LaunchOutput) -> View:
     """The view less the axes of size 1 that the op drops."""
     shaped = view if view.rank == len(result.shape) else view.reshaped(result.shape)
     assert shaped is not None

@@ -16,16 +16,22 @@ from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
 from oarlock.engines.native.base.dtypes import BYTES
 from oarlock.engines.native.base.sizes import Size, pin
-from oarlock.engines.native.base.views import Constant, Table, View, channels_last
+from oarlock.engines.native.base.views import Constant, LookupTable, View, channels_last
 from oarlock.engines.native.codegen.records import Encoded
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import elementwise, repacked
+from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.grid_sample import grid_sample
 from oarlock.engines.native.kernels.roi_align import roi_align
 from oarlock.engines.native.kernels.sampling import Blend, pool, resize
-from oarlock.engines.native.kernels.sink import Sink
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, Result, as_image, contents, serves
+from oarlock.engines.native.selection.launcher import (
+    Launcher,
+    LaunchOutput,
+    as_image,
+    contents,
+    serves,
+)
 
 _ONE_ROW = View.of(np.array([0, 1, 1], INT64))
 _MOST_SAMPLES = 64  # on one axis of a bin; NumPy's meaning guards against absurd counts
@@ -53,7 +59,7 @@ def _shares(op: Resize, scale: float | None, size: int, count: int) -> Constant:
 
 
 def _table(make: Callable[..., Constant], *arguments: Any) -> View:
-    table = Table(make, *arguments)
+    table = LookupTable(make, *arguments)
     return View(table, table.array.dtype, (), ())
 
 
@@ -66,18 +72,18 @@ class _SamplingLauncher(Launcher):
 
 
 def _images(
-    launches: Launches, result: Result, x: View, is_planar: bool = False
-) -> tuple[View, View, Sink]:
-    """The output; and the input and the sink as [image, y, x, channel]."""
+    launches: Launches, result: LaunchOutput, x: View, is_planar: bool = False
+) -> tuple[View, View, Epilogue]:
+    """The output; and the input and the epilogue as [image, y, x, channel]."""
     order = channels_last(x.rank)
     if is_planar:
         out = result.allocate()
-        sink = Sink.into(out.transposed(order), FLOAT32)
+        epilogue = Epilogue.into(out.transposed(order), FLOAT32)
     else:
-        out, sink = result.sink(order)
+        out, epilogue = result.epilogue(order)
     if x.rank == 3:
-        x, sink = x.unsqueezed(2), sink.each(lambda view: view.unsqueezed(1))
-    return out, as_image(launches, x), sink
+        x, epilogue = x.unsqueezed(2), epilogue.each(lambda view: view.unsqueezed(1))
+    return out, as_image(launches, x), epilogue
 
 
 def _planes(image: View) -> View:
@@ -87,16 +93,16 @@ def _planes(image: View) -> View:
 
 @serves(Pool, AdaptivePool)
 class PoolLauncher(_SamplingLauncher):
-    def launch(self, launches: Launches, result: Result, x: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         op, axes = self.op, list(enumerate(x.shape[2:]))
-        out, image, sink = _images(launches, result, x)
+        out, image, epilogue = _images(launches, result, x)
         if isinstance(op, Pool) and (how := Sliding(op.kind, op.window, op.strides)).fits():
             top, left = (self.op.padding(axis, size)[0] for axis, size in axes)
             factors = [_table(_factors, op, axis, size) for axis, size in axes if op.kind == "avg"]
-            slide(launches, how, image, sink, (top, left), factors=factors)
+            slide(launches, how, image, epilogue, (top, left), factors=factors)
         else:
             windows = [_table(_windows, op, axis, size) for axis, size in axes]
-            pool(launches, op.kind, image, [_ONE_ROW, *windows][-2:], sink)
+            pool(launches, op.kind, image, [_ONE_ROW, *windows][-2:], epilogue)
         return out
 
 
@@ -112,26 +118,26 @@ class ResizeLauncher(_SamplingLauncher):
         space = [pin(size or 0, "a scale that is not whole") for size in x.shape[2:]]
         return TensorType(x.dtype, (*x.shape[:2], *space)), target
 
-    def launch(self, launches: Launches, result: Result, x: View, target: View) -> View:
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, target: View) -> View:
         taps = _TAPS[self.op.mode]
         # With few channels, whole vectors only come from running along x.
         is_planar = taps > 1 and result.is_plain and x.shape[1] <= launches.target.lanes // 2
-        out, image, sink = _images(launches, result, x, is_planar)
+        out, image, epilogue = _images(launches, result, x, is_planar)
         if x.shape == result.shape:
-            elementwise(launches, sink.fed_by(image))
+            elementwise(launches, epilogue.fed_by(image))
             return out
         scales = [None, None]
         if target.dtype.kind == "f":
             scales = [None, *contents(target).ravel().tolist()][-2:]
-        down, across = map(self._blend, scales, image.shape[1:3], sink.out.shape[1:3])
+        down, across = map(self._blend, scales, image.shape[1:3], epilogue.out.shape[1:3])
         if taps == 1:
-            resize(launches, taps, image, down, across, sink)
+            resize(launches, taps, image, down, across, epilogue)
             return out
-        wide = launches.allocate((*image.shape[:2], *sink.out.shape[2:]), FLOAT32)
-        resize(launches, taps, image, None, across, Sink.into(wide))
+        wide = launches.allocate((*image.shape[:2], *epilogue.out.shape[2:]), FLOAT32)
+        resize(launches, taps, image, None, across, Epilogue.into(wide))
         if is_planar:
-            wide, sink = _planes(repacked(launches, wide, (0, 3, 1, 2))), sink.each(_planes)
-        resize(launches, taps, wide, down, None, sink)
+            wide, epilogue = _planes(repacked(launches, wide, (0, 3, 1, 2))), epilogue.each(_planes)
+        resize(launches, taps, wide, down, None, epilogue)
         return out
 
     def _blend(self, scale: float | None, size: Size, count: Size) -> Encoded:
@@ -159,9 +165,9 @@ class GridSampleLauncher(Launcher):
         is_plain = op.mode == "linear" and op.padding != "reflection"
         return is_plain and operands[0].rank == 4 and super().accepts(op, operands)
 
-    def launch(self, launches: Launches, result: Result, x: View, grid: View) -> View:
-        out, image, sink = _images(launches, result, x)
-        grid_sample(launches, self.op, image, grid, sink)
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, grid: View) -> View:
+        out, image, epilogue = _images(launches, result, x)
+        grid_sample(launches, self.op, image, grid, epilogue)
         return out
 
 
@@ -173,7 +179,7 @@ class RoiAlignLauncher(Launcher):
         return is_usual and super().accepts(op, operands)
 
     def launch(
-        self, launches: Launches, result: Result, x: View, boxes: View, images: View
+        self, launches: Launches, result: LaunchOutput, x: View, boxes: View, images: View
     ) -> View:
         order = channels_last(4)
         out = result.allocate(order)

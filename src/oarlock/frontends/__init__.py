@@ -1,0 +1,1 @@
+"""Lower a program, in Paddle's ops or ONNX's, to the core graph."""

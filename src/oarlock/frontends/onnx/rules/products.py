@@ -1,0 +1,50 @@
+"""Matrix products and other linear algebra."""
+
+from __future__ import annotations
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.types import FLOAT64
+from oarlock.frontends.common.axes import swap_last
+from oarlock.frontends.onnx.dtypes import unrounded
+from oarlock.frontends.onnx.node import NodeReader
+from oarlock.frontends.onnx.registry import lowers_onnx
+from oarlock.frontends.paddle.layout import of_rank
+from oarlock.frontends.paddle.rules.einsum import summation
+from oarlock.frontends.paddle.rules.linalg import determinant_of
+
+
+def matrix_product(g: Builder, a: Value, b: Value) -> Value:
+    """As NumPy's: a vector is one row on the left, and one column on the right."""
+    left = g.unsqueeze(a, [0]) if a.rank == 1 else a
+    right = g.unsqueeze(b, [1]) if b.rank == 1 else b
+    return g.squeeze(g.matmul(left, right), [-2] * (a.rank == 1) + [-1] * (b.rank == 1))
+
+
+@lowers_onnx("MatMul")
+def matmul(node: NodeReader, g: Builder) -> Value:
+    return matrix_product(g, *map(unrounded, node.inputs()))
+
+
+@lowers_onnx("Gemm")
+def gemm(node: NodeReader, g: Builder) -> Value:
+    a, b = unrounded(node.input()), of_rank(unrounded(node.input(1)), 2)
+    a = swap_last(g, a) if node.attr("transA") and a.rank > 1 else a
+    y = matrix_product(g, a, swap_last(g, b) if node.attr("transB") else b)
+    dtype, bias, alpha, beta = y.dtype, node.optional(2), node.attr("alpha"), node.attr("beta")
+    if dtype.kind != "f" and (alpha % 1 or beta % 1):
+        y, bias = g.cast(y, FLOAT64), bias and g.cast(bias, FLOAT64)
+    y = y if alpha == 1 else g.mul(y, alpha)
+    if bias and beta:
+        y = g.add(y, bias if beta == 1 else g.mul(bias, beta))
+    return g.cast(y, dtype)
+
+
+@lowers_onnx("Einsum")
+def einsum(node: NodeReader, g: Builder) -> Value:
+    return summation(g, node.attr("equation"), node.inputs())
+
+
+@lowers_onnx("Det")
+def determinant(node: NodeReader, g: Builder) -> Value:
+    return determinant_of(g, node.input())

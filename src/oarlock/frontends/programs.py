@@ -1,0 +1,39 @@
+"""Lower a program of either kind."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from oarlock.core.types import Shape
+from oarlock.formats import AnyProgram
+from oarlock.formats.program import Program
+from oarlock.frontends.common.boundary import Lowered
+from oarlock.frontends.common.survey import Expansion, Survey
+from oarlock.frontends.paddle import driver
+
+
+def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
+    if isinstance(program, Program):
+        return driver.lower(program, input_shapes)
+    from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
+
+    return lower_onnx(program, input_shapes or {})
+
+
+def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[Expansion]:
+    """In the order of running. An op that an optimizer fused has one for each of its parts."""
+    if isinstance(program, Program):
+        return driver.survey(program, input_shapes)[1].expansions
+    from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
+
+    lower_onnx(program, input_shapes, survey := Survey())
+    return survey.expansions
+
+
+def count_unsupported(program: AnyProgram) -> Counter[str]:
+    if isinstance(program, Program):
+        return driver.unsupported_ops(program)
+    from oarlock.frontends.onnx.driver import unsupported_onnx_ops
+
+    return unsupported_onnx_ops(program)

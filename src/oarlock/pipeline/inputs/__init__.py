@@ -1,0 +1,1 @@
+"""From files, folders and documents to pixels and arrays."""

@@ -1,0 +1,60 @@
+"""The text in a CTC recognizer's scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.pipeline.postprocessing import Decoded, LabelCountError, misfit, rounded, title_hint
+from oarlock.pipeline.preprocessing.steps import Frame
+from oarlock.pipeline.tasks.ocr.direction import in_logical_order
+
+
+class BestPath(NamedTuple):
+    """What CTC decoding needs of each step."""
+
+    classes: Array  # the likeliest; 0 is the blank
+    scores: Array  # its probability
+    spaces: Array  # the probability of a space
+
+    @property
+    def starts(self) -> Array:
+        """The steps at which a character begins."""
+        return np.flatnonzero((self.classes != 0) & (np.diff(self.classes, prepend=0) != 0))
+
+
+@dataclass(frozen=True)
+class Text:
+    labels: tuple[str, ...] | None = None  # the dictionary, without the blank
+
+    def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
+        path = self.best_path(outputs)
+        starts = path.starts
+        score = path.scores[starts].mean() if len(starts) else 0
+        return {
+            "text": in_logical_order("".join(self.spell(path.classes[starts]))),
+            "score": rounded(score),
+        }
+
+    def best_path(self, outputs: Sequence[Array]) -> BestPath:
+        if outputs[0].dtype.kind != "f" or outputs[0].ndim != 3 or len(outputs[0]) != 1:
+            raise misfit("a text recognizer", "scores of shape [1, steps, classes]", outputs)
+        scores, labels = outputs[0][0], self.labels or ()
+        # Class 0 is the blank. Most models have one more class after the dictionary, for a space.
+        extra = scores.shape[1] - len(labels)
+        if extra not in (1, 2):
+            raise LabelCountError(
+                f"the recognizer has {scores.shape[1]} classes, so its dictionary must have "
+                f"{scores.shape[1] - 2} or {scores.shape[1] - 1} entries; got {len(labels)}"
+                + title_hint(labels, scores.shape[1] - 1)
+            )
+        best = scores.argmax(axis=1)
+        return BestPath(best, scores[np.arange(len(best)), best], scores[:, -1] * (extra == 2))
+
+    def spell(self, classes: Array) -> list[str]:
+        labels = self.labels or ()
+        return [labels[i - 1] if i <= len(labels) else " " for i in classes.tolist()]

@@ -1,0 +1,166 @@
+"""Resizing as OpenCV does it, since that is what Paddle's models were trained on.
+
+Pillow's filters antialias and OpenCV's do not, so one cannot stand in for the other.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from PIL import Image
+
+from oarlock import limits
+from oarlock.core.types import Array
+from oarlock.pipeline.extras import find_opencv, require_opencv
+
+Size = tuple[int, int]  # height, width
+Window = tuple[range, range]  # rows, columns
+
+# In the order of OpenCV's own numbers for them.
+OPENCV_METHODS = ("nearest", "linear", "cubic", "area", "lanczos4")
+PILLOW_METHODS = {
+    "pillow nearest": Image.Resampling.NEAREST,
+    "pillow linear": Image.Resampling.BILINEAR,
+    "pillow cubic": Image.Resampling.BICUBIC,
+    "pillow box": Image.Resampling.BOX,
+    "pillow lanczos4": Image.Resampling.LANCZOS,
+}
+_CUBIC_SLOPE = -0.75
+_REACH = {"linear": 1, "area": 1, "cubic": 2, "lanczos4": 4}  # pixels read on each side
+
+
+def resize(pixels: Array, size: Size, method: str = "linear", scale: float | None = None) -> Array:
+    """Resize a height by width by channels array.
+
+    Pixels are sampled at `scale` if it is given, and `size` must be what that rounds to.
+    """
+    if size == pixels.shape[:2]:
+        return pixels
+    check_size(size)
+    if method in PILLOW_METHODS:
+        return _resize_with_pillow(pixels, size, _whole(size), method)
+    exact = size if scale is None else (pixels.shape[0] * scale, pixels.shape[1] * scale)
+    if method == "nearest":
+        return _pick_nearest(pixels, exact, _whole(size))
+    if find_opencv() is None and method in ("linear", "cubic"):
+        return _interpolate(pixels, exact, _whole(size), method)
+    cv2 = require_opencv(f"{method} interpolation")
+    target = {"dsize": size[::-1]} if scale is None else {"dsize": None, "fx": scale, "fy": scale}
+    resized = cv2.resize(pixels, **target, interpolation=OPENCV_METHODS.index(method))
+    return np.asarray(resized).reshape(*size, -1)
+
+
+def enlarge_window(pixels: Array, size: Size, window: Window, method: str) -> Array:
+    """A part of what `resize` gives for a larger `size`, without making the rest.
+
+    It may differ by one level, or take the other of two pixels that are equally near.
+    """
+    check_size((len(window[0]), len(window[1])))
+    if method in PILLOW_METHODS:
+        return _resize_with_pillow(pixels, size, window, method)
+    if method == "nearest":
+        return _pick_nearest(pixels, size, window)
+    return _interpolate(pixels, size, window, method)
+
+
+def warp(pixels: Array, size: Size, scale: float, shift: tuple[float, float]) -> Array:
+    """Scale, then shift, onto black, as OpenCV 4's `warpAffine` does: in 32nds of a pixel."""
+    check_size(size)
+    result = pixels
+    for axis in _axes_in_order(pixels, _whole(size)):
+        steps, start = np.arange(size[axis]) / scale * 1024, -shift[axis] / scale * 1024
+        exact = np.rint(steps) + np.rint(start) if axis else np.rint(steps + start)
+        first, part = np.divmod((exact.astype(np.int64) + 16) // 32, 32)
+        sources = np.array([first, first + 1])
+        weights = np.array([32 - part, part], np.float32) / 32
+        weights[(sources < 0) | (sources >= pixels.shape[axis])] = 0
+        result = _weighted_sum(result, axis, sources, weights)
+    return _with_dtype_of(pixels, result)
+
+
+def check_size(size: Size) -> None:
+    limits.TENSOR_BYTES.check(size[0] * size[1] * 12, f"an image of {size[0]} by {size[1]}")
+
+
+def resize_nearest(pixels: Array, size: Size) -> Array:
+    return _pick_nearest(pixels, size, _whole(size))
+
+
+def _whole(size: Size) -> Window:
+    return range(size[0]), range(size[1])
+
+
+def _axes_in_order(pixels: Array, window: Window) -> tuple[int, int]:
+    """Rows first, unless that would make an array larger than both the source and the result."""
+    rows, columns = map(len, window)
+    return (1, 0) if rows > pixels.shape[0] and columns < pixels.shape[1] else (0, 1)
+
+
+def _pick_nearest(pixels: Array, size: tuple[float, float], window: Window) -> Array:
+    for axis in _axes_in_order(pixels, window):
+        places = np.arange(window[axis].start, window[axis].stop)
+        sources = (places * (1 / (size[axis] / pixels.shape[axis]))).astype(np.intp)
+        pixels = pixels.take(sources, axis, mode="clip")
+    return pixels
+
+
+def _resize_with_pillow(pixels: Array, size: Size, window: Window, method: str) -> Array:
+    rows, columns = window
+    top, bottom = (edge * pixels.shape[0] / size[0] for edge in (rows.start, rows.stop))
+    left, right = (edge * pixels.shape[1] / size[1] for edge in (columns.start, columns.stop))
+    # Pillow holds the box in float32, which is too coarse far along a thin image.
+    above, before = (max(int(edge) - max(_REACH.values()), 0) for edge in (top, left))
+    box = left - before, top - above, right - before, bottom - above
+    pixels = pixels[above:, before:]
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    resized = image.resize((len(columns), len(rows)), PILLOW_METHODS[method], box)
+    return np.asarray(resized).reshape(len(rows), len(columns), -1)
+
+
+def _interpolate(pixels: Array, size: tuple[float, float], window: Window, method: str) -> Array:
+    result = pixels
+    offsets = np.arange(1 - _REACH[method], 1 + _REACH[method])
+    for axis in _axes_in_order(pixels, window):
+        centers = _centers(window[axis], pixels.shape[axis], size[axis], method)
+        sources = np.floor(centers).astype(np.intp) + offsets[:, None]
+        weights = _weights(np.abs(centers - sources), method).astype(np.float32)
+        result = _weighted_sum(result, axis, sources, weights)
+    return _with_dtype_of(pixels, result)
+
+
+def _weighted_sum(pixels: Array, axis: int, sources: Array, weights: Array) -> Array:
+    total = np.zeros((), np.float32)
+    for source, weight in zip(sources, weights):
+        taps = pixels.take(source, axis, mode="clip")
+        total = total + taps * weight.reshape(-1, *[1] * (2 - axis))
+    return total
+
+
+def _with_dtype_of(pixels: Array, result: Array) -> Array:
+    if pixels.dtype == np.uint8:
+        result = np.floor(result + 0.5).clip(0, 255).astype(np.uint8)
+    return result
+
+
+def _centers(wanted: range, old: int, new: float, method: str) -> Array:
+    """Where each wanted pixel lies among the source's."""
+    places = np.arange(wanted.start, wanted.stop)
+    if method != "area":
+        return (places + 0.5) * (old / new) - 0.5
+    # An enlarged pixel lies within one source pixel, or takes its share of two.
+    first = places * old // new
+    return np.asarray(first + np.maximum(places + 1 - (first + 1) * new / old, 0))
+
+
+def _weights(distances: Array, method: str) -> Array:
+    """`distances` has a row for each source pixel that is read."""
+    if method == "cubic":
+        return _cubic(distances)
+    if method == "lanczos4":
+        weights = np.sinc(distances) * np.sinc(distances / 4)
+        return np.asarray(weights / weights.sum(axis=0))
+    return 1 - distances
+
+
+def _cubic(distance: Array) -> Array:
+    a, d = _CUBIC_SLOPE, distance
+    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))

@@ -1,0 +1,212 @@
+"""From models and options to a job, refusing combinations that make no sense."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from oarlock.errors import InputError, OarlockError
+from oarlock.model import Model
+from oarlock.pipeline.configuration.overrides import choose_configuration, own_task, task_of
+from oarlock.pipeline.inputs.images import Decoding, decode_image
+from oarlock.pipeline.inputs.sources import Sample, read_arrays
+from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
+from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
+from oarlock.pipeline.runners.job import Job
+from oarlock.pipeline.tasks.ocr.detection import LineDetector, OnePass
+from oarlock.pipeline.tasks.ocr.order import Order
+from oarlock.pipeline.tasks.ocr.reader import ReadText
+from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
+from oarlock.pipeline.tasks.orientation import (
+    LINE_ANGLES,
+    PAGE_ANGLES,
+    choose_orienter,
+    count_classes,
+)
+from oarlock.pipeline.tasks.simple import (
+    DetectLines,
+    OneModel,
+    ReadTable,
+    RecognizeLine,
+    Task,
+    UprightFirst,
+)
+from oarlock.pipeline.tasks.stages import Stage
+
+_AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
+_PADDLEOCR_THRESHOLDS: dict[str, Any] = {
+    "pixel_threshold": 0.3,
+    "threshold": 0.6,
+    "unclip_ratio": 1.5,
+}
+_OCR_TASKS = ("text-boxes", "text", "seals", "formula", "table")
+_FOR_IMAGES = "arrays go to the model as they are; the options given are for images"
+
+
+def plan_job(
+    models: Sequence[Model],
+    page_model: Model | None,
+    options: PipelineOptions,
+    has_images: bool = True,
+) -> Job:
+    """`models` are the first and those after it."""
+    if options.outputs:
+        if len(models) > 1 or page_model or options.task or options.given("postprocessing"):
+            raise InputError(
+                "`outputs=` gives arrays, so it does not go with `*then`, `page_orientation=`, "
+                "`task=`, `labels=` or `threshold=`"
+            )
+        options = replace(options, raw=True)
+    if not has_images and (options.keep_size or options.pages or options.given("input")):
+        raise InputError(_FOR_IMAGES)
+    chain: Task | None
+    if len(models) > 1 and (options.task or own_task(models[0])) == "table":
+        stages, chain = _plan_table(models, options)
+    elif len(models) > 1:
+        stages, chain = _plan_reading(models, options)
+    elif options.columns or options.rows:
+        option = "`columns=True`" if options.columns else "`rows=True`"
+        raise InputError(f"{option} orders lines of text, so it needs a recognizer after `*then`")
+    else:
+        stage = plan_stage(models[0], options, has_images)
+        stages = (_as_paddleocr(stage, options) if options.keep_size else stage,)
+        chain = _chain_of_one(stages[0], options)
+    for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
+    decoding = Decoding(dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr)
+    if options.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
+        raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {task}")
+    if page_model is None:
+        return Job(stages, None, chain, options, decoding)
+    if chain is None:
+        raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
+    with _blaming("`page_orientation=`"):
+        orienter = choose_orienter(page_model, PAGE_ANGLES)
+    return Job(stages, orienter.stage, UprightFirst(orienter, chain), options, decoding)
+
+
+def _chain_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
+    task = _task_of_stage(stage)
+    if task == "text-boxes":
+        return DetectLines(_line_detector(stage, options))
+    if task == "text":
+        return RecognizeLine(LineRecognizer(stage, greedy=True))
+    return None if task == "arrays" else OneModel(stage)
+
+
+def _line_detector(stage: Stage, options: PipelineOptions) -> LineDetector | OnePass:
+    configuration = stage.configuration
+    assert configuration is not None
+    if options.keep_size or options.size or type(configuration.decoder) is not TextBoxes:
+        return OnePass(stage)
+    # A file that names one size is for a model that was trained on that size, or fixed to it.
+    sizes = [step.size for step in configuration.steps if isinstance(step, FitInside | ResizeImage)]
+    return LineDetector(stage, configuration.decoder, sizes[0] if sizes else None)
+
+
+def plan_stage(model: Model, options: PipelineOptions, has_images: bool) -> Stage:
+    if has_images:
+        return Stage(model, choose_configuration(model, options))
+    if options.task or options.given("preprocessing", "postprocessing"):
+        raise InputError(_FOR_IMAGES)
+    return Stage(model, None)
+
+
+def _plan_table(
+    models: Sequence[Model], options: PipelineOptions
+) -> tuple[tuple[Stage, ...], ReadTable]:
+    """The labels and the thresholds are for reading, and every other choice is the table's."""
+    readers = sorted(models[1:], key=lambda model: len(model.outputs[0].dims or ()) != 4)
+    if len(readers) < 2:
+        raise InputError("a table's text needs a detector and a recognizer, each after `*then`")
+    reading = replace(options.without("preprocessing"), task=None, rows=not options.columns)
+    stages, reader = _plan_reading(readers, reading)
+    structure = replace(options.without("postprocessing"), task="table")
+    table = plan_stage(models[0], structure, has_images=True)
+    return (table, *stages), ReadTable(table, reader)
+
+
+def _plan_reading(
+    models: Sequence[Model], options: PipelineOptions
+) -> tuple[tuple[Stage, ...], ReadText]:
+    """The labels are the recognizer's, and every other choice is the detector's."""
+    if options.raw or options.task not in (None, "text-boxes", "seals"):
+        raise InputError(
+            "`*then` gives text, so it does not go with `raw=True`, `task=` or a .npz file"
+        )
+    finding = replace(options, task=options.task or "text-boxes", labels=None)
+    detector = Stage(models[0], choose_configuration(models[0], finding))
+    if (dims := models[0].outputs[0].dims) is not None and len(dims) != 4:
+        raise InputError(
+            f"`*then` follows a text detector, which gives a map, but this model gives {list(dims)}"
+        )
+    if options.keep_size:
+        detector = _as_paddleocr(detector, finding)
+    classifiers = [model for model in models[1:] if count_classes(model) is not None]
+    others = [model for model in models[1:] if count_classes(model) is None]
+    with _blaming("`*then`"):
+        if any(count_classes(model) == len(PAGE_ANGLES) for model in classifiers):
+            raise InputError("a classifier of four angles goes after `page_orientation=`")
+        if len(others) != 1 or len(classifiers) > 1:
+            raise InputError(
+                "expected one recognizer and at most one line classifier, "
+                f"got {len(others)} and {len(classifiers)}"
+            )
+        orienter = choose_orienter(classifiers[0], LINE_ANGLES) if classifiers else None
+        reading = choose_configuration(
+            others[0], PipelineOptions(task="text", labels=options.labels)
+        )
+    last = Stage(others[0], reading, per_line=True)
+    stages = (detector, orienter.stage, last) if orienter else (detector, last)
+    order: Order = "columns" if options.columns else "rows" if options.rows else "auto"
+    recognizer = LineRecognizer(last, greedy=options.keep_size)
+    return stages, ReadText(_line_detector(detector, options), orienter, recognizer, order)
+
+
+def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:
+    """With the sizes and the thresholds of `PaddleOCR()`, whatever the model's file says."""
+    if stage.configuration is None or not any(
+        isinstance(s, ResizePage) for s in stage.configuration.steps
+    ):
+        raise InputError(
+            "`keep_size=True` is for a text detector that takes any size, and not for `size=`"
+        )
+    steps = [
+        _AS_PADDLEOCR_KEEPS if isinstance(s, ResizePage) else s for s in stage.configuration.steps
+    ]
+    decoder = stage.configuration.decoder
+    if type(decoder) is TextBoxes:
+        decoder = replace(decoder, **_PADDLEOCR_THRESHOLDS | options.given("postprocessing"))
+    return replace(
+        stage, configuration=replace(stage.configuration, steps=tuple(steps), decoder=decoder)
+    )
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except OarlockError as error:
+        raise type(error)(f"{option}: {error}") from None
+
+
+def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
+    """What the stage's model is given for a sample."""
+    if stage.configuration and sample.is_image:
+        frame = stage.configuration.prepare(decode_image(sample.read()[0]))
+        return stage.configuration.feed(frame, stage.input_names)
+    return read_arrays(sample, sample.read(), stage.input_names)
+
+
+def _task_of_stage(stage: Stage) -> str:
+    return task_of(stage.configuration and stage.configuration.decoder)
+
+
+def image_kind(stage: Stage) -> str | None:
+    """The key of the image that its results may hold, besides a drawing."""
+    task = _task_of_stage(stage)
+    if task in ("mask", "objects", "instances", "anomalies", "matting"):
+        return "mask"
+    return "picture" if task == "unwarping" else None

@@ -1,0 +1,1 @@
+"""How a job's models work together on one page."""

@@ -1,0 +1,75 @@
+"""Lines that a detector has run on across a narrow gutter, from one column into the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
+from oarlock.pipeline.tasks.ocr.skew import leveled
+
+# In heights of a line.
+_NARROWEST_GUTTER = 0.35  # beyond the usual distance from character to character
+_NARROWEST_COLUMN = 4
+_FLUSH, _CLEAR = 0.42, 0.6  # before a column starts
+_REACH, _LARGEST_STEP = 12, 2.2
+_FEWEST_ROWS = 6  # since spaces between words line up by chance too
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """A line's runs of characters between wide gaps, on the leveled page."""
+
+    firsts: Array  # each run's first character, by its number in the line
+    starts: Array  # the place of that character
+    ends: Array  # the place of its last
+
+
+def gutter_crossings(outlines: Array, readings: Sequence[RecognizedText]) -> list[list[int]]:
+    """For each line, the characters that begin another column. Corners are complex numbers.
+
+    A wide gap is a gutter if no nearby line has text in it, and many start text flush with its end.
+    """
+    outlines = leveled(outlines)
+    lefts, rights = outlines[:, [0, 3]].real.mean(axis=1), outlines[:, 1:3].real.mean(axis=1)
+    middles, heights = outlines.imag.mean(axis=1), abs(outlines[:, 3] - outlines[:, 0])
+    reaches = (rights - lefts) / 2 + 3 * heights  # as far as an indent
+    runs = list(map(_runs_of, readings, lefts, rights, heights))
+
+    def count_flush(number: int, start: float, side: int) -> int:
+        steps = side * (middles - middles[number]) / heights[number]
+        slack = _FLUSH * heights[number]
+        inside = start - _CLEAR * heights[number]
+        is_near = (steps > 0.4) & (steps < _REACH) & (abs(start - (lefts + rights) / 2) < reaches)
+        count, reached = 0, 0.0
+        for other in sorted(np.flatnonzero(is_near), key=steps.__getitem__):
+            is_crossed = ((runs[other].starts < inside) & (runs[other].ends > inside)).any()
+            if is_crossed or steps[other] - reached > _LARGEST_STEP:
+                break
+            count += int((abs(runs[other].starts - start) < slack).any())
+            reached = steps[other]
+        return count
+
+    return [
+        [
+            int(first)
+            for first, start in zip(line.firsts[1:], line.starts[1:])
+            if start - lefts[number] > _NARROWEST_COLUMN * heights[number]
+            and count_flush(number, start, -1) + count_flush(number, start, 1) >= _FEWEST_ROWS
+        ]
+        for number, line in enumerate(runs)
+    ]
+
+
+def _runs_of(reading: RecognizedText, left: float, right: float, height: float) -> _Runs:
+    numbers = np.flatnonzero([not c.isspace() and c != "|" for c in reading.characters])
+    places = left + reading.places[numbers] * (right - left)
+    steps = np.diff(places)
+    if not len(steps):
+        return _Runs(numbers, places, places)
+    wide = np.flatnonzero(steps > np.median(steps) + _NARROWEST_GUTTER * height)
+    firsts, lasts = np.append(0, wide + 1), np.append(wide, -1)
+    return _Runs(numbers[firsts], places[firsts], places[lasts])

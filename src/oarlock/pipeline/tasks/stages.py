@@ -1,0 +1,95 @@
+"""A model with its configuration, and the compiled models as one input meets them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.errors import InputError, LimitError
+from oarlock.model import Model, Predictor
+from oarlock.pipeline.configuration.settled import Configuration
+from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.preprocessing.steps import Frame
+
+Line = TypeVar("Line")
+Outcome = TypeVar("Outcome")
+
+
+def pools_take_work() -> bool:
+    """They take none once the main thread has ended, though other threads may go on."""
+    return threading.main_thread().is_alive()
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    model: Model
+    configuration: Configuration | None  # None if no sample is an image
+    per_line: bool = False  # compiled for one thread, since a page's lines are spread over them
+
+    @property
+    def input_names(self) -> list[str]:
+        return [info.name for info in self.model.inputs]
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """Runs a job's stages. `deadline` and `turn` belong to one caller; the rest is shared."""
+
+    by_stage: Mapping[Stage, Predictor]
+    threads: int
+    deadline: float | None = None  # by time.monotonic
+    turn: AbstractContextManager[Any] = field(default_factory=nullcontext)  # held while models run
+    spreading: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, stage: Stage, inputs: Mapping[str, Any]) -> list[Any]:
+        with self.turn:
+            return self.by_stage[stage].run(inputs, self._seconds_left())
+
+    def infer(
+        self, stage: Stage, rgb: Array, configuration: Configuration | None = None
+    ) -> tuple[list[Array], Frame]:
+        """Preprocess an image, by this configuration or the stage's own, and run the model."""
+        configuration = configuration or stage.configuration
+        assert configuration is not None
+        frame = configuration.prepare(rgb)
+        outputs = self.run(stage, configuration.feed(frame, stage.input_names))
+        arrays = [np.asarray(output) for output in outputs]
+        if configuration.batch > 1:
+            arrays = [array[:1] for array in arrays]
+        if arrays[0].size and np.isnan(arrays[0].max()):
+            raise InputError("the model gave NaN for it; `raw=True` shows the arrays")
+        return arrays, frame
+
+    def decode(self, stage: Stage, rgb: Array) -> Decoded:
+        assert stage.configuration is not None and stage.configuration.decoder is not None
+        return stage.configuration.decoder(*self.infer(stage, rgb))
+
+    def for_each(
+        self, work: Callable[[Predictors, Line], Outcome], lines: Sequence[Line]
+    ) -> list[Outcome]:
+        """Spread lines over the threads, unless another caller's lines have them."""
+        in_turn = replace(self, turn=nullcontext())
+        with self.turn:
+            is_worthwhile = min(self.threads, len(lines)) > 1 and pools_take_work()
+            if not (is_worthwhile and self.spreading.acquire(blocking=False)):
+                return [work(in_turn, line) for line in lines]
+            try:
+                with ThreadPoolExecutor(self.threads, "oarlock-line") as pool:
+                    return list(pool.map(lambda line: work(in_turn, line), lines))
+            finally:
+                self.spreading.release()
+
+    def _seconds_left(self) -> float | None:
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise LimitError("the run went past its timeout")
+        return left

@@ -1,0 +1,1 @@
+"""Write a model as an ONNX or a .pdmodel file."""
