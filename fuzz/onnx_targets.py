@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from targets import NUMBERS, REALS, SEED_BYTES, Target, any_dims, any_value
 
 import oarlock
-from from_onnx.standard import standard_cases, with_free_sizes, with_tensor_ports
+from frontends.onnx.standard import standard_cases, with_free_sizes, with_tensor_ports
 from oarlock.frontends.onnx.registry import onnx_rules
 
 DTYPES = ["bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"]

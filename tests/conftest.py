@@ -7,6 +7,8 @@ import pytest
 
 from releases import is_older
 
+pytest_plugins = ["commands"]
+
 # What ONNX Runtime 1.23, the last for Python 3.10, gets wrong in files that 1.32 runs rightly.
 OLD_RUNTIME_FAULTS = {
     r"test_function\[erf-": "Erf turns NaN into 1",
@@ -27,7 +29,7 @@ OLD_PILLOW_DIFFERENCES = {r"test_preparing\[formula-[17]\]": "a narrow image is 
 
 def pytest_collection_modifyitems(items):
     if is_older("onnxruntime", (1, 32)):
-        on_runtime = [item for item in items if re.search("onnx|export/", item.nodeid)]
+        on_runtime = [item for item in items if re.search("onnx", item.nodeid)]
         expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_FAULTS)
         expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_ABORTS, run=False)
     if is_older("pillow", (13, 0)):

@@ -58,3 +58,26 @@ def test_no_package_reads_the_private_fields_of_another():
         if name not in ("_replace", "_fields", "_asdict")  # A named tuple's are public.
     }
     assert strays == set()
+
+
+# Drop-in replacements must use the names of Paddle's and Paddle Lite's classes.
+BORROWED_NAMES = {
+    "compat.absent": {"Layer"},
+    "compat.lite.config": {"PrecisionType"},
+    "compat.lite.predictor": {"Tensor"},
+    "compat.paddle.config": {"PrecisionType"},
+    "compat.paddle.inference": {"Predictor", "Tensor"},
+    "compat.paddle.program": {"Block", "Program", "Variable"},
+    "compat.paddle.static": {"Scope"},
+    "compat.paddle.tensor": {"Tensor"},
+}
+
+
+def test_no_two_classes_share_a_name():
+    homes = {}
+    for module, tree in TREES.items():
+        borrowed = BORROWED_NAMES.get(module.removeprefix("oarlock."), ())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef) and node.name not in borrowed:
+                homes.setdefault(node.name, []).append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}

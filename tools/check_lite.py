@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from written.sweep import parser, sweep
 
-# Limits that docs/pdmodel.md states. A note on them would be given for most models.
+# Limits that docs/guides/pdmodel.md states. A note on them would be given for most models.
 STATED = (
     *("special_float32", "compare-nan-epsilon", "_nan", "nanquantile"),  # NaN and infinity
     "negative_indices",

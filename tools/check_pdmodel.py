@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from written.sweep import parser, sweep
 
-# Limits that docs/pdmodel.md states. A note on them would be given for most models.
+# Limits that docs/guides/pdmodel.md states. A note on them would be given for most models.
 STATED = ("maths-3.3-extremes_nan", "linalg-2.6-cov+corrcoef")
 
 

@@ -1,11 +1,11 @@
-"""Rewrite the table at the end of docs/ops.md from the registry."""
+"""Rewrite the table at the end of docs/reference/ops.md from the registry."""
 
 from collections import defaultdict
 from pathlib import Path
 
 from oarlock.frontends.catalog import catalog
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "ops.md"
 MARK = "<!-- The rest is written by tools/op_table.py. -->\n"
 
 

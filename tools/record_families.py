@@ -1,4 +1,4 @@
-"""Record how PaddleX prepares images and decodes outputs, for tests/cli/paddlex.
+"""Record how PaddleX prepares images and decodes outputs, for tests/pipeline/paddlex.
 
     PYTHON tools/record_families.py                         every family
     PYTHON tools/record_families.py layout --count 300      more cases, for a wider check
@@ -20,7 +20,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-RECORDED = Path(__file__).resolve().parents[1] / "tests" / "cli" / "paddlex"
+RECORDED = Path(__file__).resolve().parents[1] / "tests" / "pipeline" / "paddlex"
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Record how PaddleX 1 and 2 follow a `model.yml`, for tests/cli/paddlex/model_yml.
+"""Record how PaddleX 1 and 2 follow a `model.yml`, for tests/pipeline/paddlex/model_yml.
 
     PYTHON tools/record_model_yml.py
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cli.toys import IMAGE, SHAPES, save_model, scale
 from oarlock.engines import ENGINES, reference
+from pipeline.toys import IMAGE, SHAPES, save_model, scale
 
 HOSTILE = "<script>alert(1)</script>\x1b[2J\"'&"
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from api import handmade
-from cli.toys import SHAPES, save_model, scale
+from model import handmade
+from pipeline.toys import SHAPES, save_model, scale
 
 X = np.float32([1, 2, 3])
 RIGHT = {"x": X, "y": 6 * X + 1, "tripled": 6 * X, "doubled": 2 * X}

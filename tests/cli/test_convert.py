@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 import pytest
 
-from api import handmade
-from cli.toys import SHAPES, save_model, scale
+from model import handmade
 from oarlock.core.ops.reduction import Softmax
 from oarlock.engines import Options
 from oarlock.engines.onnxruntime import OrtSession
 from oarlock.writers.onnx.registry import Mapper, mappers
+from pipeline.toys import SHAPES, save_model, scale
 
 OLD_FLAGS = ("paddle2onnx", "-m", SHAPES, "-mf", "inference.json", "-pf", "inference.pdiparams")
 

@@ -8,10 +8,10 @@ import onnx
 import pytest
 
 import oarlock as package
-from api import handmade
-from cli.toys import SHAPES, save_model, scale
+from model import handmade
 from oarlock.errors import UnsupportedError
 from oarlock.model import peers
+from pipeline.toys import SHAPES, save_model, scale
 
 NMS = {
     "score_threshold": 0.25,

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from api import handmade
-from cli.toys import SHAPES
+from model import handmade
 from oarlock import load
 from oarlock.errors import UnsupportedError
 from oarlock.formats.schema import message_class
 from oarlock.writers.pdmodel.forms import FORMS
+from pipeline.toys import SHAPES
 
 IMAGE = {"x": np.random.default_rng(0).uniform(-1, 1, (2, 3, 40, 48)).astype(np.float32)}
 

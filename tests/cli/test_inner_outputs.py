@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cli import toys
+from pipeline import toys
 
 CLASSIFYING = """
 PreProcess: {transform_ops: [NormalizeImage: {mean: 0, std: 1}, ToCHWImage: ]}

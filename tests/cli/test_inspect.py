@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from cli import toys
 from differential.replay import model_folder, recordings
 from formats import writer
+from pipeline import toys
 
 MATMUL = [("matmul_v2", {"X": "a", "Y": "b"}, "c", {"trans_x": False, "trans_y": False})]
 

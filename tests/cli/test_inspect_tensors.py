@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import oarlock as library
-from api import handmade
-from cli.toys import SHAPES, save_model, scale
+from model import handmade
+from pipeline.toys import SHAPES, save_model, scale
 
 LITE = Path(__file__).parents[1] / "compat" / "models" / "cnn.nb"
 

@@ -9,8 +9,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from from_onnx.models import parse, runtime_results
-from from_onnx.test_files import WEIGHT, X, with_data_in
+from frontends.onnx.models import parse, runtime_results
+from frontends.onnx.test_files import WEIGHT, X, with_data_in
 from oarlock import load
 
 EXAMPLE = Path(__file__).parents[2] / "examples/shapes"

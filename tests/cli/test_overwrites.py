@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 import pytest
 
-from cli import toys
-from cli.toys import SHAPES, save_model, scale
 from oarlock import load
 from oarlock.compat import paddle2onnx
 from oarlock.core.ops.reduction import Softmax
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.writers.onnx.registry import Mapper, mappers
+from pipeline import toys
+from pipeline.toys import SHAPES, save_model, scale
 
 SEGMENTER = "Deploy:\n  model: inference.pdmodel\n  transforms: []\n"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from api import handmade
-from cli import toys
-from cli.toys import NEARLY_ONES, SUMS
+from model import handmade
 from oarlock import Model
+from pipeline import toys
+from pipeline.toys import NEARLY_ONES, SUMS
 
 NOTICE = "this processor has no fast bfloat16 instructions, so float32 is used"
 BFLOAT16 = ["--precision", "bfloat16"]
@@ -88,7 +88,9 @@ def test_resuming_in_another_is_refused(oarlock, summing, saved, before, after, 
 
 
 def test_a_file_of_the_first_release_is_in_float32(oarlock):
-    shutil.copy(Path(__file__).parent / "released" / "0.1" / "weights.jsonl", "out.jsonl")
+    shutil.copy(
+        Path(__file__).parents[1] / "pipeline" / "released" / "0.1" / "weights.jsonl", "out.jsonl"
+    )
     command = ["run", toys.SHAPES, toys.image("in/0.png"), "-o", "out.jsonl", "--resume"]
     assert "precision was not set" in oarlock(*command, *BFLOAT16, status=1).err
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from api import handmade
-from cli.toys import SHAPES
+from model import handmade
+from pipeline.toys import SHAPES
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import onnx
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from cli import pages, toys
-from from_onnx import models
+from frontends.onnx import models
+from pipeline import pages, toys
 
 pytest.importorskip("cv2")
 WORDS = ["".join(letters) for letters in itertools.product("rgb", repeat=3)]

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cli import toys
+from pipeline import toys
 
 SAMPLE = toys.SHAPES / "sample.png"
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from cli.toys import SHAPES
+from pipeline.toys import SHAPES
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM to catch")
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from from_onnx.models import parse
+from frontends.onnx.models import parse
 from oarlock import OarlockError
 from oarlock.compat import onnxruntime as stand_in
 from oarlock.engines.onnxruntime import import_runtime

@@ -9,11 +9,11 @@ import sys
 import numpy as np
 import pytest
 
-from api import handmade
-from cli import toys
-from cli.toys import NEARLY_ONES, SUMS
+from model import handmade
 from oarlock import OarlockError
 from oarlock.compat.precision import VARIABLE
+from pipeline import toys
+from pipeline.toys import NEARLY_ONES, SUMS
 
 NOTE = "note: this processor has no fast bfloat16 instructions, so float32 is used\n"
 

@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 
 import oarlock
-from api import handmade
+from model import handmade
 from oarlock import OarlockError
 from oarlock.compat import importer
 

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from api import handmade
-from api.handmade import op
+from model import handmade
+from model.handmade import op
 from oarlock import OarlockError
 
 pytestmark = pytest.mark.usefixtures("installed")

@@ -16,7 +16,7 @@ from oarlock.frontends.paddle.op import PaddleOp, spelling
 from oarlock.frontends.paddle.registry import find_rule, rules
 
 # No installed Paddle or Lite can both write and run these. The legacy ones are tested against
-# their definitions in tests/lower and tests/flow, and builtin.slice in test_respelled.py.
+# their definitions in tests/frontends/paddle, and builtin.slice in test_respelled.py.
 # PIR's partial ops share their legacy forms' rule.
 UNRECORDED = {
     "legacy": """assert calib_inplace calib_once io_copy_once layout_once sequence_pool_concat

@@ -15,7 +15,7 @@ import pytest
 
 from formats import writer
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W
-from from_onnx.models import parse
+from frontends.onnx.models import parse
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import read_model
 

@@ -2,12 +2,12 @@
 
 import re
 
-from cli import pages, toys
+from pipeline import pages, toys
 
 
 def _family(name, inputs=("image",)):
     def save(folder):
-        from cli.families import recordings, replaying  # which skips a test without OpenCV
+        from pipeline.families import recordings, replaying  # which skips a test without OpenCV
 
         case = recordings(name)[0]
         channels = case["inputs"][inputs.index("image")].shape[1]

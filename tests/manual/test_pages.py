@@ -37,9 +37,8 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_readme_lists_every_page():
     readme, *others = PAGES
-    assert [
-        page.name for page in others if f"(docs/{page.name})" not in readme.read_text("utf-8")
-    ] == []
+    links = [f"({page.relative_to(ROOT).as_posix()})" for page in others]
+    assert [link for link in links if link not in readme.read_text("utf-8")] == []
 
 
 @pytest.mark.parametrize(

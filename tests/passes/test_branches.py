@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from export.graphs import graph_of
-from native.agreement import noise
+from engines.native.agreement import noise
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.ops.conv import Conv
 from oarlock.passes.branches import merge_branches
+from writers.onnx.graphs import graph_of
 
 
 def conv(g, x, window, pads=None, stride=1, dilation=1, groups=1, filters=6):

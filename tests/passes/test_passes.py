@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from export.graphs import graph_of
-from native.agreement import conv, noise
+from engines.native.agreement import conv, noise
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
@@ -14,6 +13,7 @@ from oarlock.errors import OperandError
 from oarlock.passes import simplify
 from oarlock.passes.fusion import fuse
 from oarlock.passes.upsampling import convolve_before_upsampling
+from writers.onnx.graphs import graph_of
 
 X = noise(2, 4, 6, 7)
 

@@ -6,8 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from export.graphs import graph_of
-from native.agreement import native, noise
+from engines.native.agreement import native, noise
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.liveness import prune
 from oarlock.core.ops.arange import Range
@@ -16,6 +15,7 @@ from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.reduction import CumSum
 from oarlock.core.ops.slicing import Slice
 from oarlock.errors import OperandError
+from writers.onnx.graphs import graph_of
 
 SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:25").split(":")))
 FUNCTIONS = ["add", "sub", "mul", "div", "floor_div", "mod", "max", "min"]

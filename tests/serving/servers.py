@@ -108,7 +108,7 @@ def serving(*arguments, token=None):
 
 
 def saved(folder, files):
-    """A model of `api.handmade`, as a folder."""
+    """A model of `model.handmade`, as a folder."""
     program, params = files
     folder.mkdir()
     (folder / "inference.pdmodel").write_bytes(program)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from starlette.responses import Response
 
-from cli import toys
+from pipeline import toys
 from serving.servers import serving
 
 IMAGE = (toys.SHAPES / "sample.png").read_bytes()

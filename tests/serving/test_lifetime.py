@@ -14,8 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 import oarlock
-from api import handmade
-from cli import pages, toys
+from model import handmade
 from oarlock.cli import main
 from oarlock.cli.serve import name_of
 from oarlock.pipeline.options import PipelineOptions
@@ -24,6 +23,7 @@ from oarlock.serving import service as service_module
 from oarlock.serving.limits import RequestLimits
 from oarlock.serving.protocol import InferenceProtocol
 from oarlock.serving.service import Service
+from pipeline import pages, toys
 from serving.servers import finish, saved, serving, tensor
 
 INFER = "/v2/models/count/infer"

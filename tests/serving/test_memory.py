@@ -13,8 +13,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from api import handmade
-from cli import pages, toys
+from model import handmade
+from pipeline import pages, toys
 from serving.servers import finish, saved, serving, tensor, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it caps another process")

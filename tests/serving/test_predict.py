@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import oarlock
-from cli import pages, toys
+from pipeline import pages, toys
 from serving.servers import finish, serving
 
 pytest.importorskip("cv2")

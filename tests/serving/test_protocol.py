@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from api import handmade
+from model import handmade
 from serving.servers import saved, serving, tensor
 
 INFER = "/v2/models/mixed/infer"

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from api import handmade
+from model import handmade
 from serving.servers import answer_on, saved, serving, tensor, wait_until
 
 INFER = "/v2/models/echo/infer"

@@ -14,7 +14,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from cli import pages, toys
+from pipeline import pages, toys
 from serving.servers import serving
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</td><b>", "&amp;"]

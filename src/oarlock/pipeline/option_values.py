@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
-from oarlock.pipeline.configuration.labels import read_lines
+from oarlock.pipeline.inputs.labels import read_lines
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Emulates the numerics of Paddle Lite's ZynqMP FPGA back end. docs/zynqmp.md has the model."""
+"""Emulates the numerics of Paddle Lite's ZynqMP FPGA back end; see docs/reference/zynqmp.md."""
 
 from oarlock.engines.zynqmp.engine import BoardWarning, ZynqEngine, create
 

@@ -13,7 +13,6 @@ from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.pipeline.configuration import read_configuration
-from oarlock.pipeline.configuration.labels import dictionary, label_on, listed_labels, object_names
 from oarlock.pipeline.configuration.outputs import task_shown_by
 from oarlock.pipeline.configuration.settled import (
     IMAGENET_MEAN,
@@ -24,6 +23,7 @@ from oarlock.pipeline.configuration.settled import (
     image_input,
     line_steps,
 )
+from oarlock.pipeline.inputs.labels import dictionary, label_on, listed_labels, object_names
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.postprocessing.anomalies import Anomalies
 from oarlock.pipeline.postprocessing.classes import Classes

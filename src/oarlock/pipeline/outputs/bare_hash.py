@@ -12,10 +12,10 @@ from typing import Any
 from oarlock.model.model import program_of
 from oarlock.pipeline.configuration import parse_yaml, read_configuration
 from oarlock.pipeline.configuration.fields import Fields
-from oarlock.pipeline.configuration.labels import label_on
 from oarlock.pipeline.configuration.overrides import task_of
 from oarlock.pipeline.configuration.postprocess import ATTRIBUTE_STEPS
 from oarlock.pipeline.configuration.refinement import refinement_asked
+from oarlock.pipeline.inputs.labels import label_on
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.postprocessing.classes import Classes
 from oarlock.pipeline.postprocessing.mask import Mask
@@ -40,7 +40,7 @@ _FORMS: dict[type[Any], str] = {
     s.ResizePage: "ResizePage(side={0.side}, limit={0.limit!a}, longest={0.longest})",
     s.ResizeLine: "ResizeLine(size={0.size}, widest={0.widest})",
     s.PadLine: "PadLine(width={0.width})",
-    s.CropCenter: "CropCenter(size={0.size})",
+    s.CropCenter: "CropCentre(size={0.size})",
     s.PadImage: "Pad(size={0.size}, fill={0.fill})",
     s.PadToMultiple: "PadToMultiple(multiple={0.multiple})",
     s.AsFloat: "AsFloat()",
@@ -127,6 +127,6 @@ def _configuration_text(
     decoding = _FORMS.get(type(decoder), "None").format(decoder, labels=labels, most=most)
     return (
         f"Recipe(steps=({', '.join(steps)}{',' * (len(steps) == 1)}), decoder={decoding}, "
-        f"color={configuration.color!a}, channels_first={configuration.channels_first}, "
+        f"colour={configuration.color!a}, channels_first={configuration.channels_first}, "
         f"undecodable={undecodable!a})"
     )
