@@ -136,7 +136,7 @@ def test_map_gives_each_page_in_order_and_goes_on_after_a_fault(reader, tmp_path
         (str(document), 2, "br"),
         (None, None, "expected an im"),
         (None, None, "rb"),
-        ("nothing/*.png", None, "found no pictu"),
+        ("nothing/*.png", None, "found no image"),
         (None, 1, "gb"),
         (None, 2, "br"),
         (None, None, "expected a pat"),

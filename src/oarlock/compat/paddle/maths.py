@@ -144,7 +144,7 @@ def sort(x: Array, axis: int = -1, descending: bool = False, stable: bool = Fals
     return np.take_along_axis(x, argsort(x, axis, descending), axis)
 
 
-class _TopKResult(NamedTuple):
+class TopKResult(NamedTuple):
     values: Any
     indices: Any
 
@@ -152,12 +152,12 @@ class _TopKResult(NamedTuple):
 @_offer
 def topk(
     x: Array, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True
-) -> _TopKResult:
+) -> TopKResult:
     axis = -1 if axis is None else axis
     if not 0 <= _integer(k) <= x.shape[axis]:
         raise InputError(f"paddle.topk cannot take {k} of {x.shape[axis]} values")
     indices = argsort(x, axis, descending=largest).take(np.arange(_integer(k)), axis)
-    return _TopKResult(np.take_along_axis(x, indices, axis), indices)
+    return TopKResult(np.take_along_axis(x, indices, axis), indices)
 
 
 @_offer

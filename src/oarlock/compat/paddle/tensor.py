@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from oarlock.compat.absent import Partial, inference_only
 from oarlock.compat.paddle.creation import CREATION
 from oarlock.compat.paddle.dtypes import BY_NAME, as_dtype, from_python
-from oarlock.compat.paddle.maths import MATHS, Function, TopK
+from oarlock.compat.paddle.maths import MATHS, Function, TopKResult
 from oarlock.compat.paddle.runtime import CPUPlace, check_place
 from oarlock.core.types import Array, DType
 
@@ -159,8 +159,8 @@ def _unwrapped(given: Any) -> Any:
 
 
 def _wrapped(result: Any) -> Any:
-    if isinstance(result, TopK):
-        return TopK(*map(Tensor, result))
+    if isinstance(result, TopKResult):
+        return TopKResult(*map(Tensor, result))
     if isinstance(result, list | tuple):
         return type(result)(map(Tensor, result))
     return Tensor(result)
