@@ -1,4 +1,4 @@
-"""`h[:, i, :] = y` in a loop of free length, as Paddle 2.6's to_static writes it."""
+"""`h[:, i, :] = y` in a loop of dynamic length, as Paddle 2.6's to_static writes it."""
 
 import numpy as np
 import pytest
@@ -14,8 +14,8 @@ def fill(name, dtype):
     return op("fill_constant", {}, {"Out": name}, shape=[], value=0.0, dtype=dtype)
 
 
-@pytest.fixture(scope="module")
-def exported():
+def model_with(counting):
+    """`counting` computes `n`, the number of iterations, from the input `steps`."""
     compare = op("less_than", {"X": "i", "Y": "n"}, {"Out": "go"})
     slots = {"Input": "h", "ValueTensor": "y", "StartsTensorList": "i", "EndsTensorList": "next"}
     body = [
@@ -27,10 +27,20 @@ def exported():
     ]
     loop = op("while", {"X": "h i n y new", "Condition": "go"}, {"Out": "h i new go"}, sub_block=1)
     ops = [op("assign", {"X": "x"}, {"Out": "h"}), fill("i", 3), compare, fill("new", 5), loop]
-    inputs = {"x": ("float32", (-1, -1, 2)), "n": ("int64", ())}
-    model = oarlock.load(*files(inputs, ops, "new", {"y": np.float32([-1, -2])}, body, "h i go"))
+    inputs = {"x": ("float32", (-1, -1, 2)), "steps": ("int64", (-1,))}
+    weights = {"y": np.float32([-1, -2])}
+    return oarlock.load(*files(inputs, counting + ops, "new", weights, body, "h i go new"))
+
+
+@pytest.fixture(scope="module")
+def exported():
+    counting = [
+        op("shape", {"Input": "steps"}, {"Out": "dims"}),
+        op("reduce_sum", {"X": "dims"}, {"Out": "n"}, dim=[0]),
+        op("cast", {"X": "n"}, {"Out": "n"}, in_dtype=2, out_dtype=3),
+    ]
     with pytest.warns(UserWarning, match="makes no iteration"):
-        return model.to_onnx()
+        return model_with(counting).to_onnx()
 
 
 def test_every_branch_gives_one_rank(exported):
@@ -45,5 +55,12 @@ def test_every_branch_gives_one_rank(exported):
 def test_the_slices_are_written(exported, count):
     expected = X.copy()
     expected[:, :count] = [-1, -2]
-    (got,) = runtime_results(exported, {"x": X, "n": np.array(count)})
+    (got,) = runtime_results(exported, {"x": X, "steps": np.zeros(count, np.int64)})
     np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def test_a_count_from_an_inputs_value_keeps_paddles_scalar():
+    """As Paddle 2.6 does in the recording python_set_item."""
+    model = model_with([op("reduce_sum", {"X": "steps"}, {"Out": "n"}, dim=[0])])
+    (got,) = runtime_results(model.to_onnx(), {"x": X, "steps": np.int64([0])})
+    np.testing.assert_array_equal(got, np.float32(0), strict=True)

@@ -3,6 +3,9 @@
 For `h[:, i] = y`, to_static writes the result to a new variable, copies that back to `h`, and
 reads the new one after the loop. It starts as a scalar 0, so its rank depends on whether the loop
 ran. Starting it as `h` differs only where the loop makes no iteration.
+
+That is done for a loop over a tensor's size. Where an input's value sets the number of iterations,
+zero is an ordinary request, so the file keeps Paddle's answer to it and both ranks.
 """
 
 from __future__ import annotations
@@ -12,31 +15,42 @@ from dataclasses import replace
 from oarlock.formats.program import Block, Operation, Program
 
 NOTICE = (
-    "where a loop that writes slices of a tensor makes no iteration, the file gives that tensor "
-    "unchanged, and Paddle 2 a single 0"
+    "where an axis is so short that a loop over it makes no iteration, the file gives the tensor "
+    "that the loop writes to unchanged, and Paddle 2 a single 0"
 )
 
 
 def with_fixed_ranks(program: Program) -> Program:
     """The program itself, if it has no such loop."""
-    block = _rewritten(program.block)
+    block = _rewritten(program.block, set(program.weights))
     return program if block == program.block else replace(program, block=block)
 
 
-def _rewritten(block: Block) -> Block:
+def _rewritten(block: Block, from_shapes: set[str]) -> Block:
+    """`from_shapes` names the variables that are computed from shapes and constants alone."""
     operations: list[Operation] = []
     zeros: set[str] = set()  # variables that still hold their scalar 0
+    counted: set[str] = set()  # ranges whose length is an input's value, and so is no shape
     for operation in block.operations:
-        if operation.type == "while":
+        reads, writes = set(operation.reads()), set(operation.writes())
+        if operation.type == "while" and from_shapes.issuperset(operation.inputs["Condition"]):
             operations += (
                 Operation("assign", {"X": (tensor,)}, {"Out": (result,)}, {})
                 for result, tensor in _copied_back(operation).items()
                 if result in zeros
             )
-        zeros.difference_update(operation.writes())
+        blocks = tuple(_rewritten(inner, from_shapes - writes) for inner in operation.blocks)
+        operations.append(replace(operation, blocks=blocks))
+        is_shape = operation.type == "shape" and reads.isdisjoint(counted)
+        is_from_shapes = is_shape or (reads <= from_shapes and not blocks)
+        from_shapes -= writes
+        zeros -= writes
+        if is_from_shapes:
+            from_shapes |= writes
+        elif operation.type == "range":
+            counted |= writes
         if _is_scalar_zero(operation):
-            zeros.update(operation.writes())
-        operations.append(replace(operation, blocks=tuple(map(_rewritten, operation.blocks))))
+            zeros |= writes
     return replace(block, operations=operations)
 
 
