@@ -1,1 +1,1 @@
-"""Replays what real Paddle computed for each op; tools/record.py makes the recordings."""
+"""Replays what real Paddle computed for each op; tools/recording/record.py makes the recordings."""

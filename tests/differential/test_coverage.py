@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-import op_table
 from differential.replay import model_folder, recordings
+from documentation import op_table
 from oarlock.formats import read_model
 from oarlock.frontends.catalog import catalog
 from oarlock.frontends.paddle.custom import BOOKKEEPING
@@ -143,4 +143,6 @@ def test_has_the_ops_of_paddle_lite():
 
 
 def test_the_docs_list_every_op():
-    assert op_table.PAGE.read_text("utf-8") == op_table.current_page(), "run tools/op_table.py"
+    assert op_table.PAGE.read_text("utf-8") == op_table.current_page(), (
+        "run tools/documentation/op_table.py"
+    )

@@ -1,6 +1,6 @@
 """Every recording again, written as .pdmodel and read back.
 
-`tools/check_pdmodel.py` runs the same files on real Paddle 2.6.
+`tools/runtimes/check_pdmodel.py` runs the same files on real Paddle 2.6.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""What tools/record_families.py recorded of PaddleX, and models that replay it."""
+"""What tools/families/record.py recorded of PaddleX, and models that replay it."""
 
 import json
 from functools import cache

@@ -1,4 +1,4 @@
-"""The `model.yml` of PaddleX 1 and 2. `tools/record_model_yml.py` recorded what they do with it."""
+"""The `model.yml` of PaddleX 1 and 2. `tools/families/record_model_yml.py` recorded them."""
 
 import json
 import pickle

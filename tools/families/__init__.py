@@ -1,1 +1,1 @@
-"""Cases for tools/record_families.py, and PaddleX as their oracle."""
+"""Cases for tools/families/record.py, and PaddleX as their oracle."""

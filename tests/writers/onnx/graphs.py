@@ -1,6 +1,9 @@
 """Builds small core graphs, and runs them through ONNX beside their NumPy meaning."""
 
+import sys
+
 import numpy as np
+import pytest
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
@@ -32,6 +35,11 @@ def export(build, arrays, opset=17, static=False, **options):
 
 def run(exported, arrays):
     return OrtSession(exported.model.SerializeToString(), Options(threads=1)).run(arrays)
+
+
+def openvino_core():
+    sys.modules["openvino_telemetry"] = None  # It would call home.
+    return pytest.importorskip("openvino").Core()
 
 
 def agree(build, *arrays, opset=17, static=False, tolerance=1e-5, **options):

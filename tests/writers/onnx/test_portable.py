@@ -1,7 +1,4 @@
-"""The forms that other runtimes need. Where OpenVINO is installed, it runs them too."""
-
-import importlib.util
-import sys
+"""The forms that other runtimes need. Most tests run once on ONNX Runtime and once on OpenVINO."""
 
 import numpy as np
 import onnx
@@ -18,28 +15,30 @@ from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.slicing import END
 from oarlock.core.types import FLOAT32, INT64, TensorType, join
 from oarlock.errors import OperandError
-from writers.onnx.graphs import agree, all_graphs, normal, op_types, run
-
-HAS_OPENVINO = importlib.util.find_spec("openvino") is not None
+from writers.onnx.graphs import agree, all_graphs, normal, op_types, openvino_core, run
 
 
-def on_openvino(exported, arrays):
-    sys.modules["openvino_telemetry"] = None  # It would call home.
-    import openvino
-
-    core = openvino.Core()
+def on_openvino(core, exported, arrays):
     model = core.read_model(exported.model.SerializeToString())
     compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return compiled({port.any_name: arrays[int(port.any_name[1:])] for port in compiled.inputs})
 
 
-def portable(build, *arrays, **options):
-    exported = agree(build, *arrays, **options)
-    if HAS_OPENVINO:
-        results = on_openvino(exported, arrays).to_tuple()
+@pytest.fixture(params=["onnxruntime", "openvino"])
+def portable(request):
+    """`agree`, on that runtime."""
+    if request.param == "onnxruntime":
+        return agree
+    core = openvino_core()
+
+    def agree_on_openvino(build, *arrays, **options):
+        exported = agree(build, *arrays, **options)
+        results = on_openvino(core, exported, arrays).to_tuple()
         for got, wanted in zip(results, run(exported, arrays), strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5, strict=True)
-    return exported
+        return exported
+
+    return agree_on_openvino
 
 
 def choice(g, condition, then, otherwise):
@@ -57,7 +56,7 @@ def placeholder(g):
 
 
 @pytest.mark.parametrize("flag", [True, False])
-def test_paddles_three_branches_become_one(flag):
+def test_paddles_three_branches_become_one(portable, flag):
     def build(g, x, flag):
         yes = choice(g, flag, lambda: g.apply("exp", x), lambda: placeholder(g))
         no = choice(g, g.apply("not", flag), lambda: g.concat([x, x], 0), lambda: placeholder(g))
@@ -68,7 +67,7 @@ def test_paddles_three_branches_become_one(flag):
 
 
 @pytest.mark.parametrize("flag", [True, False])
-def test_branches_stay_apart_where_a_node_must_run_between_them(flag):
+def test_branches_stay_apart_where_a_node_must_run_between_them(portable, flag):
     def build(g, x, flag):
         first = choice(g, flag, lambda: g.apply("exp", x), lambda: placeholder(g))
         between = g.apply("neg", first)
@@ -84,21 +83,21 @@ def test_branches_stay_apart_where_a_node_must_run_between_them(flag):
 def shrinking(g, x, heights):
     """Member n + 1 is one more than the first `heights[n]` rows of member n."""
     items = g.emit(ListSet(), g.emit(EmptyList(x.dtype, x.type.dims)), x, g.constant(0))
-    turn, carried = (
+    index, carried = (
         Value(TensorType(INT64, ())),
         Value(TensorType(x.dtype, (None,) * 2, is_list=True)),
     )
-    with g.region([turn, carried]) as body:
-        rows = g.narrow(g.emit(ListGet(), carried, turn), 0, 0, g.ints(g.gather(heights, turn)))
-        following = g.add(turn, 1)
+    with g.region([index, carried]) as body:
+        rows = g.narrow(g.emit(ListGet(), carried, index), 0, 0, g.ints(g.gather(heights, index)))
+        following = g.add(index, 1)
         going = g.apply("less", following, g.scalar(g.dim(heights, 0)))
         body.outputs = [going, following, g.emit(ListSet(), carried, g.add(rows, 1), following)]
     first = [g.constant(True), g.constant(0), items]
-    return g.emit_regions(Loop(), first, [body], [turn.type, carried.type])[1]
+    return g.emit_regions(Loop(), first, [body], [index.type, carried.type])[1]
 
 
 @pytest.mark.parametrize("static", [False, True])
-def test_a_list_in_a_loop_needs_no_sequence(static):
+def test_a_list_in_a_loop_needs_no_sequence(portable, static):
     def build(g, x, heights):
         items = shrinking(g, x, heights)
         replaced = g.emit(ListSet(), items, g.mul(x, 9), g.constant(2))
@@ -157,18 +156,19 @@ def test_a_list_refuses_what_it_does_not_hold():
         run(stacked, [normal(2, 3), normal(3, 2)])
 
 
-@pytest.mark.skipif(not HAS_OPENVINO, reason="needs OpenVINO")
 def test_a_failed_check_stops_openvino_too():
     def build(g, x):
         return g.emit(Require("x must be positive"), x, g.apply("greater", x, 0))
 
+    core, exported = openvino_core(), agree(build, np.float32([1, 2]))
+    assert on_openvino(core, exported, [np.float32([1, 2])])[0].tolist() == [1, 2]
     with pytest.raises(RuntimeError, match="x must be positive"):
-        on_openvino(portable(build, np.float32([1, 2])), [np.float32([1, -2])])
+        on_openvino(core, exported, [np.float32([1, -2])])
 
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("kind", ["gru", "lstm", "lstm with its last cell", "peepholes"])
-def test_ragged_recurrent_layers(kind, reverse):
+def test_ragged_recurrent_layers(portable, kind, reverse):
     gates = 3 if kind == "gru" else 4
 
     def build(g, x, offsets, state):
@@ -195,7 +195,7 @@ def crowd(images, count):
 
 @pytest.mark.parametrize("images", [1, 2])
 @pytest.mark.parametrize("order", ["score", "class_then_score", "class_then_box"])
-def test_nms_of_fixed_sizes_has_fixed_counts(order, images):
+def test_nms_of_fixed_sizes_has_fixed_counts(portable, order, images):
     suppress = Nms(0.3, score_threshold=-0.5, candidates=20, survivors=30, order=order)
     exported = portable(lambda g, *x: g.emit_all(suppress, *x), *crowd(images, 40), static=True)
     graph = exported.model.graph
@@ -208,13 +208,13 @@ def test_nms_of_fixed_sizes_has_fixed_counts(order, images):
 
 @pytest.mark.parametrize("count", [1, 64, 150])
 @pytest.mark.parametrize(("sigma", "pixel_offset"), [(None, False), (2.0, True)])
-def test_matrix_nms_across_blocks(count, sigma, pixel_offset):
+def test_matrix_nms_across_blocks(portable, count, sigma, pixel_offset):
     decay = MatrixDecay(sigma, pixel_offset, -9.0 if count == 64 else 0.0, None)
     portable(lambda g, *x: g.emit(decay, *x), *crowd(2, count))
 
 
 @pytest.mark.parametrize("kind", ["avg", "max"])
-def test_uneven_pooling_of_fixed_sizes_has_no_boolean_tensor(kind):
+def test_uneven_pooling_of_fixed_sizes_has_no_boolean_tensor(portable, kind):
     exported = portable(
         lambda g, x: g.emit(AdaptivePool(kind, (4, 2)), x), normal(1, 2, 7, 9), static=True
     )
@@ -222,7 +222,7 @@ def test_uneven_pooling_of_fixed_sizes_has_no_boolean_tensor(kind):
     assert all(tensor.data_type != tensor.BOOL for tensor in tensors)
 
 
-def test_a_round_trip_through_integers_has_no_cast():
+def test_a_round_trip_through_integers_has_no_cast(portable):
     def build(g, x):
         return g.cast(g.gather(g.cast(x, "int32"), g.ints([3, 2, 1, 0])), FLOAT32)
 
@@ -232,7 +232,7 @@ def test_a_round_trip_through_integers_has_no_cast():
     assert "Cast" not in op_types(exported)
 
 
-def test_nan_is_true():
+def test_nan_is_true(portable):
     x = np.float32([0, -0.0, np.nan, -2])
     exported = portable(lambda g, x: g.cast(x, "bool"), x)
     assert run(exported, [x])[0].tolist() == [False, False, True, True]

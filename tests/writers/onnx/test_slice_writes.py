@@ -6,6 +6,7 @@ import pytest
 import oarlock
 from frontends.onnx.models import runtime_results
 from model.handmade import files, op
+from writers.onnx.graphs import openvino_core
 
 X = np.arange(12, dtype=np.float32).reshape(2, 3, 2)
 
@@ -57,6 +58,13 @@ def test_the_slices_are_written(exported, count):
     expected[:, :count] = [-1, -2]
     (got,) = runtime_results(exported, {"x": X, "steps": np.zeros(count, np.int64)})
     np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def test_openvino_runs_it(exported):
+    core = openvino_core()
+    compiled = core.compile_model(core.read_model(exported.SerializeToString()), "CPU")
+    got = compiled({"x": X, "steps": np.zeros(3, np.int64)})[0]
+    np.testing.assert_array_equal(got, np.broadcast_to([-1, -2], X.shape))
 
 
 def test_a_count_from_an_inputs_value_keeps_paddles_scalar():

@@ -1,7 +1,7 @@
 """Written files avoid the forms that Paddle Lite, or Paddle's optimizers, get wrong.
 
-Each form here was seen to fail there; `tools/check_lite.py` and `tools/check_pdmodel.py` run the
-real things. `tests/differential/test_pdmodel.py` checks the recordings' values.
+Each form here was seen to fail there; `tools/runtimes/check_pdmodel.py` runs the real
+runtimes. `tests/differential/test_pdmodel.py` checks the recordings' values.
 """
 
 import warnings
@@ -106,6 +106,13 @@ UNSAFE = {
     "pool-3.3-windows": of(
         "pool2d", lambda op: op.attrs["ceil_mode"] and not op.attrs["exclusive"]
     ),
+    "resize-2.6-bilinear_by_scale_tensor": of("bilinear_interp_v2"),
+    "resize-3.3-bilinear_by_slight_scale": of(
+        "bilinear_interp_v2", lambda op: not op.attrs["align_corners"]
+    ),
+    "resize-3.3-bilinear_to_one": of(
+        "bilinear_interp_v2", lambda op: not op.attrs["align_corners"]
+    ),
     "resize-3.3-nearest_by_size": of("nearest_interp_v2"),
     "resize-3.3-nearest_by_slight_scale": of("nearest_interp_v2"),
     "activations-2.6-softmax": of(
@@ -144,7 +151,6 @@ def test_a_form_that_goes_wrong_is_not_written(name):
 @pytest.mark.parametrize(
     ("name", "note"),
     [
-        ("resize-2.6-bilinear_by_scale", "bilinear_interp_v2"),
         ("recurrent-3.3-GRU_plain", "last state"),
         ("linalg-3.3-matmul_broadcast", "broadcast"),
         ("comparison-3.3-concat", "float64"),

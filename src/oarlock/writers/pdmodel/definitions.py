@@ -1,7 +1,7 @@
 """The slots and attributes that Paddle 2.6 expects of each op.
 
-`tools/op_definitions.py` records them in definitions.json. There `?` marks an optional slot, `*`
-one that takes a list, and `~` an attribute that a tensor may supply.
+`tools/recording/op_definitions.py` records them in definitions.json. There `?` marks an optional
+slot, `*` one that takes a list, and `~` an attribute that a tensor may supply.
 """
 
 from __future__ import annotations

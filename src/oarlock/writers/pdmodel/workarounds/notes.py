@@ -24,15 +24,7 @@ def _has(*slots: str) -> _Test:
     return lambda op, d: op.inputs.keys() & set(slots)
 
 
-def _has_odd_scale(op: Site, d: Draft) -> bool:
-    if op.inputs.keys() & {"sizetensor", "outsize"} or op.attr("align_corners"):
-        return False
-    sizes = (op.expected_dims(op.x) or (-1,) * 4)[2:]
-    pairs = zip(op.attr("scale"), sizes)
-    return "scale" in op.inputs or any(n % 1 and (size < 0 or size * n % 1) for n, size in pairs)
-
-
-def _is_odd_product(op: Site, d: Draft) -> bool:
+def _is_unsafe_matmul(op: Site, d: Draft) -> bool:
     batches = [(op.expected_dims(op.operand(slot)) or ())[:-2] for slot in "xy"]
     ones = [[size == 1 for size in batch] for batch in batches]
     return op.dtype.kind == "i" or (all(batches) and ones[0] != ones[1])
@@ -64,7 +56,6 @@ _ONEDNN_FAULTS: list[tuple[str, _Test, str]] = [
     ("pool2d", _counts_uneven_padding, "where an average counts uneven padding"),
 ]
 _LITE_FAULTS: list[tuple[str, _Test, str]] = [
-    ("bilinear_interp_v2", _has_odd_scale, "where a size times its scale is no whole number"),
     ("conv2d depthwise_conv2d", _is_unsafe_int8, "on x86, in int8"),
     ("correlation", _always, "at the borders"),
     ("crop_tensor", lambda op, d: -1 in op.attr("shape"), "with -1 in its shape"),
@@ -76,7 +67,7 @@ _LITE_FAULTS: list[tuple[str, _Test, str]] = [
     ("gaussian_random", _has("shapetensor", "shapetensorlist"), "with a computed shape"),
     ("generate_proposals generate_proposals_v2", _always, "in which boxes it keeps and clips"),
     ("grid_sampler", lambda op, d: op.attr("mode") == "nearest", "halfway between two pixels"),
-    ("matmul matmul_v2", _is_odd_product, "on integers, or where leading axes broadcast"),
+    ("matmul matmul_v2", _is_unsafe_matmul, "on integers, or where leading axes broadcast"),
     ("max_pool2d_with_index", lambda op, d: op.is_read("mask"), "in its indices"),
     ("pad3d", lambda op, d: min(op.attr("paddings"), default=0) < 0, "with negative paddings"),
     (

@@ -1,45 +1,102 @@
-"""Resizing. oneDNN takes over nearest_interp_v2, but picks each pixel by its center."""
+"""Resizes that oneDNN or Paddle Lite would sample elsewhere than Paddle, written as gathers."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64
 from oarlock.writers.pdmodel.draft import Draft
 from oarlock.writers.pdmodel.workarounds.site import Site, Workaround, element
 
 
-def _one_scale(op: Site, d: Draft) -> str | None:
-    """Lite reads a scale for each axis."""
-    if "scale" not in op.inputs or op.expected_dims(op.operand("scale")) not in ((), (1,)):
-        return None
-    op.inputs["scale"] = [d.op("concat", X=_given_scales(op, d, 2))]
-    return op.on(d, op.x)
+class _ResizedAxis(NamedTuple):
+    """All but `number` name float32 variables of one element."""
+
+    number: int
+    last: str  # the input's last index
+    new_size: str
+    step: str  # through the input, from one new pixel to the next
 
 
 def _nearest(op: Site, d: Draft) -> str | None:
-    """The earlier op, which oneDNN leaves alone, is one that OpenVINO cannot read."""
+    """oneDNN picks each pixel by its center, so the pixels are gathered instead.
+
+    It leaves the older nearest_interp alone, but OpenVINO cannot read that op.
+    """
     if op.dtype != FLOAT32:
         return None
-    count, scales = len(d.dims(op.x)) - 2, op.attr("scale")
-    is_sized = op.inputs.keys() & {"sizetensor", "outsize"} or not (scales or "scale" in op.inputs)
-    if is_sized:
+    if _is_sized(op):
         old, new = ((op.expected_dims(x) or ())[2:] for x in (op.x, op.outputs["out"][0]))
         is_whole = bool(new) and all(a > 0 and b > 0 and b % a == 0 for a, b in zip(old, new))
     else:
-        is_whole = "scale" not in op.inputs and all(n % 1 == 0 for n in scales)
+        is_whole = "scale" not in op.inputs and all(n % 1 == 0 for n in op.attr("scale"))
     if is_whole and not op.attr("align_corners"):
         return None  # Both ways pick the same.
-    dims = d.op("shape", dtype=INT32, Input=op.x)
-    sizes = [d.cast(element(d, dims, 2 + axis), FLOAT32) for axis in range(count)]
-    if is_sized:
-        counts = [d.cast(size, FLOAT32) for size in _given_sizes(op, d, count)]
-        ratios = [d.op("elementwise_div", X=a, Y=b) for a, b in zip(sizes, counts)]
-    else:
-        counts, ratios = _by_scales(d, sizes, _given_scales(op, d, count))
     x = op.x
-    for axis, measures in reversed(list(enumerate(zip(sizes, counts, ratios), 2))):
-        places = _places(d, *measures, op.attr("align_corners"))
-        x = d.op("gather", {"axis": axis}, X=x, Index=places)
+    for axis in reversed(_axes(op, d)):
+        source = _coordinates(d, axis)
+        if op.attr("align_corners"):
+            source = d.op("scale", {"bias": 0.5}, X=source)
+        x = _pixels_at(d, x, axis, d.op("floor", X=source))
     return x
+
+
+def _bilinear(op: Site, d: Draft) -> str | None:
+    if op.dtype != FLOAT32 or not _is_unsafe_bilinear(op):
+        return None
+    x, zero, one = op.x, d.constant([0], FLOAT32), d.constant([1], FLOAT32)
+    is_centered = op.attr("align_mode") == 0 and not op.attr("align_corners")
+    for axis in reversed(_axes(op, d)):
+        # Paddle takes a single new pixel from the start of the axis.
+        is_long = d.op("greater_than", None, BOOL, X=axis.new_size, Y=one)
+        step = d.op("where", None, FLOAT32, Condition=is_long, X=axis.step, Y=zero)
+        source = _coordinates(d, axis._replace(step=step), 0.5 if is_centered else 0.0)
+        source = d.op("elementwise_max", X=source, Y=zero)
+        before = d.op("floor", X=source)
+        low = _pixels_at(d, x, axis, before)
+        high = _pixels_at(d, x, axis, d.op("scale", {"bias": 1.0}, X=before))
+        shape = {"shape": [-1 if other == axis.number else 1 for other in range(4)]}
+        weight = d.op("reshape2", shape, X=d.op("elementwise_sub", X=source, Y=before))
+        rest = d.op("scale", {"scale": -1.0, "bias": 1.0}, X=weight)
+        low, high = (d.op("elementwise_mul", X=y, Y=k) for y, k in ((low, rest), (high, weight)))
+        x = d.op("elementwise_add", X=low, Y=high)
+    return x
+
+
+def _is_unsafe_bilinear(op: Site) -> bool:
+    old, new = ((op.expected_dims(x) or (-1,) * 4)[2:] for x in (op.x, op.outputs["out"][0]))
+    if any(b == 1 != a for a, b in zip(old, new)) and not op.attr("align_corners"):
+        return True  # OpenVINO samples the middle of the axis, and Paddle its start.
+    if _is_sized(op):
+        return False
+    # Lite misreads a scale tensor, and steps by the ratio of the sizes instead of the scale.
+    pairs = zip(op.attr("scale"), old)
+    is_exact = all(k % 1 == 0 or (size > 0 and size * k % 1 == 0) for k, size in pairs)
+    return "scale" in op.inputs or not (is_exact or op.attr("align_corners"))
+
+
+def _is_sized(op: Site) -> bool:
+    """Whether the op is given the new size, and not a scale."""
+    has_scale = op.attr("scale") or "scale" in op.inputs
+    return bool(op.inputs.keys() & {"sizetensor", "outsize"}) or not has_scale
+
+
+def _axes(op: Site, d: Draft) -> list[_ResizedAxis]:
+    rank = len(d.dims(op.x))
+    dims, one = d.op("shape", dtype=INT32, Input=op.x), d.constant([1], FLOAT32)
+    sizes = [d.cast(element(d, dims, axis), FLOAT32) for axis in range(2, rank)]
+    if _is_sized(op):
+        counts = [d.cast(size, FLOAT32) for size in _given_sizes(op, d, rank - 2)]
+        steps = [d.op("elementwise_div", X=a, Y=b) for a, b in zip(sizes, counts)]
+    else:
+        counts, steps = _by_scales(d, sizes, _given_scales(op, d, rank - 2))
+    lasts = [d.op("scale", {"bias": -1.0}, X=size) for size in sizes]
+    if op.attr("align_corners"):
+        gaps = (
+            d.op("elementwise_max", X=d.op("scale", {"bias": -1.0}, X=n), Y=one) for n in counts
+        )
+        steps = [d.op("elementwise_div", X=a, Y=b) for a, b in zip(lasts, gaps)]
+    return list(map(_ResizedAxis, range(2, rank), lasts, counts, steps))
 
 
 def _given_sizes(op: Site, d: Draft, count: int) -> list[str]:
@@ -69,20 +126,20 @@ def _by_scales(d: Draft, sizes: list[str], scales: list[str]) -> tuple[list[str]
     return counts, [d.op("where", None, FLOAT32, Condition=changes, X=x, Y=one) for x in ratios]
 
 
-def _places(d: Draft, size: str, count: str, ratio: str, aligns_corners: bool) -> str:
-    """The pixels that Paddle picks along one axis, by its own float32 arithmetic."""
-    one, last = d.constant([1], FLOAT32), d.op("scale", {"bias": -1.0}, X=size)
-    if aligns_corners:
-        steps = d.op("elementwise_max", X=d.op("scale", {"bias": -1.0}, X=count), Y=one)
-        ratio = d.op("elementwise_div", X=last, Y=steps)
-    places = d.op("range", Start=d.constant([0], FLOAT32), End=count, Step=one)
-    source = d.op("elementwise_mul", X=places, Y=ratio)
-    if aligns_corners:
-        source = d.op("scale", {"bias": 0.5}, X=source)
-    return d.cast(d.op("floor", X=d.op("elementwise_min", X=source, Y=last)), INT64)
+def _coordinates(d: Draft, axis: _ResizedAxis, offset: float = 0.0) -> str:
+    """Of each new pixel in the input, by Paddle's own float32 arithmetic."""
+    start, one = d.constant([offset], FLOAT32), d.constant([1], FLOAT32)
+    places = d.op("range", Start=start, End=axis.new_size, Step=one)
+    source = d.op("elementwise_mul", X=places, Y=axis.step)
+    return d.op("scale", {"bias": -offset}, X=source) if offset else source
+
+
+def _pixels_at(d: Draft, x: str, axis: _ResizedAxis, places: str) -> str:
+    index = d.cast(d.op("elementwise_min", X=places, Y=axis.last), INT64)
+    return d.op("gather", {"axis": axis.number}, X=x, Index=index)
 
 
 WORKAROUNDS: list[tuple[str, Workaround]] = [
-    ("bilinear_interp_v2", _one_scale),
+    ("bilinear_interp_v2", _bilinear),
     ("nearest_interp_v2", _nearest),
 ]

@@ -1,6 +1,6 @@
 """Record how PaddleX 1 and 2 follow a `model.yml`, for tests/pipeline/paddlex/model_yml.
 
-    PYTHON tools/record_model_yml.py
+    PYTHON tools/families/record_model_yml.py
 
 PYTHON is 3.7, with `paddlex==1.3.11` or `paddlex==2.1.0`, installed with `--no-deps`, and `chardet
 colorama opencv-python-headless pillow pycocotools pyyaml requests scipy shapely six tqdm`. Run it
@@ -18,9 +18,11 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 from families.case import patches
 from families.model_yml import CASES, LABELS, SIZES
-from record_families import save
+from families.record import save
 
 ABSENT = ("paddle", "paddleslim", "visualdl", "sklearn", "psutil", "xlwt", "openpyxl", "filelock")
 NETWORKS = ("paddlex.ppdet", "paddlex.ppcls", "paddlex.paddleseg", "paddlex.interpret")

@@ -1,6 +1,6 @@
 """Run the tests under emulation, as other processors and as Windows.
 
-    python tools/check_platforms.py [nehalem] [aarch64] [armv9] [windows] [--pytest ARGUMENT...]
+    python tools/platforms/check.py [nehalem] [aarch64] [armv9] [windows] [--pytest ARGUMENT...]
 
 It needs Debian or Ubuntu on x86-64. The processors run the native engine's property tests, with the
 package qemu-user. Windows runs the whole suite, with the packages wine and wine64, and micromamba.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 # The emulator's name for each processor, then the vector shape and the instructions to expect.
 # AVX2 is left to OARLOCK_VECTORS: QEMU 7.2 faults on the lanes that a masked load leaves out.
 PROCESSORS = {

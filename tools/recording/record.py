@@ -1,9 +1,9 @@
 """Record what real Paddle computes for the cases in tools/recording/cases.
 
-    python tools/record.py                    every case
-    python tools/record.py maths              one family
-    python tools/record.py maths:clip,sum     the cases of a family whose names hold these words
-    python tools/record.py maths --new        only the cases that have no recording yet
+    python tools/recording/record.py                    every case
+    python tools/recording/record.py maths              one family
+    python tools/recording/record.py maths:clip,sum     those of its cases whose names hold these
+    python tools/recording/record.py maths --new        only the cases that have no recording yet
 
 Each release needs a Python that has it installed, given by a flag or an environment variable.
 """
@@ -14,9 +14,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from recording.archive import RELEASES
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-TOOLS = Path(__file__).resolve().parent
+from recording.archive import RELEASES
 
 
 def main() -> int:
@@ -41,7 +41,7 @@ def main() -> int:
     if missing := [release for release, python in pythons.items() if not python]:
         parser.error(f"no Python given for Paddle {', '.join(missing)}; or choose with --release")
     environment = os.environ | {
-        "PYTHONPATH": str(TOOLS),
+        "PYTHONPATH": sys.path[0],
         "PYTHONHASHSEED": "0",
         "PYTHONWARNINGS": "ignore",
         "GLOG_minloglevel": "2",

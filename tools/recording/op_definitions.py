@@ -1,6 +1,6 @@
 """Records the slots and attributes that Paddle 2.6 expects of each op that Oarlock knows.
 
-python tools/op_definitions.py PYTHON_WITH_PADDLE_2_6
+python tools/recording/op_definitions.py PYTHON_WITH_PADDLE_2_6
 """
 
 import json
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TARGET = Path(__file__).resolve().parents[1] / "src/oarlock/writers/pdmodel/definitions.json"
+TARGET = Path(__file__).resolve().parents[2] / "src/oarlock/writers/pdmodel/definitions.json"
 # Paddle keeps these apart from an op's definition, but Lite's converter reads them.
 EXTRAS = {"beta", "fix_seed", "is_test", "moving_rate", "round_type", "seed", "threshold"}
 NOTES = {"op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr"}

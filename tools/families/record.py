@@ -1,8 +1,8 @@
 """Record how PaddleX prepares images and decodes outputs, for tests/pipeline/paddlex.
 
-    PYTHON tools/record_families.py                         every family
-    PYTHON tools/record_families.py layout --count 300      more cases, for a wider check
-    PYTHON tools/record_families.py --slanet-plus FOLDER    also run that model, on real Paddle
+    PYTHON tools/families/record.py                         every family
+    PYTHON tools/families/record.py layout --count 300      more cases, for a wider check
+    PYTHON tools/families/record.py --slanet-plus FOLDER    also run that model, on real Paddle
 
 PYTHON needs `paddlex[ocr-core]==3.7.2 ftfy scikit-image shapely 'tokenizers<1'`, and for the model
 `paddlepaddle`. The other families' outputs are made up, from seeds.
@@ -14,13 +14,16 @@ for each: PaddleX's own, and the newest.
 import argparse
 import json
 import os
+import sys
 import zlib
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-RECORDED = Path(__file__).resolve().parents[1] / "tests" / "pipeline" / "paddlex"
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+RECORDED = Path(__file__).resolve().parents[2] / "tests" / "pipeline" / "paddlex"
 
 
 def main():

@@ -1,6 +1,6 @@
 """Draws docs/result.png: a tilted notice with the lines that Oarlock found, beside what it read.
 
-python tools/readme_image.py PP-OCRv6_det_small.onnx PP-OCRv6_rec_small.onnx
+python tools/documentation/readme_image.py PP-OCRv6_det_small.onnx PP-OCRv6_rec_small.onnx
 """
 
 import sys
@@ -40,7 +40,7 @@ def main(detector, recognizer):
     for row, line in enumerate(record["lines"]):
         pen.text((SIZE[0] + 35, 35 + 50 * row), f"{line['score']:.2f}", DESK, font)
         pen.text((SIZE[0] + 115, 35 + 50 * row), line["text"], INK, font)
-    image.quantize(128).save(Path(__file__).parents[1] / "docs" / "result.png", optimize=True)
+    image.quantize(128).save(Path(__file__).parents[2] / "docs" / "result.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Runs the smallest ONNX graphs that OpenVINO's CPU plug-in gets wrong, beside ONNX Runtime.
 
-python tools/openvino_limits.py
+python tools/runtimes/openvino_limits.py
 
 The graphs and their results are written by hand, so a miss here owes nothing to Oarlock. It fails
 if ONNX Runtime misses one, and says so where a newer OpenVINO no longer does.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from oarlock.frontends.catalog import catalog
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference" / "ops.md"
-MARK = "<!-- The rest is written by tools/op_table.py. -->\n"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference" / "ops.md"
+MARK = "<!-- The rest is written by tools/documentation/op_table.py. -->\n"
 
 
 def current_page() -> str:

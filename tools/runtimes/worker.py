@@ -1,4 +1,4 @@
-"""Runs each model in a folder on Paddle or Paddle Lite, in their own Python.
+"""Runs each model in a folder on Paddle, Paddle Lite or OpenVINO, in their own Python.
 
     python worker.py RUNTIME FOLDER
 
@@ -73,13 +73,25 @@ def on_lite(folder, feeds):
         yield [array.copy() for array in KEPT[-1]]
 
 
+def on_openvino(folder, feeds):
+    import openvino
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    compiled = openvino.Core().compile_model(f"{folder}/model.pdmodel", "CPU", settings)
+    used = {name for port in compiled.inputs for name in port.names}
+    for feed in feeds:
+        yield compiled({k: array for k, (array, _) in feed.items() if k in used}).to_tuple()
+
+
 KEPT = []  # Lite's Python binding would free the outputs twice.
 RUNTIMES = {
     "paddle": lambda folder, feeds: on_paddle(folder, feeds, optimized=True),
     "paddle-unoptimized": lambda folder, feeds: on_paddle(folder, feeds, optimized=False),
     "lite": on_lite,
     "lite-arm": lambda folder, feeds: convert_for_lite(folder, "arm") or [],
+    "openvino": on_openvino,
 }
+MODULES = {"paddle": "paddle", "lite": "paddlelite.lite", "openvino": "openvino"}
 
 
 def answer(runtime, folder):
@@ -105,7 +117,8 @@ def answer(runtime, folder):
 
 
 def main(runtime, top):
-    __import__("paddlelite.lite" if runtime.startswith("lite") else "paddle")
+    sys.modules["openvino_telemetry"] = None  # It would call home.
+    __import__(MODULES[runtime.partition("-")[0]])
     for folder in sorted(Path(top).iterdir()):
         if not os.fork():  # Some files bring the runtime down.
             answer(runtime, folder)

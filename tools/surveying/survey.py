@@ -1,7 +1,7 @@
 """Export each public layer, function and vision model with real Paddle, and run it in Oarlock.
 
-    python tools/survey.py 3.3 PYTHON                  PYTHON has paddlepaddle 3.3.1
-    python tools/survey.py 2.6 PYTHON nn.functional    only the names that hold these words
+    python tools/surveying/survey.py 3.3 PYTHON                  PYTHON has paddlepaddle 3.3.1
+    python tools/surveying/survey.py 2.6 PYTHON nn.functional    only names that hold these words
 
 It prints the counts, and names everything that did not agree with Paddle.
 """
@@ -15,16 +15,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from differential.replay import replay
 from oarlock import OarlockError
 from recording import archive
 
-TOOLS = Path(__file__).resolve().parent
-sys.path.insert(0, str(TOOLS.parent / "tests"))
-
 
 def judge(recording: archive.Recording, engine: str) -> tuple[str, str]:
-    from differential.replay import replay
-
     try:
         replay(recording, lambda model: model.compile(engine=engine).run)
     except OarlockError as error:
@@ -44,7 +43,7 @@ def main() -> int:
     parser.add_argument("--engine", default="native")
     args = parser.parse_args()
 
-    quiet = {"PYTHONPATH": str(TOOLS), "PYTHONWARNINGS": "ignore", "GLOG_minloglevel": "2"}
+    quiet = {"PYTHONPATH": sys.path[0], "PYTHONWARNINGS": "ignore", "GLOG_minloglevel": "2"}
     counts: dict[str, Counter] = {}
     with tempfile.TemporaryDirectory() as folder:
         command = [args.python, "-m", "surveying.exporter", args.release, folder, *args.words]
