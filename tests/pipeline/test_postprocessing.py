@@ -1,6 +1,7 @@
 """What outputs mean, for each task."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ from PIL import Image
 
 from oarlock.pipeline.postprocessing.objects import Objects
 from oarlock.pipeline.postprocessing.text import Text
-from oarlock.pipeline.preprocessing import resample
 from oarlock.pipeline.preprocessing.steps import Frame
 from pipeline import toys
 from pipeline.toys import BLUE, GREEN, RED, WHITE
@@ -19,7 +19,7 @@ BLANK_FRAME = Frame(np.zeros((2, 2, 3)), (2, 2), (2, 2))
 
 
 def test_the_example_is_classified_without_opencv(oarlock, monkeypatch):
-    monkeypatch.setattr(resample, "find_opencv", lambda: None)
+    monkeypatch.setitem(sys.modules, "cv2", None)
     (record,) = oarlock("run", toys.SHAPES, SAMPLE, "--json").records
     best, *others = record["classes"]
     assert (best["id"], best["label"], len(others)) == (2, "red triangle", 2)

@@ -1,6 +1,8 @@
 """How an image becomes a model's input."""
 
+import platform
 import struct
+import sys
 import tracemalloc
 
 import numpy as np
@@ -111,13 +113,15 @@ def test_images_that_would_lose_data_are_refused(oarlock, echo):
 @pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 @pytest.mark.parametrize("size", [(7, 5), (61, 90), (1, 1), (15, 22), (30, 200)])
-def test_resizing_without_opencv_matches_it(monkeypatch, method, dtype, size):
+def test_resizing_matches_opencv_without_calling_it(monkeypatch, method, dtype, size):
     cv2 = pytest.importorskip("cv2")
-    monkeypatch.setattr(resample, "find_opencv", lambda: None)
+    monkeypatch.setitem(sys.modules, "cv2", None)
     pixels = np.random.default_rng(0).integers(0, 256, (30, 44, 3)).astype(dtype)
     wanted = cv2.resize(pixels, size[::-1], interpolation=getattr(cv2, f"INTER_{method.upper()}"))
-    # OpenCV works on 8-bit images in fixed point, so it may round the other way.
-    tolerance = 0 if method == "nearest" else 1 if dtype is np.uint8 else 0.01
+    tolerance = 0.01
+    # Which way these round depends on the vendor's library that OpenCV was built with.
+    if dtype is np.uint8 and (method == "cubic" or platform.machine() not in ("x86_64", "AMD64")):
+        tolerance = int(method != "nearest")
     got = resample.resize(pixels, size, method)
     assert got.dtype == dtype
     np.testing.assert_allclose(got.astype(float), wanted, rtol=0, atol=tolerance)
@@ -201,9 +205,9 @@ def test_a_crop_made_alone_matches_the_crop_of_the_whole(monkeypatch, method, si
 
 @pytest.mark.parametrize("method", ["nearest", "linear"])
 @pytest.mark.parametrize(("source", "size"), [((1, 50_000), (64, 64)), ((64, 64), (50_000, 1))])
-def test_resizing_makes_nothing_far_larger_than_both_ends(monkeypatch, method, source, size):
-    monkeypatch.setattr(resample, "find_opencv", lambda: None)
+def test_resizing_makes_nothing_far_larger_than_both_ends(method, source, size):
     pixels = np.full((*source, 3), 7, np.float32)
+    resample.resize(pixels, (2, 2), method)  # which loads the kernel
     resized, peak = peak_bytes(lambda: resample.resize(pixels, size, method))
     assert peak < 20 * max(pixels.nbytes, resized.nbytes)
     np.testing.assert_allclose(resized, np.full((*size, 3), 7), rtol=1e-6)

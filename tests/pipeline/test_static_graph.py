@@ -92,10 +92,7 @@ def test_im_info(arch, steps, size, im_info):
     assert inputs["image"][0, -1, -1] == pytest.approx(9 if size[0] < 32 else 0)
 
 
-@pytest.mark.parametrize("has_opencv", [True, False])
-def test_one_scale_is_sampled_exactly(monkeypatch, has_opencv):
-    if not has_opencv:
-        monkeypatch.setattr("oarlock.pipeline.preprocessing.resample.find_opencv", lambda: None)
+def test_one_scale_is_sampled_exactly():
     ramp = np.broadcast_to(np.arange(71, dtype=np.uint8)[:, None], (40, 71, 3))
     row = fed(described("RCNN", LEVELS, FIT, PERMUTE), ramp)["image"][0, 0]
     assert row[:35] == pytest.approx(np.arange(35) * 2 + 0.5 - 1)

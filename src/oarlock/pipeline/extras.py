@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import importlib
-from functools import cache
 from typing import Any
 
 from oarlock.errors import UnsupportedError
 
 
-def require(package: str, purpose: str) -> Any:
+def require(module: str, purpose: str, package: str | None = None) -> Any:
+    """`package` is what pip installs it from, if that has another name."""
     try:
-        return importlib.import_module(package)
+        return importlib.import_module(module)
     except ImportError:
-        raise UnsupportedError(f"{purpose} needs {package}: pip install {package}") from None
-
-
-@cache
-def find_opencv() -> Any:
-    try:
-        return importlib.import_module("cv2")
-    except ImportError:
-        return None
+        name = package or module.replace("_", "-")
+        raise UnsupportedError(f"{purpose} needs {name}: pip install {name}") from None
 
 
 def require_opencv(purpose: str) -> Any:
-    if (cv2 := find_opencv()) is None:
-        raise UnsupportedError(f"{purpose} needs OpenCV: pip install opencv-python-headless")
-    return cv2
+    return require("cv2", purpose, "opencv-python-headless")

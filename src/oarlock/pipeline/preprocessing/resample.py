@@ -1,6 +1,7 @@
 """Resizing as OpenCV does it, since that is what Paddle's models were trained on.
 
-Pillow's filters antialias and OpenCV's do not, so one cannot stand in for the other.
+Pillow's filters antialias and OpenCV's do not, so one cannot replace the other. Nearest, linear and
+cubic resizing never call OpenCV, so their pixels are the same whether or not it is installed.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from PIL import Image
 
 from oarlock import limits
 from oarlock.core.types import Array
-from oarlock.pipeline.extras import find_opencv, require_opencv
+from oarlock.pipeline.extras import require_opencv
 
 Size = tuple[int, int]  # height, width
 Window = tuple[range, range]  # rows, columns
@@ -41,7 +42,7 @@ def resize(pixels: Array, size: Size, method: str = "linear", scale: float | Non
     exact = size if scale is None else (pixels.shape[0] * scale, pixels.shape[1] * scale)
     if method == "nearest":
         return _pick_nearest(pixels, exact, _whole(size))
-    if find_opencv() is None and method in ("linear", "cubic"):
+    if method in ("linear", "cubic"):
         return _interpolate(pixels, exact, _whole(size), method)
     cv2 = require_opencv(f"{method} interpolation")
     target = {"dsize": size[::-1]} if scale is None else {"dsize": None, "fx": scale, "fy": scale}
@@ -65,16 +66,16 @@ def enlarge_window(pixels: Array, size: Size, window: Window, method: str) -> Ar
 def warp(pixels: Array, size: Size, scale: float, shift: tuple[float, float]) -> Array:
     """Scale, then shift, onto black, as OpenCV 4's `warpAffine` does: in 32nds of a pixel."""
     check_size(size)
-    result = pixels
-    for axis in _axes_in_order(pixels, _whole(size)):
+    taps = []
+    for axis in 0, 1:
         steps, start = np.arange(size[axis]) / scale * 1024, -shift[axis] / scale * 1024
         exact = np.rint(steps) + np.rint(start) if axis else np.rint(steps + start)
         first, part = np.divmod((exact.astype(np.int64) + 16) // 32, 32)
-        sources = np.array([first, first + 1])
-        weights = np.array([32 - part, part], np.float32) / 32
+        sources = np.column_stack([first, first + 1])
+        weights = np.column_stack([32 - part, part]).astype(np.float32) / 32
         weights[(sources < 0) | (sources >= pixels.shape[axis])] = 0
-        result = _weighted_sum(result, axis, sources, weights)
-    return _with_dtype_of(pixels, result)
+        taps.append((sources, weights))
+    return _resample(pixels, taps)
 
 
 def check_size(size: Size) -> None:
@@ -117,28 +118,28 @@ def _resize_with_pillow(pixels: Array, size: Size, window: Window, method: str) 
 
 
 def _interpolate(pixels: Array, size: tuple[float, float], window: Window, method: str) -> Array:
-    result = pixels
-    offsets = np.arange(1 - _REACH[method], 1 + _REACH[method])
-    for axis in _axes_in_order(pixels, window):
-        centers = _centers(window[axis], pixels.shape[axis], size[axis], method)
-        sources = np.floor(centers).astype(np.intp) + offsets[:, None]
-        weights = _weights(np.abs(centers - sources), method).astype(np.float32)
-        result = _weighted_sum(result, axis, sources, weights)
-    return _with_dtype_of(pixels, result)
+    taps = []
+    for axis in 0, 1:
+        count = pixels.shape[axis]
+        centers = _centers(window[axis], count, size[axis], method).astype(np.float32)
+        if method == "linear" and axis:
+            centers = centers.clip(0, count - 1)
+        first = np.floor(centers)
+        offsets = np.arange(1 - _REACH[method], 1 + _REACH[method])
+        distances = np.abs((centers - first)[:, None] - offsets.astype(np.float32))
+        sources = first.astype(np.intp)[:, None] + offsets
+        taps.append((sources, _weights(distances, method).astype(np.float32)))
+    return _resample(pixels, taps, fixed_point=method == "linear" and pixels.dtype == np.uint8)
 
 
-def _weighted_sum(pixels: Array, axis: int, sources: Array, weights: Array) -> Array:
-    total = np.zeros((), np.float32)
-    for source, weight in zip(sources, weights):
-        taps = pixels.take(source, axis, mode="clip")
-        total = total + taps * weight.reshape(-1, *[1] * (2 - axis))
-    return total
+def _resample(pixels: Array, taps: list[tuple[Array, Array]], fixed_point: bool = False) -> Array:
+    # Importing LLVM is slow, and `oarlock inspect` does without it.
+    from oarlock.engines.native.kernels.image_resize import FIXED_POINT_ONE, resample_image
 
-
-def _with_dtype_of(pixels: Array, result: Array) -> Array:
-    if pixels.dtype == np.uint8:
-        result = np.floor(result + 0.5).clip(0, 255).astype(np.uint8)
-    return result
+    if fixed_point:
+        taps = [(at, np.rint(weights * FIXED_POINT_ONE).astype(np.int32)) for at, weights in taps]
+    held = pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32, copy=False)
+    return resample_image(held.reshape(*held.shape[:2], -1), *taps)
 
 
 def _centers(wanted: range, old: int, new: float, method: str) -> Array:
@@ -152,12 +153,12 @@ def _centers(wanted: range, old: int, new: float, method: str) -> Array:
 
 
 def _weights(distances: Array, method: str) -> Array:
-    """`distances` has a row for each source pixel that is read."""
+    """`distances` has a column for each source pixel that is read."""
     if method == "cubic":
         return _cubic(distances)
     if method == "lanczos4":
         weights = np.sinc(distances) * np.sinc(distances / 4)
-        return np.asarray(weights / weights.sum(axis=0))
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
     return 1 - distances
 
 
