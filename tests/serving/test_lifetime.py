@@ -13,11 +13,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-import oarlock
 from model import handmade
 from oarlock.cli import main
 from oarlock.cli.serve import name_of
 from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.runners.plan import plan_job
 from oarlock.serving import service as service_module
 from oarlock.serving.limits import RequestLimits
@@ -119,7 +119,7 @@ def request_of(body=b""):
 
 @pytest.fixture
 def service():
-    job = plan_job([oarlock.load(toys.SHAPES)], None, PipelineOptions(threads=2))
+    job = plan_job(JobModels.load(toys.SHAPES), PipelineOptions(threads=2))
     made = Service(job, "shapes", RequestLimits(), None)
     yield made
     made.close()

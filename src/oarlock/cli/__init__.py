@@ -20,8 +20,10 @@ from oarlock.cli._terminal import checked_output, complain, tolerate_any_text
 from oarlock.errors import OarlockError
 
 COMMANDS = [
+    "ocr",
     "run",
     "serve",
+    "models",
     "inspect",
     "bench",
     "convert",

@@ -35,7 +35,7 @@ def declared(name: str) -> Any:
 ModelPath = Annotated[
     str,
     typer.Argument(
-        metavar="MODEL", help="A folder, a file, a prefix, a tar archive or hf://OWNER/NAME."
+        metavar="MODEL", help="A path, a name from `oarlock models`, or hf://OWNER/NAME."
     ),
 ]
 Inputs = Annotated[

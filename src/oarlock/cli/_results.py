@@ -2,17 +2,61 @@
 
 from __future__ import annotations
 
+import re
+import sys
+
 import numpy as np
 
-from oarlock.cli._terminal import say, say_table
+from oarlock.cli._terminal import printable, say, say_table
 from oarlock.core.types import Array
+from oarlock.pipeline.inputs.paths import writing
+from oarlock.pipeline.outputs.exports.text import page_text
+from oarlock.pipeline.outputs.result_files.json_lines import as_json
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.runners.job import Result
 
 _SHOWN_WHOLE = 8  # elements
 
 
-def print_result(result: Result) -> None:
+class Printer:
+    def write(self, result: Result) -> None:
+        _print_result(result)
+
+    def note_failure(self, result: Result) -> None:
+        """The error itself goes to standard error."""
+
+
+class _JsonPrinter(Printer):
+    def write(self, result: Result) -> None:
+        print(as_json(result, ascii_only=True), flush=True)
+
+
+class _TextPrinter(Printer):
+    def __init__(self, headed: bool) -> None:
+        self._headed, self._is_first = headed, True
+
+    def write(self, result: Result) -> None:
+        text = page_text(result.record(), self._is_first, self._headed)
+        self._is_first = False
+        if sys.stdout.isatty():
+            print("\n".join(map(printable, re.split("[\n\f]", text))), end="", flush=True)
+        else:  # as `-o FILE.txt` has it, whatever the locale
+            with writing("standard output"):
+                sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+                sys.stdout.buffer.flush()
+
+    def note_failure(self, result: Result) -> None:
+        if result.sample.page is not None:
+            self.write(result)
+
+
+def choose_printer(kind: str | None, several: bool) -> Printer:
+    if kind == "txt":
+        return _TextPrinter(headed=several)
+    return _JsonPrinter() if kind == "jsonl" else Printer()
+
+
+def _print_result(result: Result) -> None:
     say(result.sample.label)
     if result.arrays:
         rows = [(name, f"{x.dtype}{list(x.shape)}", _gist(x)) for name, x in result.arrays.items()]

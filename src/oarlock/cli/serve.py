@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import PurePath, PurePosixPath
 from typing import Annotated
 
-from oarlock.cli._jobs import JobArguments, with_job_arguments
+from oarlock.cli._jobs import JobArguments, ModelArguments, OcrArguments, with_job_arguments
 from oarlock.cli._options import ModelPath, option
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, OarlockError, UnsupportedError
@@ -33,7 +33,7 @@ _NO_NAME = re.compile(r"(_*model_*|inference|params|[0-9]+)?", re.IGNORECASE)
 _DEFAULT = RequestLimits()
 
 
-@with_job_arguments
+@with_job_arguments(ModelArguments, OcrArguments)
 def command(
     model: ModelPath,
     arguments: JobArguments,
@@ -57,7 +57,10 @@ def command(
         list[str] | None, option("HOST", "Also answer under this name, such as a proxy's.")
     ] = None,
 ) -> None:
-    """Serve a model over HTTP. If OARLOCK_TOKEN is set, requests must bear it."""
+    """Serve a model over HTTP, or with MODEL as `ocr` what that command does.
+
+    If OARLOCK_TOKEN is set, requests must bear it.
+    """
     if missing := [name.replace("_", "-") for name in _MODULES if find_spec(name) is None]:
         raise UnsupportedError(f"serving needs more packages: pip install {' '.join(missing)}")
     from oarlock.serving.access import Access, parse_allowed_hosts
@@ -102,12 +105,13 @@ def _token() -> bytes | None:
 
 def _plan(model: str, arguments: JobArguments) -> tuple[Job, str | None]:
     """The job, and why it takes no images if it does not."""
-    models, page_model = arguments.load_models(model)
+    is_ocr = model == "ocr" and not os.path.exists(model)
+    models, options = arguments.for_ocr() if is_ocr else arguments.for_model(model)
     try:
-        return plan_job(models, page_model, arguments.options), None
+        return plan_job(models, options), None
     except OarlockError as error:
         try:
-            return plan_job(models, page_model, arguments.options, has_images=False), str(error)
+            return plan_job(models, options, has_images=False), str(error)
         except OarlockError:  # some option is for images, so they were meant to work
             raise error from None
 

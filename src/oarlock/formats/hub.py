@@ -25,12 +25,7 @@ def open_address(address: str) -> tuple[Folder, str]:
     match = _ADDRESS.fullmatch(address)
     if match is None or (match[3] and not stays_inside(match[3])):
         raise InputError(f"expected hf://owner/name[@revision][/path], but got {address!r}")
-    try:
-        import huggingface_hub
-    except ImportError:
-        raise UnsupportedError(
-            "hf:// addresses need huggingface_hub: pip install 'oarlock[hub]'"
-        ) from None
+    huggingface_hub = hub_client(f"downloading {address}")
     repository = _Repository(huggingface_hub, match[1], match[2] and unquote(match[2]))
     path = PurePosixPath(match[3] or "")
     try:
@@ -45,6 +40,16 @@ def open_address(address: str) -> tuple[Folder, str]:
     if (named := top.below(path)).exists:
         return named, ""
     return top.below(path.parent), path.name
+
+
+def hub_client(purpose: str) -> Any:
+    try:
+        import huggingface_hub
+    except ImportError:
+        raise UnsupportedError(
+            f"{purpose} needs huggingface_hub: pip install huggingface_hub"
+        ) from None
+    return huggingface_hub
 
 
 class _Repository:

@@ -19,6 +19,7 @@ from oarlock.formats.files import (
     open_file,
 )
 from oarlock.formats.hub import open_address
+from oarlock.formats.published import likely_name, open_published, published_name
 from oarlock.formats.sniff import head_text, kind_of, refuse_impostor
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview"
@@ -100,7 +101,9 @@ def locate(source: Source, params: Source | None) -> ModelFiles:
         return _from_file(open_file(path), path.name, beside, named)
     if name := _program_with_stem(beside, path.name):
         return ModelFiles(beside.open(name), name, beside, named)
-    raise _nothing_at(str(path))
+    if isinstance(source, str) and (name := published_name(source)):
+        return _search(open_published(name), named)
+    raise _nothing_at(str(path), likely_name(str(path)))
 
 
 def _from_hub(address: str, params: File | Folder | None) -> ModelFiles:
@@ -114,8 +117,9 @@ def _from_hub(address: str, params: File | Folder | None) -> ModelFiles:
     raise _nothing_at(address)
 
 
-def _nothing_at(place: str) -> ModelError:
-    return ModelError(f"no model at {place}: it is not a folder, a file or a model's prefix")
+def _nothing_at(place: str, likely: str | None = None) -> ModelError:
+    hint = f". Did you mean {likely}? `oarlock models` lists the published names" if likely else ""
+    return ModelError(f"no model at {place}: it is not a folder, a file or a model's prefix{hint}")
 
 
 def _open(source: Source, role: str) -> File | Folder:

@@ -17,15 +17,17 @@ from PIL import Image
 
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import Source
-from oarlock.model import Model, load
+from oarlock.model import Model
 from oarlock.pipeline.inputs.images import pixels_in_memory
 from oarlock.pipeline.inputs.items import Item, PageFilter, items_in, read_items
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.pdf.document import DEFAULT_DPI
 from oarlock.pipeline.inputs.sources import IN_MEMORY, Sample, find_samples
+from oarlock.pipeline.ocr_models import OCR_DEFAULTS, choose_ocr_models
 from oarlock.pipeline.options import DEFAULTS, PipelineOptions
 from oarlock.pipeline.runners.job import Result, Runner
 from oarlock.pipeline.runners.local import Mapper, run_locally
+from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.runners.plan import plan_job
 
 _PICKLE_VERSION = 2
@@ -46,20 +48,47 @@ class Pipeline:
         *then: Model | Source,
         page_orientation: Model | Source | None = None,
         params: Source | None = None,
+        layout: Model | Source | None = None,
+        tables: Model | Source | None = None,
+        formulas: Model | Source | None = None,
         **options: Any,
     ) -> None:
         if unknown := options.keys() - DEFAULTS.keys():
             raise TypeError(f"Pipeline() got an unexpected keyword argument {min(unknown)!r}")
         checked = PipelineOptions(**options)
-        if isinstance(model, Model) and (params is not None or checked.outputs):
-            raise InputError("params and outputs are for a model that is not loaded yet")
-        first = model if isinstance(model, Model) else load(model, params, checked.outputs)
-        self._models = [first, *map(_loaded, then)]
-        self._page_model = None if page_orientation is None else _loaded(page_orientation)
-        self._job = job = plan_job(self._models, self._page_model, checked)
+        self._models = JobModels.load(
+            model,
+            then,
+            params,
+            checked.outputs,
+            page_orientation=page_orientation,
+            layout=layout,
+            tables=tables,
+            formulas=formulas,
+        )
+        self._job = job = plan_job(self._models, checked)
         self._runner = Runner(job, checked.threads)
         for notice in filter(None, (job.notice, self._runner.notice)):
             warnings.warn(notice, stacklevel=2)
+
+    @classmethod
+    def ocr(
+        cls,
+        models: str | None = None,
+        lang: str | None = None,
+        *,
+        detector: Model | Source | None = None,
+        recognizer: Model | Source | None = None,
+        classifier: Model | Source | None = None,
+        **options: Any,
+    ) -> Pipeline:
+        """What `oarlock ocr` does, with published models that are downloaded once.
+
+        `models` is a size or a generation, such as "tiny" or "PP-OCRv5", and `lang` a language's
+        code. The other keywords are those of `Pipeline`.
+        """
+        chosen = choose_ocr_models(models, lang, detector, recognizer, classifier)
+        return cls(*chosen, **OCR_DEFAULTS | options)
 
     def __call__(self, picture: Any) -> dict[str, Any]:
         """The record for a path, a file's bytes, a PIL image or an RGB array."""
@@ -135,21 +164,20 @@ class Pipeline:
 
     def __getstate__(self) -> dict[str, Any]:
         # The model already ends at any `outputs`.
-        keywords = vars(self._job.options) | {"outputs": None, "page_orientation": self._page_model}
-        return {"version": _PICKLE_VERSION, "models": self._models, "keywords": keywords}
+        keywords = vars(self._job.options) | {"outputs": None} | self._models.aids
+        models = [self._models.first, *self._models.then]
+        return {"version": _PICKLE_VERSION, "models": models, "keywords": keywords}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
             raise UnsupportedError("a later release pickled this pipeline. Upgrade Oarlock.")
         given = state["keywords"]
-        if (
-            state["version"] == 1 and given["dpi"] == DEFAULT_DPI
-        ):  # it stored the default as a number
+        if state["version"] == 1 and given["dpi"] == DEFAULT_DPI:  # its way to say the default
             given = given | {"dpi": None}
         Pipeline.__init__(self, *state["models"], **given)
 
     def __repr__(self) -> str:
-        return f"<Pipeline of {', '.join(map(repr, self._models))}>"
+        return f"<Pipeline of {', '.join(map(repr, (self._models.first, *self._models.then)))}>"
 
 
 def _signature() -> inspect.Signature:
@@ -161,10 +189,6 @@ def _signature() -> inspect.Signature:
 
 
 Pipeline.__signature__ = _signature()  # type: ignore[attr-defined]
-
-
-def _loaded(model: Model | Source) -> Model:
-    return model if isinstance(model, Model) else load(model)
 
 
 def _only_page(pages: list[Sample]) -> list[Sample]:

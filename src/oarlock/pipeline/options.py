@@ -1,4 +1,4 @@
-"""The options of `oarlock run`, `oarlock serve` and `Pipeline`.
+"""The options of the commands `run`, `ocr` and `serve`, and of `Pipeline`.
 
 Each is declared here and nowhere else. The commands' flags, `Pipeline`'s keywords and a job's
 identity are all made from these fields.
@@ -16,7 +16,7 @@ from oarlock.pipeline import option_values as kinds
 from oarlock.pipeline.option_values import ValueKind
 
 # What an option is for. Only those of "execution" leave a job's results as they are.
-Role = Literal["input", "preprocessing", "postprocessing", "task", "engine", "execution"]
+Role = Literal["input", "preprocessing", "postprocessing", "task", "ocr", "engine", "execution"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ def _option(default: Any, *declaration: Any, **more: Any) -> Any:
 
 
 _PROBABILITY = kinds.number("a number from 0 to below 1", lambda value: 0 <= value < 1)
+_FRACTION = kinds.number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 _RATIO = kinds.number("a number from 0 to 10", lambda value: 0 <= value <= 10)
 _RESOLUTION = kinds.number("a number above 0", lambda value: 0 < value < math.inf)
 
@@ -77,6 +78,18 @@ class PipelineOptions:
     )
     columns: bool = _option(False, kinds.FLAG, "task", "Read tables and forms by columns too.")
     rows: bool = _option(False, kinds.FLAG, "task", "Read row by row, even across columns.")
+    words: bool = _option(False, kinds.FLAG, "ocr", "Give each word's corners and score.")
+    blocks: bool = _option(False, kinds.FLAG, "ocr", "Group the lines into paragraphs.")
+    min_score: float | None = _option(
+        None, _FRACTION, "ocr", "Drop lines that are recognized with a lower score.", "SCORE"
+    )
+    text_layer: bool = _option(
+        False,
+        kinds.FLAG,
+        "ocr",
+        "Take a PDF's sound, visible text from the file.",
+        opposite="--no-text-layer",
+    )
     dpi: float | None = _option(
         None, _RESOLUTION, "input", "Draw PDF pages at this, not at a scan's own or 200.", "N"
     )
@@ -106,12 +119,13 @@ class PipelineOptions:
             raise InputError("give `columns=True` or `rows=True`, not both")
 
     @staticmethod
-    def as_typed(typed: Mapping[str, Any]) -> PipelineOptions:
-        """From a command line."""
-        values: dict[str, Any] = {}
+    def as_typed(typed: Mapping[str, Any], **defaults: Any) -> PipelineOptions:
+        """From a command line, where None stands for a flag that was not given."""
+        values = defaults
         for name, given in typed.items():
             try:
-                values[name] = None if given is None else DECLARATIONS[name].kind.parsed(given)
+                if given is not None:
+                    values[name] = DECLARATIONS[name].kind.parsed(given)
             except ValueError:
                 raise _misfit(name, given) from None
         return PipelineOptions(**values)

@@ -27,7 +27,7 @@ class WebPage:
             # The page is open to all, and the name is only for those who have the token.
             title="Oarlock" if needs_token else service.name,
             needs_token=needs_token,
-            target="predict" if service.job.chain is None else "predict?draw=true",
+            target="predict" if service.job.task is None else "predict?draw=true",
             style=style,
             script=script,
         )

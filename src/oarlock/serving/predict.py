@@ -49,7 +49,7 @@ class Predict:
                 draw = _TRUTHS[value.lower()]
             else:
                 raise InputError(f"the query takes pages=1-3,7 and draw=true, got {name}={value}")
-        if draw and self.service.job.chain is None:
+        if draw and self.service.job.task is None:
             raise InputError("draw paints postprocessed results, but this server gives arrays")
         return decoding, draw
 

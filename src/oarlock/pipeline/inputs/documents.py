@@ -27,6 +27,14 @@ class Document(Protocol):
     def close(self) -> None: ...
 
 
+def is_pdf(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(_PDF_START.match(file.read(_HEAD_BYTES)))
+    except OSError:
+        return False
+
+
 def open_document(stream: BinaryIO, path: Path | None, decoding: Decoding) -> Document | None:
     """None for any other file, and for a TIFF file of one image."""
     head = stream.read(_HEAD_BYTES)

@@ -47,6 +47,7 @@ class Decoding:
     dpi: float | None = None  # for every page of a PDF
     pages: tuple[range, ...] | None = None  # of a document, counted from 1
     for_ocr: bool = False  # whether legible text matters more than the levels that the file states
+    text_layer: bool = False  # whether a PDF's own text is taken in place of its pixels
 
 
 _AS_STATED = Decoding()

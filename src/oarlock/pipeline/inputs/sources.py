@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
@@ -39,11 +39,12 @@ class Sample:
     names: tuple[str, ...] = ()
     page: int | None = None  # from 1
     checksum: str | None = None  # of its files, if its results are to be saved
+    alias: str | None = None  # what the user called it, if its file is a copy of a pipe
 
     @property
     def source(self) -> str:
         text = " ".join(map("=".join, zip(self.names, self.paths)) if self.names else self.paths)
-        return as_text(text)
+        return as_text(self.alias or text)
 
     @property
     def label(self) -> str:
@@ -96,6 +97,7 @@ class Samples:
 
     paths: list[str]
     names: tuple[str, ...] = ()  # if given, the paths make up one sample
+    aliases: Mapping[str, str] = field(default_factory=dict)  # by path
 
     def __len__(self) -> int:
         return 1 if self.names else len(self.paths)
@@ -103,11 +105,11 @@ class Samples:
     def __iter__(self) -> Iterator[Sample]:
         if self.names:
             return iter([Sample(tuple(self.paths), self.names)])
-        return (Sample((path,)) for path in self.paths)
+        return (Sample((path,), alias=self.aliases.get(path)) for path in self.paths)
 
     def where(self, wanted: Callable[[Sample], bool]) -> Samples:
         paths = [path for sample in self if wanted(sample) for path in sample.paths]
-        return Samples(paths, self.names if paths else ())
+        return Samples(paths, self.names if paths else (), self.aliases)
 
 
 def find_samples(

@@ -27,7 +27,7 @@ def _settings(job: Job) -> dict[str, object]:
     So a file that was saved before an option existed still resumes.
     """
     options = job.options
-    given = options.given("preprocessing", "postprocessing", "task", "input", "engine")
+    given = options.given("preprocessing", "postprocessing", "task", "ocr", "input", "engine")
     given |= {
         "engine": options.engine,
         "labels": options.labels and _digest(_labels_of(job.stages[-1])),
@@ -38,7 +38,7 @@ def _settings(job: Job) -> dict[str, object]:
     return {
         "model": _stage_digest(job.stages[0]),
         "then": "+".join(map(_stage_digest, job.stages[1:])) or None,
-        "page-orientation": job.page_stage and _stage_digest(job.page_stage),
+        **{name.replace("_", "-"): _stage_digest(stage) for name, stage in job.aids.items()},
         **{name.replace("_", "-"): value for name, value in sorted(given.items())},
     }
 

@@ -132,8 +132,8 @@ def mean_inside(chances: Array, polygon: Array) -> float:
     return float(cv2.mean(window, inside)[0])
 
 
-def cut_out(rgb: Array, corners: Sequence[Sequence[int]]) -> Array:
-    """The line inside `corners`, laid flat."""
+def cut_out(rgb: Array, corners: Sequence[Sequence[int]], turn_tall: bool = True) -> Array:
+    """The line inside `corners`, laid flat. A tall one is taken for vertical writing."""
     cv2 = require_opencv(_PURPOSE)
     points = np.array(corners, np.float32)
     top, right, bottom, left = np.linalg.norm(np.roll(points, -1, axis=0) - points, axis=1)
@@ -150,4 +150,4 @@ def cut_out(rgb: Array, corners: Sequence[Sequence[int]]) -> Array:
         flags=cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    return np.rot90(line) if height >= TALL * width else line  # vertical writing
+    return np.rot90(line) if turn_tall and height >= TALL * width else line

@@ -24,6 +24,7 @@ from oarlock.pipeline.inputs.sources import Sample, read_arrays
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.outputs.draw import mask_image, paint
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError
+from oarlock.pipeline.postprocessing.table import Table
 from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.tasks.simple import Task
 from oarlock.pipeline.tasks.stages import Predictors, Stage
@@ -34,19 +35,30 @@ class Job:
     """Sent whole to a cluster's workers."""
 
     stages: tuple[Stage, ...]  # the model, then those of --then
-    page_stage: Stage | None  # that of --page-orientation
-    chain: Task | None  # without one, results are arrays
+    aids: dict[str, Stage]  # by their keywords, such as `page_orientation`
+    task: Task | None  # without one, results are arrays
     options: PipelineOptions
     decoding: Decoding
 
     @property
     def takes_arrays(self) -> bool:
-        return len(self.stages) == 1 and self.page_stage is None
+        return len(self.stages) == 1 and not self.aids
 
     @property
     def gives_text(self) -> bool:
         configuration = self.stages[-1].configuration
         return configuration is not None and isinstance(configuration.decoder, Text)
+
+    @property
+    def gives_lines(self) -> bool:
+        return len(self.stages) > 1
+
+    @property
+    def gives_tables(self) -> bool:
+        """With the text of their cells."""
+        first = self.stages[0].configuration
+        is_table = first is not None and isinstance(first.decoder, Table)
+        return self.gives_lines and (is_table or "tables" in self.aids)
 
     @property
     def notice(self) -> str | None:
@@ -97,7 +109,7 @@ class Runner:
         self.notice = None if self._precision == asked else FALLBACK_NOTICE
         compiled = {
             stage: self._compile(stage, 1 if stage.per_line else threads)
-            for stage in filter(None, (*job.stages, job.page_stage))
+            for stage in (*job.stages, *job.aids.values())
         }
         self.predictors = Predictors(compiled, threads or default_threads())
 
@@ -140,9 +152,11 @@ class Runner:
             return Result(sample, arrays=outputs_by_name(first, outputs))
         else:
             raise InputError("`*then` and `page_orientation=` read images, not arrays")
-        resolution = {"dpi": page.dpi} if page.dpi else {}
-        if self.job.chain is not None:
-            decoded = resolution | self.job.chain(predictors, page)
+        resolution: Decoded = {"dpi": page.dpi} if page.dpi else {}
+        if self.job.options.words or self.job.options.blocks:
+            resolution["size"] = list(page.rgb.shape[1::-1])
+        if self.job.task is not None:
+            decoded = resolution | self.job.task(predictors, page)
             images = _take_images(page.rgb, decoded, draw)
             return Result(sample, decoded, {}, {k: encode_png(v) for k, v in images.items()})
         assert first.configuration is not None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from oarlock.errors import InputError, OarlockError
+from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.model import Model
 from oarlock.pipeline.configuration.overrides import choose_configuration, own_task, task_of
 from oarlock.pipeline.inputs.images import Decoding, decode_image
@@ -16,6 +16,7 @@ from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
 from oarlock.pipeline.runners.job import Job
+from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.tasks.ocr.detection import LineDetector, OnePass
 from oarlock.pipeline.tasks.ocr.order import Order
 from oarlock.pipeline.tasks.ocr.reader import ReadText
@@ -46,15 +47,9 @@ _OCR_TASKS = ("text-boxes", "text", "seals", "formula", "table")
 _FOR_IMAGES = "arrays go to the model as they are; the options given are for images"
 
 
-def plan_job(
-    models: Sequence[Model],
-    page_model: Model | None,
-    options: PipelineOptions,
-    has_images: bool = True,
-) -> Job:
-    """`models` are the first and those after it."""
+def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = True) -> Job:
     if options.outputs:
-        if len(models) > 1 or page_model or options.task or options.given("postprocessing"):
+        if models.then or models.aids or options.task or options.given("postprocessing"):
             raise InputError(
                 "`outputs=` gives arrays, so it does not go with `*then`, `page_orientation=`, "
                 "`task=`, `labels=` or `threshold=`"
@@ -62,32 +57,40 @@ def plan_job(
         options = replace(options, raw=True)
     if not has_images and (options.keep_size or options.pages or options.given("input")):
         raise InputError(_FOR_IMAGES)
-    chain: Task | None
-    if len(models) > 1 and (options.task or own_task(models[0])) == "table":
-        stages, chain = _plan_table(models, options)
-    elif len(models) > 1:
-        stages, chain = _plan_reading(models, options)
-    elif options.columns or options.rows:
+    stages, task = _plan_task(models, options, has_images)
+    aids: dict[str, Stage] = {}
+    for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
+    decoding = Decoding(
+        dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr, text_layer=options.text_layer
+    )
+    if options.draw and (kind := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
+        raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {kind}")
+    if (classifier := models.aids.get("page_orientation")) is not None:
+        if task is None:
+            raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
+        with _blaming("`page_orientation=`"):
+            orienter = choose_orienter(classifier, PAGE_ANGLES)
+        aids["page_orientation"], task = orienter.stage, UprightFirst(orienter, task)
+    return Job(stages, aids, task, options, decoding)
+
+
+def _plan_task(
+    models: JobModels, options: PipelineOptions, has_images: bool
+) -> tuple[tuple[Stage, ...], Task | None]:
+    if models.then:
+        is_table = (options.task or own_task(models.first)) == "table"
+        return (_plan_table if is_table else _plan_ocr)([models.first, *models.then], options)
+    if options.columns or options.rows:
         option = "`columns=True`" if options.columns else "`rows=True`"
         raise InputError(f"{option} orders lines of text, so it needs a recognizer after `*then`")
-    else:
-        stage = plan_stage(models[0], options, has_images)
-        stages = (_as_paddleocr(stage, options) if options.keep_size else stage,)
-        chain = _chain_of_one(stages[0], options)
-    for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
-    decoding = Decoding(dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr)
-    if options.draw and (task := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
-        raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {task}")
-    if page_model is None:
-        return Job(stages, None, chain, options, decoding)
-    if chain is None:
-        raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
-    with _blaming("`page_orientation=`"):
-        orienter = choose_orienter(page_model, PAGE_ANGLES)
-    return Job(stages, orienter.stage, UprightFirst(orienter, chain), options, decoding)
+    for name in (*options.given("ocr"), *models.aids.keys() - {"page_orientation"}):
+        raise InputError(f"`{name}=` is for OCR, so it needs a recognizer after `*then`")
+    stage = plan_stage(models.first, options, has_images)
+    stage = _as_paddleocr(stage, options) if options.keep_size else stage
+    return (stage,), _task_of_one(stage, options)
 
 
-def _chain_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
+def _task_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
     task = _task_of_stage(stage)
     if task == "text-boxes":
         return DetectLines(_line_detector(stage, options))
@@ -122,13 +125,13 @@ def _plan_table(
     if len(readers) < 2:
         raise InputError("a table's text needs a detector and a recognizer, each after `*then`")
     reading = replace(options.without("preprocessing"), task=None, rows=not options.columns)
-    stages, reader = _plan_reading(readers, reading)
+    stages, reader = _plan_ocr(readers, reading)
     structure = replace(options.without("postprocessing"), task="table")
     table = plan_stage(models[0], structure, has_images=True)
     return (table, *stages), ReadTable(table, reader)
 
 
-def _plan_reading(
+def _plan_ocr(
     models: Sequence[Model], options: PipelineOptions
 ) -> tuple[tuple[Stage, ...], ReadText]:
     """The labels are the recognizer's, and every other choice is the detector's."""
@@ -162,7 +165,10 @@ def _plan_reading(
     stages = (detector, orienter.stage, last) if orienter else (detector, last)
     order: Order = "columns" if options.columns else "rows" if options.rows else "auto"
     recognizer = LineRecognizer(last, greedy=options.keep_size)
-    return stages, ReadText(_line_detector(detector, options), orienter, recognizer, order)
+    if options.words and _task_of_stage(detector) == "seals":
+        raise UnsupportedError("`words=True` is not implemented for the curved lines of seals")
+    detect, least = _line_detector(detector, options), options.min_score or 0
+    return stages, ReadText(detect, orienter, recognizer, order, options.words, least)
 
 
 def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:

@@ -45,15 +45,15 @@ class RecognizeLine:
 
 @dataclass(frozen=True)
 class UprightFirst:
-    """Turns the page as a classifier says, before another chain sees it."""
+    """Turns the page as a classifier says, before another task sees it."""
 
     orienter: Orienter
-    chain: Task
+    task: Task
 
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
         turns = self.orienter.turns(predictors, page.rgb)
         upright = turned_page(page, turns)
-        return turned_back(self.chain(predictors, upright), upright.rgb, turns)
+        return turned_back(self.task(predictors, upright), upright.rgb, turns)
 
 
 @dataclass(frozen=True)

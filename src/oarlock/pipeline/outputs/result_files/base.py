@@ -30,6 +30,12 @@ class ResultFile:
         self._kept_pages: dict[str, set[int]] = {}  # by document
         self._stale: set[tuple[str, str]] = set()  # inputs, with the checksums that they had
         self._stream: BinaryIO | None = None
+        self.errors: list[str] = []  # of outputs that could not be made, until they are reported
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that it may write."""
+        return [self.path, self._growing]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -37,7 +43,7 @@ class ResultFile:
         import filelock  # slow to import
 
         path = self.path.resolve()
-        lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+        lock = filelock.FileLock(path.with_name(f".{path.name.lstrip('.')}.lock"), timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -132,7 +138,10 @@ class ResultFile:
             stream.write(record)
             stream.flush()
 
-    def note_failure(self, sample: Sample) -> None:
+    def check_input(self, sample: Sample) -> None:
+        """Raises an InputError if its results could not be saved, before any work is done."""
+
+    def note_failure(self, result: Result) -> None:
         """A failure leaves no record, so that resuming tries it again."""
 
     def close(self, finished: bool) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.postprocessing.text_boxes import TALL, cut_out
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 
 _END_MARGIN = 0.4  # from a character's middle to the end of its box, in heights of the line
@@ -23,6 +24,7 @@ class DetectedLine:
     box: Decoded
     is_upside_down: bool = False  # as it is cut out
     reading: RecognizedText | None = None
+    stands_upright: bool = False  # it is tall, but was read as it stands
 
     @cached_property
     def tallness(self) -> float:
@@ -32,6 +34,13 @@ class DetectedLine:
     @property
     def runs_across(self) -> bool:
         return self.tallness < 1 and not self.is_upside_down and "outline" not in self.box
+
+    def as_read(self, rgb: Array) -> tuple[Array, Array]:
+        """Its pixels as the recognizer saw them, and their corners from the top left."""
+        is_tall = self.tallness >= TALL
+        turns = 2 * self.is_upside_down + (is_tall and not self.stands_upright)
+        pixels = np.rot90(cut_out(rgb, self.box["corners"], turn_tall=False), turns)
+        return pixels, np.roll(np.array(self.box["corners"], float), -turns, axis=0)
 
     def record(self) -> Decoded:
         assert self.reading is not None
@@ -50,7 +59,7 @@ class DetectedLine:
             left = places[0] - margin if start else 0
             right = places[-1] + margin if stop < count else 1
             box = self._part(left, 0, right, 1)
-            yield DetectedLine(box, reading=reading.part(start, stop, left, right))
+            yield DetectedLine(box, False, reading.part(start, stop, left, right), True)
 
     def cut_into_rows(self, pixels: Array) -> list[DetectedLine]:
         """At each blank stretch of a tall box, whose upright `pixels` these are."""

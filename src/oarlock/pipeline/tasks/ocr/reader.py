@@ -19,6 +19,7 @@ from oarlock.pipeline.tasks.ocr.doubts import LOW_SCORE, warning_for
 from oarlock.pipeline.tasks.ocr.lines import DetectedLine
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
+from oarlock.pipeline.tasks.ocr.words import find_words
 from oarlock.pipeline.tasks.orientation import Orienter, lie_sideways, turned_back, turned_page
 from oarlock.pipeline.tasks.stages import Predictors
 
@@ -36,6 +37,8 @@ class ReadText:
     orienter: Orienter | None
     recognizer: LineRecognizer
     order: Order = "auto"
+    words: bool = False
+    min_score: float = 0
 
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
         lines = self._find(predictors, page)
@@ -102,17 +105,16 @@ class ReadText:
         if line.tallness <= _ONE_CHARACTER:
             reading = self.recognizer(predictors, upright)
             if len(reading.text.strip()) == 1 and reading.score >= _HIGH_SCORE:
-                return [DetectedLine(line.box, reading=reading)]
+                return [DetectedLine(line.box, reading=reading, stands_upright=True)]
         assert line.reading is not None
         if line.reading.score >= _HIGH_SCORE and any(map(str.isalpha, line.reading.text)):
             return []
         rows = []
         for row in line.cut_into_rows(upright):
-            pixels = cut_out(rgb, row.box["corners"])
-            reading = self.recognizer(predictors, np.rot90(pixels, -(row.tallness >= TALL)))
+            reading = self.recognizer(predictors, cut_out(rgb, row.box["corners"], turn_tall=False))
             if reading.score < _HIGH_SCORE or not any(map(str.isdigit, reading.text)):
                 return []
-            rows.append(DetectedLine(row.box, reading=reading))
+            rows.append(DetectedLine(row.box, reading=reading, stands_upright=True))
         return rows if len(rows) > 1 else []
 
     def _read_page(
@@ -121,9 +123,15 @@ class ReadText:
         lines = _split_at_gutters(self._read(predictors, page.rgb, lines))
         records = [line.record() for line in lines]
         is_right_to_left = runs_right_to_left(record["text"] for record in records)
-        for record in records:
+        legible = []
+        for line, record in zip(lines, records):
             record["text"] = in_logical_order(record["text"], is_right_to_left)
-        legible = [record for record in records if record["text"]] + list(page.lines)
+            if record["text"] and record["score"] >= self.min_score:
+                legible.append(record)
+                if self.words and line.reading:
+                    pixels, corners = line.as_read(page.rgb)
+                    record["words"] = find_words(line.reading, pixels, corners, is_right_to_left)
+        legible += page.lines
         if not any("outline" in record for record in legible):  # a seal's lines form no rows
             runs_upward = sum(line.is_upside_down for line in lines) > len(lines) / 2
             turns = (3 if runs_upward else 1) if lie_sideways(legible) else 0
