@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oarlock.pipeline.outputs.result_files import ResultFile
+from oarlock.pipeline.outputs.result_files.base import ResultFile
 from pipeline import toys
 from pipeline.toys import BLUE, RED
 
