@@ -16,7 +16,7 @@ from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.pir import read_pir
 from oarlock.formats.program import Program, Variable
 from oarlock.formats.snapshot import Snapshot
-from oarlock.formats.sniff import kind_of, refuse_impostor
+from oarlock.formats.sniff import kind_of, quoted_start, refuse_impostor
 from oarlock.formats.weights import read_weights
 
 __all__ = ["AnyProgram", "Source", "read_model", "read_outline"]
@@ -77,7 +77,7 @@ def _read_paddle(files: ModelFiles, with_weights: bool) -> tuple[Program, list[V
     if kind not in ("json", "protobuf"):
         raise ModelError(
             f"{file.label} is not a Paddle program or an ONNX model: it starts with "
-            f"{file.head[:8]!r}. If it is encrypted, decrypt it and pass the bytes."
+            f"{quoted_start(file.head)}. If it is encrypted, decrypt it and pass the bytes."
         )
     limits.PROGRAM_BYTES.check(len(file.data), file.label)
     with _naming(file):

@@ -70,6 +70,12 @@ def head_text(head: bytes) -> str:
     return head.decode("utf-16" if is_wide else "utf-8-sig", "replace").lstrip()
 
 
+def quoted_start(data: bytes) -> str:
+    """A file's first bytes for a message: as text if they are that, or else in hexadecimal."""
+    start = data[:8].decode("latin-1")
+    return f'"{start}"' if start.isascii() and start.isprintable() else data[:8].hex(" ")
+
+
 def refuse_impostor(file: File) -> None:
     """Raise if the file is one of the things that people mistake for a model's file."""
     if explanation := _EXPLANATIONS.get(kind_of(file.head)):

@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from oarlock.quantizer.guard import Progress
     from oarlock.quantizer.report import Report
 
-# Version 2 adds "outputs". Only a model that needs them uses it, so older releases open the rest.
-_PICKLE_VERSIONS = (1, 2)
+_PICKLE_VERSIONS = (1, 2)  # Version 1 has no "outputs".
 
 
 def load(path: Source, params: Source | None = None, outputs: Sequence[str] | None = None) -> Model:
@@ -108,9 +107,7 @@ class Model:
         with collector_paused():
             compiled = self._compile(engine, Options(threads, providers, precision))
         settings = {"engine": engine, "threads": threads, "providers": providers}
-        if precision != "float32":
-            settings["precision"] = precision
-        return Predictor(self, compiled, settings)
+        return Predictor(self, compiled, settings | {"precision": precision})
 
     def to_onnx(
         self, opset: int | None = None, input_shapes: Mapping[str, Sequence[int]] | None = None
@@ -194,8 +191,8 @@ class Model:
                 "only a model that was loaded from files or bytes can be pickled"
             )
         with self._reading_weights("the pickled model"):
-            state = {"version": 1, **self._program.files.contents()}
-        return state if self._ends is None else state | {"version": 2, "outputs": self._ends}
+            contents = self._program.files.contents()
+        return {"version": _PICKLE_VERSIONS[-1], "outputs": self._ends, **contents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] not in _PICKLE_VERSIONS:

@@ -36,7 +36,6 @@ class PassBuilder:
 class Config:
     Precision = PrecisionType
     Float32, Int8, Half, Bfloat16 = PrecisionType
-    _bfloat16_ops: frozenset[str] = frozenset()  # here, since older pickles lack it
 
     def __init__(self, model: Config | str | None = None, params: str | None = None) -> None:
         self._folder = self._program = self._params = ""
@@ -44,6 +43,7 @@ class Config:
         self._threads: int | None = None
         self._gpu: int | None = None
         self._switches: dict[str, bool] = {}
+        self._bfloat16_ops: frozenset[str] = frozenset()
         if isinstance(model, Config):
             vars(self).update(vars(model), _switches=dict(model._switches))
         elif model is not None:
