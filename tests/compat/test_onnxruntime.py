@@ -1,4 +1,4 @@
-"""The stand-in for ONNX Runtime."""
+"""The shim for ONNX Runtime."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ import pytest
 
 from frontends.onnx.models import parse
 from oarlock import OarlockError
-from oarlock.compat import onnxruntime as stand_in
+from oarlock.compat import onnxruntime as shim
 from oarlock.engines.onnxruntime import import_runtime
 
 # What RapidOCR and PaddleX call. It prints the same on the real ONNX Runtime.
@@ -71,7 +71,7 @@ def test_it_is_off_unless_asked_for():
     assert under_exec("-c", f"import paddle\n{PROGRAM}\n{WHOSE}") == PRINTED + "onnxruntime\n"
 
 
-def test_a_conversion_is_not_verified_on_the_stand_in():
+def test_a_conversion_is_not_verified_on_the_shim():
     printed = under_exec("--onnxruntime", "-m", "oarlock", "convert", "m.onnx", "-o", "new.onnx")
     assert "not verified" in printed
 
@@ -82,17 +82,17 @@ def test_a_conversion_is_not_verified_on_the_stand_in():
         ({"providers": ["CUDAExecutionProvider", "CPUExecutionProvider"]}, "CUDAExecutionProvider"),
         ({"providers": [("DmlExecutionProvider", {})]}, "DmlExecutionProvider"),
         ({"providers": ["CPUExecutionProvider"], "provider_options": [{"turbo": 1}]}, "turbo"),
-        ({"sess_options": stand_in.SessionOptions(enable_profiling=True)}, "enable_profiling"),
+        ({"sess_options": shim.SessionOptions(enable_profiling=True)}, "enable_profiling"),
         ({"disabled_optimizers": []}, "disabled_optimizers"),
     ],
 )
 def test_what_it_lacks_is_an_error(arguments, words):
     with pytest.raises(OarlockError, match=words):
-        stand_in.InferenceSession("m.onnx", **arguments)
+        shim.InferenceSession("m.onnx", **arguments)
 
 
 def test_wrong_models_and_outputs_are_named():
     with pytest.raises(OarlockError, match="no output 'z'"):
-        stand_in.InferenceSession("m.onnx").run(["z"], {"x": np.ones((1, 2))})
+        shim.InferenceSession("m.onnx").run(["z"], {"x": np.ones((1, 2))})
     with pytest.raises(OarlockError, match="takes an ONNX model"):
-        stand_in.InferenceSession(Path(__file__).parents[2] / "examples/shapes")
+        shim.InferenceSession(Path(__file__).parents[2] / "examples/shapes")

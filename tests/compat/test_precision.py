@@ -1,4 +1,4 @@
-"""The stand-ins' switches for bfloat16 and int8, and `oarlock exec --precision`."""
+"""The shims' switches for bfloat16 and int8, and `oarlock exec --precision`."""
 
 import importlib
 import os

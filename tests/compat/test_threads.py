@@ -42,7 +42,7 @@ def paddle_calls(get_input, get_output, run):
 
 @pytest.fixture(params=["inference", "fluid", "lite"])
 def api(request, installed):
-    """The same few calls, in each stand-in's spelling."""
+    """The same few calls, in each shim's spelling."""
     if request.param == "lite":
         from paddlelite import lite
 

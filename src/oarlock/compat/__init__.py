@@ -1,4 +1,4 @@
-"""Stand-ins for Paddle, Paddle Lite, Paddle2ONNX and ONNX Runtime, so programs run unchanged."""
+"""Shims for Paddle, Paddle Lite, Paddle2ONNX and ONNX Runtime, so programs run unchanged."""
 
 import os
 import sys
@@ -8,20 +8,20 @@ from oarlock.errors import UnsupportedError
 
 __all__ = ["install"]
 
-# Each holds a small module for its stand-ins, which a child process finds through PYTHONPATH.
+# Each holds a small module for its shims, which a child process finds through PYTHONPATH.
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PATH = os.path.join(_HERE, "path")
 _ONNX_RUNTIME_PATH = os.path.join(_HERE, "onnxruntime_path")
 
 
 def install(onnxruntime: bool = False) -> None:
-    """Make Paddle's imports give the stand-ins, in this process and those that it starts.
+    """Make Paddle's imports give the shims, in this process and those that it starts.
 
-    With `onnxruntime`, importing that gives a stand-in too.
+    With `onnxruntime`, importing that gives a shim too.
     """
     packages = [*importer.PACKAGES, *[importer.ONNX_RUNTIME] * onnxruntime]
     for name in packages:
-        if sys.modules.get(name) and not importer.is_stand_in(sys.modules[name]):
+        if sys.modules.get(name) and not importer.is_shim(sys.modules[name]):
             raise UnsupportedError(
                 f"the real {name} is already imported: call oarlock.compat.install() before that"
             )

@@ -1,4 +1,4 @@
-"""What stands for the rest of Paddle: names that can be imported, subclassed and built, not run."""
+"""Placeholders for the rest of Paddle: they can be imported, subclassed and built, but not run."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ def inference_only(name: str) -> UnsupportedError:
 
 
 class _NoAttributeError(UnsupportedError, AttributeError):
-    """It explains itself, and `hasattr` still works."""
+    """Also an AttributeError, so that `hasattr` still works."""
 
 
 class Partial:
-    """A stand-in that has only some of the attributes of Paddle's class."""
+    """A shim that has only some of the attributes of Paddle's class."""
 
     def __getattr__(self, name: str) -> Any:
         raise _NoAttributeError(f"{type(self).__name__}.{name} is not available: {_ADVICE}")
@@ -52,7 +52,7 @@ def _refusal(name: str) -> Callable[..., NoReturn]:
 
 
 class Layer(_Inert):
-    """A network can be defined and put together."""
+    """`paddle.nn.Layer`: a network can be defined and assembled, but not run."""
 
     def add_sublayer(self, name: str, sublayer: Any) -> Any:
         setattr(self, name, sublayer)
@@ -135,5 +135,5 @@ _BY_LAST_NAME = {**DECORATORS, "Layer": Layer}
 
 @cache
 def absent(name: str) -> Any:
-    """A name that is spelt like a class can be built, unless it is for training."""
+    """The placeholder for a dotted name. A class can be instantiated, unless it is for training."""
     return _BY_LAST_NAME.get(name.rpartition(".")[2]) or _Absent(name)

@@ -1,4 +1,4 @@
-"""Decorators and `with` blocks that steer gradients or tracing, and so have nothing to do here."""
+"""No-op versions of the decorators and `with` blocks that control gradients or tracing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Serves Paddle's module names, and on request ONNX Runtime's, from the stand-ins."""
+"""The import hook that maps Paddle's modules, and on request ONNX Runtime's, to the shims."""
 
 from __future__ import annotations
 
@@ -95,13 +95,13 @@ def activate(packages: Sequence[str]) -> None:
 
 
 def take_over(name: str) -> None:
-    """Put the stand-in in place of the module that is being imported."""
+    """Put the shim in place of the module that is being imported."""
     activate([name] if name == ONNX_RUNTIME else PACKAGES)
     del sys.modules[name]
     importlib.import_module(name)
 
 
-def is_stand_in(module: ModuleType) -> bool:
+def is_shim(module: ModuleType) -> bool:
     return isinstance(getattr(module, "__loader__", None), _Importer)
 
 
@@ -150,13 +150,14 @@ def _find_attribute(module: str, name: str) -> Any:
         return importlib.import_module(full_name)
     if _is_framework(module) and not name.startswith("__"):
         return absent(full_name)
-    raise AttributeError(f"Oarlock's stand-in for {module} has no {name!r}", name=name)
+    raise AttributeError(f"Oarlock's shim for {module} has no {name!r}", name=name)
 
 
 def _is_framework(module: str) -> bool:
-    """Libraries import much of the framework and never call it, so any name there must import.
+    """Whether any name in this module must import, as a placeholder.
 
-    They probe the inference modules with `hasattr`, so those must tell the truth.
+    Libraries import much of the framework and never call it. They probe the inference modules
+    with `hasattr`, so those get no placeholders.
     """
     parts = module.split(".")
     return parts[0] == "paddle" and parts[1:2] != ["inference"]

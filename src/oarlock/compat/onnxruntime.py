@@ -1,4 +1,4 @@
-"""The stand-in for ONNX Runtime's sessions, on the native engine."""
+"""A drop-in replacement for ONNX Runtime's sessions, on the native engine."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class ExecutionMode(IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Of these, only `intra_op_num_threads` has a counterpart."""
+    """Only `intra_op_num_threads` has an effect."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -172,7 +172,7 @@ class InferenceSession:
             raise UnsupportedError(f"the provider option {unknown[0]} is not supported")
 
     def disable_fallback(self) -> None:
-        """There is none."""
+        """A no-op: there is no other provider to fall back to."""
 
 
 def _argument(info: TensorInfo, program: OnnxProgram) -> NodeArg:

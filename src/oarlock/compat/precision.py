@@ -1,4 +1,4 @@
-"""The precision in which a stand-in's predictor runs."""
+"""The precision in which a shim's predictor runs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ VARIABLE = "OARLOCK_EXEC_PRECISION"  # carries `oarlock exec --precision` to eve
 
 
 def chosen_precision(programs_own: str = "float32") -> str:
-    """The command line has the last word."""
+    """That of `oarlock exec --precision` if it was given, or else the program's own."""
     chosen = os.environ.get(VARIABLE, "").lower() or programs_own
     if chosen not in PRECISIONS:
         raise InputError(f"{VARIABLE} is {' or '.join(PRECISIONS)}, not {chosen!r}")
@@ -32,10 +32,10 @@ def cpu_precision(model: Model, chosen: str, bfloat16_ops: Collection[str] = ())
     """`bfloat16_ops`, if there are any, are the only op types that may run in bfloat16."""
     if chosen == "float32":
         return chosen
-    if bfloat16_ops and (left_out := _product_types(model).difference(bfloat16_ops)):
+    if bfloat16_ops and (left_out := _gemm_op_types(model).difference(bfloat16_ops)):
         warnings.warn(
             f"Config.set_bfloat16_op leaves out {', '.join(sorted(left_out))}, but Oarlock uses "
-            "bfloat16 for all of a model's products or for none, so float32 is used",
+            "bfloat16 for all convolutions and matmuls or for none, so float32 is used",
             stacklevel=5,
         )
         return "float32"
@@ -49,11 +49,9 @@ def is_quantized(model: Model) -> bool:
     return any(isinstance(node.op, Dequantize) for node in graph_of(model).walk())
 
 
-def _product_types(model: Model) -> set[str]:
-    products = (
-        n for n in graph_of(model).walk() if isinstance(n.op, Conv | ConvTranspose | MatMul)
-    )
-    return {node.describe().partition(" ")[0] for node in products}
+def _gemm_op_types(model: Model) -> set[str]:
+    layers = (n for n in graph_of(model).walk() if isinstance(n.op, Conv | ConvTranspose | MatMul))
+    return {node.describe().partition(" ")[0] for node in layers}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What the stand-in predictors share: a compiled model, its tensors, and handles to them."""
+"""What the shim predictors share: a compiled model, its tensors, and handles to them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Slot:
 
 
 class PredictorSession:
-    """A compiled model with the tensors of one stand-in predictor."""
+    """A compiled model with the tensors of one shim predictor."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
@@ -173,7 +173,7 @@ def with_lod(array: Array, lod: Sequence[Any]) -> Array | LoDTensor:
 
 
 def threads_for(hint: int | None) -> int | None:
-    """Programs ask for 10 threads on any machine. None lets the engine use what there is."""
+    """The requested thread count, or None for the engine's default if that is no larger."""
     from oarlock.machine import cores  # importing LLVM is slow
 
     return hint if hint is not None and 0 < hint < cores.default_threads() else None

@@ -45,7 +45,7 @@ class Entry:
     used_by_author: bool = False
 
     def was_left_after(self, other: Entry) -> bool:
-        """A thread that ends without using its work has done it for another."""
+        """Whether its thread made it after `other` and ended without using it: a hand-over."""
         is_unused = not (self.used or self.used_by_author)
         return self.author() is None and is_unused and self.begun > other.made
 
@@ -161,7 +161,7 @@ class SharedTensors(Generic[Outputs]):
         return me.has_overlapped or latest.used_by_author
 
     def _fill_resize(self, shape: TensorAspect) -> None:
-        """Data uses up the resize before it, though another thread may have made that."""
+        """Marks the pending resize as used, since data is fed. Another thread may have resized."""
         resize = self.input(shape)
         author = resize.author() if resize else None
         if resize and author and shape.position not in author.waiting_inputs():
@@ -190,7 +190,7 @@ def _note_overlap(me: _Caller, other: _Caller | None) -> None:
 
 
 def _warn_of_doubt(me: _Caller) -> None:
-    """The calls so far fit an overlap, but also a warm-up that nobody read and then a hand-over."""
+    """Warns that the calls fit both overlapping threads and a hand-over after a warm-up run."""
     if not me.has_overlapped:
         warnings.warn(
             "this thread gets the result of its own last run, which it had not read, although "

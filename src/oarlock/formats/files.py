@@ -32,7 +32,7 @@ class File:
 
 
 class MappedFile(mmap.mmap):
-    """A mapping shows later writes to its file, and reading past a cut kills the process."""
+    """A memory-mapped file that notices changes: reading past a truncation kills the process."""
 
     path: str
     status: os.stat_result

@@ -1,4 +1,4 @@
-"""Find a model's program and weights, however people hold them."""
+"""Find a model's program and weights, given a folder, a file, a prefix, an archive or bytes."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class ModelFiles:
         return next((self.folder.open(name) for name in names if self.folder.has(name)), None)
 
     def stray_weights(self) -> File | None:
-        """Fluid let the joined file have any name: the folder's only weights, if unclaimed."""
+        """The only weights file beside a lone program. Fluid let that file have any name."""
         if self.params is not None or self.name != "__model__":
             return None
         folder = self.folder
@@ -173,7 +173,7 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
 
 
 def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
-    """A Paddle model anywhere goes before an ONNX one."""
+    """Finds the one model under `top`. Paddle's formats take precedence over ONNX."""
     for programs_in in (_programs_in, _onnx_files_in):
         if found := _nearest(top, programs_in):
             folder, name = found
@@ -214,8 +214,8 @@ def _programs_in(folder: Folder) -> list[str]:
     if SPLIT_LITE_PROGRAM in names:  # the other .nb files are its weights
         return [SPLIT_LITE_PROGRAM]
     programs = [name for name in names if _is_program(folder, name)]
-    twins = {f"{_stem(name)}.pdmodel" for name in programs if name.endswith(".json")}
-    return [name for name in programs if name not in twins]
+    duplicates = {f"{_stem(name)}.pdmodel" for name in programs if name.endswith(".json")}
+    return [name for name in programs if name not in duplicates]
 
 
 def _onnx_files_in(folder: Folder) -> list[str]:
@@ -228,7 +228,7 @@ def is_onnx_name(name: str) -> bool:
 
 
 def program_names(folder: Folder) -> list[str]:
-    """Of every model in the folder itself, in any format."""
+    """The program file of every model directly in the folder, in any format."""
     return [name for name in folder.files() if is_onnx_name(name) or _is_program(folder, name)]
 
 
@@ -242,7 +242,7 @@ def is_model_file(folder: Folder, name: str) -> bool:
 
 
 def _is_program(folder: Folder, name: str) -> bool:
-    """Of Paddle's."""
+    """Whether the file is a program in one of Paddle's formats."""
     if is_onnx_name(name):
         return False
     if name == "__model__" or name.endswith((".pdmodel", ".nb")):
@@ -251,7 +251,7 @@ def _is_program(folder: Folder, name: str) -> bool:
         text = head_text(folder.head(name))
         if '"base_code"' in text or '"regions"' in text:
             return True
-        # A damaged program is still the one to complain about, unless a twin can stand in.
+        # A damaged program is still the one to complain about, unless its .pdmodel can serve.
         stem = _stem(name)
         return folder.has(f"{stem}.pdiparams") and not folder.has(f"{stem}.pdmodel")
     return "model" in name.lower() and kind_of(folder.head(name)) == "protobuf"

@@ -123,7 +123,7 @@ class _PirReader:
         return Operation(op_type, inputs, outputs, _attributes(op["A"]), blocks)
 
     def _declare(self, block: Block, op: Any, name: str, depth: int) -> None:
-        """Take in a parameter or an input."""
+        """Record a parameter or an input."""
         if depth:
             raise UnsupportedError(f"{name!r} is a parameter or an input inside a nested block")
         result = op["O"] if op["#"] == "p" else op["O"][0]

@@ -1,4 +1,4 @@
-"""A Paddle model as its file states it, in one shape for every file format."""
+"""A Paddle model as its file states it, in one representation for every file format."""
 
 from __future__ import annotations
 

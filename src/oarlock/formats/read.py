@@ -1,4 +1,4 @@
-"""From whatever names a model to its program, be it Paddle's or ONNX."""
+"""Locate a model and parse it into a program, Paddle's or ONNX."""
 
 from __future__ import annotations
 

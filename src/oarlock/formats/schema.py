@@ -1,4 +1,4 @@
-"""Paddle's protobuf messages, described here so that no generated code ties us to one runtime."""
+"""Paddle's protobuf schema, built at run time, since generated code pins protobuf's version."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ class Snapshot:
             mapping.release_pages()
 
     def paths(self) -> tuple[Path, ...]:
-        """Of the files that are on disk."""
+        """The paths of those files that are on disk."""
         files = [*self._opened(), self.watched.archive]
         return tuple(file.path for file in files if file and file.path)
 

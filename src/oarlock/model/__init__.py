@@ -1,4 +1,4 @@
-"""`load`, Model and Predictor: the stages joined."""
+"""The public `load`, Model and Predictor, which join the readers, front ends and engines."""
 
 from oarlock.model.model import Model, load
 from oarlock.model.predictor import Predictor

@@ -1,4 +1,4 @@
-"""A detector that ends at its boxes and scores."""
+"""Cuts a detector before its NMS, so that it outputs boxes and scores."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _NAMES = ("boxes", "scores", "counts")
 
 
 @dataclass(frozen=True)
-class Headless:
-    """The shortened program, and the op that it lost."""
+class CutDetector:
+    """The cut program, and the type and settings of the NMS op that was removed."""
 
     program: AnyProgram
     op_type: str
@@ -51,20 +51,20 @@ class Headless:
         return [*lines, f"left out {self.op_type}: {listed}"]
 
 
-def without_nms(program: AnyProgram) -> Headless:
-    headless = _of_paddle(program) if isinstance(program, Program) else _of_onnx(program)
-    shortened = headless.program
+def without_nms(program: AnyProgram) -> CutDetector:
+    detector = _of_paddle(program) if isinstance(program, Program) else _of_onnx(program)
+    shortened = detector.program
     if any(port.name in _NAMES for port in shortened.inputs):
-        return headless
-    return replace(headless, program=renamed(shortened, _NAMES[: len(shortened.outputs)]))
+        return detector
+    return replace(detector, program=renamed(shortened, _NAMES[: len(shortened.outputs)]))
 
 
 def _shown(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _the_place(types: list[str], program: AnyProgram, wanted: tuple[str, ...]) -> int:
-    """Where the one NMS stands among the outermost ops."""
+def _nms_index(types: list[str], program: AnyProgram, wanted: tuple[str, ...]) -> int:
+    """The index of the only NMS op in the outermost block."""
     count = sum(op_type in wanted for op_type in program.op_types())
     places = [index for index, op_type in enumerate(types) if op_type in wanted]
     if count == len(places) == 1:
@@ -78,21 +78,21 @@ def _the_place(types: list[str], program: AnyProgram, wanted: tuple[str, ...]) -
     )
 
 
-def _of_paddle(program: Program) -> Headless:
+def _of_paddle(program: Program) -> CutDetector:
     operations = program.block.operations
-    place = _the_place([operation.type for operation in operations], program, _PADDLE_OPS)
+    place = _nms_index([operation.type for operation in operations], program, _PADDLE_OPS)
     nms = operations[place]
     slots = ("0", "1", "2") if program.dialect == "pir" else ("BBoxes", "Scores", "RoisNum")
     names = [name for slot in slots for name in nms.inputs.get(slot, ())]
     # A later op may write to the same names.
     earlier = replace(program, block=replace(program.block, operations=operations[:place]))
     settings = {name: nms.attrs[name] for name in _PADDLE_SETTINGS.split() if name in nms.attrs}
-    return Headless(cut(replace(earlier, outputs=[]), names), nms.type, settings)
+    return CutDetector(cut(replace(earlier, outputs=[]), names), nms.type, settings)
 
 
-def _of_onnx(program: OnnxProgram) -> Headless:
+def _of_onnx(program: OnnxProgram) -> CutDetector:
     nodes = program.graph.nodes
-    nms = nodes[_the_place([node.type for node in nodes], program, (_ONNX_OP,))]
+    nms = nodes[_nms_index([node.type for node in nodes], program, (_ONNX_OP,))]
     if program.tool == "oarlock":
         raise InputError(
             "--before-nms: in a file that Oarlock wrote, the boxes are already ranked and filtered "
@@ -106,4 +106,4 @@ def _of_onnx(program: OnnxProgram) -> Headless:
     }
     is_centered = nms.attrs.get("center_point_box")
     coordinates = "center x, center y, width, height" if is_centered else "two opposite corners"
-    return Headless(cut(program, nms.inputs[:2]), nms.type, settings, coordinates)
+    return CutDetector(cut(program, nms.inputs[:2]), nms.type, settings, coordinates)

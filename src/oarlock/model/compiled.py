@@ -1,4 +1,4 @@
-"""An engine between a model's inputs and outputs, as users give and get them."""
+"""Runs an engine on users' inputs: validates them, and wraps ragged outputs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from oarlock.model.tensors import LoDTensor, TensorInfo
 
 
 class Compiled:
-    """It refers to no Model, so that a Model can hold one and still be freed at once."""
+    """An engine with its model's signature. It holds no Model, to avoid a reference cycle."""
 
     def __init__(self, engine: Engine, lowered: Lowered, inputs: Sequence[TensorInfo]) -> None:
         self.engine = engine

@@ -1,4 +1,4 @@
-"""A program's way to ONNX."""
+"""Exports a program to ONNX, then checks, verifies and writes the file."""
 
 from __future__ import annotations
 

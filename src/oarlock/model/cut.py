@@ -1,4 +1,4 @@
-"""A program that ends at inner tensors."""
+"""Cuts a program, so that intermediate tensors become its outputs."""
 
 from __future__ import annotations
 

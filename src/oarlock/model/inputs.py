@@ -1,4 +1,4 @@
-"""From inputs as people have them to the arrays that engines take."""
+"""Validates users' inputs, and converts them to the arrays that engines take."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def check_fixed_sizes(infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> N
 def explained(
     error: OperandError, infos: Sequence[TensorInfo], arrays: Sequence[Array]
 ) -> OarlockError:
-    """An op's refusal, with the inputs that depart from their declared sizes, or else all."""
+    """An op's error, extended with the input shapes that most likely caused it."""
     advice = []
     for info, array in zip(infos, arrays):
         if info.dims is not None and not _fits(info.dims, array.shape):

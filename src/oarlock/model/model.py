@@ -93,8 +93,8 @@ class Model:
     ) -> Predictor:
         """A new predictor. `providers` is for the onnxruntime engine, in ONNX Runtime's terms.
 
-        With the precision "bfloat16", the native engine rounds the operands of products to that,
-        where the processor then multiplies faster.
+        With the precision "bfloat16", the native engine runs convolutions and matmuls in bfloat16,
+        on processors that have instructions for it.
         """
         if threads is not None:
             if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
@@ -112,7 +112,7 @@ class Model:
     def to_onnx(
         self, opset: int | None = None, input_shapes: Mapping[str, Sequence[int]] | None = None
     ) -> onnx.ModelProto:
-        """The model as ONNX. `input_shapes` replaces declared dims, with -1 for a free size."""
+        """The model as ONNX. `input_shapes` replaces declared dims, with -1 for a dynamic size."""
         from oarlock.model.conversion import convert  # importing onnx is slow
 
         with self._reading_weights("the ONNX model"):
@@ -146,8 +146,8 @@ class Model:
     ) -> Model:
         """The model in int8, calibrated on `samples`, which are inputs as for `run`.
 
-        Harmful layers stay in float until the error on some of the samples, in the terms of
-        `task`, is within `max_error`. `all_layers` skips that guard.
+        Sensitive layers stay in float until the error on some of the samples, in the terms of
+        `task`, is within `max_error`. `all_layers` skips that accuracy check.
         """
         from oarlock.model.quantizing import numbered  # few programs need the quantizer
         from oarlock.quantizer.driver import QuantizeSettings
@@ -208,12 +208,12 @@ class Model:
 
 
 def program_of(model: Model) -> AnyProgram:
-    """For the rest of the package. It is no method, which would make it public."""
+    """The model's program. A function, not a method, to keep it out of the public API."""
     return model._program
 
 
 def graph_of(model: Model) -> Graph:
-    """As `program_of`. The graph is the model's own, and must not be changed."""
+    """The model's own core graph, which must not be changed. Internal, like `program_of`."""
     return model._lowered.graph
 
 

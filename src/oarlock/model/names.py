@@ -1,4 +1,4 @@
-"""The tensors that users can ask for by name, and what a wrong name may have meant."""
+"""The tensors that users can ask for by name, and suggestions for a wrong name."""
 
 from __future__ import annotations
 

@@ -59,7 +59,9 @@ def _checked(name: str, asked: Any, declared: Sequence[int] | None) -> list[int]
     listed = hasattr(asked, "__len__")
     sizes: list[Any] = [-1 if n is None else n for n in asked] if listed else []
     if not listed or not all(isinstance(n, Integral) and -1 <= int(n) < 2**63 for n in sizes):
-        raise InputError(f"input {name!r} needs a list of sizes, -1 for a free one, got {asked!r}")
+        raise InputError(
+            f"input {name!r} needs a list of sizes, -1 for a dynamic one, got {asked!r}"
+        )
     if declared is not None and len(sizes) != len(declared):
         raise InputError(
             f"input {name!r} has rank {len(declared)}, as {list(declared)}, got {sizes}"

@@ -1,4 +1,4 @@
-"""A compiled model, as users hold it."""
+"""Predictor, the public face of a compiled model."""
 
 from __future__ import annotations
 
@@ -52,11 +52,11 @@ class Predictor:
 
 
 def compiled_of(predictor: Predictor) -> Compiled:
-    """For the rest of the package. It is no method, which would make it public."""
+    """The predictor's engine. A function, not a method, to keep it out of the public API."""
     return predictor._compiled
 
 
 def with_threads(predictor: Predictor, threads: int) -> Predictor:
-    """As `compiled_of`. The two predictors share their weights."""
+    """A predictor with another thread count, which shares the weights. Internal too."""
     compiled = predictor._compiled.with_threads(threads)
     return Predictor(predictor._model, compiled, predictor._settings | {"threads": threads})

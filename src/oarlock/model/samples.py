@@ -1,4 +1,4 @@
-"""The input on which a written file is verified: the user's, or a made-up one."""
+"""The input on which a written file is verified: the user's, or a random one."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from oarlock.frontends.common.boundary import Lod, Lowered
 from oarlock.model.inputs import prepare
 from oarlock.model.tensors import TensorInfo
 
-_FREE_SIZES = (64, 224, 128, 8, 320, 3, 1)
+_DYNAMIC_SIZES = (64, 224, 128, 8, 320, 3, 1)
 _LARGE_INPUT = 100_000  # elements; from here a second sample is not worth its time
-_GENERATED_SECONDS = 60  # A loop may never end on made-up input.
+_GENERATED_SECONDS = 60  # A loop may never end on random input.
 _DRAWN_BYTES = 8  # NumPy draws each random number at this width.
 
 
@@ -45,14 +45,14 @@ def given_sample(
 def generated_sample(
     program: AnyProgram, lowered: Lowered, shapes: Mapping[str, Shape], reference: Interpreter
 ) -> tuple[list[Array], list[Array]] | str:
-    """The first made-up input that the model takes, with the results; or why there is none."""
+    """The first random input that the model accepts, with its outputs; or why there is none."""
     deadline = time.monotonic() + _GENERATED_SECONDS
     random = np.random.default_rng(0)
     fixed = sum(math.prod(n or 1 for n in dims) for dims in shapes.values())
     reasons = []
-    for batch, free in product((2, 1) if fixed < _LARGE_INPUT else (1, 2), _FREE_SIZES):
+    for batch, dynamic in product((2, 1) if fixed < _LARGE_INPUT else (1, 2), _DYNAMIC_SIZES):
         try:
-            fed = _candidate(program, lowered, shapes, random, batch, free)
+            fed = _candidate(program, lowered, shapes, random, batch, dynamic)
             return fed, reference.run(fed, deadline=deadline)
         except OperandError as error:
             reasons.append(f"the model refused generated input ({error})")
@@ -74,23 +74,23 @@ def _candidate(
     shapes: Mapping[str, Shape],
     random: np.random.Generator,
     batch: int,
-    free: int,
+    dynamic: int,
 ) -> list[Array]:
     arrays: list[Array] = []
     lods: list[Lod] = []
     for port, x in zip(program.inputs, lowered.graph.inputs):
         depth = port.variable.lod_level or 0
-        dims = [free if size is None else size for size in shapes[port.name]]
+        dims = [dynamic if size is None else size for size in shapes[port.name]]
         if dims and shapes[port.name][0] is None:
             dims[0] = 5 if depth else batch
         limits.check_tensor(math.prod(dims) * _DRAWN_BYTES, f"input {port.name!r}")
-        arrays.append(_made_up(random, x.dtype, dims))
+        arrays.append(_random_array(random, x.dtype, dims))
         lods.append([[0, 1, 2]] * (depth - 1) + [[0, dims[0] // 2, dims[0]]] if depth else [])
     return lowered.feed(arrays, lods)
 
 
-def _made_up(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
-    """0 and 1 are valid ids. A tensor of few elements may hold sizes or scales, so is positive."""
+def _random_array(random: np.random.Generator, dtype: DType, dims: Sequence[int]) -> Array:
+    """Integers are 0 or 1, which are valid ids. A tiny tensor may hold sizes, so is positive."""
     is_few = math.prod(dims) <= 4
     if dtype.kind == "f":
         return np.asarray(random.uniform(0.5 if is_few else -1, 1, dims), dtype)

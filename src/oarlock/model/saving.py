@@ -1,4 +1,4 @@
-"""A program's way to a `.pdmodel` file."""
+"""Translates a program to `.pdmodel`, then verifies and writes the files."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from oarlock.formats import AnyProgram
 
 
 def side_files_for(program: AnyProgram, path: Path) -> dict[str, bytes]:
-    """By name, for a copy of `program` at `path`."""
+    """The contents, by file name, to write beside a copy of `program` at `path`."""
     files = dict(program.side_files)
     if "deploy.yaml" in files:  # PaddleSeg's file says where the model is.
         names = {b"model": path.name, b"params": path.with_suffix(".pdiparams").name}

@@ -15,7 +15,7 @@ from oarlock.errors import InputError
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """One input or output. In `dims`, -1 is a free size; None stands for an unknown rank."""
+    """One input or output. In `dims`, -1 is a dynamic size; None stands for an unknown rank."""
 
     __module__ = "oarlock"
 

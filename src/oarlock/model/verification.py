@@ -1,4 +1,4 @@
-"""Runs a written file beside the reference engine's run of its source."""
+"""Verifies a written file against the reference engine's outputs for its source."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ NOT_ASKED = Verdict(False, "not run, as asked")
 
 @dataclass(frozen=True)
 class Saved:
-    """What there is to tell about a written file."""
+    """The report on a written file."""
 
     opset: int | None  # None for .pdmodel
     notices: tuple[str, ...]
@@ -52,7 +52,7 @@ class Saved:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """For callers that print no verdict."""
+        """What `Model.save` warns of, since it prints no verdict."""
         doubts = [f"not verified: {self.verdict.summary}"] if self.verdict.exceeds_limit else []
         return (*self.notices, *doubts)
 
@@ -158,7 +158,7 @@ class Verifier:
 
 
 def keep_earlier_output(path: Path, draft: Path, verdicts: Iterable[Verdict]) -> None:
-    """A file whose error is above the limit may be written, but not in the place of another."""
+    """Refuses to replace an existing file with one whose error is above the tolerance."""
     doubt = next((verdict for verdict in verdicts if verdict.exceeds_limit), None)
     if doubt and path.exists() and changed_files(draft, path):
         raise UnsupportedError(
@@ -168,21 +168,21 @@ def keep_earlier_output(path: Path, draft: Path, verdicts: Iterable[Verdict]) ->
 
 
 def computes_the_same(source: AnyProgram, other: AnyProgram) -> bool:
-    """On generated input. Where the results differ, it may also raise the verifier's error."""
+    """Whether both agree on random input. A clear mismatch raises the verifier's error."""
     ports = [([port.name for port in p.inputs], len(p.outputs)) for p in (source, other)]
     verifier = Verifier(source, fixed_shapes(other, None))
     return ports[0] == ports[1] and verifier.on_reference(other).verified
 
 
 def _like(result: Array, expected: Array) -> Array:
-    """The result with the expected dtype and axes of size 1, if it differs in no more."""
+    """`result` in the expected dtype and shape, if only those or axes of size 1 differ."""
     if result is None or result.squeeze().shape != expected.squeeze().shape:
         return np.asarray([] if result is None else result)
     return result.reshape(expected.shape).astype(expected.dtype)
 
 
 def _nothing_to_compare(names: Sequence[str], outputs: Sequence[Array]) -> str | None:
-    """Why a wrong conversion could give these outputs just as well, if it could."""
+    """Why these outputs prove nothing, if they are empty, not finite or all zero."""
     for name, output in zip(names, outputs):
         is_float = output.dtype.kind == "f"
         # Some of Paddle's NMS ops tell that they found nothing by the result [[-1]].

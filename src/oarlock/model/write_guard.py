@@ -33,14 +33,14 @@ class WriteGuard:
         self._read = [*(path for p in programs for path in p.sources), *filter(None, paths)]
 
     def check(self, path: Path) -> None:
-        """For an output that is no model, such as a report, a result file or an image."""
+        """Refuses `path` for a report, a result file or an image, if it is an input or a model."""
         self._spare_inputs(path)
         target = Path(os.path.realpath(path))
         if target.name in SIDE_FILES or is_model_file(DiskFolder(target.parent), target.name):
             raise InputError(f"{path} is a model's file, or is named like one; choose another name")
 
     def check_model(self, path: Path, program: AnyProgram, changes: Collection[str] = ()) -> None:
-        """For `program`, saved as `path`. `changes` names the other files that it would write."""
+        """Checks saving `program` as `path`, along with the other files named in `changes`."""
         self._spare_inputs(path)
         target = Path(os.path.realpath(path))
         if not target.parent.is_dir():
@@ -92,12 +92,12 @@ class WriteGuard:
 
     @cached_property
     def _inputs(self) -> dict[tuple[int, int] | None, str | Path]:
-        """Only an output that exists needs this, and a job may read millions of files."""
+        """The inputs by file identity. Lazy, since a job may read millions of files."""
         return {_identity(path): path for path in self._read}
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:
-    """The same for each link to a file and each spelling of its path. None if it is missing."""
+    """The device and inode, which all links to a file share. None if it is missing."""
     try:
         # A missing folder before ".." would be made, so the path is resolved first.
         status = os.stat(os.path.realpath(path))

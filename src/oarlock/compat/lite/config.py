@@ -145,7 +145,7 @@ class CxxConfig(_Config):
         if targets and not any(target in _CPU_TARGETS for target in targets):
             raise UnsupportedError(
                 f"the valid places are {', '.join(target.name for target in targets)}, but this "
-                "stand-in runs on the CPU: add Place(TargetType.Host)"
+                "shim runs on the CPU: add Place(TargetType.Host)"
             )
 
 

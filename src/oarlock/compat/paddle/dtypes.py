@@ -1,4 +1,4 @@
-"""Paddle's element types, and the one in which it works on two operands."""
+"""Paddle's dtypes and its rules for type promotion."""
 
 from __future__ import annotations
 

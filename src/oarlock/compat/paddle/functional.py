@@ -46,7 +46,7 @@ def interpolate(
     align_mode: int = 0,
     data_format: str = "NCHW",
 ) -> Any:
-    """Runs the op that a model would hold."""
+    """Runs Paddle's resize op, as a model would."""
     method = mode.lower()
     if x.ndim != 4 or method not in ("nearest", "bilinear", "bicubic"):
         raise UnsupportedError(

@@ -78,9 +78,9 @@ class Predictor(SessionHolder):
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own, on the same compiled model."""
-        twin = copy.copy(self)
-        twin._session = PredictorSession(self._session.predictor)
-        return twin
+        clone = copy.copy(self)
+        clone._session = PredictorSession(self._session.predictor)
+        return clone
 
     def try_shrink_memory(self) -> int:
         """The bytes freed: none, since the engine gives back what it no longer needs by itself."""
@@ -133,7 +133,7 @@ def get_num_bytes_of_data_type(dtype: DataType) -> int:
 
 
 def get_version() -> str:
-    return f"version: {runtime.full_version}\nstand-in: oarlock {__version__}\n"
+    return f"version: {runtime.full_version}\nshim: oarlock {__version__}\n"
 
 
 def get_trt_compile_version() -> tuple[int, int, int]:

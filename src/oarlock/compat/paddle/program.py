@@ -48,7 +48,7 @@ class Operator(Partial):
         return self.results()[index]
 
     def results(self) -> list[Variable]:
-        """One that cannot be fetched has only its name, which `Executor.run` then refuses."""
+        """A result that cannot be fetched has only a name, which `Executor.run` then refuses."""
         return [self._variables.get(name, Variable(name)) for name in self.output_arg_names]
 
 
@@ -67,7 +67,7 @@ class Block(Partial):
 
 
 class Program(Partial):
-    """One that is not loaded stays empty, since every way of adding an op is refused."""
+    """A loaded model's program, or else an empty one, since adding ops is not supported."""
 
     def __init__(self) -> None:
         self.blocks = [Block()]
@@ -108,7 +108,7 @@ class LoadedProgram(Program):
         self.blocks[0].vars.update(variables)
 
     def fetch(self, feed: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
-        """Like Paddle, it passes over whatever is fed that the program does not hold."""
+        """Runs the program. Like Paddle, it ignores feeds that the program has no variable for."""
         if fed := [n for n in feed if n in self.blocks[0].vars and n not in self.feed_names]:
             raise UnsupportedError(f"only the inputs {self.feed_names} can be fed, not {fed[0]!r}")
         results = {name: self._weights[name].copy() for name in names if name in self._weights}

@@ -1,4 +1,4 @@
-"""What programs ask of Paddle around a prediction, answered as its CPU build would."""
+"""Paddle's device, version and flag queries, answered as its CPU build would."""
 
 from __future__ import annotations
 
@@ -145,7 +145,7 @@ def md5file(fname: str) -> str:
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:
-    """Flags tune Paddle's allocators and kernels. One asks for a check that is not made here."""
+    """Most flags only tune Paddle's allocators and kernels. Its NaN check is not implemented."""
     if flags.get("FLAGS_check_nan_inf"):
         raise UnsupportedError("FLAGS_check_nan_inf is not supported")
 

@@ -86,7 +86,7 @@ class Executor(Partial):
         use_program_cache: bool = False,
         use_prune: bool = False,
     ) -> list[Any]:
-        """The arguments that go unread choose how Paddle reaches a result, not which."""
+        """The unused arguments only tune Paddle's execution, and cannot change a result."""
         check_place(self.place)
         names = _names_in(fetch_list)
         if not isinstance(program, LoadedProgram):
@@ -159,7 +159,7 @@ def CompiledProgram(program_or_graph: Program, build_strategy: Any = None) -> Pr
 
 
 class Scope(Partial):
-    """A loaded program holds its own weights, so there is nothing to keep apart."""
+    """A no-op: each loaded program holds its own weights."""
 
 
 def scope_guard(scope: Scope) -> AbstractContextManager[None]:

@@ -103,7 +103,7 @@ class Tensor(Partial):
 
 
 def _indexed(array: Array, key: Any) -> tuple[Array, tuple[Any, ...]]:
-    """A view, and the arrays that pick from it. Unlike NumPy, Paddle applies integers first."""
+    """Splits an index into a view and its advanced indices. Paddle applies integers first."""
     basic: list[Any] = []
     picks: list[Any] = []
     for part in key if isinstance(key, tuple) else (key,):

@@ -1,4 +1,4 @@
-"""Replaces itself with the stand-in, in a process that was started with this folder on its path."""
+"""Replaces itself with the shim, in a process that was started with this folder on its path."""
 
 from oarlock.compat.importer import take_over
 

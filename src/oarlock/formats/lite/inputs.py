@@ -1,4 +1,4 @@
-"""Work out what Lite's files leave unsaid about their inputs, from the ops that read them.
+"""Infer the inputs' dtypes, shapes and LoD levels from the ops that read them.
 
 No `.nb` file states a LoD level, and those before Lite 2.7 state no dtype or shape either.
 """

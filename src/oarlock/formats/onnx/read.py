@@ -1,4 +1,4 @@
-"""From an ONNX file's messages to an OnnxProgram."""
+"""Convert an ONNX ModelProto to an OnnxProgram."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _PLAIN_CONSTANTS = {
 
 
 def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[Variable]]:
-    """Without weights, those in other files are left out, and listed beside the program."""
+    """Without `with_weights`, external tensors are not read, but listed beside the program."""
     if isinstance(files.params, File):
         raise InputError("an ONNX model names its own data files, so `params` must be their folder")
     try:
@@ -129,7 +129,7 @@ class _OnnxReader:
         return OnnxNode(op_type, names[0], names[1], attrs)
 
     def _attribute(self, attribute: AttributeProto, depth: int) -> Any:
-        """None for the kinds that no supported op has."""
+        """An attribute's value, or None for the kinds that no supported op has."""
         if attribute.type == AttributeProto.GRAPH:
             return self.graph(attribute.g, depth + 1)
         if attribute.type == AttributeProto.TENSOR:

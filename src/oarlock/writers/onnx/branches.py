@@ -1,7 +1,7 @@
-"""Joins the branches that ask one question.
+"""Merges If nodes that have the same condition.
 
 Paddle writes an `if` as three: one for each side, with placeholders where that side does not run,
-and one that picks. Joined, they need no placeholders, whose shapes some runtimes cannot take.
+and one that selects. Merged, they need no placeholders, whose shapes some runtimes cannot take.
 """
 
 from __future__ import annotations

@@ -127,12 +127,12 @@ class OnnxBuilder(Builder):
     def _bind(
         self, op_type: str, dtypes: Sequence[DType | None], attributes: dict[str, Any]
     ) -> dict[str, DType]:
-        for rounding in (False, True):
+        for lossy in (False, True):
             for opset in range(self.opset, NEWEST_OPSET + 1):
                 schema = signature(op_type, opset)
-                if schema and (bound := schema.bind(dtypes, attributes, rounding)) is not None:
+                if schema and (bound := schema.bind(dtypes, attributes, lossy)) is not None:
                     self.require(opset)
-                    if rounding and np.dtype("float64") in dtypes:
+                    if lossy and np.dtype("float64") in dtypes:
                         notice = f"{op_type} has no float64 kernel, so it computes in float32"
                         self.notices[notice] = None
                     return bound
@@ -160,7 +160,7 @@ class OnnxBuilder(Builder):
         return self.onnx("Range", zero, count, one, dims=(None,))
 
     def typed(self, x: Value, known: TensorType) -> Value:
-        """`x` as a new value, of which this much is known."""
+        """`x` as a new value with this type."""
         return self.node(OnnxOp("Identity"), [x], [_variable(known)])[0]
 
     def branch(

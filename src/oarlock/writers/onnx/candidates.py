@@ -33,10 +33,10 @@ def count_in(g: OnnxBuilder, scores: Value) -> Value:
 
 
 def best(g: OnnxBuilder, scores: Value, limit: int | None) -> list[Value]:
-    """The best of each row: at least 1 and at most `limit`.
+    """The top-scoring boxes of each row: at least 1 and at most `limit`.
 
-    Of fixed sizes it takes a fixed number, which accelerators need. Else it saves work, and takes
-    only as many as the fullest row has.
+    With static shapes K is a constant, which accelerators need. With dynamic shapes it is the
+    largest number of boxes that any row has above the threshold, which is faster.
     """
     is_fixed = g.portable and scores.type.size is not None
     most = g.dim(scores, 1) if is_fixed else g.reduce("max", count_in(g, scores))
@@ -51,7 +51,9 @@ def ranked(op: Nms | MatrixDecay, g: OnnxBuilder, boxes: Value, scores: Value) -
         classes = g.unsqueeze(g.arange(g.dim(scores, 1)), [1])
         eligible = g.apply("and", eligible, g.apply("not_equal", classes, op.background))
     if isinstance(op, Nms) and op.threshold is None and op.survivors is not None:
-        limit = op.survivors if limit is None else min(limit, op.survivors)  # since none falls
+        limit = (
+            op.survivors if limit is None else min(limit, op.survivors)
+        )  # since nothing is suppressed
     scores = extended(g, g.where(eligible, scores, OUT), 2, 1, OUT)
     boxes, count = extended(g, boxes, 2, 1, 0), g.dim(scores, 2)
     values, members = best(g, g.reshape(scores, [-1, count]), limit)

@@ -1,4 +1,4 @@
-"""The stages of an export, joined."""
+"""The ONNX export's passes, in order."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ def check(model: onnx.ModelProto | bytes | Path) -> None:
 
 
 def write(model: onnx.ModelProto, path: Path, data_name: str | None = None) -> None:
-    """A model that is too large for one file loses its weights to `data_name`, beside `path`."""
+    """Writes the model. Above protobuf's limit, the weights go to the external file `data_name`."""
     if not fits_one_file(model):
         _move_weights(model, path.with_name(data_name or f"{path.name}.data"))
     path.write_bytes(model.SerializeToString())
@@ -57,7 +57,7 @@ def _move_weights(model: onnx.ModelProto, path: Path) -> None:
 
 
 def write_checked(model: onnx.ModelProto, draft: Path, data_name: str | None) -> bytes | Path:
-    """Gives what a runtime can load."""
+    """Writes the model and runs the ONNX checker. Returns its bytes, or its path if too large."""
     if data_name is not None and (
         Path(data_name).name != data_name or data_name in ("..", draft.name)
     ):

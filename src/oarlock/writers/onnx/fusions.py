@@ -1,4 +1,4 @@
-"""Joins mapped nodes into the larger ops that runtimes have, and parts those they join badly."""
+"""Fuses nodes into ONNX's larger ops, and splits patterns that runtimes fuse wrongly."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ def fuse(graph: Graph) -> None:
 
 
 def widen_lone_weights(graph: Graph) -> None:
-    """Spells out the DequantizeLinear of a matrix that multiplies float data.
+    """Writes weight-only quantization of a MatMul as Cast and Mul, not DequantizeLinear.
 
-    Given that pair, ONNX Runtime rounds the data to 8 bits too, which the model never asked for.
+    Given that op, ONNX Runtime quantizes the activations too, which the model never asked for.
     """
     lone = set()
     for node in graph.walk():
@@ -38,12 +38,12 @@ def widen_lone_weights(graph: Graph) -> None:
         nodes, part.nodes = part.nodes, []
         for node in nodes:
             if node in lone:
-                part.nodes += _as_cast_and_product(node)
+                part.nodes += _as_cast_and_mul(node)
             part.nodes.append(node)
 
 
-def _as_cast_and_product(node: Node) -> list[Node]:
-    """Turns the node into the product, and gives the cast that goes before it."""
+def _as_cast_and_mul(node: Node) -> list[Node]:
+    """Turns the node into a Mul, and returns the Cast that goes before it."""
     assert isinstance(node.op, OnnxOp)
     integers, step = node.inputs[:2]
     if integers.constant is None or step.constant is None:
@@ -69,14 +69,14 @@ def _as_trailing(array: Array, dims: tuple[int, ...], rank: int) -> Array | None
     )
 
 
-def _into_gemm(node: Node, product: Node, bias: Value) -> bool:
-    if (node.op.name, product.op.name) != ("Add", "MatMul") or bias.dtype != FLOAT32:
+def _into_gemm(node: Node, matmul: Node, bias: Value) -> bool:
+    if (node.op.name, matmul.op.name) != ("Add", "MatMul") or bias.dtype != FLOAT32:
         return False
-    if any(len(x.type.dims or ()) != 2 for x in product.inputs):
+    if any(len(x.type.dims or ()) != 2 for x in matmul.inputs):
         return False
-    if bias.shape not in ((), (1,), product.inputs[1].shape[1:]):
+    if bias.shape not in ((), (1,), matmul.inputs[1].shape[1:]):
         return False
-    node.op, node.inputs = OnnxOp("Gemm"), [*product.inputs, bias]
+    node.op, node.inputs = OnnxOp("Gemm"), [*matmul.inputs, bias]
     return True
 
 

@@ -1,6 +1,6 @@
-"""Hides the first sizes of a value that a loop resizes.
+"""Hides the static shape of a loop-carried value that the loop resizes.
 
-OpenVINO holds a carried value to its first shape, unless it can prove that the body changes it.
+OpenVINO holds such a value to its initial shape, unless it can prove that the body changes it.
 """
 
 from __future__ import annotations
@@ -13,13 +13,13 @@ from oarlock.core.types import BOOL, INT64, Shape
 from oarlock.writers.onnx.builder import OnnxBuilder
 
 
-def free_to_grow(g: OnnxBuilder, first: Value, carried: Shape | None) -> Value:
-    """`first`, with no size that a runtime could foresee on the axes that `carried` leaves free."""
+def with_dynamic_axes(g: OnnxBuilder, first: Value, carried: Shape | None) -> Value:
+    """`first`, made dynamic for shape inference on the axes that are dynamic in `carried`."""
     sources = [x for x in g.model_inputs if not x.type.is_list and x.type.dims is not None]
     if not (g.portable and sources) or first.type.is_list or None in (first.type.dims, carried):
         return first
     assert carried is not None
-    hidden = [free is None and size is not None for free, size in zip(carried, first.shape)]
+    hidden = [later is None and size is not None for later, size in zip(carried, first.shape)]
     if not any(hidden):
         return first
     zero = _unforeseen_zero(g, min(sources, key=lambda x: x.type.size or math.inf))

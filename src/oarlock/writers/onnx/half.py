@@ -1,6 +1,6 @@
 """Float16 for the weights and the heavy arithmetic of a mapped graph.
 
-Half precision starts at convolutions, matrix products and table look-ups, and lasts while nothing
+Half precision starts at convolutions, MatMuls and embedding look-ups, and lasts while nothing
 joins it that was computed in float32. So coordinates, counters and whatever crosses the edge of a
 graph, a branch or a loop keep their precision.
 """
@@ -27,7 +27,7 @@ _DELICATE = (
 
 
 def to_half(graph: Graph, opset: int) -> None:
-    """Leaves dead and repeated casts, for `tidy` to clear."""
+    """Converts the graph in place. It leaves dead and repeated casts, for `tidy` to remove."""
     _Halver(opset).convert(graph)
 
 
@@ -103,7 +103,7 @@ def _is_table(array: Array) -> bool:
 
 
 def _fits(array: Array) -> bool:
-    """False for a mask of -1e9, say, or an epsilon of 1e-12."""
+    """Whether float16 can hold the array: not a mask of -1e9, say, or an epsilon of 1e-12."""
     largest = float(np.abs(array[np.isfinite(array)]).max(initial=0))
     limits = np.finfo(FLOAT16)
     return largest == 0 or float(limits.smallest_normal) <= largest <= float(limits.max)

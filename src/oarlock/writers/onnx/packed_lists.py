@@ -23,7 +23,7 @@ class _Packed(NamedTuple):
 
 
 def pack_lists(graph: Graph) -> None:
-    """Packs all lists or none: one sequence would shut the same runtimes out."""
+    """Packs all lists or none, since a single ONNX sequence already excludes those runtimes."""
     listing = [node for node in graph.walk() if any(x.type.is_list for x in _ends(node))]
     is_port = any(x.type.is_list for x in (*graph.inputs, *graph.outputs))
     if listing and not is_port and all(map(_can_be_packed, listing)):

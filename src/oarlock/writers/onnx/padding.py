@@ -58,7 +58,7 @@ class Padding:
         self.steps = common or g.reduce("max", g.ints([1, self.lengths]), keepdims=True)
 
     def going(self, step: Value) -> Value:
-        """[sequences, 1]: which have this step."""
+        """A mask [sequences, 1] of the sequences that are long enough to have this step."""
         return self._g.unsqueeze(self._g.apply("less", step, self.lengths), [1])
 
     def last(self, x: Value) -> Value:

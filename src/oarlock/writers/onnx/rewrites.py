@@ -69,7 +69,7 @@ def _shorter(node: Node, g: Rewriter) -> Value | None:
 
 
 def _truncation(node: Node, g: Rewriter) -> Value | None:
-    """Floats that go to integers and back, in floats alone: OpenCV 4 would skip both casts."""
+    """Rewrites a cast to integers and back in float ops, since OpenCV 4 would skip both casts."""
     if node.op != Cast(FLOAT32) or node.output.type.size is None:
         return None
     moves, source = [], node.inputs[0].producer

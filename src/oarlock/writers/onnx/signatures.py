@@ -58,7 +58,7 @@ _EXACT = {
     "uint32": ("int64", "float64"),
     "float16": ("float32",),
 }
-_ROUNDING = {"int64": ("float64",), "float64": ("float32",)}
+_LOSSY = {"int64": ("float64",), "float64": ("float32",)}
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class OnnxSignature:
         return self.outputs[min(index, len(self.outputs) - 1)]
 
     def bind(
-        self, operands: Sequence[DType | None], attributes: Iterable[str], rounding: bool = False
+        self, operands: Sequence[DType | None], attributes: Iterable[str], lossy: bool = False
     ) -> dict[str, DType] | None:
-        """A dtype for each variable, the operand's own or a stand-in; None if there is no fit."""
+        """A dtype for each type variable: the operand's, or one to cast to. None if none fits."""
         if len(operands) > self.most_inputs or not self.attributes.issuperset(attributes):
             return None
         bound: dict[str, DType] = {}
@@ -90,7 +90,7 @@ class OnnxSignature:
             allowed = self.dtypes[variable]
             if dtype not in allowed and allowed:
                 names = _EXACT.get(dtype.name, ())
-                names += _ROUNDING.get(dtype.name, ()) if rounding else ()
+                names += _LOSSY.get(dtype.name, ()) if lossy else ()
                 dtype = next((d for d in map(np.dtype, names) if d in allowed), None)
                 if dtype is None:
                     return None

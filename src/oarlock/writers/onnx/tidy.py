@@ -1,4 +1,4 @@
-"""Clears a mapped graph of copies, repeats and dead nodes."""
+"""Removes identities, common subexpressions and dead nodes from a graph of ONNX nodes."""
 
 from __future__ import annotations
 
@@ -116,7 +116,7 @@ class _NodeMerger:
 
 
 def _undone(node: Node) -> Value | None:
-    """The value that a node gives back by reversing the node before it."""
+    """The original value, if this node is the inverse of the one before it."""
     before = node.inputs[0].producer if node.op.name in ("Cast", "Not") else None
     if before is None or before.op.name != node.op.name:
         return None

@@ -53,7 +53,7 @@ class AttributeDefinition(NamedTuple):
 
 
 class OpDefinition(NamedTuple):
-    """Each table goes by `spelling`."""
+    """An op's slots and attributes, keyed by their `spelling`."""
 
     inputs: dict[str, SlotDefinition]
     outputs: dict[str, SlotDefinition]

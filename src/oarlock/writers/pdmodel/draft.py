@@ -1,4 +1,4 @@
-"""The legacy program while it is written, op by op."""
+"""A builder for the Paddle 2.6 program that is being written."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Names = str | Sequence[str]
 
 
 class NoLegacyForm(UnsupportedError):
-    """Paddle 2.6 has no one op that means the same."""
+    """Paddle 2.6 has no single equivalent op."""
 
 
 class Draft:
@@ -28,10 +28,10 @@ class Draft:
         self.weights: dict[str, Array] = {}
         self.types: dict[str, TensorType] = {}  # what each variable holds at this point
         self.pieces: dict[str, list[str]] = {}  # the elements that a vector was stacked from
-        self.narrow_twins: dict[str, str] = {}  # the same sizes as int32
+        self.int32_copies: dict[str, str] = {}  # the same sizes as int32
         self.notices: dict[str, None] = {}
         self._taken = {"feed", "fetch", *taken}
-        self._made_up: set[str] = set()
+        self._random_array: set[str] = set()
 
     def new_name(self, stem: str) -> str:
         name = f"{stem}.{len(self._taken)}"
@@ -45,7 +45,7 @@ class Draft:
         name = self.new_name(stem)
         kind: Any = "array" if known and known.is_list else "tensor"
         self.block.variables[name] = Variable(name, kind)
-        self._made_up.add(name)
+        self._random_array.add(name)
         if known is not None:
             self.types[name] = known
         return name
@@ -92,7 +92,7 @@ class Draft:
         self.block.operations.append(operation)
 
     def _avoid_faults(self, op_type: str, reads: dict[str, tuple[str, ...]]) -> None:
-        """Those that Paddle 2.6 has with its optimizers on, as they are by default."""
+        """Adjusts operands on which Paddle 2.6 fails with its default optimizers."""
         if op_type == "concat" and (first := reads["x"][0]) in self.weights:
             # It crashes unless an op has made the first part.
             copy = self.op("assign", None, self.weights[first].dtype, X=first)
@@ -122,7 +122,7 @@ class Draft:
         """Make the variable `name` hold `value`, which nothing will read again."""
         last = self.block.operations[-1].outputs if self.block.operations else {}
         slots = [slot for slot, names in last.items() if names == (value,)]
-        if slots and value in self._made_up:
+        if slots and value in self._random_array:
             last[slots[0]] = (name,)
         else:
             self.copy(value, name)
@@ -165,8 +165,8 @@ class Draft:
         known, wanted = self.types[x], np.dtype(dtype)
         if known.dtype == wanted:
             return x
-        if wanted == INT32 and x in self.narrow_twins:
-            return self.narrow_twins[x]
+        if wanted == INT32 and x in self.int32_copies:
+            return self.int32_copies[x]
         if known.constant is not None:
             held = known.constant
             if held.dtype.kind == "i" and wanted == INT32:  # As a bound, it means "to the end".

@@ -1,4 +1,4 @@
-"""A legacy program's bytes, and those of its weights."""
+"""Serializes a legacy program and its weights."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ SCOPE_SLOTS = ("Scope", "StepScopes", "step_scopes")
 
 
 def _int32(number: Any) -> int:
-    """A bound beyond int32 only ever means "to the end"."""
+    """Clamps to int32. A bound beyond that only ever means "to the end"."""
     return min(max(int(number), 1 - 2**31), 2**31 - 1)
 
 
@@ -91,7 +91,7 @@ def _add_port(root: Any, op_type: str, source: str, target: str, column: int) ->
 
 
 def _special_kinds(root: Block) -> dict[str, int]:
-    """The variables that hold no tensors, which the op that writes each tells apart."""
+    """The kinds of the variables that are not tensors, inferred from the ops that write them."""
     kinds: dict[str, int] = {}
     for operation in root.walk():
         if operation.type == "lod_rank_table":

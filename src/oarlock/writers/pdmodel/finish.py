@@ -1,4 +1,4 @@
-"""Makes a translated program ready to be saved: only what it needs, with true declarations."""
+"""Finishes a translated program: removes dead ops, and declares each variable's type."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _touched(operation: Operation) -> list[str]:
 
 
 def tidy(program: Program) -> None:
-    """Paddle's optimizers crash on a constant that nothing reads, so none may be left."""
+    """Removes all dead code. Paddle's optimizers crash on a constant that nothing reads."""
     list_dependencies(program.block)
     count = None
     while count != (count := sum(1 for _ in program.block.walk())):
@@ -61,7 +61,7 @@ def tidy(program: Program) -> None:
 
 
 def drop_unused(program: Program) -> None:
-    """Ops whose results nothing reads, then the variables and weights that no op names."""
+    """Removes ops whose results nothing reads, then the variables and weights that no op names."""
     blocks = program.block.nested()
     uses = Counter(name for operation in program.block.walk() for name in operation.reads())
     uses.update(port.name for port in program.outputs)
@@ -94,7 +94,7 @@ def drop_unused(program: Program) -> None:
 
 
 def list_dependencies(root: Block) -> None:
-    """Paddle orders ops and frees variables by what a branch or a loop says that it touches."""
+    """Lists what each branch and loop reads and writes. Paddle schedules and frees by that."""
     for operation in reversed(list(root.walk())):
         if operation.type not in _LISTS_READS:
             continue

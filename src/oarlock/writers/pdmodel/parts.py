@@ -1,4 +1,4 @@
-"""Writes an op that has no legacy form as the core ops that its rule lowers it to."""
+"""Decomposes an op that Paddle 2.6 lacks, by writing the core ops that it lowers to."""
 
 from __future__ import annotations
 
@@ -186,12 +186,12 @@ def _write_node(node: Node, d: Draft, x: str = "", *others: str) -> str | list[s
 
 
 def sizes_of(d: Draft, x: str) -> str:
-    """The dims of `x` as int64. Legacy ops give and take int32, so that form is kept at hand."""
+    """The dims of `x` as int64. Legacy ops give and take int32, so that copy is remembered."""
     dims = d.types[x].dims
     narrow = d.op("shape", dtype=INT32, Input=x)
     d.types[narrow] = TensorType(INT32, (None if dims is None else len(dims),))
     wide = d.cast(narrow, INT64)
-    d.narrow_twins[wide] = narrow
+    d.int32_copies[wide] = narrow
     return wide
 
 

@@ -1,4 +1,4 @@
-"""The stages from any Paddle program to Paddle 2.6's, joined."""
+"""The passes that translate any Paddle program to Paddle 2.6's, in order."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _forget_dims(d: Draft) -> None:
 
 
 def _name_outputs(d: Draft, inputs: list[str], ports: list[Port], values: list[str]) -> list[Port]:
-    """A legacy output has the name of its variable."""
+    """Renames the outputs' variables, since a legacy output has its variable's name."""
     wanted = [port.name for port in ports]
     names: dict[str, str] = {}
     for name, value in zip(wanted, values):

@@ -1,4 +1,4 @@
-"""What translating each dialect has in common: one op at a time, whole or else in parts."""
+"""The translators' base class. Each op is written as one op of Paddle 2.6, or decomposed."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Translator:
                 raise UnsupportedError(reason) from None
 
     def write(self, op: PendingOp, operation: Operation, seen: Seen, widens: bool = False) -> bool:
-        """Returns whether the op's own outputs took its results, or else `bind` did.
+        """Returns True if the op was written with its own outputs, and False if `bind` set them.
 
         With `widens`, a result of one element gets the shape [1].
         """

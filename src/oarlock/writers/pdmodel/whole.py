@@ -29,7 +29,7 @@ _ODD_SLOTS = {"expandshapestensor": "shape", "repeatstensor": "repeats"}
 
 @dataclass
 class PendingOp:
-    """An op of the source on its way to 2.6's spelling. Tables go by `spelling`."""
+    """An op of the source while it is adapted to Paddle 2.6. Its dicts are keyed by `spelling`."""
 
     type: str
     inputs: dict[str, list[str]]
@@ -48,7 +48,7 @@ class PendingOp:
 
     @property
     def dtype(self) -> DType:
-        """That of the first result."""
+        """The first result's dtype."""
         if self.result is None:
             raise NoLegacyForm("its result is missing")
         return self.result.dtype
@@ -63,7 +63,7 @@ class PendingOp:
         self.attrs.update((spelling(name), value) for name, value in attrs.items())
 
     def rename(self, old: str, new: str) -> None:
-        """An operand or an attribute, if the op has it."""
+        """Renames an operand or an attribute, if the op has it."""
         old, new = spelling(old), spelling(new)
         tables: list[dict[str, Any]] = [self.inputs, self.attrs]
         for table in tables:
@@ -153,7 +153,7 @@ def _place_setting(
 
 
 def _numbers(names: list[str], d: Draft) -> list[Any]:
-    """The elements of an operand, with None for those that only the run will tell."""
+    """The elements of an operand, with None for those that are not constant."""
     numbers: list[Any] = []
     for piece in (piece for name in names for piece in d.pieces.get(name, [name])):
         known = d.contents(piece)

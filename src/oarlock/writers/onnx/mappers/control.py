@@ -9,7 +9,7 @@ from oarlock.core.graph import Graph, Value
 from oarlock.core.ops.control import If, Loop, Require
 from oarlock.core.types import INT64
 from oarlock.writers.onnx.builder import CONTROL_FLOW_OPSET, OnnxBuilder
-from oarlock.writers.onnx.growing import free_to_grow
+from oarlock.writers.onnx.growing import with_dynamic_axes
 from oarlock.writers.onnx.registry import maps
 
 
@@ -24,7 +24,7 @@ def loop(op: Loop, g: OnnxBuilder, *operands: Value, regions: Sequence[Graph]) -
     types = [x.type for x in source.inputs]
     with g.region([Value(x.type, x.name) for x in source.inputs]) as body:
         body.outputs = g.inline(source, body.inputs)
-    firsts = [free_to_grow(g, x, carried.dims) for x, carried in zip(operands[1:], types)]
+    firsts = [with_dynamic_axes(g, x, carried.dims) for x, carried in zip(operands[1:], types)]
     return g.emit_regions(op, [operands[0], *firsts], [body], types)
 
 

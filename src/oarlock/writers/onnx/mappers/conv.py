@@ -1,4 +1,4 @@
-"""Convolutions and the matrix product."""
+"""Convolutions and MatMul."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def flat_pads(pads: Pads) -> list[int]:
 def known_same_padding(
     space: Sequence[Dim], extents: Sequence[Dim], strides: Sequence[int]
 ) -> Pads | None:
-    """SAME padding, if it does not depend on a size that only the run will tell."""
+    """SAME padding, unless it depends on a dynamic size."""
     pads = []
     for size, extent, stride in zip(space, extents, strides):
         if extent is None or (size is None and stride > 1 and extent > 1):
@@ -109,5 +109,5 @@ def matmul(op: MatMul, g: OnnxBuilder, a: Value, b: Value) -> Value:
 
 
 def _unfusable(g: OnnxBuilder, x: Value) -> Value:
-    """ONNX Runtime 1.23 merges a transpose into a float64 product, then has no kernel for it."""
+    """ONNX Runtime 1.23 fuses a Transpose into a float64 MatMul, then has no kernel for it."""
     return g.apply("neg", g.apply("neg", x)) if x.dtype == "float64" and x.producer else x

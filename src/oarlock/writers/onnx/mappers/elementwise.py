@@ -1,4 +1,4 @@
-"""Elementwise functions, by one ONNX op where there is one and by a formula where not."""
+"""Elementwise functions: one ONNX op where there is one, and otherwise a decomposition."""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ def elementwise(op: Elementwise, g: OnnxBuilder, *operands: Value) -> Value:
     parameters = [float(n) for n in op.parameters]
     if operands[0].dtype == FLOAT64 and op.function in _IN_FLOAT64:
         return _IN_FLOAT64[op.function](g, *operands, *parameters)
-    if op.function in FORMULAS:
-        return FORMULAS[op.function](g, *operands, *parameters)
+    if op.function in DECOMPOSITIONS:
+        return DECOMPOSITIONS[op.function](g, *operands, *parameters)
     if op.function not in DIRECT:
         raise UnsupportedError(f"{op.function} has no ONNX form")
     op_type, *names = DIRECT[op.function]
@@ -217,7 +217,7 @@ def _gelu_tanh(g: OnnxBuilder, x: Value) -> Value:
     return g.mul(g.mul(x, 0.5), g.add(g.apply("tanh", inner), 1))
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {
+DECOMPOSITIONS: dict[str, Callable[..., Value]] = {
     "and": partial(_logical, "And"),
     "or": partial(_logical, "Or"),
     "xor": partial(_logical, "Xor"),

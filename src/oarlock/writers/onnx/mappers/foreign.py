@@ -12,7 +12,7 @@ from oarlock.writers.onnx.registry import maps
 
 @frozen
 class Foreign(Op):
-    """Has the types of its results, and no meaning."""
+    """A custom op. Only its result types are known, so it cannot run here."""
 
     node: OnnxOp
     results: tuple[TensorType, ...]

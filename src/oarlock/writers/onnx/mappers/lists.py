@@ -21,7 +21,7 @@ def _sequence(g: OnnxBuilder, op_type: str, member: DType, *operands: Value, **n
 
 
 def _from_the_front(g: OnnxBuilder, index: Value) -> Value:
-    """ONNX would count a negative index from the end."""
+    """An index that fails if it is negative, where ONNX would count from the end."""
     return g.emit(Require("negative index"), index, g.apply("greater_equal", index, 0))
 
 

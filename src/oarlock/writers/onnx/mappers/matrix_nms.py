@@ -1,4 +1,4 @@
-"""Matrix NMS, a block of boxes at a time, so that the matrix of overlaps is never whole."""
+"""Matrix NMS, a block of boxes at a time, so that the whole IoU matrix is never in memory."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from oarlock.core.ops.indexing import ScatterElements
 from oarlock.core.ops.nms import MatrixDecay
 from oarlock.writers.onnx.builder import OnnxBuilder
 from oarlock.writers.onnx.candidates import OUT, count_in, extended, ranked
-from oarlock.writers.onnx.growing import free_to_grow
+from oarlock.writers.onnx.growing import with_dynamic_axes
 from oarlock.writers.onnx.registry import maps
 
 _BLOCK = 64  # boxes; their overlaps with some thousand others stay in the cache
@@ -33,7 +33,7 @@ def matrix_decay(op: MatrixDecay, g: OnnxBuilder, boxes: Value, scores: Value) -
 
 
 def _decay(op: MatrixDecay, g: OnnxBuilder, boxes: Value) -> Value:
-    """[n, 4], best first → [n]."""
+    """The decay factors [n] of the boxes [n, 4], which are sorted by descending score."""
     count, columns = g.dim(boxes, 0), _columns(g, boxes, op.pixel_offset)
 
     def advance(step: Value, worst: Value, decay: Value) -> Sequence[Value]:
@@ -45,7 +45,7 @@ def _decay(op: MatrixDecay, g: OnnxBuilder, boxes: Value) -> Value:
         worst = g.concat([worst, g.reduce("max", overlap, [1])], 0)
         return worst, g.concat([decay, _least_factor(op, g, overlap, worst)], 0)
 
-    nothing = free_to_grow(g, g.constant([], boxes.dtype), (None,))
+    nothing = with_dynamic_axes(g, g.constant([], boxes.dtype), (None,))
     return g.repeat(g.div(g.add(count, _BLOCK - 1), _BLOCK), [nothing, nothing], advance)[1]
 
 
@@ -62,7 +62,7 @@ def _columns(g: OnnxBuilder, boxes: Value, pixel_offset: bool) -> list[Value]:
 def _overlap_with_better(
     g: OnnxBuilder, block: Sequence[Value], others: Sequence[Value], pixel_offset: bool
 ) -> Value:
-    """[block, others], and 0 where the other box is no better one."""
+    """The IoU [block, others], with 0 unless the other box has the higher score."""
     (*own, own_area, own_rank), (*other, other_area, other_rank) = block, others
     counts, sides = g.apply("less", other_rank, own_rank), []
     for low, high in ((0, 2), (1, 3)):
@@ -76,7 +76,7 @@ def _overlap_with_better(
 
 
 def _least_factor(op: MatrixDecay, g: OnnxBuilder, overlap: Value, worst: Value) -> Value:
-    """NaN counts for nothing. The exponential keeps the order, so only the least one is taken."""
+    """The smallest decay factor, ignoring NaN. Exp is monotonic, so it follows the minimum."""
     if op.sigma is None:
         factors, ceiling = g.div(g.sub(1, overlap), g.sub(1, worst)), 1.0
     else:

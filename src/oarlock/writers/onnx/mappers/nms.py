@@ -37,7 +37,7 @@ def _overlap(g: OnnxBuilder, a: Value, b: Value, pixel_offset: bool) -> Value:
 
 
 def _by_onnx(op: Nms, threshold: float, g: OnnxBuilder, rows: Ranked) -> Value:
-    """The scores, with those of the fallen struck out."""
+    """The scores after ONNX's NonMaxSuppression, with OUT for each suppressed box."""
     stretch = g.constant([0, 0, op.pixel_offset, op.pixel_offset], rows.boxes.dtype)
     width = g.dim(rows.scores, 1)
     # OpenCV takes no negative threshold, so the op gets positive scores of the same order.
@@ -140,7 +140,7 @@ def nms(op: Nms, g: OnnxBuilder, boxes: Value, scores: Value) -> list[Value]:
 def nms_by_operand(
     op: NmsByOperand, g: OnnxBuilder, boxes: Value, scores: Value, threshold: Value
 ) -> Value:
-    """It comes only from ONNX's own op, whose classes share their boxes."""
+    """This op comes only from ONNX's NonMaxSuppression, whose classes share their boxes."""
     lowest = g.constant([np.finfo(FLOAT32).min], FLOAT32)
     operands = g.squeeze(boxes, [1]), scores, g.dim(scores, 2), g.reshape(threshold, [1]), lowest
     return g.onnx("NonMaxSuppression", *operands, result=INT64)

@@ -17,8 +17,8 @@ def random(op: Random, g: OnnxBuilder, shape: Value) -> Value:
         g.notices[f"ONNX Runtime loads random ops only up to opset {_LAST_WITH_KERNELS}"] = None
     op_type = f"Random{op.distribution.capitalize()}Like"
 
-    def draw(dtype: DType, turn: int = 0) -> Value:
-        seed = float((op.seed + turn) % 2**24) if op.seed else None  # The attribute is a float32.
+    def draw(dtype: DType, offset: int = 0) -> Value:
+        seed = float((op.seed + offset) % 2**24) if op.seed else None  # The attribute is a float32.
         drawn = g.onnx(op_type, g.full(shape, 0, dtype), dims=dims, result=dtype, seed=seed)
         return g.cast(drawn, op.dtype)
 

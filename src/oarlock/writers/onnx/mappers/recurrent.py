@@ -40,8 +40,8 @@ def _looped(
     reverse = reverse and not layout.is_mirrored
     padded, last_step = layout.pad(gates), g.scalar(g.sub(layout.steps, 1))
 
-    def advance(turn: Value, *states: Value) -> Sequence[Value]:
-        step = g.sub(last_step, turn) if reverse else turn
+    def advance(iteration: Value, *states: Value) -> Sequence[Value]:
+        step = g.sub(last_step, iteration) if reverse else iteration
         going, following = layout.going(step), cell(g.gather(padded, step), *states)
         return [g.where(going, new, old) for new, old in zip(following, states)] * 2
 

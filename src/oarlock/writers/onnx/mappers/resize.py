@@ -137,8 +137,10 @@ def _ratios(op: Resize, g: OnnxBuilder, space: Value, counts: Value, target: Val
 
 
 def _quotient(op: Resize, g: OnnxBuilder, a: Value, b: Value) -> Value:
-    """a / b in float32. For nearest, the last bit counts: OpenVINO multiplies by 1 / b, finds
-    61 / 122 below a half, and would pick other pixels. So only a small remainder is divided.
+    """a / b, correctly rounded in float32, since the last bit picks the nearest pixel.
+
+    OpenVINO multiplies by 1 / b, and so finds 61 / 122 below a half. Dividing only a small
+    remainder avoids that.
     """
     if op.mode != "nearest":
         return g.div(g.cast(a, FLOAT32), g.cast(b, FLOAT32))

@@ -31,10 +31,10 @@ def slice_(op: Slice, g: OnnxBuilder, x: Value, *bounds: Value) -> Value:
         return x
     if steps.constant is None or (steps.constant < 0).any():
         starts, ends = _backward_bounds(g, g.gather(g.shape(x), g.ints(axes)), starts, ends, steps)
-    free = [axis for axis in axes if x.shape[axis] is None]
-    if g.opset == 10 and free and ends.constant is not None:
-        # Given constant bounds, that opset's shape inference says that a free axis keeps its size.
-        ends = g.add(ends, g.mul(g.dim(x, free[0]), 0))
+    dynamic = [axis for axis in axes if x.shape[axis] is None]
+    if g.opset == 10 and dynamic and ends.constant is not None:
+        # Given constant bounds, that opset infers that a dynamic axis keeps its size.
+        ends = g.add(ends, g.mul(g.dim(x, dynamic[0]), 0))
     return g.onnx("Slice", x, starts, ends, g.ints(axes), None if plain else steps)
 
 

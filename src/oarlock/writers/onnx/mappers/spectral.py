@@ -20,22 +20,22 @@ _SWEEPS = 16  # The error is squared by each sweep once it is small.
 
 
 def _diagonal(g: OnnxBuilder, x: Value) -> Value:
-    """As a row."""
+    """The diagonal, as a row vector."""
     on_it = g.apply("equal", row_numbers(g, x), g.arange(g.dim(x, -1)))
     return g.reduce("sum", g.where(on_it, x, 0), [-2], keepdims=True)
 
 
 def _eigenvectors(g: OnnxBuilder, symmetric: Value) -> Value:
-    """In no order. Each round turns every column against one partner, as in a round robin."""
+    """Unsorted. Each step rotates every column against one partner, in round-robin order."""
     size = g.dim(symmetric, -1)
     places = g.arange(size)
 
-    def turn(step: Value, a: Value, vectors: Value) -> list[Value]:
+    def rotate(step: Value, a: Value, vectors: Value) -> list[Value]:
         partners = g.apply("mod", g.sub(step, places), size)
         swap = partial(g.gather, indices=partners, axis=-1, wraps=False)
         is_first = g.apply("less", places, partners)
         own, shared = _diagonal(g, a), _diagonal(g, swap(a))
-        # Both columns of a pair take the angle of the first, so that the turn is orthogonal.
+        # Both columns of a pair take the angle of the first, so that the rotation is orthogonal.
         ratio = g.div(g.sub(swap(own), own), g.mul(shared, 2))
         slope = g.div(
             1, g.add(g.apply("abs", ratio), g.apply("sqrt", g.add(g.mul(ratio, ratio), 1)))
@@ -45,12 +45,12 @@ def _eigenvectors(g: OnnxBuilder, symmetric: Value) -> Value:
         slope = g.sub(slope, swap(slope))
         cosine = g.div(1, g.apply("sqrt", g.add(g.mul(slope, slope), 1)))
 
-        def turned(x: Value) -> Value:
+        def rotated(x: Value) -> Value:
             return g.mul(g.sub(x, g.mul(swap(x), slope)), cosine)
 
-        return [turned(flipped(g, turned(a))), turned(vectors)]
+        return [rotated(flipped(g, rotated(a))), rotated(vectors)]
 
-    return g.repeat(g.mul(size, _SWEEPS), [symmetric, identity(g, symmetric, size)], turn)[1]
+    return g.repeat(g.mul(size, _SWEEPS), [symmetric, identity(g, symmetric, size)], rotate)[1]
 
 
 def _ordered(g: OnnxBuilder, symmetric: Value, largest: bool) -> tuple[Value, Value]:

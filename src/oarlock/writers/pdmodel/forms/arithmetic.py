@@ -102,7 +102,7 @@ def _reduction(op: PendingOp, d: Draft) -> None:
 
 def _range(op: PendingOp, d: Draft) -> None:
     op.take("dtype")
-    is_to_a_size = op.operand("end") in d.narrow_twins and d.contents(op.operand("start")) == 0
+    is_to_a_size = op.operand("end") in d.int32_copies and d.contents(op.operand("start")) == 0
     for slot, (name,) in op.inputs.items():
         op.inputs[slot] = [d.vector(d.cast(name, op.dtype))]
     if not op.is_pir:

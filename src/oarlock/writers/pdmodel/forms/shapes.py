@@ -68,17 +68,17 @@ def _slice(op: PendingOp, d: Draft) -> str | None:
     if op.is_pir:
         known = all(d.contents(op.operand(slot)) is not None for slot in ("starts", "ends"))
         op.set(infer_flags=[1 if known else -1] * len(op.attrs["axes"]))
-    if x not in d.narrow_twins or op.result is None:
+    if x not in d.int32_copies or op.result is None:
         return None
-    narrow = replace(op, inputs=op.inputs | {"input": [d.narrow_twins[x]]})
-    twin = write_into_new(narrow, d, TensorType(INT32, op.result.dims))
-    result = d.cast(twin, op.dtype)
-    d.narrow_twins[result] = twin
+    narrow = replace(op, inputs=op.inputs | {"input": [d.int32_copies[x]]})
+    narrow_result = write_into_new(narrow, d, TensorType(INT32, op.result.dims))
+    result = d.cast(narrow_result, op.dtype)
+    d.int32_copies[result] = narrow_result
     return result
 
 
 def _bounds(op: PendingOp, d: Draft, name: str) -> list[int] | None:
-    """The numbers of an attribute, or of the operands that stand in for it, if they are known."""
+    """The values of an attribute, or of the operands that override it, if they are constant."""
     for slot in (name, f"{name}tensor", f"{name}tensorlist"):
         if slot in op.inputs:
             known = [d.contents(part) for part in op.inputs[slot]]

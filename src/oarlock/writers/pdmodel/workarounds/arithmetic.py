@@ -95,7 +95,7 @@ def _two_shapes(op: Site, d: Draft) -> str | None:
 
 
 def _logical(op: Site, d: Draft) -> str | None:
-    """Lite's do not broadcast, but its arithmetic does."""
+    """Lite's logical ops do not broadcast, but its arithmetic does."""
     x, y = op.x, op.operand("y")
     if _have_one_fixed_shape(op, x, y):
         return None
@@ -165,7 +165,7 @@ def _on_integers(op: Site, d: Draft) -> str | None:
 
 
 def _clip(op: Site, d: Draft) -> str | None:
-    """Lite would give floats."""
+    """Lite's clip would give floats for integers."""
     if op.dtype not in (INT32, INT64):
         return None
     x, limits = op.x, np.iinfo(op.dtype)
@@ -178,7 +178,7 @@ def _clip(op: Site, d: Draft) -> str | None:
 
 
 def _after_arithmetic(op: Site, d: Draft) -> str | None:
-    """Both would fuse the two ops: Lite with no kernel for abs, Paddle with none but float32's."""
+    """Blocks a fusion for which Lite has no abs kernel, and Paddle only a float32 one."""
     is_unfit = op.type == "abs" or op.dtype != FLOAT32
     if is_unfit and op.producer_type(op.x) in _ON_ONEDNN.split():
         return op.on(d, d.op("assign", X=op.x))
@@ -235,7 +235,7 @@ def _sign(op: Site, d: Draft) -> str | None:
 
 
 def _special_value(op: Site, d: Draft) -> str | None:
-    """Lite has no op for either. Only NaN is not at least itself."""
+    """Lite has neither isnan nor isinf. Only NaN fails x >= x."""
     if d.dtype(op.x) != FLOAT32:
         return None
     if op.type == "isnan_v2":
@@ -260,7 +260,7 @@ def _any_or_all(op: Site, d: Draft) -> str | None:
 
 
 def _of_a_scalar(op: Site, d: Draft) -> str | None:
-    """Lite gives garbage."""
+    """Lite gives garbage for a reduction of a scalar."""
     is_same = d.types[op.x].dims == () and op.result is not None and op.result.dims == ()
     return d.cast(op.x, op.dtype) if is_same else None
 
@@ -291,7 +291,7 @@ def _smallest(op: Site, d: Draft) -> str | None:
 
 
 def _norm(op: Site, d: Draft) -> None:
-    """Lite's is right only for a 2-norm along one axis."""
+    """Lite's p_norm is right only for a 2-norm along one axis."""
     if op.attr("porder") != 2 or op.attr("asvector"):
         raise InParts
 

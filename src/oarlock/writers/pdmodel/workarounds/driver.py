@@ -91,7 +91,7 @@ class _Round(FromLegacy):
         return bool(results) or len(written) > before
 
     def _in_parts(self, operation: Operation, seen: Seen) -> dict[str, list[str]]:
-        """Nothing, if the parts would lose a result or need a check, for which Lite has no op."""
+        """Decomposes the op, unless that loses a result or needs an assert, which Lite lacks."""
         written, operands = self.d.block.operations, {name: [name] for name in seen.operands}
         before = len(written)
         try:

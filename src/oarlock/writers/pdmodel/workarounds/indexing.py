@@ -23,7 +23,7 @@ _END = 2**31 - 1
 
 
 def _listed_values(op: Site, d: Draft) -> None:
-    """Lite does not read the attribute that holds them, and leaves the result unwritten."""
+    """Lite ignores set_value's constant values, and leaves the result unwritten."""
     if "valuetensor" in op.inputs or op.dtype.kind == "c":
         return
     values = np.reshape(op.attr("values"), op.attr("shape") or [1]).astype(op.dtype)
@@ -56,7 +56,7 @@ def _scalar_bounds(op: Site, d: Draft) -> None:
 
 
 def _constant_bounds(op: Site, d: Draft) -> None:
-    """Lite works out no size for an axis whose flag says that its bounds come with the run."""
+    """Lite infers no size for an axis whose flag says that its bounds are dynamic."""
     if op.inputs.keys() != {"input"} or -1 not in op.attr("infer_flags") or d.types[op.x].is_list:
         return
     # With that flag, Paddle takes -1:0 on an axis that it drops for the last element.
@@ -70,7 +70,7 @@ def _constant_bounds(op: Site, d: Draft) -> None:
 
 
 def _start_from_the_end(op: Site, d: Draft) -> str | None:
-    """Lite's strided_slice does not hold it within the axis, as its slice does."""
+    """Lite's strided_slice does not clamp a negative start, as its slice does."""
     strides = op.attr("strides")
     if op.inputs.keys() != {"input"} or min(op.attr("starts"), default=0) >= 0:
         return None
@@ -87,7 +87,7 @@ def _start_from_the_end(op: Site, d: Draft) -> str | None:
 
 
 def _one_element(op: Site, d: Draft) -> str | None:
-    """oneDNN and Lite leave it one axis. That does no harm to the sizes in a shape."""
+    """oneDNN and Lite give a vector for a scalar slice. Slices of a shape tolerate that."""
     if op.dtype != FLOAT32 or op.result is None or op.result.dims != () or d.types[op.x].is_list:
         return None
     if not (axes := op.attr("decrease_axis")):
@@ -96,7 +96,7 @@ def _one_element(op: Site, d: Draft) -> str | None:
 
 
 def _booleans(op: Site, d: Draft) -> str | None:
-    """Lite moves only numbers."""
+    """Lite has these ops for numbers only, not for booleans."""
     if op.dtype != BOOL or any(d.types[name].is_list for name in op.inputs[op.first_slot]):
         return None
     op.inputs[op.first_slot] = [d.cast(name, INT32) for name in op.inputs[op.first_slot]]
@@ -104,7 +104,7 @@ def _booleans(op: Site, d: Draft) -> str | None:
 
 
 def _ragged_rows(op: Site, d: Draft) -> str | None:
-    """oneDNN does not join the parts' offsets. It has no kernel for float64."""
+    """oneDNN's concat loses the LoD. It has no float64 kernel, so casting keeps it away."""
     parts = op.inputs["x"]
     if op.dtype != FLOAT32 or op.attr("axis") != 0 or "axistensor" in op.inputs:
         return None
@@ -128,7 +128,7 @@ def _open_section(op: Site, d: Draft) -> None:
 
 
 def _negative_axes(op: Site, d: Draft) -> None:
-    """oneDNN and Lite do not count them from the end."""
+    """oneDNN and Lite do not count negative axes from the end."""
     axes, rank = op.attr("axis"), len(d.dims(op.x))
     if rank and np.min(axes) < 0:
         op.set(axis=(np.array(axes) % rank).tolist())
@@ -163,7 +163,7 @@ def _to_scalar(op: Site, d: Draft) -> str | None:
 
 
 def _scalar_index(op: Site, d: Draft) -> str | None:
-    """Lite makes it a vector, and so keeps the axis."""
+    """Lite makes a scalar index a vector, and so keeps the axis."""
     index = op.operand("index")
     if d.types[index].dims != () or "axis" in op.inputs or len(d.dims(op.x)) < 2:
         return None

@@ -166,7 +166,7 @@ def _prelu(op: Site, d: Draft) -> None:
 
 
 def _low_threshold(op: Site, d: Draft) -> None:
-    """oneDNN and Lite ignore it."""
+    """oneDNN and Lite ignore the threshold of mish and softplus."""
     if 0 < op.attr("threshold") < _USUAL_THRESHOLD:
         raise InParts
 
@@ -179,7 +179,7 @@ def _oblong_grid(op: Site, d: Draft) -> None:
 
 
 def _reversed_layer(op: Site, d: Draft) -> None:
-    """oneDNN runs it forward."""
+    """oneDNN runs a reversed recurrent layer forward."""
     if not op.attr("is_reverse"):
         return
     op.inputs["x"] = [d.op("sequence_reverse", X=op.x)]

@@ -25,7 +25,7 @@ class Site(PendingOp):
     declared: Mapping[str, Variable] = field(repr=False)
 
     def expected_dims(self, name: str) -> tuple[int, ...] | None:
-        """For the declared inputs, with -1 if free. They may choose a form, but not go into it."""
+        """The dims for the declared inputs, -1 if dynamic. They may pick a form, not go into it."""
         return self.declared[name].dims
 
     def attr(self, name: str) -> Any:
@@ -33,7 +33,7 @@ class Site(PendingOp):
 
     @property
     def first_slot(self) -> str:
-        """That of the tensor that the op works on."""
+        """The slot of the tensor that the op works on."""
         return next(slot for slot in ("x", "input", "ids") if slot in self.inputs)
 
     @property
@@ -53,7 +53,7 @@ class Site(PendingOp):
         return write_into_new(self, d, TensorType(gives or self.dtype, None))
 
     def becomes(self, op_type: str) -> None:
-        """Another op, with those of its attributes and outputs that this has too."""
+        """Changes the op's type, and keeps the attributes that the new type has too."""
         defined = definitions()[op_type]
         self.type, self.decisive = op_type, set()
         self.attrs = {key: value for key, value in self.attrs.items() if key in defined.attrs}

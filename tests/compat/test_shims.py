@@ -1,4 +1,4 @@
-"""Where the stand-ins go beyond Paddle or stop short of it."""
+"""Where the shims go beyond Paddle or stop short of it."""
 
 import importlib.metadata
 import importlib.util
@@ -42,7 +42,7 @@ def test_paddle_is_found_before_it_is_loaded():
 
 @pytest.mark.parametrize("module", sorted(importer._CONTENTS.keys() - {importer.ONNX_RUNTIME}))
 def test_every_listed_module_imports(module):
-    assert importer.is_stand_in(importlib.import_module(module))
+    assert importer.is_shim(importlib.import_module(module))
 
 
 def test_probes_of_the_inference_api_get_the_truth(inference):
