@@ -2,8 +2,8 @@
 
     python tools/platforms/check.py [nehalem] [aarch64] [armv9] [windows] [--pytest ARGUMENT...]
 
-It needs Debian or Ubuntu on x86-64. The processors run the native engine's property tests, with the
-package qemu-user. Windows runs the whole suite, with the packages wine and wine64, and micromamba.
+It needs uv, and Debian or Ubuntu on x86-64. The processors run the native engine's property tests,
+with the package qemu-user. Windows runs the whole suite, with wine, wine64 and micromamba.
 Their Pythons and wheels are unpacked under --folder; nothing is installed.
 """
 
@@ -23,7 +23,6 @@ PROCESSORS = {
     "aarch64": ("cortex-a72", "neon"),
     "armv9": ("max,pauth=off,sve=off", "neon arm-dot round-bf16 arm-bf16"),
 }
-WHEELS = ["numpy", "llvmlite", "platformdirs", "protobuf", "flatbuffers", "ml_dtypes", "pytest"]
 CHECK_TARGET = """
 import sys
 from oarlock.engines.native.base.host import current_target
@@ -70,10 +69,15 @@ def unpack_arm_python(root: Path) -> None:
         for package in Path(scratch, "archives").glob("*.deb"):
             subprocess.run(["dpkg", "--extract", package, root], check=True)
     version = (root / "usr/bin/python3").resolve().name.removeprefix("python")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:"]
-    pip += [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 27, 28)]
-    target = root / "wheels"
-    subprocess.run([*pip, "--python-version", version, "--target", target, *WHEELS], check=True)
+    install_wheels(root / "wheels", "aarch64-manylinux_2_28", version, "pytest")
+
+
+def install_wheels(target: Path, platform: str, python_version: str, *more: str) -> None:
+    """The project's dependencies. Unlike pip, uv reads their markers as that platform would."""
+    install = ["uv", "pip", "install", "--quiet", "--python", sys.executable, "--target", target]
+    install += [f"--python-platform={platform}", f"--python-version={python_version}"]
+    install += ["--only-binary=:all:", "--requirements=pyproject.toml"]
+    subprocess.run([*install, *more], cwd=ROOT, check=True)
 
 
 def check_processor(name: str, folder: Path, seeds: str) -> bool:
@@ -88,6 +92,7 @@ def check_processor(name: str, folder: Path, seeds: str) -> bool:
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PROPERTY_SEEDS": seeds}
     env.pop("OPENBLAS_CORETYPE", None)  # It would name the real processor.
     tests = ["-m", "pytest", "-q", "-k", "not onnx and (host or not low_precision)"]
+    tests += ["-p", "no:commands"]  # It imports the command line, which is slow under emulation.
     tests += [f"tests/properties/test_{kind}.py" for kind in ("random_graphs", "low_precision")]
     return all(
         subprocess.run([*python, *arguments], cwd=ROOT, env=env).returncode == 0
@@ -116,15 +121,8 @@ def set_up_windows(folder: Path) -> dict[str, str]:
     # It crashes under Wine, and the platform module does without it.
     (python / "DLLs/_wmi.pyd").unlink(missing_ok=True)
     (python / "Lib/sitecustomize.py").write_text(WINE_START_UP)
-    # Unlike pip, uv also reads the dependencies' markers as Windows would.
-    if not (folder / "uv").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
-        subprocess.run([*pip, "--target", folder / "uv", "uv"], check=True)
-    install = [folder / "uv/bin/uv", "pip", "install", "--quiet", "--python", sys.executable]
-    install += ["--python-platform=x86_64-pc-windows-msvc", f"--python-version={WINE_PYTHON}"]
-    install += ["--only-binary=:all:", "--target", python / "Lib/site-packages"]
-    wanted = ["--requirements=pyproject.toml", "--extra=test", *WINE_PINS]
-    subprocess.run([*install, *wanted], cwd=ROOT, check=True)
+    packages = python / "Lib/site-packages"
+    install_wheels(packages, "x86_64-pc-windows-msvc", WINE_PYTHON, "--extra=test", *WINE_PINS)
     if not (folder / "wine").exists():
         subprocess.run(["winecfg", "-v", "win10"], env=env, check=True)
     return env
