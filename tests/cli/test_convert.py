@@ -171,7 +171,7 @@ def test_outputs_with_nothing_to_compare_verify_nothing(oarlock, tmp_path, ops, 
 
 def test_its_own_deadline_is_not_called_a_refusal(oarlock, monkeypatch):
     monkeypatch.setattr("oarlock.model.samples._GENERATED_SECONDS", 0.05)
-    monkeypatch.setattr("oarlock.model.samples._made_up", lambda *_: np.float32([0]))
+    monkeypatch.setattr("oarlock.model.samples._random_array", lambda *_: np.float32([0]))
     for name, data in zip(["m.pdmodel", "m.pdiparams"], handmade.count_to_ten()):
         Path(name).write_bytes(data)
     said = oarlock("convert", "m.pdmodel", "-o", "m.onnx").out
