@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oarlock.pipeline.outputs import result_files
+from oarlock.pipeline.outputs.result_files.base import ResultFile
+from oarlock.pipeline.outputs.result_files.npz import Npz
 from pipeline import toys
 
 OPTIONS = ["--size", 1, "--engine", "reference"]
@@ -66,7 +67,7 @@ def test_resume_after_a_torn_write(oarlock, echo, monkeypatch, output, cut):
     paths = numbered(6)
     oarlock("run", echo, "in", "-o", output, "--mean", 0.5, *OPTIONS)  # stale, and to be replaced
     with monkeypatch.context() as killed:
-        killed.setattr(result_files.Npz, "close", result_files.ResultFile.close)
+        killed.setattr(Npz, "close", ResultFile.close)
         oarlock("run", echo, *paths[:5], "-o", output, *OPTIONS)
     growing = Path(output.replace(".npz", ".npz.unfinished"))
     os.truncate(growing, growing.stat().st_size - cut)

@@ -81,7 +81,9 @@ class JobArguments:
         return JobModels.load(first, then, **asdict(self.group(_AidArguments))), options
 
     def _options(self, **defaults: Any) -> PipelineOptions:
-        typed = {name: value for name, value in self.typed.items() if name in DECLARATIONS}
+        # The command's --draw names a folder, and is not the option of that name.
+        flags = [name for name in self.typed if name in DECLARATIONS and DECLARATIONS[name].help]
+        typed = {name: self.typed[name] for name in flags}
         options = PipelineOptions.as_typed(typed, **defaults)
         parse_precision(options.precision, options.engine)
         return options

@@ -44,7 +44,7 @@ def open_address(address: str) -> tuple[Folder, str]:
 
 def hub_client(purpose: str) -> Any:
     try:
-        import huggingface_hub
+        import huggingface_hub.constants
     except ImportError:
         raise UnsupportedError(
             f"{purpose} needs huggingface_hub: pip install huggingface_hub"
