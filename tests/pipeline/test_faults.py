@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oarlock.cli import run
+from oarlock.cli import _results
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.pipeline.runners import job
 from pipeline import toys
@@ -85,14 +85,14 @@ def test_an_input_that_kills_its_workers_is_the_only_one_lost(oarlock, segmenter
 
 
 def test_a_result_that_cannot_be_printed_is_one_failure(oarlock, segmenter, three, monkeypatch):
-    as_json = run.as_json
+    as_json = _results.as_json
 
     def too_large(result, **options):
         if result.sample.label == "1.png":
             raise MemoryError
         return as_json(result, **options)
 
-    monkeypatch.setattr(run, "as_json", too_large)
+    monkeypatch.setattr(_results, "as_json", too_large)
     outcome = oarlock("run", segmenter, *three, "--json", *REFERENCE, status=1)
     assert (inputs_of(outcome), outcome.err) == (
         ["0.png", "2.png"],

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from oarlock.pipeline.direction import in_logical_order
 from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
-from oarlock.pipeline.tasks.ocr.direction import in_logical_order
 from oarlock.pipeline.tasks.ocr.order import in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText, _with_spaces
 

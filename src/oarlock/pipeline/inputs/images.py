@@ -48,6 +48,7 @@ class Decoding:
     pages: tuple[range, ...] | None = None  # of a document, counted from 1
     for_ocr: bool = False  # whether legible text matters more than the levels that the file states
     text_layer: bool = False  # whether a PDF's own text is taken in place of its pixels
+    words: bool = False  # whether lines of that text come with their words
 
 
 _AS_STATED = Decoding()

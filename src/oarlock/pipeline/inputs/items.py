@@ -28,7 +28,7 @@ class Item:
     @property
     def nbytes(self) -> int:
         if isinstance(self.content, Page):
-            return self.content.rgb.nbytes
+            return self.content.nbytes
         return 0 if isinstance(self.content, Exception) else sum(map(len, self.content))
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.core.types import Array
+from oarlock.pipeline.direction import in_logical_order
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError, misfit, rounded, title_hint
 from oarlock.pipeline.preprocessing.steps import Frame
-from oarlock.pipeline.tasks.ocr.direction import in_logical_order
 
 
 class BestPath(NamedTuple):

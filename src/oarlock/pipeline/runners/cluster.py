@@ -47,16 +47,24 @@ class _PackedPage:
     """Its pixels as a file that is quick to make, and small if the page is mostly blank."""
 
     sample: Sample
-    tiff: bytes
-    rest: Page  # without pixels
+    tiffs: list[bytes]  # the page, then any rest of its text layer
+    hull: Page  # without pixels
 
     @staticmethod
     def of(sample: Sample, page: Page) -> _PackedPage:
-        Image.fromarray(page.rgb).save(buffer := BytesIO(), "TIFF", compression="packbits")
-        return _PackedPage(sample, buffer.getvalue(), replace(page, rgb=np.empty(0)))
+        tiffs, layer = [], page.layer
+        for pixels in (page.rgb, layer and layer.rest):
+            if isinstance(pixels, np.ndarray):
+                Image.fromarray(pixels).save(buffer := BytesIO(), "TIFF", compression="packbits")
+                tiffs.append(buffer.getvalue())
+        layer = None if layer is None else replace(layer, rest=None)
+        return _PackedPage(sample, tiffs, replace(page, rgb=np.empty(0), layer=layer))
 
     def unpacked(self) -> Item:
-        return Item(self.sample, replace(self.rest, rgb=decode_image(self.tiff)))
+        rgb, *rest = map(decode_image, self.tiffs)
+        layer = self.hull.layer
+        layer = replace(layer, rest=rest[0]) if layer and rest else layer
+        return Item(self.sample, replace(self.hull, rgb=rgb, layer=layer))
 
 
 _Batch = list[Item | _PackedPage | Result]  # a Result stands for what could not be read

@@ -18,6 +18,7 @@ from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizeP
 from oarlock.pipeline.runners.job import Job
 from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.tasks.ocr.detection import LineDetector, OnePass
+from oarlock.pipeline.tasks.ocr.font_check import FontCheck
 from oarlock.pipeline.tasks.ocr.order import Order
 from oarlock.pipeline.tasks.ocr.reader import ReadText
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
@@ -61,7 +62,11 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
     aids: dict[str, Stage] = {}
     for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
     decoding = Decoding(
-        dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr, text_layer=options.text_layer
+        dpi=options.dpi,
+        pages=options.page_ranges,
+        for_ocr=for_ocr,
+        text_layer=options.text_layer,
+        words=options.words,
     )
     if options.draw and (kind := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
         raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {kind}")
@@ -168,7 +173,9 @@ def _plan_ocr(
     if options.words and _task_of_stage(detector) == "seals":
         raise UnsupportedError("`words=True` is not implemented for the curved lines of seals")
     detect, least = _line_detector(detector, options), options.min_score or 0
-    return stages, ReadText(detect, orienter, recognizer, order, options.words, least)
+    return stages, ReadText(
+        detect, orienter, recognizer, FontCheck(recognizer), order, options.words, least
+    )
 
 
 def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:

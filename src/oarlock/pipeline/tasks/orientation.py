@@ -103,8 +103,13 @@ def turned(pixels: Array, turns: int) -> Array:
 
 
 def turned_page(page: Page, turns: int) -> Page:
-    lines = turned_back({"lines": list(page.lines)}, page.rgb, -turns % 4)["lines"]
-    return replace(page, rgb=turned(page.rgb, turns), lines=tuple(lines))
+    def moved(places: Sequence[Decoded]) -> tuple[Decoded, ...]:
+        return tuple(turned_back({"lines": list(places)}, page.rgb, -turns % 4)["lines"])
+
+    if (layer := page.layer) is not None:
+        rest = None if layer.rest is None else turned(layer.rest, turns)
+        layer = replace(layer, samples=moved(layer.samples), rest=rest)
+    return replace(page, rgb=turned(page.rgb, turns), lines=moved(page.lines), layer=layer)
 
 
 def turned_back(decoded: Decoded, upright: Array, turns: int) -> Decoded:

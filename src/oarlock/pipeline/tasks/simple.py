@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from oarlock.core.types import Array
+from oarlock.pipeline.direction import in_logical_order
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.table import with_text
-from oarlock.pipeline.tasks.ocr.direction import in_logical_order
 from oarlock.pipeline.tasks.ocr.reader import ReadText
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
 from oarlock.pipeline.tasks.orientation import Orienter, turned, turned_back, turned_page

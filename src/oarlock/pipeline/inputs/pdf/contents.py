@@ -17,12 +17,21 @@ from PIL import Image
 
 from oarlock.errors import InputError
 from oarlock.pipeline.extras import require
-from oarlock.pipeline.inputs.pdf.library import POINTS_PER_INCH, pdfium
+from oarlock.pipeline.inputs.pdf.library import (
+    ADDRESS,
+    INT,
+    POINTS_PER_INCH,
+    address_of,
+    pdfium,
+    quick_call,
+)
 
 # Shares of the page's area.
 _SCAN = 0.25  # that images cover on a scanned page
 _ORNAMENT = 0.02  # below which an image does not count
 _DEEPEST_FORM = 15
+_RECTANGLE = 5  # segments
+_MANY_PATHS = 200  # A plotter's letters are made of single strokes.
 
 
 @dataclass(frozen=True)
@@ -36,18 +45,34 @@ class Contents:
     def __init__(self, page: Any) -> None:
         raw = pdfium().raw
         self._images: list[_Image] = []
-        self.fonts: dict[int, Any] = {}  # of the visible text, by address
+        self.texts: dict[int, int] = {}  # the address of each visible text object, and its font's
         self.is_empty = True
         self._has_drawings = raw.FPDFPage_GetAnnotCount(page) > 0
-        for handle, kind, matrix in _objects(page.raw, None):
+        self.may_draw_text = _has_marks(page)  # in any way but with a font
+        mode_of = quick_call("FPDFTextObj_GetTextRenderMode", INT, ADDRESS)
+        font_of = quick_call("FPDFTextObj_GetFont", ADDRESS, ADDRESS)
+        count_segments = quick_call("FPDFPath_CountSegments", INT, ADDRESS)
+        hidden, shapes = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP), 0
+        for address, kind, matrix in _objects(address_of(page.raw), None):
             self.is_empty = False
-            if kind == raw.FPDF_PAGEOBJ_IMAGE:
+            if kind == raw.FPDF_PAGEOBJ_TEXT:
+                if mode_of(address) not in hidden:
+                    self.texts[address] = font_of(address)
+            elif kind == raw.FPDF_PAGEOBJ_IMAGE:
+                handle = ctypes.cast(address, raw.FPDF_PAGEOBJECT)
                 self._add_image(pdfium().PdfObject(handle, page=page, pdf=page.pdf), matrix, page)
-            elif kind == raw.FPDF_PAGEOBJ_TEXT and is_visible(handle):
-                font = raw.FPDFTextObj_GetFont(handle)
-                self.fonts[address_of(font)] = font
-            elif kind == raw.FPDF_PAGEOBJ_PATH:
-                self._has_drawings = True
+            else:
+                shapes += 1
+                self._has_drawings |= kind == raw.FPDF_PAGEOBJ_PATH
+                self.may_draw_text = self.may_draw_text or count_segments(address) > _RECTANGLE
+        self.may_draw_text |= bool(self._images) or shapes > _MANY_PATHS
+        self.has_more_than_text = self.may_draw_text or shapes > 0
+        self.fonts = {
+            at: ctypes.cast(at, raw.FPDF_FONT) for at in dict.fromkeys(self.texts.values())
+        }
+        self.absent_fonts = [
+            at for at in self.fonts if not raw.FPDFFont_GetIsEmbedded(self.fonts[at])
+        ]
 
     def _add_image(self, image: Any, outer: Any, page: Any) -> None:
         matrix = image.get_matrix() if outer is None else image.get_matrix().multiply(outer)
@@ -71,30 +96,32 @@ class Contents:
                 raise InputError("the page is damaged: an image on it cannot be decoded")
 
 
-def address_of(handle: Any) -> int:
-    return ctypes.cast(handle, ctypes.c_void_p).value or 0
-
-
-def is_visible(text: Any) -> bool:
+def _has_marks(page: Any) -> bool:
+    """Whether it has annotations other than links, such as stamps and the fields of a form."""
     raw = pdfium().raw
-    hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP
-    return raw.FPDFTextObj_GetTextRenderMode(text) not in hidden
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if kind != raw.FPDF_ANNOT_LINK:
+            return True
+    return False
 
 
-def _objects(parent: Any, matrix: Any, depth: int = 0) -> Iterator[tuple[Any, int, Any]]:
+def _objects(parent: int, matrix: Any, depth: int = 0) -> Iterator[tuple[int, int, Any]]:
     """Each object of a page or a form, its kind, and the matrix of the forms around it."""
-    raw = pdfium().raw
-    count, get = raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject
-    if depth:
-        count, get = raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject
-    for number in range(count(parent)):
-        handle = get(parent, number)
-        if (kind := raw.FPDFPageObj_GetType(handle)) != raw.FPDF_PAGEOBJ_FORM:
-            yield handle, kind, matrix
+    raw, prefix = pdfium().raw, "FPDFFormObj" if depth else "FPDFPage"
+    get = quick_call(f"{prefix}_GetObject", ADDRESS, ADDRESS, ctypes.c_ulong if depth else INT)
+    kind_of, form = quick_call("FPDFPageObj_GetType", INT, ADDRESS), raw.FPDF_PAGEOBJ_FORM
+    for number in range(quick_call(f"{prefix}_CountObjects", INT, ADDRESS)(parent)):
+        address = get(parent, number)
+        if (kind := kind_of(address)) != form:
+            yield address, kind, matrix
         elif depth < _DEEPEST_FORM:
-            raw.FPDFPageObj_GetMatrix(handle, stated := raw.FS_MATRIX())
+            stated = raw.FS_MATRIX()
+            raw.FPDFPageObj_GetMatrix(ctypes.cast(address, raw.FPDF_PAGEOBJECT), stated)
             own = pdfium().PdfMatrix.from_raw(stated)
-            yield from _objects(handle, own if matrix is None else own.multiply(matrix), depth + 1)
+            yield from _objects(address, own if matrix is None else own.multiply(matrix), depth + 1)
 
 
 def _is_whole(image: Any) -> bool:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import uuid
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.inputs.images import Decoding, check_pixels
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.pdf.contents import Contents, check_empty_page
 from oarlock.pipeline.inputs.pdf.library import PDFIUM_LOCK, POINTS_PER_INCH, pdfium
-from oarlock.pipeline.inputs.pdf.text_layer import undrawn_lines
+from oarlock.pipeline.inputs.pdf.text_layer import with_text_layer, with_undrawn_lines
 
 DEFAULT_DPI = 200
 # PDFium keeps all that it has parsed until the file is closed, a scan's images too. But opening it
@@ -26,6 +31,7 @@ class Pdf:
 
     def __init__(self, source: Path | bytes, decoding: Decoding) -> None:
         self._source, self._decoding = source, decoding
+        self._token = uuid.uuid4().hex  # tells its fonts from those of other files
         with PDFIUM_LOCK:
             self._open()
             self._claimed = len(self._file)
@@ -92,12 +98,18 @@ class Pdf:
         contents.check_images()
         if contents.is_empty:
             check_empty_page(self._source, number)
-        lines = undrawn_lines(page, contents, (width, height)) if self._decoding.for_ocr else ()
-        # The bitmap's memory is Python's, so the array may outlive it.
-        bitmap = page.render(scale, rev_byteorder=True)
-        rgb = bitmap.to_numpy()
-        bitmap.close()
-        return Page(rgb, lines, round(dpi, 3) if own else None)
+
+        def draw() -> Array:
+            # The bitmap's memory is Python's, so the array may outlive it.
+            with closing(page.render(scale, rev_byteorder=True)) as bitmap:
+                return np.asarray(bitmap.to_numpy())
+
+        drawn, decoding = Page(draw(), dpi=round(dpi, 3) if own else None), self._decoding
+        if decoding.text_layer and contents.texts:
+            return with_text_layer(drawn, page, contents, decoding.words, draw, self._token)
+        return (
+            with_undrawn_lines(drawn, page, contents, decoding.words) if decoding.for_ocr else drawn
+        )
 
     def close(self) -> None:
         with PDFIUM_LOCK:

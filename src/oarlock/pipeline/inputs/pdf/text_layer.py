@@ -1,132 +1,185 @@
-"""Lines from a page's text layer, for text that PDFium cannot draw."""
+"""Which of a PDF's own text can be taken in place of recognizing its pixels."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import ctypes
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
+from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.pipeline.inputs.pdf.contents import Contents, address_of, is_visible
-from oarlock.pipeline.inputs.pdf.library import pdfium
+from oarlock.pipeline.extras import require_opencv
+from oarlock.pipeline.inputs.page import Page, TextLayer
+from oarlock.pipeline.inputs.pdf.characters import Characters, TextPage
+from oarlock.pipeline.inputs.pdf.contents import Contents
+from oarlock.pipeline.inputs.pdf.library import ADDRESS, INT, pdfium, quick_call
+from oarlock.pipeline.inputs.pdf.right_to_left import in_visual_order
+from oarlock.pipeline.inputs.pdf.text_lines import TextLines
 from oarlock.pipeline.postprocessing import Decoded
 
-_WIDEST_GAP = 1.0  # between two characters of a line, in sizes of the font
-_HYPHEN_MARKS = "\x02\ufffe"  # what PDFium makes of a hyphen at a line's end
+_CONTRAST = 12  # levels, by which a glyph must differ from what is behind it
+_LEAST_INK = 0.05  # of a glyph's own box
+_SAMPLE_LENGTH, _SHORTEST_SAMPLE = 20, 4  # characters
+_NO_TEXT = ("Cc", "Co", "Cn", "Cs")  # controls, private use, unassigned, halves of pairs
+# Word gives ligatures such as "ti" the codes of rare capitals.
+_CAPITAL_IN_A_WORD = re.compile("[a-z][\u014c\u019e\u019f\u01a9\u01ab]")
+_BULLET = 0x2022
 
 
-@dataclass(frozen=True)
-class _Character:
-    text: str
-    center: complex  # in points
-    direction: complex  # of its baseline
-    width: float
-    height: float
-    is_undrawn: bool
+def with_undrawn_lines(drawn: Page, page: Any, contents: Contents, words: bool) -> Page:
+    """With those that have a letter whose font is neither embedded nor installed."""
+    if not contents.absent_fonts:
+        return drawn
+    with closing(TextPage(page, drawn.size)) as text:
+        if text.is_ascii():  # PDFium has its own fonts for Latin letters.
+            return drawn
+        characters = in_visual_order(text.characters(contents.texts))
+        is_undrawn = _undrawn(text, characters, contents)
+    lines = TextLines(characters, drawn.size)
+    records = compress(lines.records(words), lines.any_of(is_undrawn))
+    return replace(drawn, lines=tuple(filter(_has_area, records)))
 
 
-def undrawn_lines(page: Any, contents: Contents, size: tuple[int, int]) -> tuple[Decoded, ...]:
-    """Those with a letter whose font is neither embedded nor installed, on a bitmap of `size`."""
-    raw = pdfium().raw
-    # PDFium has its own fonts for Latin letters.
-    missing = {key for key, font in contents.fonts.items() if not raw.FPDFFont_GetIsEmbedded(font)}
-    if not missing:
-        return ()
-    layer = page.get_textpage()
+def with_text_layer(
+    drawn: Page, page: Any, contents: Contents, words: bool, draw: Callable[[], Array], token: str
+) -> Page:
+    """With its sound, visible lines. `draw` renders the page again, and `token` names its file."""
+    with closing(TextPage(page, drawn.size)) as text:
+        characters = in_visual_order(text.characters(contents.texts))
+        bare = _drawn_without(contents.texts, draw) if contents.has_more_than_text else None
+        is_undrawn = _undrawn(text, characters, contents)
+        is_seen = _leave_ink(text.ink_boxes(characters), drawn.rgb, bare) | is_undrawn
+        is_seen |= _have_no_ink(characters) & np.roll(is_seen, 1)
+        characters, is_undrawn = characters[is_seen], is_undrawn[is_seen]
+        is_broken = text.is_unmapped(characters) | _are_no_text(characters)
+    lines = TextLines(characters, drawn.size)
+    is_bullet = _bullets(characters, lines, is_broken)
+    if is_bullet.any():
+        characters.codes[is_bullet] = _BULLET
+        lines = TextLines(characters, drawn.size)
+    records = lines.records(words)
+    is_sound = ~lines.any_of(is_broken & ~is_bullet)
+    is_sound &= np.array([not _CAPITAL_IN_A_WORD.search(each["text"]) for each in records], bool)
+    is_taken = np.repeat(is_sound, np.diff(lines.bounds))
+    left = set(characters.owners[~is_taken].tolist())
+    rest = bare if contents.may_draw_text else None
+    if left:
+        rest = _drawn_without(contents.texts.keys() - left, draw)
+    keys = {font: f"{token} {_font_key(handle)}" for font, handle in contents.fonts.items()}
+    fonts = [
+        frozenset(keys.get(font, "") for font in set(characters.fonts[start:stop].tolist()))
+        for start, stop in pairwise(lines.bounds.tolist())
+    ]
+    is_sound &= np.array(list(map(_has_area, records)), bool)
+    samples = tuple(_samples(characters, lines, is_taken & ~is_undrawn & ~is_bullet, keys))
+    layer = TextLayer(tuple(compress(fonts, is_sound)), samples, rest)
+    return replace(drawn, lines=tuple(compress(records, is_sound)), layer=layer)
+
+
+def _has_area(record: Decoded) -> bool:
+    return all(len(set(values)) > 1 for values in zip(*record["corners"]))
+
+
+def _drawn_without(texts: Collection[int], draw: Callable[[], Array]) -> Array:
+    modes = list(map(quick_call("FPDFTextObj_GetTextRenderMode", INT, ADDRESS), texts))
+    set_mode = quick_call("FPDFTextObj_SetTextRenderMode", INT, ADDRESS, INT)
+    invisible = pdfium().raw.FPDF_TEXTRENDERMODE_INVISIBLE
+    for address in texts:
+        set_mode(address, invisible)
     try:
-        if layer.get_text_range().isascii():
-            return ()
-        lines = [
-            line
-            for line in _lines(_characters(layer, missing))
-            if any(character.is_undrawn for character in line)
-        ]
+        return draw()
     finally:
-        layer.close()
-    placing = pdfium().PdfPosConv(page, (0, 0, *size, 0))
-    records = [_record(line, placing, size) for line in lines]
-    return tuple(record for record in records if np.ptp(record["corners"], axis=0).all())
+        for address, mode in zip(texts, modes):
+            set_mode(address, mode)
 
 
-def _characters(layer: Any, missing_fonts: set[int]) -> Iterator[_Character | None]:
-    """The visible ones, with None for a space."""
-    raw = pdfium().raw
-    for index in range(layer.count_chars()):
-        code = raw.FPDFText_GetUnicode(layer, index)
-        text = "-" if chr(code) in _HYPHEN_MARKS else chr(code)
-        owner = raw.FPDFText_GetTextObject(layer, index)
-        if text.isspace() or not owner:
-            yield None
-        elif is_visible(owner):
-            font = raw.FPDFTextObj_GetFont(owner)
-            is_undrawn = address_of(font) in missing_fonts and not raw.FPDFFont_GetGlyphPath(
-                font, code, 10
+def _undrawn(text: TextPage, characters: Characters, contents: Contents) -> Array:
+    """The letters that no font on this machine has."""
+    is_undrawn = np.zeros(len(characters), bool)
+    for address in contents.absent_fonts:
+        font, is_own = contents.fonts[address], characters.fonts == address
+        codes = np.unique(characters.codes[is_own]).tolist()
+        absent = [code for code in codes if not pdfium().raw.FPDFFont_GetGlyphPath(font, code, 10)]
+        is_absent = is_own & np.isin(characters.codes, absent)
+        if is_absent.any() and text.is_unmapped(characters[is_absent]).any():
+            raise InputError(
+                f"the font {pdfium().PdfFont(font).get_base_name()} is neither embedded nor "
+                "installed, and the file does not say which characters its text has; "
+                "install that font"
             )
-            if is_undrawn and raw.FPDFText_HasUnicodeMapError(layer, index):
-                name = pdfium().PdfFont(font).get_base_name()
-                raise InputError(
-                    f"the font {name} is neither embedded nor installed, and the file does not "
-                    "say which characters its text has; install that font"
-                )
-            left, bottom, right, top = layer.get_charbox(index, loose=True)
-            angle = raw.FPDFText_GetCharAngle(layer, index)  # clockwise
-            sides = right - left, top - bottom
-            yield _Character(
-                text,
-                complex(left + right, bottom + top) / 2,
-                complex(math.cos(angle), -math.sin(angle)),
-                *(sides if abs(math.cos(angle)) > 0.7 else sides[::-1]),
-                is_undrawn and text.isalnum(),
-            )
+        if any(chr(code).isalnum() for code in absent):
+            is_undrawn |= is_absent
+    return is_undrawn
 
 
-def _lines(characters: Iterator[_Character | None]) -> Iterator[list[_Character]]:
-    line: list[_Character] = []
-    is_spaced = False
-    for character in characters:
-        if character is None:
-            is_spaced = True
-            continue
-        if line and not _follows(line, character):
-            yield line
-            line = []
-        if line and is_spaced:
-            character = _Character(**{**vars(character), "text": f" {character.text}"})
-        line.append(character)
-        is_spaced = False
-    if line:
-        yield line
+def _leave_ink(boxes: Array, rgb: Array, bare: Array | None) -> Array:
+    """Text may lie under an image or a black bar, be white, be clipped, or be off the page."""
+    cv2 = require_opencv("reading a PDF's text")
+    change = cv2.bitwise_not(rgb) if bare is None else cv2.absdiff(rgb, bare)
+    _, inked = cv2.threshold(
+        cv2.cvtColor(change, cv2.COLOR_RGB2GRAY), _CONTRAST, 1, cv2.THRESH_BINARY
+    )
+    sums = cv2.integral(inked)
+    (left, right), (top, bottom) = (
+        (
+            np.floor(each.min(axis=1)).clip(0, end).astype(int),
+            np.ceil(each.max(axis=1)).clip(0, end).astype(int),
+        )
+        for each, end in ((boxes.real, rgb.shape[1]), (boxes.imag, rgb.shape[0]))
+    )
+    ink = sums[bottom, right] - sums[bottom, left] - sums[top, right] + sums[top, left]
+    return np.asarray(ink > _LEAST_INK * (right - left) * (bottom - top))
 
 
-def _follows(line: Sequence[_Character], character: _Character) -> bool:
-    last = line[-1]
-    step = (character.center - last.center) / last.direction
-    height = max(last.height, character.height)
-    if abs(character.direction - last.direction) > 0.1:
-        return False
-    if abs(step.imag) < height / 2:
-        return abs(step.real) - (last.width + character.width) / 2 < _WIDEST_GAP * height
-    is_a_column = all(abs(((each.center - last.center) / last.direction).real) < 1 for each in line)
-    return is_a_column and abs(step.real) < 1 and abs(step.imag) < 1.2 * height
+def _of_categories(characters: Characters, categories: tuple[str, ...]) -> Array:
+    codes = np.unique(characters.codes).tolist()
+    wanted = [code for code in codes if unicodedata.category(chr(code)) in categories]
+    return np.isin(characters.codes, wanted)
 
 
-def _record(line: Sequence[_Character], placing: Any, size: tuple[int, int]) -> Decoded:
-    direction = line[0].direction
-    centers = np.array([each.center for each in line]) / direction
-    halves = np.array([complex(each.width, each.height) / 2 for each in line])
-    low, high = centers - halves, centers + halves
-    left, right, bottom, top = low.real.min(), high.real.max(), low.imag.min(), high.imag.max()
-    points = np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
-    corners = np.array([placing.to_bitmap(point.real, point.imag) for point in points * direction])
-    # PDFium gives a character beyond the basic plane as two halves.
-    text = "".join(each.text for each in line).encode("utf-16", "surrogatepass")
-    return {
-        "text": text.decode("utf-16", "replace"),
-        "score": 1.0,
-        "corners": corners.clip(0, size).tolist(),
-        "box_score": 1.0,
-        "source": "text layer",
-    }
+def _have_no_ink(characters: Characters) -> Array:
+    """Such as the joiners of Persian and Hindi, and marks whose box is empty."""
+    return _of_categories(characters, ("Cf", "Mn"))
+
+
+def _are_no_text(characters: Characters) -> Array:
+    return np.asarray(_of_categories(characters, _NO_TEXT) | (characters.codes == 0xFFFD))
+
+
+def _bullets(characters: Characters, lines: TextLines, is_broken: Array) -> Array:
+    """A sign from a font of symbols, alone at the start of a line."""
+    is_bullet = np.zeros(len(characters), bool)
+    is_bullet[lines.bounds[:-1]] = True
+    is_last = np.roll(is_bullet | characters.is_spaced, -1)
+    return np.asarray(is_bullet & is_last & is_broken & (characters.codes >> 8 == 0xF0))
+
+
+def _font_key(font: Any) -> str:
+    pdfium().raw.FPDFFont_GetFontData(font, None, 0, size := ctypes.c_size_t())
+    return f"{pdfium().PdfFont(font).get_base_name()} {size.value}"
+
+
+def _samples(
+    characters: Characters, lines: TextLines, is_usable: Array, keys: dict[int, str]
+) -> Iterator[Decoded]:
+    """For each font, a few of its characters in a row, by which its encoding can be checked."""
+    changes = np.flatnonzero(np.diff(characters.fonts).astype(bool) | np.diff(is_usable)) + 1
+    bounds = np.union1d(lines.bounds, changes)
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    for font, key in keys.items():
+        runs = np.flatnonzero((characters.fonts[starts] == font) & is_usable[starts])
+        longest = starts[runs[np.argsort(-lengths[runs], kind="stable")[:8]]].tolist()
+        stops = [min(bounds[np.searchsorted(bounds, a) + 1], a + _SAMPLE_LENGTH) for a in longest]
+        texts = [lines.text(start, stop) for start, stop in zip(longest, stops)]
+        variety = [len(set(text.replace(" ", ""))) for text in texts]
+        if max(variety, default=0) >= _SHORTEST_SAMPLE:
+            best = int(np.argmax(variety))
+            corners = lines.corners(longest[best], stops[best])
+            yield {"font": key, "text": texts[best], "corners": corners}

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from oarlock.pipeline.direction import runs_right_to_left
 from oarlock.pipeline.tasks.ocr.blocks import Line, LineStack, blocks_of, count_letters, rows_of
-from oarlock.pipeline.tasks.ocr.direction import runs_right_to_left
 from oarlock.pipeline.tasks.ocr.gutters import GutterFinder
 from oarlock.pipeline.tasks.ocr.skew import leveled
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oarlock.core.types import Array
+from oarlock.pipeline.direction import in_logical_order, runs_right_to_left
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.seals import straightened
 from oarlock.pipeline.postprocessing.text_boxes import TALL, cut_out
 from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
 from oarlock.pipeline.tasks.ocr.detection import covered_shares
-from oarlock.pipeline.tasks.ocr.direction import in_logical_order, runs_right_to_left
 from oarlock.pipeline.tasks.ocr.doubts import LOW_SCORE, warning_for
+from oarlock.pipeline.tasks.ocr.font_check import FontCheck
 from oarlock.pipeline.tasks.ocr.lines import DetectedLine
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
@@ -36,14 +37,20 @@ class ReadText:
     detect: Callable[[Predictors, Array], list[Decoded]]
     orienter: Orienter | None
     recognizer: LineRecognizer
+    check_fonts: FontCheck
     order: Order = "auto"
     words: bool = False
     min_score: float = 0
 
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
+        page = self.check_fonts(predictors, page)
+        if page.layer is not None:
+            if page.layer.rest is None:
+                return self._with_angle(self._read_page(predictors, page, []))
+            page = replace(page, rgb=page.layer.rest, layer=None)
         lines = self._find(predictors, page)
-        if self.orienter is None:
-            return self._read_page(predictors, page, lines)
+        if self.orienter is None or len(page.lines) > len(lines):
+            return self._with_angle(self._read_page(predictors, page, lines))
         if len(lines) <= _FEW_LINES:
             lines = self._read(predictors, page.rgb, lines)
         # A tall line is turned by a quarter as it is cut out.
@@ -55,12 +62,15 @@ class ReadText:
             lines = self._find(predictors, page)
         return turned_back(self._read_page(predictors, page, lines), page.rgb, turns)
 
+    def _with_angle(self, result: Decoded) -> Decoded:
+        return result if self.orienter is None else result | {"angle": 0}
+
     def _find(self, predictors: Predictors, page: Page) -> list[DetectedLine]:
         boxes = self.detect(predictors, page.rgb)
         if page.lines:
             shares = covered_shares(*([each["corners"] for each in b] for b in (boxes, page.lines)))
             boxes = [box for box, share in zip(boxes, shares) if share < 0.3]
-        if (orienter := self.orienter) is None:
+        if (orienter := self.orienter) is None or not boxes:
             return [DetectedLine(box) for box in boxes]
 
         def classify(predictors: Predictors, box: Decoded) -> DetectedLine:
@@ -73,6 +83,8 @@ class ReadText:
     def _read(
         self, predictors: Predictors, rgb: Array, lines: Sequence[DetectedLine]
     ) -> list[DetectedLine]:
+        if not lines:
+            return []
         is_sideways = lie_sideways([line.box for line in lines])
 
         def read(predictors: Predictors, line: DetectedLine) -> list[DetectedLine]:
@@ -142,7 +154,9 @@ class ReadText:
             reading = self.recognizer(predictors, np.rot90(straightened(page.rgb, record), 2))
             return record | {"text": reading.text, "score": reading.score}
 
-        if warning := warning_for(records, None if self.orienter else read_upside_down):
+        warning = warning_for(records, None if self.orienter else read_upside_down)
+        # Beside a PDF's own text, a few poor lines are only the marks of a chart or a logo.
+        if warning and len(records) >= len(page.lines):
             result["warning"] = warning
         return result
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -59,6 +60,14 @@ class LineRecognizer:
             self.stage.configuration.decoder, Text
         )
         return self.stage.configuration.decoder
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset("".join(self._decoder.labels or ()).lower())
+
+    def knows(self, character: str) -> bool:
+        """Whether its dictionary has this character, in either case."""
+        return character.lower() in self._known
 
     def __call__(self, predictors: Predictors, line: Array) -> RecognizedText:
         windows = [self._run(predictors, pixels, left) for left, pixels in self._windows(line)]

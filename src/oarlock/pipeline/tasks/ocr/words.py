@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.core.types import Array
+from oarlock.pipeline.direction import in_logical_order, words_in_logical_order
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded, rounded
-from oarlock.pipeline.tasks.ocr.direction import in_logical_order, runs_right_to_left
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 from oarlock.pipeline.text import word_spans
 
@@ -52,10 +52,9 @@ def find_words(
     bottoms = corners[3] + edges * (corners[2] - corners[3])
     boxes = np.rint(np.hstack([tops, bottoms[:, ::-1]])).astype(int).tolist()
     words = [
-        {"text": in_logical_order(span.text, is_right_to_left), "score": span.score, "corners": box}
-        for span, box in zip(spans, boxes)
+        {"text": span.text, "score": span.score, "corners": box} for span, box in zip(spans, boxes)
     ]
-    return _in_logical_order(words, in_logical_order(reading.text, is_right_to_left))
+    return words_in_logical_order(words, in_logical_order(reading.text, is_right_to_left))
 
 
 def _inked_columns(pixels: Array) -> Array:
@@ -91,19 +90,3 @@ def _cut(inked: Array, left: float, right: float) -> float:
         return middle
     centers = runs.mean(axis=1)
     return float(centers[np.argmax(np.diff(runs)[:, 0] - abs(centers - middle) / 4)])
-
-
-def _in_logical_order(words: list[Decoded], line: str) -> list[Decoded]:
-    """Words that stand from left to right, in the order that they have in the line's text."""
-    directions = [runs_right_to_left([word["text"]]) for word in words]
-    if True not in directions:
-        return words
-    left = words[::-1] if 2 * directions.count(True) >= len(words) else list(words)
-    ordered = []
-    for start, stop in word_spans(line):
-        letters = sorted(filter(str.isalnum, line[start:stop]))
-        matches = (word for word in left if sorted(filter(str.isalnum, word["text"])) == letters)
-        if (word := next(matches, None)) is not None:
-            left.remove(word)
-            ordered.append(word | {"text": line[start:stop]})
-    return ordered + left

@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
+
+from oarlock.pipeline.text import word_spans
 
 _RIGHT_TO_LEFT = ("R", "AL")  # Unicode's bidirectional classes
 _FIRST_RIGHT_TO_LEFT = "\u0590"
@@ -48,3 +51,23 @@ def in_logical_order(visual: str, on_right_to_left_page: bool | None = None) -> 
         # "10 USD" and "USD 10" look alike at the end of such a line. The first is the usual one.
         visual = _UNIT_AND_AMOUNT.sub(rf"\g<0>{_MARK}", visual)
     return str(get_display(visual, base_dir="R" if is_right_to_left else "L")).replace(_MARK, "")
+
+
+def words_in_logical_order(words: list[dict[str, Any]], line: str) -> list[dict[str, Any]]:
+    """Words in visual order, as they stand and are spelled in `line`, which is in logical order."""
+    if max(line, default="") < _FIRST_RIGHT_TO_LEFT or not any(_letters(line)):
+        return words
+    left = words[::-1] if runs_right_to_left([line]) else list(words)
+    ordered = []
+    for start, stop in word_spans(line):
+        letters = _bag(line[start:stop])
+        if (
+            word := next((each for each in left if _bag(each["text"]) == letters), None)
+        ) is not None:
+            left.remove(word)
+            ordered.append(word | {"text": line[start:stop]})
+    return ordered + [word | {"text": in_logical_order(word["text"])} for word in left]
+
+
+def _bag(word: str) -> list[str]:
+    return sorted(filter(str.isalnum, unicodedata.normalize("NFKD", word)))
