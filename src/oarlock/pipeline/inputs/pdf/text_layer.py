@@ -15,17 +15,15 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.inputs.page import Page, TextLayer
 from oarlock.pipeline.inputs.pdf.characters import Characters, TextPage
 from oarlock.pipeline.inputs.pdf.contents import Contents
 from oarlock.pipeline.inputs.pdf.library import ADDRESS, INT, pdfium, quick_call
 from oarlock.pipeline.inputs.pdf.right_to_left import in_visual_order
 from oarlock.pipeline.inputs.pdf.text_lines import TextLines
+from oarlock.pipeline.inputs.pdf.visibility import leave_ink
 from oarlock.pipeline.postprocessing import Decoded
 
-_CONTRAST = 12  # levels, by which a glyph must differ from what is behind it
-_LEAST_INK = 0.05  # of a glyph's own box
 _SAMPLE_LENGTH, _SHORTEST_SAMPLE = 20, 4  # characters
 _NO_TEXT = ("Cc", "Co", "Cn", "Cs")  # controls, private use, unassigned, halves of pairs
 # Word gives ligatures such as "ti" the codes of rare capitals.
@@ -55,7 +53,7 @@ def with_text_layer(
         characters = in_visual_order(text.characters(contents.texts))
         bare = _drawn_without(contents.texts, draw) if contents.has_more_than_text else None
         is_undrawn = _undrawn(text, characters, contents)
-        is_seen = _leave_ink(text.ink_boxes(characters), drawn.rgb, bare) | is_undrawn
+        is_seen = leave_ink(text.ink_boxes(characters), drawn.rgb, bare) | is_undrawn
         is_seen |= _have_no_ink(characters) & np.roll(is_seen, 1)
         characters, is_undrawn = characters[is_seen], is_undrawn[is_seen]
         is_broken = text.is_unmapped(characters) | _are_no_text(characters)
@@ -117,25 +115,6 @@ def _undrawn(text: TextPage, characters: Characters, contents: Contents) -> Arra
         if any(chr(code).isalnum() for code in absent):
             is_undrawn |= is_absent
     return is_undrawn
-
-
-def _leave_ink(boxes: Array, rgb: Array, bare: Array | None) -> Array:
-    """Text may lie under an image or a black bar, be white, be clipped, or be off the page."""
-    cv2 = require_opencv("reading a PDF's text")
-    change = cv2.bitwise_not(rgb) if bare is None else cv2.absdiff(rgb, bare)
-    _, inked = cv2.threshold(
-        cv2.cvtColor(change, cv2.COLOR_RGB2GRAY), _CONTRAST, 1, cv2.THRESH_BINARY
-    )
-    sums = cv2.integral(inked)
-    (left, right), (top, bottom) = (
-        (
-            np.floor(each.min(axis=1)).clip(0, end).astype(int),
-            np.ceil(each.max(axis=1)).clip(0, end).astype(int),
-        )
-        for each, end in ((boxes.real, rgb.shape[1]), (boxes.imag, rgb.shape[0]))
-    )
-    ink = sums[bottom, right] - sums[bottom, left] - sums[top, right] + sums[top, left]
-    return np.asarray(ink > _LEAST_INK * (right - left) * (bottom - top))
 
 
 def _of_categories(characters: Characters, categories: tuple[str, ...]) -> Array:

@@ -42,6 +42,8 @@ class Line:
 
 def count_letters(text: str) -> float:
     """A Chinese character says as much as two or three Latin letters."""
+    if max(text, default="") < "\u0300":  # no marks and no wide letters
+        return sum(map(str.isalpha, text))
     return sum(2.5 if is_wide(c) else 1 for c in text if unicodedata.category(c)[0] in "LM")
 
 
