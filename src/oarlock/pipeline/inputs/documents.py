@@ -27,9 +27,11 @@ class Document(Protocol):
     def close(self) -> None: ...
 
 
-def is_pdf(path: Path) -> bool:
+def is_pdf(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return bool(_PDF_START.match(source[:_HEAD_BYTES]))
     try:
-        with path.open("rb") as file:
+        with source.open("rb") as file:
             return bool(_PDF_START.match(file.read(_HEAD_BYTES)))
     except OSError:
         return False

@@ -9,6 +9,6 @@ from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
 
 
 def write(documents: Iterable[OcrDocument], target: ExportTarget) -> None:
-    with target.path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with target.text() as file:
         for document in documents:
             file.writelines(f"{json.dumps(r, ensure_ascii=False)}\n" for r in document.records())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
 from oarlock.errors import InputError
@@ -9,21 +10,21 @@ from oarlock.pipeline.extras import require
 from oarlock.pipeline.inputs.documents import is_pdf
 
 
-def refuse_signed(path: Path) -> None:
-    if _is_signed(path):
+def refuse_signed(source: Path | bytes) -> None:
+    if _is_signed(source):
         raise InputError(
             "the PDF is signed, and adding text would void the signature; "
             "`drop_signature=True` accepts that"
         )
 
 
-def _is_signed(path: Path) -> bool:
+def _is_signed(source: Path | bytes) -> bool:
     """A file that cannot be opened is reported when it is read."""
-    if not is_pdf(path):
+    if not is_pdf(source):
         return False
     pikepdf = require("pikepdf", "writing a PDF")
     try:
-        with pikepdf.open(path) as file:
+        with pikepdf.open(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
             # An empty field for a signature has no value.
             fields = list(file.Root.get("/AcroForm", {}).get("/Fields", ()))
             seen = set()

@@ -18,6 +18,6 @@ def page_text(record: Decoded, is_first: bool, headed: bool) -> str:
 
 def write(documents: Iterable[OcrDocument], target: ExportTarget) -> None:
     records = (record for document in documents for record in document.records())
-    with target.path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with target.text() as file:
         for number, record in enumerate(each for each in records if each.keys() & {"text", "page"}):
             file.write(page_text(record, number == 0, target.has_several))

@@ -60,8 +60,10 @@ class _Exported(Journal):
     def _publish(self, samples: Sequence[Sample], path: Path) -> None:
         export = self._export
         with staged(path) as draft, errors_naming(path):
-            target = ExportTarget(draft, export.is_alone, len(samples) > 1, export.drop_signature)
-            export.format.write(map(self._document, samples), target)
+            with draft.open("w+b") as stream:
+                place = None if export.is_alone else draft
+                target = ExportTarget(stream, place, len(samples) > 1, export.drop_signature)
+                export.format.write(map(self._document, samples), target)
             for file in draft.parent.rglob("*"):
                 export.guard.check(path.parent / file.relative_to(draft.parent))
 
