@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Protocol
 
 from PIL import Image
 
-from oarlock.pipeline.inputs.images import TIFF_MARKS, Decoding, pixels_of, reading_images
+from oarlock.pipeline.inputs.images import TIFF_MARKS, Decoding, page_of, reading_images
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.pdf.document import Pdf
 
@@ -72,7 +72,7 @@ class _Tiff:
         with reading_images(b""):
             self._image.seek(0)  # after a failure, Pillow takes itself to be at that frame
             self._image.seek(self._frames[number - 1])
-            return Page(pixels_of(self._image, self._decoding))
+            return page_of(self._image, self._decoding)
 
     def close(self) -> None:
         self._image.close()

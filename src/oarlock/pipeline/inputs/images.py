@@ -17,6 +17,7 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError, UnsupportedError
 from oarlock.pipeline.extras import require
 from oarlock.pipeline.inputs.levels import to_eight_bits, to_rgb
+from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.paths import quoted_start
 
 # Pillow knows more, but some of the others run outside programs.
@@ -26,6 +27,7 @@ TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # A fine fax, of 204 by 196 dpi, is near enough to square. Past the second, a tag is nonsense.
 _LEAST_STRETCH, _MOST_STRETCH = 1.2, 4.5
 _PILLOW_ERRORS = (OSError, RuntimeError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+_LEAST_DPI, _MOST_DPI = 10, 100_000  # Beyond these, a file states only a shape, or nonsense.
 MOST_PIXELS = 178_956_970  # as Pillow has it
 # What makes an image upright, for each value of EXIF's Orientation.
 _TURNS = {
@@ -55,10 +57,27 @@ _AS_STATED = Decoding()
 
 
 def decode_image(data: bytes, decoding: Decoding = _AS_STATED) -> Array:
+    return decode_page(data, decoding).rgb
+
+
+def decode_page(data: bytes, decoding: Decoding) -> Page:
     with reading_images(data), open_image(io.BytesIO(data)) as image:
         if image.format == "TIFF" and (pages := getattr(image, "n_frames", 1)) > 1:
             raise InputError(f"it holds {pages} pages; save each as a file of its own")
-        return pixels_of(image, decoding)
+        return page_of(image, decoding)
+
+
+def page_of(image: Image.Image, decoding: Decoding) -> Page:
+    stated, area = image.info.get("dpi"), image.width * image.height
+    rgb = pixels_of(image, decoding)
+    dpi = None
+    if stated and min(stated) >= _LEAST_DPI and max(stated) < _MOST_DPI:
+        # PNG stores pixels a meter, so 300 comes back as 299.9994.
+        across, down = (round(float(each), 1) for each in stated)
+        if rgb.size // 3 > area or rgb.shape[1] != image.width:  # stretched, or turned
+            across = down = max(across, down)
+        dpi = across, down
+    return Page(rgb, stated_dpi=dpi, color_profile=image.info.get("icc_profile"))
 
 
 def pixels_of(image: Image.Image, decoding: Decoding) -> Array:
@@ -66,7 +85,7 @@ def pixels_of(image: Image.Image, decoding: Decoding) -> Array:
     check_pixels(*image.size, decoding.most_pixels, "the image")
     stretch = _stretch(image) if image.format == "TIFF" or decoding.for_ocr else 1
     image.load()  # which turns a TIFF file, and drops its tag
-    turn = _turn_for(image)
+    turn = _TURNS.get(orientation_of(image))
     image = to_eight_bits(image, decoding.for_ocr)
     if stretch != 1:
         size = round(image.width / min(stretch, 1)), round(image.height * max(stretch, 1))
@@ -161,12 +180,13 @@ def open_image(stream: BinaryIO) -> Image.Image:
         return _JpegOfAnyResolution(stream)
 
 
-def _turn_for(image: Image.Image) -> Image.Transpose | None:
+def orientation_of(image: Image.Image) -> int:
     """Pillow's `exif_transpose` also writes the tags back, and fails on any of an odd type."""
     try:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        stated = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return int(stated) if stated in _TURNS else 1
     except _PILLOW_ERRORS:  # viewers show the pixels of such a file as they are
-        return None
+        return 1
 
 
 def is_image(stream: BinaryIO) -> bool:

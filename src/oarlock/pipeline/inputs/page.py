@@ -24,6 +24,9 @@ class Page:
     lines: tuple[dict[str, Any], ...] = ()
     dpi: float | None = None  # of a scanned PDF page that was drawn at its own resolution
     layer: TextLayer | None = None
+    # As an image's file has them. The resolution is across, then down, for these pixels.
+    stated_dpi: tuple[float, float] | None = None
+    color_profile: bytes | None = None
 
     @property
     def size(self) -> tuple[int, int]:

@@ -54,11 +54,10 @@ class TextPage:
         origin, right, down = (
             np.array(placing.to_page(*point)) for point in ((0, 0), (size[0], 0), (0, size[1]))
         )
+        steps = (right - origin) / size[0], (down - origin) / size[1]
+        self.to_page: list[float] = np.ravel([*steps, origin]).tolist()  # a matrix, from pixels
         self._origin = origin
-        self._axes = np.linalg.inv([(right - origin) / size[0], (down - origin) / size[1]]) @ (
-            1,
-            1j,
-        )
+        self._axes = np.linalg.inv(steps) @ (1, 1j)
 
     def close(self) -> None:
         self._page.close()

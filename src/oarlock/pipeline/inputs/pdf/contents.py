@@ -46,7 +46,7 @@ class Contents:
         raw = pdfium().raw
         self._images: list[_Image] = []
         self.texts: dict[int, int] = {}  # the address of each visible text object, and its font's
-        self.is_empty = True
+        self.is_empty, self.has_invisible_text = True, False
         self._has_drawings = raw.FPDFPage_GetAnnotCount(page) > 0
         self.may_draw_text = _has_marks(page)  # in any way but with a font
         mode_of = quick_call("FPDFTextObj_GetTextRenderMode", INT, ADDRESS)
@@ -58,6 +58,8 @@ class Contents:
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 if mode_of(address) not in hidden:
                     self.texts[address] = font_of(address)
+                else:
+                    self.has_invisible_text = True
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
                 handle = ctypes.cast(address, raw.FPDF_PAGEOBJECT)
                 self._add_image(pdfium().PdfObject(handle, page=page, pdf=page.pdf), matrix, page)

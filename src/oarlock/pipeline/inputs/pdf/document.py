@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import uuid
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.pipeline.inputs.images import Decoding, check_pixels
 from oarlock.pipeline.inputs.page import Page
+from oarlock.pipeline.inputs.pdf.characters import Characters, TextPage
 from oarlock.pipeline.inputs.pdf.contents import Contents, check_empty_page
 from oarlock.pipeline.inputs.pdf.library import PDFIUM_LOCK, POINTS_PER_INCH, pdfium
+from oarlock.pipeline.inputs.pdf.right_to_left import in_visual_order
 from oarlock.pipeline.inputs.pdf.text_layer import with_text_layer, with_undrawn_lines
 
 DEFAULT_DPI = 200
@@ -24,6 +27,12 @@ DEFAULT_DPI = 200
 _BYTES_PER_OPENING = 8 << 20
 _MOST_MISSING = 20  # pages in a row, after which there are taken to be no more
 _HAIR = 1e-5  # keeps a side of whole pixels from being rounded up
+
+
+class OwnText(NamedTuple):
+    characters: Characters  # but for those that are set invisible
+    has_invisible_text: bool
+    to_page: list[float]  # the matrix from the bitmap's pixels to the page's own space
 
 
 class Pdf:
@@ -72,17 +81,26 @@ class Pdf:
             raise InputError(
                 f"the PDF is damaged: it claims {self._claimed:,} pages, but has {number - 1:,}"
             )
+        with self._opened_page(number) as page:
+            return self._render(page, number)
+
+    def own_text(self, number: int, size: tuple[int, int]) -> OwnText:
+        """Placed on a bitmap of `size`."""
+        with self._opened_page(number) as page, closing(TextPage(page, size)) as text:
+            contents = Contents(page)
+            characters = in_visual_order(text.characters(contents.texts))
+            return OwnText(characters, contents.has_invisible_text, text.to_page)
+
+    @contextmanager
+    def _opened_page(self, number: int) -> Iterator[Any]:
         with PDFIUM_LOCK:
             if self._pages_read == self._pages_per_opening:
                 self._file.close()
                 self._open()
             self._pages_read += 1
             try:
-                page = self._file[number - 1]
-                try:
-                    return self._render(page, number)
-                finally:
-                    page.close()
+                with closing(self._file[number - 1]) as page:
+                    yield page
             except pdfium().PdfiumError:
                 raise InputError("the page is damaged") from None
 

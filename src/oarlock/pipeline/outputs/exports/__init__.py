@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from oarlock.errors import InputError
+from oarlock.pipeline.extras import require
 from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
 
 
@@ -16,8 +17,14 @@ class ExportFormat:
     module: str
     media_type: str
     needs: tuple[str, ...] = ()  # the options that must be on
+    imports: tuple[str, ...] = ()  # optional packages
+
+    def check_packages(self) -> None:
+        for module in self.imports:
+            require(module, f"writing a .{self.name} file", module.lower())
 
     def write(self, documents: Iterable[OcrDocument], target: ExportTarget) -> None:
+        self.check_packages()
         importlib.import_module(f"{__name__}.{self.module}").write(documents, target)
 
 
@@ -25,7 +32,7 @@ FORMATS = {
     each.name: each
     for each in (
         ExportFormat("txt", "text", "text/plain"),
-        ExportFormat("pdf", "pdf", "application/pdf", ("words",)),
+        ExportFormat("pdf", "pdf.writer", "application/pdf", ("words",), ("pikepdf", "fontTools")),
         ExportFormat("md", "markdown", "text/markdown", ("blocks",)),
         ExportFormat("hocr", "hocr", "text/vnd.hocr+html", ("words", "blocks")),
         ExportFormat("csv", "tables", "text/csv"),

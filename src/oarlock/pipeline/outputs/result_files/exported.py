@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath
 
-from oarlock.errors import InputError, OarlockError
+from oarlock.errors import InputError
 from oarlock.model.write_guard import WriteGuard
 from oarlock.pipeline.inputs.images import Decoding
 from oarlock.pipeline.inputs.paths import path_key
 from oarlock.pipeline.inputs.sources import Sample, Samples
 from oarlock.pipeline.outputs.exports import ExportFormat
 from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
-from oarlock.pipeline.outputs.exports.signatures import refuse_signed
+from oarlock.pipeline.outputs.exports.pdf.signatures import refuse_signed
 from oarlock.pipeline.outputs.identity import Identity
 from oarlock.pipeline.outputs.result_files.journal import Journal
-from oarlock.pipeline.runners.job import Result
+from oarlock.pipeline.runners.job import Result, cause_of
 from oarlock.staging import errors_naming, staged
 
 
@@ -40,6 +40,7 @@ class _Exported(Journal):
     def __init__(self, journal: Path, identity: Identity, export: Export) -> None:
         super().__init__(journal, identity)
         self._export = export
+        export.format.check_packages()
 
     def check_input(self, sample: Sample) -> None:
         if self._export.format.name == "pdf" and not self._export.drop_signature:
@@ -145,8 +146,10 @@ class ExportedFolder(_Exported):
         if self._has_result(sample):
             try:
                 self._publish([sample], self._targets[sample.source])
-            except OarlockError as error:
-                self.errors.append(f"{sample.label}: {error}")
+            except OSError:  # such as a full disk, which would strike every output
+                raise
+            except Exception as error:
+                self.errors.append(f"{sample.label}: {cause_of(error)}")
 
 
 def _output_names(samples: Samples, root: PurePath, suffix: str) -> dict[str, PurePath]:
