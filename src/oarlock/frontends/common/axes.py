@@ -12,6 +12,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.arange import Range
 from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.shape import ExpectRank
+from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64, check_axes, check_axis, product
 from oarlock.errors import OperandError, UnsupportedError
 from oarlock.frontends.common.checks import require
@@ -120,3 +121,8 @@ def as_matrix(g: Builder, x: Value, boundary: int) -> Value:
         return x if x.rank == 2 else g.reshape(x, [0, product(x.shape[1:]) or -1])
     columns = extent(g, x, range(boundary, x.rank))
     return g.reshape(x, [-1, columns], zero_copies=False)
+
+
+def flipped(g: Builder, x: Value, axes: list[int]) -> Value:
+    count = len(axes)
+    return g.slice(x, axes, [-1] * count, [-END] * count, [-1] * count) if count and x.rank else x

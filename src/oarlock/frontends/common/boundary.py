@@ -12,7 +12,7 @@ from oarlock.core.graph import Graph, Value
 from oarlock.core.liveness import needed_by, prune
 from oarlock.core.types import INT64, Array
 from oarlock.errors import InputError
-from oarlock.frontends.paddle.scope import LodValue
+from oarlock.frontends.common.lod_value import LodValue
 
 Lod = Sequence[Any]  # levels of offsets, outermost first; empty for a plain array
 

@@ -9,12 +9,19 @@ from graphlib import CycleError, TopologicalSorter
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value, constant
-from oarlock.core.ops.shape import ExpectRank
 from oarlock.core.types import MAX_RANK, Shape, TensorType, show
-from oarlock.errors import NAMED_ERRORS, InputError, ModelError, UnsupportedError, error_at
+from oarlock.errors import (
+    NAMED_ERRORS,
+    InputError,
+    ModelError,
+    OperandError,
+    UnsupportedError,
+    error_at,
+)
 from oarlock.formats.onnx.graph import OnnxGraph, OnnxNode, OnnxProgram
 from oarlock.formats.program import Port
 from oarlock.frontends.common.boundary import Lowered, close
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.common.refusal import refuse_ops
 from oarlock.frontends.common.survey import Expansion, Survey
 from oarlock.frontends.onnx.definitions import NEWEST_KNOWN_OPSET
@@ -22,7 +29,6 @@ from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import onnx_rules
-from oarlock.frontends.paddle.scope import LodValue
 from oarlock.passes.idioms import restore_idioms
 
 
@@ -138,19 +144,24 @@ class _Scope:
             self._g.note_ranks(value, [len(declared.dims)])
 
     def _at_each_rank(self, node: OnnxNode, operands: Sequence[Value | None]) -> Sequence[Value]:
-        """Most rules need ranks. Where an operand may have several, the run picks among them."""
+        """Apply the node's rule, once for each possible rank of an operand of dynamic rank."""
         g = self._g
         g.count_ops(1)
-        tensors = (x for x in operands if x and x.type.dims is None and not x.type.is_list)
-        opened = next(filter(g.ranks_of, tensors), None)
-        if opened is None or onnx_rules()[node.type].any_rank:
+        dynamic = next((x for x in operands if x and g.ranks.choices(x)), None)
+        if dynamic is None or onnx_rules()[node.type].any_rank:
             return self._apply_rule(node, operands)
-
-        def at_rank(rank: int) -> Sequence[Value]:
-            ranked = g.emit(ExpectRank(rank), opened)
-            return self._at_each_rank(node, [ranked if x is opened else x for x in operands])
-
-        return g.choose(g.dim(g.shape(opened), 0), sorted(g.ranks_of(opened) or ()), at_rank)
+        cases, failures = [], []
+        for rank in g.ranks.choices(dynamic):
+            try:
+                with g.ranks.assume(g, {dynamic: rank}) as case:
+                    ranked = [x and case.ranked.get(x, x) for x in operands]
+                    case.region.outputs = list(self._at_each_rank(node, ranked))
+                cases.append(case)
+            except OperandError as error:
+                failures.append(error)
+        if not cases:
+            raise failures[0]
+        return g.ranks.dispatch(g, cases)
 
     def _apply_rule(self, node: OnnxNode, operands: Sequence[Value | None]) -> list[Value]:
         """The results that the node names."""

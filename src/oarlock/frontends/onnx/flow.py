@@ -8,42 +8,38 @@ from functools import partial
 from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Graph, Value
-from oarlock.core.ops.control import If, Loop, Require, truth
+from oarlock.core.ops.control import Loop, Require, truth
 from oarlock.core.ops.lists import EmptyList, ListGet, ListJoin, ListLength, ListSet
 from oarlock.core.ops.shape import ShapeOf
-from oarlock.core.types import INT64, MAX_RANK, DType, Shape, TensorType, check_dtypes, join
+from oarlock.core.types import INT64, MAX_RANK, DType, Shape, TensorType, check_dtypes
 from oarlock.errors import ModelError, OperandError, UnsupportedError
-from oarlock.frontends.paddle.regions.forms import placeholder
+from oarlock.frontends.common.placeholders import placeholder
+from oarlock.frontends.common.ranks import DynamicRanks
 
 Emitter = Callable[[], Sequence[Value]]
-Ranks = frozenset[int]
 
 
 class FlowBuilder(Builder):
-    """It also knows, of a value of unknown rank, the few ranks that it may have, if there are few.
-
-    For a list these are its members' ranks, so a list that is still empty has none.
-    """
+    """A builder of branches, loops and lists, which keeps track of dynamic ranks through them."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._ranks: dict[Value, Ranks] = {}
+        self.ranks = DynamicRanks()
         self._lowered_ops = 0
 
     def count_ops(self, count: int) -> None:
         self._lowered_ops += count
         limits.OPS.check(self._lowered_ops, "the program, with each pass over a loop")
 
-    def ranks_of(self, x: Value) -> Ranks | None:
-        return self._ranks.get(x) if x.type.dims is None else frozenset([x.rank])
+    def ranks_of(self, x: Value) -> list[int] | None:
+        shapes = self.ranks.shapes_of(x)
+        return None if shapes is None else list(shapes)
 
     def note_ranks(self, x: Value, ranks: Iterable[int] | None) -> Value:
-        if ranks is not None and x.type.dims is None:
-            self._ranks[x] = frozenset(ranks)
-        return x
+        return x if ranks is None else self.ranks.note(x, [(None,) * rank for rank in ranks])
 
     def shaped_by(self, x: Value, shape: Value) -> Value:
-        """Notes that `x` has that shape, which may be another tensor's."""
+        """Record x's possible ranks, if `shape`, which gave x its rank, is another tensor's."""
         source = shape.producer
         is_shape = source and isinstance(source.op, ShapeOf)
         return self.note_ranks(x, self.ranks_of(source.inputs[0])) if source and is_shape else x
@@ -53,24 +49,16 @@ class FlowBuilder(Builder):
 
     def appended(self, items: Value, x: Value) -> Value:
         grown = self.emit(ListSet(), items, x)
-        as_list = Value(TensorType(x.dtype, x.type.dims, is_list=True))
-        return self._like(grown, self._covering(items, self.note_ranks(as_list, self.ranks_of(x))))
+        form = self.ranks.covering(items, self._list_of(x))
+        grown.type = form.type
+        return self.ranks.note_any_of(grown, form)
 
     def member(self, items: Value, index: Value) -> Value:
-        return self.note_ranks(self.emit(ListGet(), items, index), self.ranks_of(items))
+        return self.ranks.note_any_of(self.emit(ListGet(), items, index), items)
 
-    def _covering(self, a: Value, b: Value) -> Value:
-        """A new value that could be either."""
-        joined, first, second = join(a.type, b.type), self.ranks_of(a), self.ranks_of(b)
-        if frozenset() in (first, second):
-            dims = (b if first == frozenset() else a).type.dims
-            joined = TensorType(joined.dtype, dims, is_list=joined.is_list)
-        ranks = None if first is None or second is None else first | second
-        return self.note_ranks(Value(joined), ranks)
-
-    def _like(self, x: Value, form: Value) -> Value:
-        x.type = form.type
-        return self.note_ranks(x, self.ranks_of(form))
+    def _list_of(self, x: Value) -> Value:
+        """A new value: a list whose members are like x."""
+        return self.ranks.note_any_of(Value(TensorType(x.dtype, x.type.dims, is_list=True)), x)
 
     def branch(self, condition: Value, then: Emitter, otherwise: Emitter) -> list[Value]:
         """A side that cannot take its operands' shapes is an error only in a run that takes it."""
@@ -83,10 +71,8 @@ class FlowBuilder(Builder):
             raise OperandError(sides[0])
         if len(sound[0].outputs) != len(sound[-1].outputs):
             raise ModelError("the branches give different numbers of results")
-        forms = list(map(self._covering, sound[0].outputs, sound[-1].outputs))
-        regions = [s if isinstance(s, Graph) else self._failing(s, forms) for s in sides]
-        results = self.emit_regions(If(), [condition], regions, [form.type for form in forms])
-        return list(map(self._like, results, forms))
+        regions = (s if isinstance(s, Graph) else self._failing(s, sound[0].outputs) for s in sides)
+        return self.ranks.emit_if(self, condition, *regions)
 
     def _attempt(self, emit: Emitter) -> Graph | str:
         self.count_ops(1)
@@ -101,14 +87,15 @@ class FlowBuilder(Builder):
         return region
 
     def _failing(self, message: str, forms: Sequence[Value]) -> Graph:
+        """A region that stops the run. Its outputs add nothing to what `forms` may be."""
         with self.region() as region:
             for form in forms:
                 member = placeholder(self, TensorType(form.dtype, form.type.dims))
                 failed = self.emit(Require(message), member, self.constant(False))
-                is_list = form.type.is_list
-                region.outputs.append(
-                    self.appended(self.empty_list(form.dtype), failed) if is_list else failed
-                )
+                if form.type.is_list:
+                    failed = self.appended(self.empty_list(form.dtype), failed)
+                failed.type = self.ranks.covering(form, form).type
+                region.outputs.append(self.ranks.note_any_of(failed, form))
         return region
 
     def choose(
@@ -131,32 +118,32 @@ class FlowBuilder(Builder):
 
         The results are the last carried values, then those lists.
         """
-        forms = [self._covering(x, x) for x in carried]
+        forms = [self.ranks.covering(x, x) for x in carried]
         while True:
             self.count_ops(1)
             with self.region(forms) as body:
                 going, *given = turn(*forms)
             if len(given) < len(forms):
                 raise ModelError(f"the body gives {len(given)} of its {len(forms)} carried values")
-            wider = list(map(self._covering, forms, given))
+            wider = list(map(self.ranks.covering, forms, given))
             if list(map(self._outline, wider)) == list(map(self._outline, forms)):
                 break
             forms = wider
         following, members = given[: len(forms)], given[len(forms) :]
-        lists = [Value(TensorType(x.dtype, x.type.dims, is_list=True)) for x in members]
+        lists = list(map(self._list_of, members))
         outer, self.graph = self.graph, body
-        body.inputs += map(self.note_ranks, lists, map(self.ranks_of, members))
+        body.inputs += lists
         body.outputs = [going, *following, *map(self.appended, lists, members)]
         self.graph = outer
         operands = [condition, *carried, *(self.empty_list(x.dtype) for x in members)]
         results = self.emit_regions(Loop(), operands, [body], [x.type for x in body.inputs])
-        return list(map(self._like, results, body.inputs))
+        return list(map(self.ranks.note_any_of, results, body.inputs))
 
-    def _outline(self, form: Value) -> tuple[Shape | None, Ranks | None]:
-        ranks = self.ranks_of(form)
-        if ranks and max(ranks) > MAX_RANK:
+    def _outline(self, form: Value) -> tuple[Shape | None, dict[int, Shape] | None]:
+        shapes = self.ranks.shapes_of(form)
+        if shapes and max(shapes) > MAX_RANK:
             raise UnsupportedError("a carried value's rank grows without end")
-        return form.type.dims, ranks
+        return form.type.dims, shapes
 
     def count_up(
         self, count: Value, carried: Sequence[Value], turn: Callable[..., Sequence[Value]]

@@ -7,9 +7,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.arange import Range
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.lists import build_array, length, member_at
-from oarlock.frontends.paddle.scope import LodValue
 
 _COPIES = {"assign", "assign_out", "share_data", "io_copy", "io_copy_once"}
 _COPIES |= {"memcpy", "memcpy_d2h", "memcpy_h2d"}

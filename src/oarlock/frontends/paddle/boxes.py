@@ -9,8 +9,8 @@ from oarlock.core.types import INT64
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.layout import padded
-from oarlock.frontends.paddle.scope import LodValue
+from oarlock.frontends.common.layout import padded
+from oarlock.frontends.common.lod_value import LodValue
 
 
 def halves(g: Builder, boxes: Value) -> tuple[Value, Value]:

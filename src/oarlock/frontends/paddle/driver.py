@@ -14,17 +14,18 @@ from oarlock.errors import NAMED_ERRORS, ModelError, OarlockError, UnsupportedEr
 from oarlock.formats.program import Operation, Port, Program
 from oarlock.frontends.common.bfloat16 import is_bfloat16, rounded
 from oarlock.frontends.common.boundary import Lowered, close, offsets_name
-from oarlock.frontends.common.checks import ASSERTED, after_assertions, readable
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.common.refusal import refuse_ops
 from oarlock.frontends.common.survey import Expansion, Seen, Survey, Types
 from oarlock.frontends.paddle.aliases import find_aliases
 from oarlock.frontends.paddle.array_forms import lower_array_form
+from oarlock.frontends.paddle.dynamic_ranks import lower_at_each_rank
+from oarlock.frontends.paddle.guards import ASSERTED, after_assertions, readable
 from oarlock.frontends.paddle.lod import inherit, lod_source
 from oarlock.frontends.paddle.op import PaddleOp
-from oarlock.frontends.paddle.open_ranks import lower_at_each_rank
 from oarlock.frontends.paddle.registry import Rule, find_rule
 from oarlock.frontends.paddle.rewrite import REWRITTEN_TYPES, plain_program
-from oarlock.frontends.paddle.scope import LodValue, Scope
+from oarlock.frontends.paddle.scope import Scope
 
 # Optimizers hide extra work behind ordinary op names, in attributes that start like these.
 _FUSION_FLAGS = ("fuse_", "fused_", "with_act", "activation_type", "enable_int8")
@@ -62,10 +63,10 @@ def _lower_plain(
     program: Program, shapes: Mapping[str, Shape], surveys: bool
 ) -> tuple[Lowered, Survey | None]:
     depths = {port.name: port.variable.lod_level or 0 for port in program.inputs}
-    opens_ranks = True
+    allows_dynamic_ranks = True
     while True:
         scope = Scope(program, program.block)
-        scope.shared.opens_ranks = opens_ranks
+        scope.shared.allows_dynamic_ranks = allows_dynamic_ranks
         scope.shared.survey = Survey() if surveys else None
         try:
             return _lower_program(scope, shapes, depths), scope.shared.survey
@@ -74,8 +75,8 @@ def _lower_plain(
             wanted = scope.shared.wanted_depths
             if isinstance(error, ModelError) and any(depths[n] < d for n, d in wanted.items()):
                 depths |= wanted
-            elif scope.shared.open_ranks:  # A loop or a list has lost track of such a rank.
-                opens_ranks = False
+            elif scope.shared.ranks:  # A loop or a list has lost track of a dynamic rank.
+                allows_dynamic_ranks = False
             else:
                 raise
 

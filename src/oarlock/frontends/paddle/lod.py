@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from oarlock.core.graph import Value
 from oarlock.core.types import differ
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
-from oarlock.frontends.paddle.scope import LodValue
 
 _ALWAYS = """
     abs acos acosh asin asinh atan atanh brelu ceil celu cos cosh elu erf exp expm1 floor gelu

@@ -17,8 +17,9 @@ from oarlock.core.types import FLOAT32, DType
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.program import BFLOAT16_CODE, DTYPES, Operation, Variable, VariableAttribute
 from oarlock.frontends.common.bfloat16 import core_dtype, is_bfloat16
-from oarlock.frontends.common.checks import readable
-from oarlock.frontends.paddle.scope import LodValue, Scope
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle.guards import readable
+from oarlock.frontends.paddle.scope import Scope
 
 _REQUIRED: Any = object()
 _NO_NAME = "@EMPTY@"

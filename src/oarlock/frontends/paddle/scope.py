@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from oarlock.core.graph import Value, constant
-from oarlock.core.types import Shape
+from oarlock.core.graph import constant
 from oarlock.errors import ModelError
 from oarlock.formats.program import Block, Program, Variable
 from oarlock.frontends.common.bfloat16 import core_dtype
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.common.ranks import DynamicRanks
 from oarlock.frontends.common.survey import Survey
-
-
-class LodValue(NamedTuple):
-    """A value with its LoD: one int64 tensor of offsets for each level, outermost first.
-
-    A level with no elements is one that the tensor lacks in this run. In a tensor array, the value
-    and each level are lists.
-    """
-
-    value: Value
-    lod: tuple[Value, ...] = ()
-    origin: str = ""  # the model input whose LoD this shares, even if the file declares none
-    written: Value | None = None  # a 0-D bool, if only some paths through the program write it
-
 
 Binding = LodValue | list[LodValue]  # a list is PIR's pack of operands
 # Variables by name. None is one that nothing has written, which for a tensor array means empty.
 State = dict[str, LodValue | None]
-
-
-class OpenRank(NamedTuple):
-    """What is known of a tensor that has one of a few ranks."""
-
-    shapes: dict[int, Shape]  # by rank
-    lowest: Callable[[], Value] | None  # builds it anew, and more cheaply, at its lowest rank
 
 
 @dataclass
@@ -46,8 +24,8 @@ class Shared:
     aliases: dict[str, str] = field(default_factory=dict)  # in-place result → the variable changed
     carried: dict[int, State] = field(default_factory=dict)  # what is known so far of each loop
     wanted_depths: dict[str, int] = field(default_factory=dict)  # inputs that need more LoD
-    open_ranks: dict[Value, OpenRank] = field(default_factory=dict)
-    opens_ranks: bool = True  # or else a free axis that `squeeze` names must have size 1
+    ranks: DynamicRanks = field(default_factory=DynamicRanks)
+    allows_dynamic_ranks: bool = True  # if not, a dynamic axis that `squeeze` names must be 1
     lowered_ops: int = 0
     survey: Survey | None = None
 

@@ -32,9 +32,10 @@ from oarlock.core.ops.shape import (
 from oarlock.core.ops.slicing import Concat, Pad, Slice
 from oarlock.core.types import BOOL, INT32, INT64, Shape, TensorType
 from oarlock.formats.program import Block, Operation, Program, code_of
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.common.survey import Seen
 from oarlock.frontends.paddle.driver import lower_block
-from oarlock.frontends.paddle.scope import LodValue, Scope
+from oarlock.frontends.paddle.scope import Scope
 from oarlock.writers.pdmodel.draft import Draft, NoLegacyForm
 from oarlock.writers.pdmodel.whole import PendingOp, write_into_new
 

@@ -9,12 +9,12 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Conv, ConvTranspose, Pads
 from oarlock.core.ops.slicing import Pad
 from oarlock.errors import UnsupportedError
+from oarlock.frontends.common.deformable import deformable_convolution
+from oarlock.frontends.common.layout import padded, per_channel, spatial_sizes
 from oarlock.frontends.onnx.dtypes import unrounded
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 from oarlock.frontends.onnx.windows import known_pads, read_window
-from oarlock.frontends.paddle.layout import padded, per_channel, spatial_sizes
-from oarlock.frontends.paddle.rules.sampling import deformed
 
 
 def convolved(node: NodeReader, g: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
@@ -72,4 +72,6 @@ def deformable_conv(node: NodeReader, g: Builder) -> Value:
     window, bias, mask = read_window(node, weight), node.optional(3), node.optional(4)
     regular = Conv(window.strides, window.pads, window.dilations, node.attr("group"))
     groups = node.attr("offset_group")
-    return deformed(g, regular, groups, x, offset, mask, weight, *filter(None, [bias]))
+    return deformable_convolution(
+        g, regular, groups, x, offset, mask, weight, *filter(None, [bias])
+    )

@@ -14,11 +14,11 @@ from oarlock.core.types import FLOAT32, FLOAT64, DType
 from oarlock.errors import ModelError
 from oarlock.formats.onnx.tensors import element_dtype
 from oarlock.frontends.common.axes import positions
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import of_rank
 
 
 def _dtype(node: NodeReader, like: Value | None = None) -> DType:

@@ -13,9 +13,9 @@ from oarlock.core.ops.sampling import GridSample
 from oarlock.core.ops.unique import Unique
 from oarlock.core.types import FLOAT32, FLOAT64, INT64
 from oarlock.frontends.common.axes import positions
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import of_rank
 
 # A box that touches no other.
 _NOWHERE = (1e30, 1e30, -1e30, -1e30)

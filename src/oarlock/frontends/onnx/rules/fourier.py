@@ -5,13 +5,12 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.fourier import Dft
-from oarlock.frontends.common.axes import counted_axes
+from oarlock.frontends.common.axes import counted_axes, flipped
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.layout import padded
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import padded
-from oarlock.frontends.paddle.rules.repeating import flipped
 
 
 @lowers_onnx("DFT")

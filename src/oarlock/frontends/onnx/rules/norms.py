@@ -4,82 +4,70 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.reduction import LayerNorm
-from oarlock.core.types import check_axis
+from oarlock.core.types import DType, check_axis
 from oarlock.formats.onnx.tensors import element_dtype
+from oarlock.frontends.common import norms
 from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import per_channel, spatial_sizes
-from oarlock.frontends.paddle.rules.norm import local_power
+
+
+def _stash_type(node: NodeReader) -> DType:
+    """The precision that the node asks for its statistics. Before opset 21, group norm has none."""
+    dtype = held_as(element_dtype(node.attr("stash_type", 1)))
+    if dtype.kind != "f":
+        raise node.unsupported("stash_type")
+    return dtype
 
 
 @lowers_onnx("BatchNormalization", ignores=["momentum"])
 def batch_norm(node: NodeReader, g: Builder) -> list[Value]:
     x = node.input()
     scale, bias, mean, variance = (g.cast(v, x.dtype) for v in node.inputs()[1:])
-    running = []
+    statistics, axis, running = (mean, variance), min(1, x.rank - 1), []
     if node.attr("training_mode", 0):
-        others, momentum = [0, *range(2, x.rank)], node.attr("momentum")
-        own_mean = g.reduce("mean", x, others)
-        centered = g.sub(x, per_channel(g, own_mean, x, 1))
-        own_variance = g.reduce("mean", g.mul(centered, centered), others)
-        for old, own in (mean, own_mean), (variance, own_variance):
-            running.append(g.add(g.mul(old, momentum), g.mul(own, 1 - momentum)))
-        mean, variance = own_mean, own_variance
-    factor = g.div(scale, g.apply("sqrt", g.add(variance, node.attr("epsilon"))))
-    shift = g.sub(bias, g.mul(mean, factor))
-    if node.attr("spatial", 1) or factor.rank == 1:
-        factor, shift = (per_channel(g, v, x, min(1, x.rank - 1)) for v in (factor, shift))
-    return [g.add(g.mul(x, factor), shift), *running]
-
-
-def _per_channel_affine(node: NodeReader, g: Builder, y: Value) -> Value:
-    scale, bias = (per_channel(g, v, y, 1) for v in node.inputs()[1:])
-    return g.add(g.mul(y, scale), bias)
+        statistics, momentum = norms.batch_statistics(g, x, axis), node.attr("momentum")
+        for old, new in zip((mean, variance), statistics):
+            running.append(g.add(g.mul(old, momentum), g.mul(new, 1 - momentum)))
+    by_channel = node.attr("spatial", 1) or scale.rank == 1
+    epsilon = node.attr("epsilon")
+    y = norms.batch_norm(g, x, axis if by_channel else None, statistics, scale, bias, epsilon)
+    return [y, *running]
 
 
 @lowers_onnx("InstanceNormalization")
 def instance_norm(node: NodeReader, g: Builder) -> Value:
-    return _per_channel_affine(node, g, g.emit(LayerNorm(2, node.attr("epsilon")), node.input()))
+    x, scale, bias = node.inputs()
+    return norms.instance_norm(g, x, scale, bias, node.attr("epsilon"))
 
 
 @lowers_onnx("GroupNormalization")
 def group_norm(node: NodeReader, g: Builder) -> Value:
-    x, groups = node.input(), node.attr("num_groups")
+    (x, scale, bias), groups = node.inputs(), node.attr("num_groups")
     if groups < 1:
         raise node.unsupported("num_groups")
-    grouped = g.reshape(x, [0, groups, g.div(g.dim(x, 1), groups), spatial_sizes(g, x)])
-    y = g.emit(LayerNorm(2, node.attr("epsilon")), grouped)
-    if node.version < 21:  # Then it had a scale for each group.
-        return g.reshape(_per_channel_affine(node, g, y), g.shape(x))
-    return _per_channel_affine(node, g, g.reshape(y, g.shape(x)))
+    epsilon, precision = node.attr("epsilon"), _stash_type(node)
+    return norms.group_norm(g, x, groups, scale, bias, epsilon, precision, node.version < 21)
 
 
 @lowers_onnx("LayerNormalization")
 def layer_norm(node: NodeReader, g: Builder) -> list[Value]:
     x, bias, epsilon = node.input(), node.optional(2), node.attr("epsilon")
-    axis = check_axis(node.attr("axis"), x.rank)
-    # Statistics are worked out in float32 or better, whatever this asks for.
-    statistics = held_as(element_dtype(node.attr("stash_type")))
-    y = g.mul(g.emit(LayerNorm(axis, epsilon), x), node.input(1))
+    axis, precision = check_axis(node.attr("axis"), x.rank), _stash_type(node)
+    y = g.mul(norms.layer_norm(g, x, axis, epsilon, precision), node.input(1))
     y = g.add(y, bias) if bias else y
     if not (node.wants(1) or node.wants(2)):
         return [y]
-    mean = g.reduce("mean", x, range(axis, x.rank), keepdims=True)
-    centered = g.sub(x, mean)
-    variance = g.reduce("mean", g.mul(centered, centered), range(axis, x.rank), keepdims=True)
+    mean, variance = norms.moments(g, x, range(axis, x.rank), precision)
     inverse = g.div(1, g.apply("sqrt", g.add(variance, epsilon)))
-    return [y, g.cast(mean, statistics), g.cast(inverse, statistics)]
+    return [y, g.cast(mean, precision), g.cast(inverse, precision)]
 
 
 @lowers_onnx("RMSNormalization")
 def rms_norm(node: NodeReader, g: Builder) -> Value:
     x, scale = node.inputs()
-    axes = range(check_axis(node.attr("axis"), x.rank), x.rank)
-    power = g.reduce("mean", g.mul(x, x), axes, keepdims=True)
-    y = g.div(x, g.apply("sqrt", g.add(power, node.attr("epsilon"))))
-    return g.mul(g.cast(y, scale.dtype), scale)
+    axis = check_axis(node.attr("axis"), x.rank)
+    return norms.rms_norm(g, x, axis, scale, node.attr("epsilon"), _stash_type(node))
 
 
 @lowers_onnx("LpNormalization")
@@ -93,6 +81,5 @@ def lp_norm(node: NodeReader, g: Builder) -> Value:
 
 @lowers_onnx("LRN")
 def local_response_norm(node: NodeReader, g: Builder) -> Value:
-    x, size = node.input(), node.attr("size")
-    energy = g.add(g.mul(local_power(g, x, size), node.attr("alpha")), node.attr("bias"))
-    return g.mul(x, g.apply("pow", energy, -node.attr("beta")))
+    size, alpha, beta, bias = map(node.attr, ("size", "alpha", "beta", "bias"))
+    return norms.local_response_norm(g, node.input(), size, alpha, beta, bias)

@@ -15,11 +15,11 @@ from oarlock.core.ops.reduction import extremes
 from oarlock.core.ops.slicing import END
 from oarlock.errors import UnsupportedError
 from oarlock.frontends.common.axes import extent, positions, sizes
+from oarlock.frontends.common.layout import padded, spatial_sizes
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 from oarlock.frontends.onnx.windows import Amounts, Window, known_pads, read_window
-from oarlock.frontends.paddle.layout import padded, spatial_sizes
 
 _MOST_TAPS = 4096  # in a window that is spelled out
 

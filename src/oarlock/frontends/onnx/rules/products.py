@@ -6,19 +6,12 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT64
 from oarlock.frontends.common.axes import swap_last
+from oarlock.frontends.common.einsum import summation
+from oarlock.frontends.common.layout import of_rank
+from oarlock.frontends.common.linalg import determinant_of, matrix_product
 from oarlock.frontends.onnx.dtypes import unrounded
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import of_rank
-from oarlock.frontends.paddle.rules.einsum import summation
-from oarlock.frontends.paddle.rules.linalg import determinant_of
-
-
-def matrix_product(g: Builder, a: Value, b: Value) -> Value:
-    """As NumPy's: a vector is one row on the left, and one column on the right."""
-    left = g.unsqueeze(a, [0]) if a.rank == 1 else a
-    right = g.unsqueeze(b, [1]) if b.rank == 1 else b
-    return g.squeeze(g.matmul(left, right), [-2] * (a.rank == 1) + [-1] * (b.rank == 1))
 
 
 @lowers_onnx("MatMul")

@@ -15,11 +15,11 @@ from oarlock.core.types import FLOAT32, DType, check_axis, check_dtypes
 from oarlock.errors import UnsupportedError
 from oarlock.formats.onnx.tensors import element_dtype
 from oarlock.frontends.common.axes import on_axis, positions
+from oarlock.frontends.common.linalg import matrix_product
 from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 from oarlock.frontends.onnx.rules.convolutions import convolved
-from oarlock.frontends.onnx.rules.products import matrix_product
 
 
 def _spread(g: Builder, values: Value, x: Value, axis: int, block: int) -> Value:

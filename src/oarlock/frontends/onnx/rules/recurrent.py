@@ -11,13 +11,13 @@ from oarlock.core.op import Op
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
 from oarlock.core.types import INT64, differ
 from oarlock.errors import ModelError
+from oarlock.frontends.common import ragged
 from oarlock.frontends.common.axes import positions, swap_last
+from oarlock.frontends.common.layout import of_rank, padded
 from oarlock.frontends.onnx.cells import Cell, RecurrentLayer, read_cells, walk_in_loop
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle import ragged
-from oarlock.frontends.paddle.layout import of_rank, padded
 
 # For each block of gates in the core's order, its place in ONNX's.
 _BLOCKS = {"RNN": (0,), "GRU": (0, 1, 2), "LSTM": (3, 0, 2, 1)}

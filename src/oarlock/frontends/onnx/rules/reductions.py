@@ -10,12 +10,11 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.reduction import ArgReduce, CumSum, Reduce, Reduction
 from oarlock.core.types import BOOL, FLOAT64, check_axis
-from oarlock.frontends.common.axes import along, counted_axes, drop_axes, extent, length
+from oarlock.frontends.common.axes import along, counted_axes, drop_axes, extent, flipped, length
+from oarlock.frontends.common.layout import padded
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import padded
-from oarlock.frontends.paddle.rules.repeating import flipped
 
 
 def _fold(g: Builder, kind: Reduction, x: Value, axes: Sequence[int], keeps: bool) -> Value:

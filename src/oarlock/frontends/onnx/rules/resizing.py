@@ -14,10 +14,10 @@ from oarlock.core.ops.resample import CropAndResample, Resample
 from oarlock.core.types import BOOL, FLOAT32, FLOAT64, check_axes, differ
 from oarlock.errors import ModelError, OperandError
 from oarlock.frontends.common.axes import extent, sizes
+from oarlock.frontends.common.layout import spatial_sizes
 from oarlock.frontends.onnx.elements import SizeOf, trace_element
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import spatial_sizes
 
 _MAPPINGS = (
     "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "

@@ -27,7 +27,7 @@ def _place(g: Builder, position: Value, count: Value) -> Value:
 
 def _extended(g: FlowBuilder, items: Value, source: Value, start: Value, end: Value) -> Value:
     """`items`, followed by some of the members of `source`."""
-    if g.ranks_of(source) == frozenset():
+    if g.ranks_of(source) == []:
         return items
 
     def turn(index: Value, grown: Value) -> list[Value]:

@@ -11,10 +11,10 @@ from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64, check_axis, check_dtypes, product
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import counted_axes, drop_axes, extent, length
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
-from oarlock.frontends.paddle.layout import of_rank
 
 
 @lowers_onnx("Identity", any_rank=True)

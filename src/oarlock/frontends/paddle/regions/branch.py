@@ -9,6 +9,7 @@ from oarlock.core.conditions import literal
 from oarlock.core.graph import Graph, Value
 from oarlock.core.ops.control import If
 from oarlock.core.types import BOOL, TensorType
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.regions.forms import (
     assemble,
     conform,
@@ -17,7 +18,7 @@ from oarlock.frontends.paddle.regions.forms import (
     kinds_differ,
     leaves,
 )
-from oarlock.frontends.paddle.scope import LodValue, State
+from oarlock.frontends.paddle.scope import State
 
 _SELECT_LIMIT = 64  # elements; a choice between ready values this small needs no regions
 

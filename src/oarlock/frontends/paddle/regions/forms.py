@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import BOOL, INT64, TensorType, join
-from oarlock.frontends.paddle.regions.lists import deepen, empty_list
-from oarlock.frontends.paddle.scope import LodValue
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.common.placeholders import placeholder
+from oarlock.frontends.paddle.regions.lists import deepen
 
 # What Paddle's to_static assigns to a Python variable on the paths where it does not exist.
 UNDEFINED = 1.77113e27
@@ -80,10 +81,3 @@ def conform(g: Builder, tensor: LodValue | None, form: LodValue | None) -> list[
         return [placeholder(g, leaf.type) for leaf in leaves(form)]
     flag = None if form.written is None else tensor.written or g.constant(True)
     return leaves(deepen(g, tensor, len(form.lod))._replace(written=flag))
-
-
-def placeholder(g: Builder, like: TensorType) -> Value:
-    """The least that has this type: an empty list, or zeros, which as a flag say "unwritten"."""
-    if like.is_list:
-        return empty_list(g, like)
-    return g.full([n or 0 for n in like.dims or ()], 0, like.dtype)

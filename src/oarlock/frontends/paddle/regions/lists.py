@@ -9,7 +9,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.control import Loop
 from oarlock.core.ops.lists import EmptyList, ListGet, ListLength, ListSet
 from oarlock.core.types import INT64, TensorType
-from oarlock.frontends.paddle.scope import LodValue
+from oarlock.frontends.common.lod_value import LodValue
 
 
 def empty_list(g: Builder, member: TensorType) -> Value:

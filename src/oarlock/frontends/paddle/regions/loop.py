@@ -16,6 +16,8 @@ from oarlock.core.ops.control import Loop
 from oarlock.core.types import TensorType
 from oarlock.errors import UnsupportedError
 from oarlock.formats.program import Block
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.common.placeholders import placeholder
 from oarlock.frontends.paddle.regions.branch import as_condition, branch
 from oarlock.frontends.paddle.regions.forms import (
     assemble,
@@ -24,11 +26,10 @@ from oarlock.frontends.paddle.regions.forms import (
     defined,
     kinds_differ,
     leaves,
-    placeholder,
     ranks_differ,
     same_form,
 )
-from oarlock.frontends.paddle.scope import LodValue, Scope, State
+from oarlock.frontends.paddle.scope import Scope, State
 
 # One iteration, in the scope given: whether another follows, and the variables that it assigned.
 Turn = Callable[[Scope], tuple[Value, State]]

@@ -11,7 +11,8 @@ from oarlock.core.ops.random import Random
 from oarlock.core.ops.reduction import ArgReduce, Softmax
 from oarlock.core.types import check_axis
 from oarlock.frontends.common.axes import on_axis, positions
-from oarlock.frontends.paddle.layout import channel_axis, per_channel
+from oarlock.frontends.common.layout import per_channel
+from oarlock.frontends.paddle.layout import channel_axis
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -9,7 +9,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32
 from oarlock.errors import ModelError
-from oarlock.frontends.paddle.layout import cell_coordinates, of_rank
+from oarlock.frontends.common.layout import cell_coordinates, of_rank
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -10,7 +10,7 @@ from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT64
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.layout import of_rank
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -15,12 +15,13 @@ from oarlock.core.ops.lists import ListJoin
 from oarlock.core.ops.segments import SegmentReduce
 from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT32, INT64
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.lists import length, map_array, scan
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.tensor_arrays import array_input
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def _flipped(g: Builder, x: Value) -> Value:
@@ -50,7 +51,7 @@ def step(op: PaddleOp, g: Builder) -> tuple[LodValue, LodValue, Value]:
     if level < 0:
         raise op.unsupported("level", level)
     given = op.tensor("scores")
-    given = ragged.needs_lod(op, given, "scores", max(level + 1, 1 if given.lod else 2))
+    given = ragged_inputs.needs_lod(op, given, "scores", max(level + 1, 1 if given.lod else 2))
     sources = given.lod[level]
     for inner in given.lod[level + 1 :]:
         sources = g.gather(inner, sources)
@@ -96,7 +97,7 @@ def step(op: PaddleOp, g: Builder) -> tuple[LodValue, LodValue, Value]:
 @lowers("beam_search_decode", outputs=["SentenceIds", "SentenceScores"], ignores=["beam_size"])
 def decode(op: PaddleOp, g: Builder) -> tuple[LodValue, LodValue]:
     """Each source's sentences, best first, traced back from the last step in which it had any."""
-    steps = ragged.needs_lod(op, array_input(op, g, "ids"), "Ids", 2)
+    steps = ragged_inputs.needs_lod(op, array_input(op, g, "ids"), "Ids", 2)
     ids = g.flatten(g.emit(ListJoin(0), steps.value))
     scores = g.flatten(g.emit(ListJoin(0), array_input(op, g, "scores").value))
 

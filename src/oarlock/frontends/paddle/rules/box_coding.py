@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
+from oarlock.frontends.common.layout import cell_coordinates, of_rank
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
-from oarlock.frontends.paddle.layout import cell_coordinates, of_rank
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 @lowers(

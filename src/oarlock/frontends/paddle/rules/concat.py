@@ -9,10 +9,10 @@ from oarlock.core.graph import Value
 from oarlock.core.types import INT64, check_axis
 from oarlock.errors import ModelError
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.branch import choose
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _MISFIT = "the inputs cannot be joined along the axis given"
 

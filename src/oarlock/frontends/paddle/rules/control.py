@@ -10,13 +10,15 @@ from oarlock.core.ops.elementwise import Cast
 from oarlock.core.types import BOOL, INT64
 from oarlock.errors import ModelError
 from oarlock.formats.program import Block
-from oarlock.frontends.common.checks import ASSERTED, after_assertions, readable, require
+from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.driver import lower_block
+from oarlock.frontends.paddle.guards import ASSERTED, after_assertions, readable
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.branch import as_condition, branch, choose
 from oarlock.frontends.paddle.regions.loop import repeat
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue, Scope, State
+from oarlock.frontends.paddle.scope import Scope, State
 
 MEMORY_HINT = "skip_eager_deletion_vars"
 

@@ -8,7 +8,8 @@ from oarlock.core.ops.conv import Conv, ConvTranspose, same_padding
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import within
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.layout import channels_first, own_layout, spatial_sizes, window_pads
+from oarlock.frontends.common.layout import spatial_sizes
+from oarlock.frontends.paddle.layout import channels_first, own_layout, window_pads
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -9,7 +9,7 @@ from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import INT64, TensorType
 from oarlock.frontends.common.axes import positions
-from oarlock.frontends.paddle.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank, padded
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -11,10 +11,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.control import Loop
 from oarlock.core.ops.reduction import CumSum
 from oarlock.core.types import INT64, TensorType
-from oarlock.frontends.common.axes import along, on_axis, positions
+from oarlock.frontends.common.axes import along, flipped, on_axis, positions
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.rules.repeating import flipped
 
 Combiner = Callable[[Value, Value], Value]
 

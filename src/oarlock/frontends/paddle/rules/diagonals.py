@@ -6,8 +6,9 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.slicing import Pad, SetSlice
-from oarlock.core.types import FLOAT32, INT64, check_axes
+from oarlock.core.types import FLOAT32, INT64
 from oarlock.frontends.common.axes import positions, swap_last, with_rank
+from oarlock.frontends.common.diagonals import diagonal, flat_diagonal, matrix_order
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -23,29 +24,8 @@ def triangle(g: Builder, x: Value, lower: bool, offset: int = 0) -> Value:
     return g.where(band(g, relation, g.dim(x, -2), g.dim(x, -1), offset), x, 0)
 
 
-def _order(rank: int, first: int, second: int) -> list[int]:
-    """The order of axes that puts these two last."""
-    pair = check_axes([first, second], rank)
-    return [*(axis for axis in range(rank) if axis not in pair), *pair]
-
-
 def _undone(order: list[int]) -> list[int]:
     return [order.index(axis) for axis in range(len(order))]
-
-
-def _flattened(g: Builder, x: Value, offset: int) -> tuple[Value, list[Value]]:
-    """The last two axes as one, and the start, end and step of a diagonal along it."""
-    rows, columns = g.dim(x, -2), g.dim(x, -1)
-    count = g.apply("min", g.add(rows, min(offset, 0)), g.sub(columns, max(offset, 0)))
-    start, step = g.mul(columns, -offset) if offset < 0 else g.ints([offset]), g.add(columns, 1)
-    end = g.add(start, g.mul(g.apply("max", count, 0), step))
-    return g.reshape(x, [0] * (x.rank - 2) + [-1]), [start, end, step]
-
-
-def diagonal(g: Builder, x: Value, offset: int = 0, first: int = -2, second: int = -1) -> Value:
-    """The diagonal of two axes, as a new last axis."""
-    flat, bounds = _flattened(g, g.transpose(x, _order(x.rank, first, second)), offset)
-    return g.slice(flat, [-1], *bounds)
 
 
 def _embedded(g: Builder, x: Value, offset: int, fill: float = 0) -> Value:
@@ -86,7 +66,7 @@ def diag(op: PaddleOp, g: Builder) -> Value:
 @lowers("diag_embed", pir="diag_embed(input)")
 def diag_embed(op: PaddleOp, g: Builder) -> Value:
     y = _embedded(g, op.input("input"), op.attr("offset", 0))
-    return g.transpose(y, _undone(_order(y.rank, op.attr("dim1", -2), op.attr("dim2", -1))))
+    return g.transpose(y, _undone(matrix_order(y.rank, op.attr("dim1", -2), op.attr("dim2", -1))))
 
 
 @lowers("diagonal", "trace", pir=["diagonal(input)", "trace(input)"])
@@ -99,9 +79,9 @@ def diagonal_or_trace(op: PaddleOp, g: Builder) -> Value:
 @lowers("fill_diagonal_tensor", pir="fill_diagonal_tensor(x, y)")
 def fill_diagonal(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
-    order = _order(x.rank, op.attr("dim1", 0), op.attr("dim2", 1))
+    order = matrix_order(x.rank, op.attr("dim1", 0), op.attr("dim2", 1))
     matrices = g.transpose(x, order)
-    flat, bounds = _flattened(g, matrices, op.attr("offset", 0))
+    flat, bounds = flat_diagonal(g, matrices, op.attr("offset", 0))
     update = with_rank(g, op.input("y"), flat.rank)
     filled = g.emit(SetSlice((flat.rank - 1,)), flat, update, *bounds)
     return g.transpose(g.reshape(filled, g.shape(matrices), zero_copies=False), _undone(order))

@@ -10,6 +10,7 @@ from oarlock.core.ops.linalg import Cholesky, Eigh, Inverse, LogDeterminant, Qr,
 from oarlock.core.types import INT32, INT64
 from oarlock.frontends.common.axes import swap_last
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.linalg import determinant_of
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.diagonals import band, triangle
@@ -23,11 +24,6 @@ def _identity(g: Builder, x: Value) -> Value:
 @lowers("inverse", pir="inverse(input)")
 def inverse(op: PaddleOp, g: Builder) -> Value:
     return g.emit(Inverse(), op.input("input"))
-
-
-def determinant_of(g: Builder, x: Value) -> Value:
-    sign, logarithm = g.emit_all(LogDeterminant(), g.cast(x, np.float64))
-    return g.cast(g.mul(sign, g.apply("exp", logarithm)), x.dtype)
 
 
 @lowers("determinant", pir="det(input)")

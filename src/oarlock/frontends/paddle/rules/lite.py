@@ -8,11 +8,12 @@ from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT32, check_axis
 from oarlock.errors import ModelError
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.driver import lower_block
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rewrite.kernels import kernel_alias
-from oarlock.frontends.paddle.scope import LodValue, Scope
+from oarlock.frontends.paddle.scope import Scope
 
 # Half precision is how a phone saves time, not part of what the model means.
 _PRECISIONS = {"fp32": "float32", "fp16": "float32", "float": "float32"} | {

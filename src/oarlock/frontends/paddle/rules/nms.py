@@ -14,11 +14,11 @@ from oarlock.core.types import INT32, INT64
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
-from oarlock.frontends.paddle.layout import of_rank, padded
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _POLYGON_COORDINATES = (8, 16, 24, 32)
 

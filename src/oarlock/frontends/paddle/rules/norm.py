@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from oarlock import limits
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.pool import Pool
-from oarlock.core.ops.reduction import LayerNorm
 from oarlock.core.types import check_axis
 from oarlock.errors import UnsupportedError
+from oarlock.frontends.common import norms
 from oarlock.frontends.common.axes import positions
-from oarlock.frontends.paddle.layout import (
-    channel_axis,
-    channels_first,
-    of_rank,
-    own_layout,
-    padded,
-    per_channel,
-    spatial_sizes,
-)
+from oarlock.frontends.common.layout import of_rank
+from oarlock.frontends.paddle.layout import channel_axis, channels_first, own_layout
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -37,22 +27,20 @@ def batch_norm(op: PaddleOp, g: Builder) -> Value:
     # Paddle's predictor sets is_test on every legacy op.
     training = op.attr("trainable_statistics", False) or (op.is_pir and not op.attr("is_test"))
     if training and not op.attr("use_global_stats", False):
-        others = [i for i in range(x.rank) if i != axis]
-        mean = g.reduce("mean", x, others)
-        centered = g.sub(x, per_channel(g, mean, x, axis))
-        variance = g.reduce("mean", g.mul(centered, centered), others)
-    deviation = g.apply("sqrt", g.add(variance, op.attr("epsilon", 1e-5)))
-    factor = g.div(op.optional("scale") or 1, deviation)
-    shift = g.sub(op.optional("bias") or 0, g.mul(mean, factor))
-    factor, shift = (per_channel(g, g.cast(v, x.dtype), x, axis) for v in (factor, shift))
-    return g.add(g.mul(x, factor), shift)
+        mean, variance = norms.batch_statistics(g, x, axis)
+    return norms.batch_norm(g, x, axis, (mean, variance), *_parameters(op))
+
+
+def _parameters(op: PaddleOp) -> tuple[Value | None, Value | None, float]:
+    """The scale, the bias and epsilon."""
+    return op.optional("scale"), op.optional("bias"), op.attr("epsilon", 1e-5)
 
 
 @lowers("layer_norm", pir="layer_norm(x, scale, bias)")
 def layer_norm(op: PaddleOp, g: Builder) -> Value:
     x = op.input("x")
     axis = check_axis(op.attr("begin_norm_axis", 1), x.rank)
-    y = g.emit(LayerNorm(axis, op.attr("epsilon", 1e-5)), x)
+    y = norms.layer_norm(g, x, axis, op.attr("epsilon", 1e-5))
     for slot, combine in (("scale", g.mul), ("bias", g.add)):
         if given := op.optional(slot):
             shape = [-1] if axis == x.rank - 1 else g.narrow(g.shape(x), 0, axis)
@@ -60,24 +48,15 @@ def layer_norm(op: PaddleOp, g: Builder) -> Value:
     return y
 
 
-def _scaled_and_shifted(op: PaddleOp, g: Builder, y: Value, axis: int) -> Value:
-    for slot, combine in (("scale", g.mul), ("bias", g.add)):
-        if given := op.optional(slot):
-            y = combine(y, per_channel(g, g.cast(given, y.dtype), y, axis))
-    return y
-
-
 @lowers("affine_channel", pir="affine_channel(x, scale, bias)")
 def affine_channel(op: PaddleOp, g: Builder) -> Value:
-    return _scaled_and_shifted(op, g, op.input("x"), channel_axis(op))
+    scale, bias = op.optional("scale"), op.optional("bias")
+    return norms.channel_affine(g, op.input("x"), channel_axis(op), scale, bias)
 
 
 @lowers("instance_norm", pir="instance_norm(x, scale, bias)")
 def instance_norm(op: PaddleOp, g: Builder) -> Value:
-    x = op.input("x")
-    normalize = LayerNorm(2, op.attr("epsilon", 1e-5))
-    y = g.emit(normalize, x) if x.rank > 2 else g.sub(x, x)
-    return _scaled_and_shifted(op, g, y, 1)
+    return norms.instance_norm(g, op.input("x"), *_parameters(op))
 
 
 @lowers("group_norm", pir="group_norm(x, scale, bias)")
@@ -85,37 +64,24 @@ def group_norm(op: PaddleOp, g: Builder) -> Value:
     x, groups = channels_first(op, g, op.input("x")), op.attr("groups")
     if groups < 1:
         raise op.unsupported("groups", groups)
-    grouped = g.reshape(x, [0, groups, g.div(g.dim(x, 1), groups), spatial_sizes(g, x)])
-    y = g.reshape(g.emit(LayerNorm(2, op.attr("epsilon", 1e-5)), grouped), g.shape(x))
-    return own_layout(op, g, _scaled_and_shifted(op, g, y, 1))
+    return own_layout(op, g, norms.group_norm(g, x, groups, *_parameters(op)))
 
 
 @lowers(pir="rms_norm(x, scale)")
 def rms_norm(op: PaddleOp, g: Builder) -> Value:
     if len(op.operation.inputs) > 2:
         raise UnsupportedError("the fused form, with a residual or quantization, is not supported")
-    x, shape = op.input("x"), op.attr("normalized_shape")
-    wide = g.cast(x, np.promote_types(x.dtype, np.float32))
-    power = g.reduce("mean", g.mul(wide, wide), range(-len(shape), 0), keepdims=True)
-    y = g.cast(g.div(wide, g.apply("sqrt", g.add(power, op.attr("epsilon", 1e-5)))), x.dtype)
-    scale = op.optional("scale")
-    return g.mul(y, g.reshape(g.cast(scale, x.dtype), shape)) if scale else y
-
-
-def local_power(g: Builder, x: Value, size: int) -> Value:
-    """The mean square over `size` neighboring channels."""
-    squares = g.reshape(g.mul(x, x), [0, 1, g.dim(x, 1), -1])
-    squares = padded(g, squares, {2: ((size - 1) // 2, size // 2)})
-    means = g.emit(Pool("avg", (size, 1), (1, 1), ((0, 0), (0, 0))), squares)
-    return g.reshape(means, g.shape(x))
+    x, shape, scale = op.input("x"), op.attr("normalized_shape"), op.optional("scale")
+    scale = scale and g.reshape(g.cast(scale, x.dtype), shape)
+    return norms.rms_norm(g, x, x.rank - len(shape), scale, op.attr("epsilon", 1e-5))
 
 
 @lowers("lrn", ignores=["is_test"])
 def local_response_norm(op: PaddleOp, g: Builder) -> Value:
     x, size = channels_first(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
-    energy = g.mul(local_power(g, x, size), size * op.attr("alpha", 1e-4))
-    damping = g.apply("pow", g.add(energy, op.attr("k", 2)), -op.attr("beta", 0.75))
-    return own_layout(op, g, g.mul(x, damping))
+    alpha = size * op.attr("alpha", 1e-4)  # Paddle's multiplies the sum of squares, not the mean.
+    y = norms.local_response_norm(g, x, size, alpha, op.attr("beta", 0.75), op.attr("k", 2))
+    return own_layout(op, g, y)
 
 
 @lowers(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from oarlock.core.builder import Builder
 from oarlock.errors import ModelError
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 @lowers(pir="builtin.combine()")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.slicing import Pad
-from oarlock.frontends.paddle.layout import channel_axis, counted, of_rank
+from oarlock.frontends.common.layout import of_rank
+from oarlock.frontends.paddle.layout import channel_axis, counted
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

@@ -12,10 +12,11 @@ from oarlock.core.ops.pool import Pool
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.layout import counted, of_rank, padded, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle.layout import counted
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def _steps(op: PaddleOp, name: str) -> tuple[int, ...]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import INT32
+from oarlock.frontends.common.deformable import sample_pixels
+from oarlock.frontends.common.layout import cell_coordinates, padded
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
-from oarlock.frontends.paddle.layout import cell_coordinates, padded
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.roi import regions
-from oarlock.frontends.paddle.rules.sampling import sample_pixels
-from oarlock.frontends.paddle.scope import LodValue
 
 _SLACK = 1e-4  # pixels
 

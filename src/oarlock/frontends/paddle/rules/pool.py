@@ -15,13 +15,12 @@ from oarlock.core.ops.reduction import ArgReduce
 from oarlock.core.types import FLOAT32, INT32, INT64
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.layout import of_rank, spatial_sizes
 from oarlock.frontends.paddle.layout import (
     channel_axis,
     channels_first,
     counted,
-    of_rank,
     own_layout,
-    spatial_sizes,
     window_pads,
 )
 from oarlock.frontends.paddle.op import PaddleOp

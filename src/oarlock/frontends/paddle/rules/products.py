@@ -11,6 +11,7 @@ from oarlock.core.types import INT64, check_axis
 from oarlock.errors import ModelError, OperandError
 from oarlock.frontends.common.axes import along, as_matrix, sizes, swap_last, with_rank
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.linalg import matrix_product
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -20,12 +21,12 @@ _ANY_AXIS = 9  # how `cross` says that it was given none
 
 
 def product(g: Builder, x: Value, y: Value, flip_x: bool = False, flip_y: bool = False) -> Value:
-    """NumPy's matmul, in which a vector is a row on the left and a column on the right."""
+    """NumPy's matmul. The flags transpose an operand, unless it is a vector."""
     if not x.rank or not y.rank or x.dtype.itemsize == 1:
         raise OperandError(f"cannot multiply {x.type} by {y.type}")
-    left = g.unsqueeze(x, [0]) if x.rank == 1 else swap_last(g, x) if flip_x else x
-    right = g.unsqueeze(y, [1]) if y.rank == 1 else swap_last(g, y) if flip_y else y
-    return g.squeeze(g.matmul(left, right), [-2] * (x.rank == 1) + [-1] * (y.rank == 1))
+    left = swap_last(g, x) if flip_x and x.rank > 1 else x
+    right = swap_last(g, y) if flip_y and y.rank > 1 else y
+    return matrix_product(g, left, right)
 
 
 def _scaled(g: Builder, x: Value, factor: float) -> Value:

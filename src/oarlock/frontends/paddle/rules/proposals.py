@@ -11,11 +11,11 @@ from oarlock.core.ops.indexing import GatherElements, NonZero
 from oarlock.core.ops.nms import Nms
 from oarlock.core.types import INT32
 from oarlock.errors import ModelError
+from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
-from oarlock.frontends.paddle.layout import of_rank, padded
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _MOST_GROWTH = math.log(1000 / 16)
 _MOST_LEVELS = 64

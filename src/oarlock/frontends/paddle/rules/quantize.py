@@ -10,10 +10,10 @@ from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.core.types import FLOAT32, INT32, check_axis
 from oarlock.errors import ModelError
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.layout import per_channel
+from oarlock.frontends.common.layout import per_channel
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _TRAINING_STATE = ("in_accum", "in_state", "iter")
 _WITH_SCALE = ("Out", "OutScale")

@@ -8,10 +8,10 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.recurrent import ACTIVATIONS, Gru, Lstm
 from oarlock.errors import ModelError
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _BY_NAME: dict[Any, Any] = {name: name for name in ACTIVATIONS} | {"": "identity"}
 _BY_NUMBER: dict[Any, Any] = dict(enumerate(["identity", "sigmoid", "tanh", "relu"]))
@@ -39,8 +39,8 @@ def _gru_weights(op: PaddleOp, g: Builder) -> tuple[Value, Value, int]:
 def _projected(op: PaddleOp, g: Builder) -> LodValue:
     """The input of a plain op, or that of a fused one times its own weights."""
     if not op.type.startswith("fusion_"):
-        return ragged.sequences(op, "input")
-    x = ragged.sequences(op, "x")
+        return ragged_inputs.sequences(op, "input")
+    x = ragged_inputs.sequences(op, "x")
     rows = g.reshape(x.value, [0, -1]) if x.value.rank > 2 else x.value
     return x._replace(value=g.matmul(rows, op.input("weight_x")))
 

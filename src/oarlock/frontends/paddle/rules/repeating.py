@@ -9,10 +9,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import ScatterElements
 from oarlock.core.ops.reduction import CumSum
 from oarlock.core.ops.shape import Tile
-from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64, check_axis
 from oarlock.errors import OperandError
-from oarlock.frontends.common.axes import element, length, on_axis, positions, with_rank
+from oarlock.frontends.common.axes import element, flipped, length, on_axis, positions, with_rank
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
@@ -80,11 +79,6 @@ def repeat_interleave(op: PaddleOp, g: Builder) -> Value:
     blank, ones = g.full(g.add(total, 1), 0, INT64), g.full(g.shape(ends), 1, INT64)
     marks = g.emit(ScatterElements(0, "add"), blank, ends, ones)
     return g.gather(x, g.narrow(g.emit(CumSum(0), marks), 0, 0, -1), axis)
-
-
-def flipped(g: Builder, x: Value, axes: list[int]) -> Value:
-    count = len(axes)
-    return g.slice(x, axes, [-1] * count, [-END] * count, [-1] * count) if count and x.rank else x
 
 
 @lowers("flip", "reverse", pir=["flip(x)", "reverse(x, axis)"])

@@ -11,7 +11,8 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.resize import Resize
 from oarlock.core.types import FLOAT32, INT64
 from oarlock.errors import UnsupportedError
-from oarlock.frontends.paddle.layout import channels_first, own_layout, spatial_sizes
+from oarlock.frontends.common.layout import spatial_sizes
+from oarlock.frontends.paddle.layout import channels_first, own_layout
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

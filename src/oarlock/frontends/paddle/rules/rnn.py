@@ -8,7 +8,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
 from oarlock.errors import ModelError
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

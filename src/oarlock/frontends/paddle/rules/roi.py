@@ -10,11 +10,11 @@ from oarlock.core.ops.regions import RoiAlign, RoiMaxPool
 from oarlock.core.types import FLOAT64, INT64
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
-from oarlock.frontends.paddle.layout import of_rank, padded, spatial_sizes
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def regions(op: PaddleOp, g: Builder) -> tuple[Value, Value, Value]:

@@ -7,13 +7,15 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.reduction import CumSum
 from oarlock.core.types import BOOL, INT64
 from oarlock.errors import ModelError
-from oarlock.frontends.common.checks import readable, require
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
+from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
+from oarlock.frontends.paddle.guards import readable
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.branch import choose
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.concat import join_tensors
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def _mask(op: PaddleOp, g: Builder) -> Value:
@@ -26,7 +28,7 @@ def _mask(op: PaddleOp, g: Builder) -> Value:
 @lowers("split_lod_tensor", outputs=["OutTrue", "OutFalse"])
 def split_rows(op: PaddleOp, g: Builder) -> tuple[LodValue, LodValue]:
     level = op.attr("level", 0)
-    x = ragged.ragged_input(op, "x", level and level + 1)
+    x = ragged_inputs.ragged_input(op, "x", level and level + 1)
     x, mask = x._replace(lod=x.lod[level:]), _mask(op, g)
     message = f"Mask needs one entry for each {'sequence' if x.lod else 'row'} of X"
     mask = ragged.require_equal(g, mask, g.dim(mask, 0), ragged.item_count(g, x), message)
@@ -37,7 +39,7 @@ def split_rows(op: PaddleOp, g: Builder) -> tuple[LodValue, LodValue]:
 @lowers("merge_lod_tensor", "merge_lod_tensor_infer")
 def merge_rows(op: PaddleOp, g: Builder) -> LodValue:
     level, mask = op.attr("level", 0), _mask(op, g)
-    outer_lod = ragged.ragged_input(op, "x", level).lod[:level]
+    outer_lod = ragged_inputs.ragged_input(op, "x", level).lod[:level]
     names = [name for slot in ("in_true", "in_false") for name in op.names(slot)]
     if len(names) != 2:
         raise ModelError(f"InTrue and InFalse take one tensor each, got {names}")

@@ -10,10 +10,11 @@ from oarlock.core.ops.reduction import CumSum, TopK
 from oarlock.core.ops.segments import SegmentReduce
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
+from oarlock.frontends.paddle.ragged_inputs import one_level, ragged_input, sequences
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 _POOLS = {name: name for name in ("SUM", "AVERAGE", "SQRT", "MAX", "FIRST", "LAST")}
 
@@ -21,7 +22,7 @@ _POOLS = {name: name for name in ("SUM", "AVERAGE", "SQRT", "MAX", "FIRST", "LAS
 def ragged_inputs(op: PaddleOp, slot: str) -> list[LodValue]:
     if not (tensors := op.tensors(slot)):
         raise ModelError(f"input {slot} is missing")
-    return [ragged.one_level(op, tensor, slot) for tensor in tensors]
+    return [one_level(op, tensor, slot) for tensor in tensors]
 
 
 def _pool(g: Builder, x: LodValue, kind: str, empty: float) -> Value:
@@ -40,7 +41,7 @@ def _pool(g: Builder, x: LodValue, kind: str, empty: float) -> Value:
 
 @lowers("sequence_pool", pir="sequence_pool(x)", ignores=["is_test"])
 def pool(op: PaddleOp, g: Builder) -> LodValue:
-    x, kind = ragged.ragged_input(op, "x"), op.choice("pooltype", _POOLS, "AVERAGE")
+    x, kind = ragged_input(op, "x"), op.choice("pooltype", _POOLS, "AVERAGE")
     return LodValue(_pool(g, x, kind, op.attr("pad_value", 0.0)), x.lod[:-1])
 
 
@@ -58,7 +59,7 @@ def pool_and_concat(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_softmax", pir="sequence_softmax(x)", ignores=["data_format"])
 def softmax(op: PaddleOp, g: Builder) -> LodValue:
-    x = ragged.ragged_input(op, "x")
+    x = ragged_input(op, "x")
     scores, offsets = g.flatten(x.value), x.lod[-1]
     owner = ragged.owners(g, offsets)
     peaks = g.gather(g.emit(SegmentReduce("max"), scores, offsets), owner)
@@ -89,7 +90,7 @@ def _windows(g: Builder, x: LodValue, start: int, size: Value, edges: Value | No
     pir=["sequence_conv(x, padding_data, filter)", "fusion_seqconv_eltadd_relu(x, filter, bias)"],
 )
 def convolve(op: PaddleOp, g: Builder) -> LodValue:
-    x, weights = ragged.sequences(op, "x"), op.input("filter")
+    x, weights = sequences(op, "x"), op.input("filter")
     op.choice("context_stride", {1: None}, 1)
     edges = op.optional("padding_data")
     edges = edges if op.attr("padding_trainable", False) else None
@@ -108,7 +109,7 @@ def look_ahead(op: PaddleOp, g: Builder) -> Value:
     if given.rank == 3:
         offsets = g.mul(ragged.count_up(g, g.add(g.dim(given, 0), 1)), g.dim(given, 1))
         x = LodValue(ragged.merge_leading(g, given), (offsets,))
-    windows = _windows(g, ragged.one_level(op, x, "x"), 0, g.dim(weights, 0))
+    windows = _windows(g, one_level(op, x, "x"), 0, g.dim(weights, 0))
     y = g.reduce("sum", g.mul(windows, weights), [1])
     return g.reshape(y, g.shape(given), zero_copies=False)
 
@@ -116,7 +117,7 @@ def look_ahead(op: PaddleOp, g: Builder) -> Value:
 @lowers("sequence_arithmetic", "search_seq_arithmetic")
 def arithmetic(op: PaddleOp, g: Builder) -> LodValue:
     """Each sequence of Y meets the start of the same one of X; X's further rows are kept."""
-    x, y = ragged.sequences(op, "x"), ragged.sequences(op, "y")
+    x, y = sequences(op, "x"), sequences(op, "y")
     function = op.choice("op_type", {1: "add", 2: "sub", 3: "mul"})
     owner, position = ragged.places(g, ragged.row_offsets(g, x))
     offsets = ragged.row_offsets(g, y)
@@ -129,7 +130,7 @@ def arithmetic(op: PaddleOp, g: Builder) -> LodValue:
 @lowers("sequence_topk_avg_pooling")
 def pool_best(op: PaddleOp, g: Builder) -> LodValue:
     """Each sequence of X is [channels, rows, columns]. Gives the means of each row's best."""
-    x, rows, columns = (ragged.sequences(op, slot) for slot in ("x", "row", "column"))
+    x, rows, columns = (sequences(op, slot) for slot in ("x", "row", "column"))
     counts, channels = op.attr("topks"), op.attr("channel_num")
     if not counts or min(counts) < 1:
         raise op.unsupported("topks", counts)

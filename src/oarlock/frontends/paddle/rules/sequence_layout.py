@@ -8,13 +8,14 @@ from oarlock.core.ops.indexing import ScatterNd
 from oarlock.core.ops.segments import SegmentReduce
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
+from oarlock.frontends.common import ragged
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
+from oarlock.frontends.paddle.ragged_inputs import ragged_input, sequences
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.concat import join_tensors
 from oarlock.frontends.paddle.rules.sequence import ragged_inputs
-from oarlock.frontends.paddle.scope import LodValue
 
 
 @lowers("lod_reset")
@@ -44,12 +45,12 @@ def expand(op: PaddleOp, g: Builder) -> LodValue:
     x, level = op.tensor("x"), op.attr("ref_level", -1)
     if len(x.lod) > 1 or level < -1:
         raise ModelError(f"cannot expand {len(x.lod)} levels of LoD by level {level}")
-    return _repeat(g, x, ragged.ragged_input(op, "y", max(level + 1, 1)).lod[level])
+    return _repeat(g, x, ragged_input(op, "y", max(level + 1, 1)).lod[level])
 
 
 @lowers("sequence_expand_as")
 def expand_as(op: PaddleOp, g: Builder) -> LodValue:
-    y = ragged.sequences(op, "y")
+    y = sequences(op, "y")
     return y._replace(value=_repeat(g, LodValue(op.input("x")), y.lod[0]).value)
 
 
@@ -67,7 +68,7 @@ def concat(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_pad", outputs=["Out", "Length"])
 def pad(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
-    x, asked = ragged.sequences(op, "x"), op.attr("padded_length", -1)
+    x, asked = sequences(op, "x"), op.attr("padded_length", -1)
     offsets = ragged.row_offsets(g, x)
     sizes = ragged.lengths(g, offsets)
     steps = ragged.longest(g, sizes) if asked == -1 else g.ints([asked])
@@ -96,7 +97,7 @@ def mask(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("sequence_reshape")
 def reshape(op: PaddleOp, g: Builder) -> LodValue:
-    x, width = ragged.sequences(op, "x"), op.attr("new_dim")
+    x, width = sequences(op, "x"), op.attr("new_dim")
     if width < 1:
         raise op.unsupported("new_dim", width)
     elements = g.mul(ragged.row_offsets(g, x), g.dim(x.value, 1))
@@ -114,12 +115,12 @@ def _reversed(g: Builder, x: LodValue) -> LodValue:
 
 @lowers("sequence_reverse")
 def reverse(op: PaddleOp, g: Builder) -> LodValue:
-    return _reversed(g, ragged.sequences(op, "x"))
+    return _reversed(g, sequences(op, "x"))
 
 
 @lowers("sequence_reverse_embedding")
 def reverse_and_embed(op: PaddleOp, g: Builder) -> LodValue:
-    ids = _reversed(g, ragged.sequences(op, "ids"))
+    ids = _reversed(g, sequences(op, "ids"))
     column = g.flatten(ids.value)
     rows = g.gather(op.input("w"), column, wraps=False)
     if (padding := op.attr("padding_idx", -1)) != -1:
@@ -129,7 +130,7 @@ def reverse_and_embed(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_slice")
 def cut(op: PaddleOp, g: Builder) -> LodValue:
-    x = ragged.sequences(op, "x")
+    x = sequences(op, "x")
     offsets = ragged.row_offsets(g, x)
     whole = ragged.lengths(g, offsets)
     skips, sizes = (
@@ -145,7 +146,7 @@ def cut(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_erase")
 def erase(op: PaddleOp, g: Builder) -> LodValue:
-    x = ragged.ragged_input(op, "x")
+    x = ragged_input(op, "x")
     tokens = g.constant(op.attr("tokens", []), x.value.dtype)
     kept = g.reduce("all", g.apply("not_equal", g.reshape(x.value, [0, 1]), tokens), [1])
     sizes = g.emit(SegmentReduce("sum"), g.cast(kept, INT64), x.lod[-1])
@@ -155,7 +156,7 @@ def erase(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_enumerate")
 def enumerate_windows(op: PaddleOp, g: Builder) -> LodValue:
-    x = ragged.sequences(op, "x")
+    x = sequences(op, "x")
     offsets, tokens = ragged.row_offsets(g, x), g.reshape(x.value, [0])
     window = ragged.count_up(g, g.constant(op.attr("win_size"), INT64))
     indices = g.add(g.unsqueeze(ragged.count_up(g, g.dim(tokens, 0)), [1]), window)
@@ -168,7 +169,7 @@ def enumerate_windows(op: PaddleOp, g: Builder) -> LodValue:
 
 @lowers("sequence_scatter")
 def scatter(op: PaddleOp, g: Builder) -> Value:
-    ids = ragged.sequences(op, "ids")
+    ids = sequences(op, "ids")
     columns = ragged.owners(g, ragged.row_offsets(g, ids)), g.ints(ids.value)
     indices = g.concat([g.unsqueeze(column, [1]) for column in columns], 1)
     return g.emit(ScatterNd("add"), op.input("x"), indices, g.flatten(op.input("updates")))

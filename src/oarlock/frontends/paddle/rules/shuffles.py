@@ -5,13 +5,8 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32, INT64, check_axis
-from oarlock.frontends.paddle.layout import (
-    channels_first,
-    of_rank,
-    own_layout,
-    padded,
-    spatial_sizes,
-)
+from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.paddle.layout import channels_first, own_layout
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 

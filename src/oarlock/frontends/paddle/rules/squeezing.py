@@ -15,7 +15,6 @@ from oarlock.core.types import INT64, Shape, check_axis
 from oarlock.frontends.common.axes import counted_axes, drop_axes, length
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.paddle.op import PaddleOp
-from oarlock.frontends.paddle.open_ranks import open_rank
 from oarlock.frontends.paddle.registry import lowers
 
 
@@ -27,7 +26,7 @@ def squeeze(op: PaddleOp, g: Builder) -> Value:
         x = g.emit(ExpectRank(len(dims)), x)
     if x.type.dims == ():
         return x
-    if axes.constant is None and not op.scope.shared.opens_ranks:
+    if axes.constant is None and not op.scope.shared.allows_dynamic_ranks:
         return drop_axes(g, x, axes)
     if axes.constant is None:
         result = _without_ones(op, g, x, counted_axes(g, axes, x.rank))
@@ -49,7 +48,7 @@ def _squeeze_named(op: PaddleOp, g: Builder, x: Value, axes: set[int]) -> Value:
     def without_free() -> Value:
         return op.as_written(g.squeeze(x, sorted(ones + free)))
 
-    if not (free and op.scope.shared.opens_ranks):
+    if not (free and op.scope.shared.allows_dynamic_ranks):
         return without_free()
     limits.OPS.check(2 ** len(free), "the shapes that it may give")
     rest = g.squeeze(x, ones)
@@ -60,7 +59,7 @@ def _squeeze_named(op: PaddleOp, g: Builder, x: Value, axes: set[int]) -> Value:
         for count in range(len(places) + 1)
         for dropped in itertools.combinations(places, count)
     ]
-    open_rank(op.scope, result, shapes, without_free)
+    op.scope.shared.ranks.note(result, shapes, without_free)
     return result
 
 
@@ -88,8 +87,8 @@ def _without_ones(op: PaddleOp, g: Builder, x: Value, axes: Value) -> Value:
 
 
 def _note_ranks(op: PaddleOp, g: Builder, result: Value, ranks: range) -> None:
-    if op.scope.shared.opens_ranks:
-        open_rank(op.scope, result, [_written_dims(op, g, (None,) * rank) for rank in ranks])
+    if op.scope.shared.allows_dynamic_ranks:
+        op.scope.shared.ranks.note(result, [_written_dims(op, g, (None,) * rank) for rank in ranks])
 
 
 def _written_dims(op: PaddleOp, g: Builder, dims: Shape) -> Shape:

@@ -11,16 +11,19 @@ from oarlock.core.ops.lists import ListJoin
 from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
-from oarlock.frontends.common.checks import readable, require
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
+from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
 from oarlock.frontends.paddle.driver import lower_block
+from oarlock.frontends.paddle.guards import readable
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.lists import build_array, map_array, with_member
 from oarlock.frontends.paddle.regions.loop import repeat
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.control import MEMORY_HINT, blocks
 from oarlock.frontends.paddle.rules.tensor_arrays import array_input
-from oarlock.frontends.paddle.scope import LodValue, Scope, State
+from oarlock.frontends.paddle.scope import Scope, State
 
 _TURN = "@turn"
 
@@ -78,7 +81,7 @@ def rank_table(op: PaddleOp, g: Builder) -> LodValue:
     depth = op.attr("level", 0) + 1
     if depth < 1:
         raise op.unsupported("level", depth - 1)
-    lod = ragged.ragged_input(op, "x", depth).lod[:depth]
+    lod = ragged_inputs.ragged_input(op, "x", depth).lod[:depth]
     return LodValue(ragged.stable_order(g, ragged.lengths(g, lod[-1]), descending=True), lod)
 
 
@@ -116,7 +119,7 @@ def shrink(op: PaddleOp, g: Builder) -> LodValue:
 def split_steps(op: PaddleOp, g: Builder) -> LodValue:
     table = _table(op)
     depth = len(table.lod)
-    x = ragged.ragged_input(op, "x", depth)
+    x = ragged_inputs.ragged_input(op, "x", depth)
     offsets, sizes = x.lod[depth - 1], ragged.lengths(g, table.lod[-1])
     message = "X and the rank table have sequences of different lengths"
     offsets = ragged.require_equal(g, offsets, offsets, table.lod[-1], message)

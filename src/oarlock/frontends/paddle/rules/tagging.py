@@ -7,12 +7,13 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.segments import SegmentReduce
 from oarlock.core.ops.viterbi import Viterbi
 from oarlock.core.types import INT64
+from oarlock.frontends.common import ragged
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.branch import choose
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def _row(g: Builder, matrix: Value, index: int) -> Value:
@@ -28,7 +29,7 @@ def crf_decoding(op: PaddleOp, g: Builder) -> LodValue:
     """With Label, the result says where the best path agrees with it."""
     given, table = op.input("emission"), op.input("transition")
     sizes, label = op.optional("length"), op.optional("label")
-    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.sequences(op, "emission")
+    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged_inputs.sequences(op, "emission")
     rules = g.narrow(table, 0, 2), _row(g, table, 0), _row(g, table, 1)
     path, _ = g.emit_all(Viterbi(), x.value, x.lod[-1], *rules)
     if label:
@@ -57,7 +58,7 @@ def viterbi_decode(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
 @lowers("ctc_align", pir="ctc_align(input, input_length)", outputs=["Output", "OutputLength"])
 def ctc_align(op: PaddleOp, g: Builder) -> tuple[LodValue | None, Value | None]:
     given, sizes = op.input("input"), op.optional("input_length")
-    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged.sequences(op, "input")
+    x = ragged.unpad(g, given, g.ints(sizes)) if sizes else ragged_inputs.sequences(op, "input")
     tokens, offsets = g.flatten(x.value), ragged.row_offsets(g, x)
     kept = g.apply("not_equal", tokens, op.attr("blank", 0))
     if op.attr("merge_repeated", True):

@@ -7,6 +7,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.lists import ListJoin
 from oarlock.core.types import FLOAT32, INT32, INT64, TensorType
 from oarlock.errors import ModelError
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.array_forms import member_from_either_end, pick_members, positions
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.lists import (
@@ -17,7 +18,6 @@ from oarlock.frontends.paddle.regions.lists import (
     with_member,
 )
 from oarlock.frontends.paddle.registry import lowers
-from oarlock.frontends.paddle.scope import LodValue
 
 
 def _only(names: list[str], slot: str) -> str:

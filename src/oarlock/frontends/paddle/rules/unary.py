@@ -8,10 +8,10 @@ from collections.abc import Callable
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.complex_numbers import magnitude
-from oarlock.frontends.paddle.scope import LodValue
 
 _IN_CORE = (
     "sqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tan", "asin", "acos", "atan",

@@ -9,34 +9,8 @@ from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.reduction import CumSum, TopK
 from oarlock.core.ops.segments import SegmentIds
 from oarlock.core.types import INT64
-from oarlock.errors import ModelError
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.paddle.op import PaddleOp
-from oarlock.frontends.paddle.scope import LodValue
-
-
-def needs_lod(op: PaddleOp, tensor: LodValue, slot: str, depth: int = 1) -> LodValue:
-    """`tensor`, which must have at least `depth` levels."""
-    if len(tensor.lod) < depth:
-        if tensor.origin:
-            op.scope.shared.wanted_depths[tensor.origin] = depth
-        raise ModelError(f"input {slot} needs {depth} or more levels of LoD, got {len(tensor.lod)}")
-    return tensor
-
-
-def ragged_input(op: PaddleOp, slot: str, depth: int = 1) -> LodValue:
-    return needs_lod(op, op.tensor(slot), slot, depth)
-
-
-def one_level(op: PaddleOp, tensor: LodValue, slot: str) -> LodValue:
-    """For the ops that Paddle defines on plain sequences only, and not on nested ones."""
-    if len(tensor.lod) > 1:
-        raise ModelError(f"input {slot} takes one level of LoD, got {len(tensor.lod)}")
-    return needs_lod(op, tensor, slot)
-
-
-def sequences(op: PaddleOp, slot: str) -> LodValue:
-    return one_level(op, op.tensor(slot), slot)
+from oarlock.frontends.common.lod_value import LodValue
 
 
 def row_offsets(g: Builder, x: LodValue) -> Value:

@@ -1,4 +1,4 @@
-"""A free axis costs a branch only where both of its ranks can go on."""
+"""A dynamic axis costs a branch only where both of its ranks can go on."""
 
 import numpy as np
 import pytest

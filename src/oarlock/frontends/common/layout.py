@@ -1,0 +1,46 @@
+"""Helpers for tensors laid out as NCHW, which all of the core's spatial ops take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import DTypeLike
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.slicing import Pad
+from oarlock.errors import ModelError
+from oarlock.frontends.common.axes import positions
+
+
+def per_channel(g: Builder, values: Value, x: Value, axis: int) -> Value:
+    """One value for each place on x's `axis`, shaped to broadcast against x."""
+    return g.reshape(values, [-1, *[1] * (x.rank - 1 - axis % x.rank)])
+
+
+def spatial_sizes(g: Builder, x: Value) -> Value:
+    return g.narrow(g.shape(x), 0, 2)
+
+
+def padded(
+    g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float = 0
+) -> Value:
+    """`amounts` gives (before, after) for some of the axes."""
+    sides = [amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
+    return g.emit(Pad(), x, g.ints(sides), g.constant(fill, x.dtype))
+
+
+def of_rank(x: Value, *ranks: int) -> Value:
+    if x.rank not in ranks:
+        raise ModelError(f"expected rank {' or '.join(map(str, ranks))}, got {x.type}")
+    return x
+
+
+def cell_coordinates(g: Builder, sizes: Sequence[int | Value], dtype: DTypeLike) -> Value:
+    """[*sizes, axes]: where each cell is, last axis first, as in (x, y)."""
+    rank = len(sizes)
+    along = [
+        g.unsqueeze(positions(g, size, dtype), [i for i in range(rank + 1) if i != axis])
+        for axis, size in enumerate(sizes)
+    ]
+    return g.concat([g.expand(places, [*sizes, 1]) for places in reversed(along)], -1)
