@@ -73,7 +73,7 @@ class Draft(Builder):
         return values
 
     def samples(self):
-        """The example, inputs with other free sizes, an empty batch, and the example again."""
+        """The example, inputs with other dynamic sizes, an empty batch, and the example again."""
         inputs = self.graph.inputs
         example = [self.example(value) for value in inputs]
         yield example

@@ -1,4 +1,4 @@
-"""Every microkernel gives exactly the right sums, through its twin and on the host's own hardware.
+"""Every microkernel gives exactly the right sums, in emulation and on the host's own hardware.
 
 Bfloat16 is given small whole numbers, which it holds exactly. So any error at all is a fault.
 """
@@ -27,7 +27,7 @@ from properties.guards import HAS_GUARDS, guard_native_engine, guarded_copy
 SEEDS = range(*map(int, os.environ.get("PROPERTY_SEEDS", "0:12").split(":")))
 CHANNELS = (1, 2, 3, 4, 6, 8, 15, 16, 18, 24, 32, 33, 48, 64, 67, 72, 130)
 SIZES = (1, 2, 3, 5, 7, 14, 16, 17, 23, 33, 40)
-# Twins, with the vector shapes of the processors that have those instructions. "" is the host.
+# Emulations, with the vector shapes of the processors that they stand for. "" is the host.
 FOR_INTEGERS = {
     "": [""],
     "amx": ["avx512", "avx2"],
@@ -171,9 +171,9 @@ def network(c):
 
 @pytest.fixture
 def check(monkeypatch):
-    def check(build, seed, twins, shapes, is_integer):
-        c = Case(seed * 1000 + sum(map(ord, twins)), is_integer)
-        monkeypatch.setenv("OARLOCK_TWINS", twins)
+    def check(build, seed, emulated, shapes, is_integer):
+        c = Case(seed * 1000 + sum(map(ord, emulated)), is_integer)
+        monkeypatch.setenv("OARLOCK_TWINS", emulated)
         monkeypatch.setenv("OARLOCK_VECTORS", c.pick(*shapes))
         budgets = {name: n for name, n in SMALL_BUDGETS.items() if c.pick(True, False)}
         if not is_integer:
@@ -211,10 +211,10 @@ def check(monkeypatch):
 def cases(layers, processors):
     """Each seed takes one layer on each processor, in turn."""
     for seed in SEEDS:
-        for twins, shapes in processors.items():
+        for emulated, shapes in processors.items():
             layer = layers[seed % len(layers)]
             yield pytest.param(
-                layer, seed, twins, shapes, id=f"{layer.__name__}-{seed}-{twins or 'host'}"
+                layer, seed, emulated, shapes, id=f"{layer.__name__}-{seed}-{emulated or 'host'}"
             )
 
 
@@ -222,17 +222,17 @@ LAYERS = [convolution, dense, plain_3x3, attention, transposed_convolution]
 
 
 @pytest.mark.parametrize(
-    ("layer", "seed", "twins", "shapes"), [*cases([*LAYERS, depthwise], FOR_INTEGERS)]
+    ("layer", "seed", "emulated", "shapes"), [*cases([*LAYERS, depthwise], FOR_INTEGERS)]
 )
-def test_every_instruction_set_gives_the_same_integers(check, layer, seed, twins, shapes):
-    engine, inputs = check(layer, seed, twins, shapes, is_integer=True)
+def test_every_instruction_set_gives_the_same_integers(check, layer, seed, emulated, shapes):
+    engine, inputs = check(layer, seed, emulated, shapes, is_integer=True)
     if seed < 6:
         assert not [step for step in engine.profile(inputs) if step.kernel.startswith("NumPy")]
 
 
 @pytest.mark.filterwarnings("ignore:this processor has no fast bfloat16")
 @pytest.mark.parametrize(
-    ("layer", "seed", "twins", "shapes"), [*cases([*LAYERS, network, network], FOR_BFLOAT16)]
+    ("layer", "seed", "emulated", "shapes"), [*cases([*LAYERS, network, network], FOR_BFLOAT16)]
 )
-def test_bfloat16_is_exact_on_small_whole_numbers(check, layer, seed, twins, shapes):
-    check(layer, seed, twins, shapes, is_integer=False)
+def test_bfloat16_is_exact_on_small_whole_numbers(check, layer, seed, emulated, shapes):
+    check(layer, seed, emulated, shapes, is_integer=False)

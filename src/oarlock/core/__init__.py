@@ -1,1 +1,1 @@
-"""The core graph: few ops, single assignment, nested regions."""
+"""The core graph: a small set of ops in SSA form, with nested regions for control flow."""

@@ -177,7 +177,7 @@ class Builder:
 def _fold(
     op: Op, operands: Sequence[TensorType], types: tuple[TensorType, ...]
 ) -> tuple[TensorType, ...]:
-    """`types` with their contents, or part of them, where that is cheap to work out."""
+    """`types` with their constant contents, whole or partial, where those are cheap to compute."""
     contents = [x.constant for x in operands]
     partly = any(known is None for known in contents)
     if partly:

@@ -1,7 +1,7 @@
-"""Holds off Python's cycle collector while a graph is built or rewritten.
+"""Pauses Python's cycle collector while a graph is built or rewritten.
 
-All that such work makes stays in use, yet each full collection would walk it again. On a long
-program that takes a quarter of the time.
+The objects that such work creates all stay alive, yet each full collection would walk them again.
+On a long program that takes a quarter of the time.
 """
 
 from __future__ import annotations

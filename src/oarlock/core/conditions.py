@@ -1,4 +1,4 @@
-"""What a condition asks."""
+"""Traces a branch's condition back through negations, casts and reshapes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from oarlock.core.types import BOOL
 
 
 def literal(condition: Value) -> tuple[Value, bool]:
-    """The value that a condition asks about, and whether it asks for that to be true."""
+    """The value that `condition` tests, and False if the condition is its negation."""
     sense = True
     while (node := condition.producer) is not None:
         if node.op == Elementwise("not") and condition.dtype == BOOL:

@@ -80,7 +80,7 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Graph:
-    """Nodes in an order that can be run. A region may use any value of the graphs around it."""
+    """Nodes in topological order. A region may use any value of the graphs around it."""
 
     inputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
@@ -131,20 +131,20 @@ class Graph:
         return "\n".join(lines(self, ""))
 
 
-def _copied(graph: Graph, twins: dict[Value, Value]) -> Graph:
-    def twin(value: Value) -> Value:
-        if value not in twins:
-            twins[value] = Value(value.type, value.name)
-        return twins[value]
+def _copied(graph: Graph, copies: dict[Value, Value]) -> Graph:
+    def copy_of(value: Value) -> Value:
+        if value not in copies:
+            copies[value] = Value(value.type, value.name)
+        return copies[value]
 
-    copy = Graph(list(map(twin, graph.inputs)))
+    copy = Graph(list(map(copy_of, graph.inputs)))
     for node in graph.nodes:
-        regions = tuple(_copied(region, twins) for region in node.regions)
-        inputs, outputs = list(map(twin, node.inputs)), list(map(twin, node.outputs))
+        regions = tuple(_copied(region, copies) for region in node.regions)
+        inputs, outputs = list(map(copy_of, node.inputs)), list(map(copy_of, node.outputs))
         copy.nodes.append(Node(node.op, inputs, outputs, regions, node.origin))
         for value in outputs:
             value.producer = copy.nodes[-1]
-    copy.outputs = list(map(twin, graph.outputs))
+    copy.outputs = list(map(copy_of, graph.outputs))
     return copy
 
 

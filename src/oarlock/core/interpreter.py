@@ -1,4 +1,4 @@
-"""Run a graph by each op's NumPy meaning."""
+"""Run a graph by each op's NumPy reference implementation."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def check_sizes(op: Op, types: Sequence[TensorType]) -> None:
 
 
 def compute(op: Op, operands: Sequence[Any], types: Sequence[TensorType]) -> list[Any]:
-    """The op's results, held to the `types` that its shape rule promised."""
+    """The op's results, checked against the `types` that its shape rule gave."""
     check_sizes(op, types)
     computed = op.compute(*operands)
     results = list(computed) if len(types) > 1 else [computed]

@@ -1,4 +1,4 @@
-"""What every core op offers."""
+"""The interface of a core op."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Op(Frozen):
 
     # False keeps an op out of constant folding and common subexpressions.
     deterministic: ClassVar[bool] = True
-    # False keeps an op out of the folding that lowering does, for those who need to see it.
+    # False keeps an op out of the folding that lowering does, so that passes and writers see it.
     folds_early: ClassVar[bool] = True
     # True if it only rearranges elements, so that a partly known shape can pass through it.
     moves_data: ClassVar[bool] = False
@@ -35,11 +35,11 @@ class Op(Frozen):
         raise NotImplementedError
 
     def compute(self, *operands: Any, **_: Any) -> Any:
-        """The NumPy meaning, on operands that `infer` accepted. It never writes to them."""
+        """The NumPy reference, on operands that `infer` accepted. It never writes to them."""
         raise NotImplementedError
 
     def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
-        """Multiplies and adds in matrix products and convolutions; other work counts as none."""
+        """The multiplies and adds of matmuls and convolutions. Other work counts as none."""
         return 0
 
 

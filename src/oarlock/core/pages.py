@@ -14,7 +14,7 @@ _LARGE_BYTES = 128 << 10
 
 
 def transient(shape: tuple[int, ...], dtype: DType) -> Array:
-    """An empty array that goes back to the system when dropped. The C library may keep its own."""
+    """An empty array whose pages are unmapped when it is dropped, which malloc does not promise."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _LARGE_BYTES or not hasattr(mmap, "MAP_PRIVATE"):
         return np.empty(shape, dtype)

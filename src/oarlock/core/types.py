@@ -12,7 +12,7 @@ from oarlock.errors import OperandError
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
-Dim = int | None  # None is a size that only the run will tell
+Dim = int | None  # None is a dynamic size
 Shape = tuple[Dim, ...]
 
 BOOL: DType = np.dtype("bool")
@@ -155,7 +155,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def join(a: TensorType, b: TensorType) -> TensorType:
-    """What is known about a tensor that is either `a` or `b`."""
+    """The most specific type that covers both `a` and `b`."""
     if a.dtype != b.dtype or a.is_list != b.is_list:
         raise OperandError(f"expected one type, got {a} and {b}")
     if a.dims is None or b.dims is None or len(a.dims) != len(b.dims):

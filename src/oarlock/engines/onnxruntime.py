@@ -34,7 +34,7 @@ def import_runtime() -> Any:
         runtime = importlib.import_module("onnxruntime")
     except ImportError:
         return None
-    # Oarlock's own stand-in for it could verify nothing.
+    # Oarlock's own drop-in replacement could verify nothing.
     return None if getattr(runtime.__spec__, "origin", None) == "oarlock" else runtime
 
 

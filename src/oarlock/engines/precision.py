@@ -1,4 +1,4 @@
-"""What a precision comes to on this machine.
+"""The precision that a request falls back to on this machine.
 
 Asking before compiling lets a command give one notice, where each `compile` would warn.
 """

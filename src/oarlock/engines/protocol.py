@@ -1,4 +1,4 @@
-"""What every engine offers."""
+"""The interface of an engine."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Options(NamedTuple):
 
 @dataclass
 class StepTime:
-    """What an engine runs as one. A step inside a loop holds the sum over its turns."""
+    """The profile of one step of a run. A step inside a loop holds the sum over its iterations."""
 
-    ops: tuple[str, ...]  # the Paddle ops that it works for, in order
+    ops: tuple[str, ...]  # the model's ops that it computes, in order
     kernel: str
     shape: tuple[int, ...]
     instructions: str = ""  # the instruction set, where the engine chooses one
@@ -45,7 +45,7 @@ class StepTime:
 
 
 class Planning(NamedTuple):
-    """An occasion on which an engine had to work out afresh how to run part of a graph."""
+    """One occasion on which an engine had to plan part of a graph for new shapes."""
 
     name: str  # of the part's first op
     shapes: tuple[tuple[int, ...], ...]  # of its inputs
@@ -65,16 +65,16 @@ class Engine(Protocol):
         """Runs the graph, and gives its steps in order."""
 
     def plannings(self) -> list[Planning]:
-        """The latest, oldest first."""
+        """The most recent plannings, oldest first."""
         return []
 
     def with_threads(self, threads: int) -> Engine:
-        """One that shares this one's weights. Only the native engine then has other threads."""
+        """An engine that shares this one's weights. Only the native one changes its threads."""
         return self
 
 
 def time_nodes(run: Callable[[Observer], object]) -> list[StepTime]:
-    """The profile of an interpreter, which `run` runs with the observer that it is given."""
+    """Profile an interpreter. `run` must run it with the observer that it is given."""
     steps: dict[Node, StepTime] = {}
     start = time.perf_counter()
 

@@ -1,1 +1,1 @@
-"""Lower a program, in Paddle's ops or ONNX's, to the core graph."""
+"""The front ends, which lower a Paddle or an ONNX program to the core graph."""

@@ -1,4 +1,4 @@
-"""Lower a program of either kind."""
+"""Chooses the front end for a program."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None 
 
 
 def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[Expansion]:
-    """In the order of running. An op that an optimizer fused has one for each of its parts."""
+    """What each op lowered to, in order. An op that an optimizer fused has one for each part."""
     if isinstance(program, Program):
         return driver.survey(program, input_shapes)[1].expansions
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow

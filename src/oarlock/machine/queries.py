@@ -1,4 +1,4 @@
-"""Questions that only macOS or Windows answers, through ctypes."""
+"""System calls that only macOS or Windows has, through ctypes."""
 
 from __future__ import annotations
 

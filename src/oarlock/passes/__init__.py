@@ -1,4 +1,4 @@
-"""Rewrites that keep a graph's meaning. Each changes the graph in place."""
+"""Graph optimizations. Each keeps the graph's results, and changes the graph in place."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from oarlock.passes.zero_points import find_zero_points
 
 
 def simplify(graph: Graph) -> None:
-    """The passes that serve every consumer. Integer weights stay as they are."""
+    """The passes that every engine and writer wants. Quantized weights stay integers."""
     prune(graph)
     fold_constants(graph)
     apply_identities(graph)

@@ -32,6 +32,7 @@ def fold_affine_chains(graph: Graph) -> None:
 
 
 def as_affine(node: Node | None, axis: int) -> Affine | None:
+    """The node as an `Affine`, if it is arithmetic with a constant that varies only on `axis`."""
     match node:
         case Node(Elementwise("add" | "sub" | "mul" | "div" as function), [x, y]):
             pass
@@ -84,11 +85,11 @@ def _rebuilt(conv: Node, x: Value, weight: Array, bias: Array, g: Rewriter) -> V
 
 
 def _fold_into_rescaling(node: Node, g: Rewriter) -> Value | None:
-    """The sums of an integer layer need one scale and one shift, however many follow it."""
+    """Merge the scales and shifts after an integer layer into one of each."""
     for axis, layer in (1, IntegerConv), (-1, IntegerMatMul):
-        if not (chain := as_affine(node, axis)):
+        if not (affine := as_affine(node, axis)):
             continue
-        x, scale, shift = chain
+        x, scale, shift = affine
         length = 1
         while length < 3 and (earlier := as_affine(g.sole_producer(x), axis)):
             x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
@@ -104,6 +105,7 @@ def _fold_into_rescaling(node: Node, g: Rewriter) -> Value | None:
 
 
 def _fold_backward(node: Node, g: Rewriter) -> Value | None:
+    """Fold a scale or shift into the convolution or matmul before it."""
     if not isinstance(node.op, Elementwise):
         return None
     for operand in node.inputs:
@@ -123,31 +125,32 @@ def _fold_backward(node: Node, g: Rewriter) -> Value | None:
 def _fold_into_matmul(node: Node, source: Node, g: Rewriter) -> Value | None:
     """(a @ b + bias) * scale + shift, where the bias may be missing."""
     candidates = [source, *map(g.sole_producer, source.inputs)]
-    product = next((n for n in candidates if n and isinstance(n.op, MatMul)), None)
-    matrix = product.inputs[1].constant if product else None
-    if product is None or matrix is None or not (last := as_affine(node, -1)):
+    matmul = next((n for n in candidates if n and isinstance(n.op, MatMul)), None)
+    matrix = matmul.inputs[1].constant if matmul else None
+    if matmul is None or matrix is None or not (last := as_affine(node, -1)):
         return None
     scale, shift = last.scale, last.shift
-    if product is not source:
+    if matmul is not source:
         if not (first := as_affine(source, -1)):
             return None
         scale, shift = scale * first.scale, scale * first.shift + shift
     elif (scale == 1).all():
         return None
-    g.origin = product.origin
+    g.origin = matmul.origin
     scaled = matrix if (scale == 1).all() else _product(matrix, scale.astype(FLOAT32))
-    y = g.matmul(product.inputs[0], constant(scaled, product.inputs[1].name))
+    y = g.matmul(matmul.inputs[0], constant(scaled, matmul.inputs[1].name))
     return g.add(y, g.constant(shift, FLOAT32)) if shift.any() else y
 
 
 def _fold_forward(node: Node, g: Rewriter) -> Value | None:
+    """Fold scales and shifts into the convolution after them."""
     conv = node.op
     if not isinstance(conv, Conv) or not (weights := conv_weights(node)):
         return None
-    chain = as_affine(g.sole_producer(node.inputs[0]), 1)
-    if chain is None:
+    affine = as_affine(g.sole_producer(node.inputs[0]), 1)
+    if affine is None:
         return None
-    x, scale, shift = chain
+    x, scale, shift = affine
     while earlier := as_affine(g.sole_producer(x), 1):
         x, scale, shift = earlier.x, scale * earlier.scale, scale * earlier.shift + shift
     weight, bias = weights

@@ -1,4 +1,4 @@
-"""Merge convolutions that read the same image and are added up.
+"""Structural re-parameterization: merge convolutions that read one image and are added up.
 
 RepVGG, MobileOne and PP-LCNetV3 train with such branches, and are often exported with them.
 """
@@ -35,7 +35,7 @@ def _merged(node: Node, g: Rewriter) -> Value | None:
 
 
 def _as_conv(term: Value, like: Node, g: Rewriter) -> tuple[Array, Array] | None:
-    """The weights that would make `like` give `term`, if that convolves the same image."""
+    """If `term` is a convolution of the same image: its weight and bias, in the shape of `like`."""
     branch = g.sole_producer(term)
     if branch is None or not isinstance(branch.op, Conv) or not isinstance(like.op, Conv):
         return None
@@ -56,7 +56,7 @@ def _as_conv(term: Value, like: Node, g: Rewriter) -> tuple[Array, Array] | None
 
 
 def _as_scaling(term: Value, like: Node, g: Rewriter) -> tuple[Array, Array] | None:
-    """The same, if `term` is the image with a scale and a shift for each channel."""
+    """As `_as_conv`, if `term` is the image itself with a per-channel scale and shift."""
     assert isinstance(like.op, Conv)
     filters, depth, *window = like.inputs[1].shape
     if not filters or not depth or filters != depth * like.op.groups or max(like.op.strides) > 1:
@@ -76,7 +76,7 @@ def _as_scaling(term: Value, like: Node, g: Rewriter) -> tuple[Array, Array] | N
 
 
 def _placed(weight: Array, small: Conv, like: Node) -> Array | None:
-    """A smaller window inside that of `like`, where it reads the same pixels for each result."""
+    """Zero-pad a smaller filter to the window of `like`, if it then reads the same pixels."""
     large = like.op
     assert isinstance(large, Conv)
     if small.pads is None or large.pads is None:

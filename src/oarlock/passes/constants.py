@@ -1,4 +1,4 @@
-"""Work out now whatever does not depend on the inputs."""
+"""Constant folding."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Give an int8 weight back the scales that a Paddle file applies to its layer's result."""
+"""Move per-channel scales from a layer's result onto its int8 weight, which gives the QDQ form."""
 
 from __future__ import annotations
 

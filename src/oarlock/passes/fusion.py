@@ -1,4 +1,4 @@
-"""Gather elementwise chains, residuals included, with the op that feeds them."""
+"""Epilogue fusion: group elementwise ops, residual adds included, with the op that feeds them."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.fused import Fused, Part
 from oarlock.passes.rewrite import count_uses
 
-_MOST_PARTS = 24  # keeps generated kernels small
+_MAX_PARTS = 24  # keeps generated kernels small
 
 Test = Callable[[Node], bool]
 
 
 def fuse(graph: Graph, is_elementwise: Test, is_anchor: Test) -> None:
-    """Each group becomes one Fused node: at most one anchor, then elementwise parts."""
+    """Each group becomes a `Fused` node: at most one anchor, such as a conv, then its epilogue."""
     uses = count_uses(graph)
     for region in [graph, *(region for node in graph.walk() for region in node.regions)]:
         position = {node: index for index, node in enumerate(region.nodes)}
@@ -34,7 +34,7 @@ def fuse(graph: Graph, is_elementwise: Test, is_anchor: Test) -> None:
 
 
 def _is_broadcast(value: Value, target: Value) -> bool:
-    """A small operand that is fused would be worked out again for each place that it fills."""
+    """A broadcast operand is not fused, since it would be recomputed for every element."""
     small, large = value.shape, target.shape
     return len(small) < len(large) or any(a == 1 != b for a, b in zip(small, large))
 
@@ -47,12 +47,12 @@ def _grow(
     is_elementwise: Test,
     is_anchor: Test,
 ) -> list[Node]:
-    """The nodes that serve only `root`, in an order that can be run, with the anchor first."""
+    """The nodes that only `root` depends on, in topological order, with the anchor first."""
     chain: list[Node] = []
     anchors: list[Node] = []
     inner_uses: Counter[Value] = Counter()
     waiting = [-position[root]]
-    while waiting and len(chain) < _MOST_PARTS:
+    while waiting and len(chain) < _MAX_PARTS:
         node = region.nodes[-heapq.heappop(waiting)]
         if not is_elementwise(node):
             if not anchors and is_anchor(node):

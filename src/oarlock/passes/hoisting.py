@@ -1,4 +1,4 @@
-"""Move work that is the same in every turn out of a loop."""
+"""Loop-invariant code motion."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _hoist(loop: Node, g: Rewriter) -> list[Value] | None:
         return None
     body.nodes = kept
     types = [value.type for value in loop.outputs]
-    # A loop with no turns must not run that work, which may well fail.
+    # A loop with no iterations must not run that work, which may well fail.
     with g.region() as entered:
         entered.nodes += steady
         entered.outputs = g.emit_regions(loop.op, loop.inputs, [body], types)

@@ -43,7 +43,7 @@ def _simplified(node: Node, g: Rewriter) -> Value | None:
 
 
 def lone_number(value: Value, beside: Value) -> float | None:
-    """Of a constant with one element, which leaves the shape of the other operand alone."""
+    """The number in a one-element constant, unless broadcasting it would raise `beside`'s rank."""
     array, dims = value.constant, beside.type.dims
     if array is None or array.size != 1 or array.ndim > len(dims or ()):
         return None

@@ -1,4 +1,4 @@
-"""Find again the ops that a converter has spelled out in smaller ones."""
+"""Pattern matching for GELU, hard-swish, layer norm and clip, which converters decompose."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from oarlock.core.types import FLOAT32
 from oarlock.passes.identities import lone_number
 from oarlock.passes.rewrite import Rewriter, rewrite
 
-_MOST_FACTORS = 8  # that are looked into, numbers among them
+_MAX_FACTORS = 8  # that are looked into, numbers among them
 
 
 def restore_idioms(graph: Graph) -> None:
@@ -61,9 +61,9 @@ def _plus(value: Value) -> tuple[Value, float] | None:
 
 
 def _factors(value: Value, stop: Value | None = None) -> Iterator[tuple[float, list[Value]]]:
-    """The ways to read `value` as a number times a few tensors, opening ever more products."""
+    """Yields `value` as a coefficient times a list of tensors, expanding one multiply at a time."""
     coefficient, closed, waiting = 1.0, [], [value]
-    for _ in range(_MOST_FACTORS):
+    for _ in range(_MAX_FACTORS):
         if not waiting:
             return
         factor = waiting.pop()

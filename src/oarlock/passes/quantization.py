@@ -1,6 +1,7 @@
-"""Turn a quantized model's layers into integer ones, and its roundings into plain arithmetic.
+"""Rewrite QDQ layers as integer ones, and the other quantize ops as elementwise arithmetic.
 
-However a file spells it, a quantized layer is lowered as a float op between `Dequantize` operands.
+Whatever form a file uses, the front ends lower a quantized layer as a float op whose operands come
+from `Dequantize`.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from oarlock.core.ops.quantize import BOUND_NUDGE, TINY_BOUND, Dequantize, Quant
 from oarlock.core.types import FLOAT32, DType, TensorType
 from oarlock.passes import simplify
 from oarlock.passes.constants import fold_constants
-from oarlock.passes.eight_bits import Scaling, dequantize_later, quantize_early, scale_once
+from oarlock.passes.qdq_propagation import Scaling, dequantize_later, quantize_early, scale_once
 from oarlock.passes.rewrite import Rewriter, count_uses, rewrite
 
 KernelTest = Callable[[Op, Sequence[TensorType]], bool]
@@ -32,20 +33,21 @@ _MIDDLE = 128  # what an int8 activation gains when it is held as uint8
 
 
 def use_integers(graph: Graph, unsigned: bool, has_kernels: KernelTest) -> None:
-    """For a simplified graph. With `unsigned`, activations are held as uint8 where they can be.
+    """Takes a simplified graph. With `unsigned`, activations become uint8 where they can.
 
-    A layer that the engine has no integer kernels for stays in float, which is faster than NumPy.
+    The engine's `has_kernels` says which integer layers it runs. Any other stays in float, which is
+    faster than integers in NumPy.
     """
     if not any(isinstance(node.op, Quantize | Dequantize) for node in graph.walk()):
         return
-    rewrite(graph, _Speller(_only_dequantized(graph) if unsigned else set()).spell)
+    rewrite(graph, _QuantizeExpander(_only_dequantized(graph) if unsigned else set()).expand)
     rewrite(graph, dequantize_later)
     fold_constants(graph)
     rewrite(graph, partial(_integer_layer, has_kernels))
     fold_constants(graph, keep_quantized=False)
     simplify(graph)
     rewrite(graph, _dequantize_for_each_reader)
-    rewrite(graph, _spell_dequantize)
+    rewrite(graph, _expand_dequantize)
     rewrite(graph, scale_once)
 
 
@@ -60,18 +62,18 @@ def _along(g: Builder, scales: Value, rank: int, axis: int | None) -> Value:
 
 
 def _has_known_channels(x: Value, bound: Value, axis: int | None) -> bool:
-    """Otherwise only the op itself would check that there is a scale for each."""
+    """Whether the channels are static. If not, the op must stay to check its scales' count."""
     return axis is None or None not in (x.shape[axis], bound.shape[0])
 
 
-class _Speller:
-    """Makes each quantization a scaling and a `Saturate`, as early in the graph as can be."""
+class _QuantizeExpander:
+    """Expands each quantize op to a scaling and a `Saturate`, as early in the graph as possible."""
 
     def __init__(self, wanted_unsigned: set[Value]) -> None:
         self._wanted_unsigned = wanted_unsigned
         self._made_unsigned: set[Value] = set()
 
-    def spell(self, node: Node, g: Rewriter) -> Value | None:
+    def expand(self, node: Node, g: Rewriter) -> Value | None:
         op = node.op
         if isinstance(op, Dequantize) and node.inputs[0] in self._made_unsigned:
             return g.emit(Dequantize(op.axis, op.levels, op.zero_point + _MIDDLE), *node.inputs)
@@ -80,39 +82,39 @@ class _Speller:
         dtype, zero_point = op.dtype, op.zero_point
         if node.output in self._wanted_unsigned:
             dtype, zero_point = np.dtype("uint8"), zero_point + _MIDDLE
-        rounding = Saturate(dtype, op.low, op.high, op.ties_to_even, zero_point)
+        saturate = Saturate(dtype, op.low, op.high, op.ties_to_even, zero_point)
         if isinstance(op, Saturate):
-            integers: Value | None = _round_quotient(g, rounding, node.inputs[0])
+            integers: Value | None = _round_quotient(g, saturate, node.inputs[0])
         else:
-            integers = _spell_quantize(g, op, rounding, *node.inputs)
+            integers = _expand_quantize(g, op, saturate, *node.inputs)
         if integers and node.output in self._wanted_unsigned:
             self._made_unsigned.add(integers)
         return integers
 
 
-def _round_quotient(g: Rewriter, rounding: Saturate, scaled: Value) -> Value:
-    """ONNX divides by a step, where Paddle multiplies."""
+def _round_quotient(g: Rewriter, saturate: Saturate, scaled: Value) -> Value:
+    """ONNX's form, which divides by the scale where Paddle's multiplies by its inverse."""
     source = g.sole_producer(scaled)
     if source and source.op == Elementwise("div"):
         x, step = source.inputs[0], source.inputs[1].constant
         if step is not None and step.ndim == 0 and 0 < step < np.inf:
-            return quantize_early(g, x, Scaling("div", float(step)), rounding)
-    return g.emit(rounding, scaled)
+            return quantize_early(g, x, Scaling("div", float(step)), saturate)
+    return g.emit(saturate, scaled)
 
 
-def _spell_quantize(
-    g: Rewriter, op: Quantize, rounding: Saturate, x: Value, bound: Value
+def _expand_quantize(
+    g: Rewriter, op: Quantize, saturate: Saturate, x: Value, bound: Value
 ) -> Value | None:
     if not _has_known_channels(x, bound, op.axis):
         return None
-    # As `Quantize.factor`, in steps that also serve a bound which comes with the run.
+    # As `Quantize.factor`, in ops that also work on a dynamic bound.
     nudged = g.add(bound, BOUND_NUDGE if op.ties_to_even else np.inf)
     safe = g.where(g.apply("less_equal", bound, TINY_BOUND), nudged, bound)
     factor = g.mul(op.levels, g.div(1, safe))
     if op.axis is None and factor.constant is not None and 0 < factor.constant < np.inf:
-        return quantize_early(g, x, Scaling("mul", float(factor.constant)), rounding)
+        return quantize_early(g, x, Scaling("mul", float(factor.constant)), saturate)
     return g.emit(
-        rounding, g.mul(x, factor if op.axis is None else _along(g, factor, x.rank, op.axis))
+        saturate, g.mul(x, factor if op.axis is None else _along(g, factor, x.rank, op.axis))
     )
 
 
@@ -135,6 +137,7 @@ def _quantized(g: Builder, value: Value) -> _Quantized | None:
 
 
 def _integer_layer(has_kernels: KernelTest, node: Node, g: Rewriter) -> Value | None:
+    """op(Dequantize(a), Dequantize(b)) as an integer op, then a rescale and the bias."""
     op = node.op
     if not isinstance(op, Conv | ConvTranspose | MatMul) or node.output.dtype != FLOAT32:
         return None
@@ -154,7 +157,7 @@ def _integer_layer(has_kernels: KernelTest, node: Node, g: Rewriter) -> Value | 
         integer, channel_axis = IntegerConv(op, zero_points), 1
         scaled_axis = 0 if isinstance(op, Conv) else 1
         terms = weight.constant.size // weight.constant.shape[scaled_axis]
-    # A scale that varies along the sum cannot be taken out of it.
+    # A scale that varies along K cannot be factored out of the sum.
     if right.axis not in (None, scaled_axis) or terms is None or terms > MOST_TERMS:
         return None
     if not has_kernels(integer, [left.integers.type, weight.type]):
@@ -170,18 +173,18 @@ def _integer_layer(has_kernels: KernelTest, node: Node, g: Rewriter) -> Value | 
     return y
 
 
-def _spell_dequantize(node: Node, g: Rewriter) -> Value | None:
+def _expand_dequantize(node: Node, g: Rewriter) -> Value | None:
     found = _quantized(g, node.output) if isinstance(node.op, Dequantize) else None
     return found and _real(g, found, node.output.dtype)
 
 
 def _dequantize_for_each_reader(node: Node, g: Rewriter) -> Value | None:
-    """Then it joins that reader's formula, and no float tensor is stored."""
+    """Give each elementwise reader its own copy to fuse, so that no float tensor is stored."""
     if not isinstance(node.op, Elementwise):
         return None
     found = {value: _quantized(g, value) for value in node.inputs}
-    spelled = {value: _real(g, x, value.dtype) for value, x in found.items() if x}
-    return g.emit(node.op, *(spelled.get(v, v) for v in node.inputs)) if spelled else None
+    expanded = {value: _real(g, x, value.dtype) for value, x in found.items() if x}
+    return g.emit(node.op, *(expanded.get(v, v) for v in node.inputs)) if expanded else None
 
 
 def _real(g: Builder, x: _Quantized, dtype: DType) -> Value:

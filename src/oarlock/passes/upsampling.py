@@ -1,7 +1,7 @@
-"""Run a pointwise convolution on the small image rather than on its enlargement.
+"""Move a pointwise convolution ahead of the upsampling that feeds it.
 
-Resizing mixes pixels and a pointwise convolution mixes channels, so either may go first. Feature
-pyramids convolve a concat of enlarged and full-size parts: each part gets its share of the weights.
+Resizing mixes pixels and a pointwise convolution mixes channels, so they commute. Feature pyramids
+convolve a concat of upsampled and full-size parts: each part gets its slice of the weights.
 """
 
 from __future__ import annotations
@@ -42,8 +42,8 @@ def convolve_before_upsampling(graph: Graph) -> None:
     rewrite(graph, _distribute)
 
 
-def _enlargement(value: Value) -> Node | None:
-    """A size that only the run will tell is nearly always a larger one."""
+def _upsampling(value: Value) -> Node | None:
+    """The `Resize` that upsampled `value`, if any. One to a dynamic size is taken to upsample."""
     resize = value.producer
     if resize is None or not isinstance(resize.op, Resize):
         return None
@@ -60,7 +60,7 @@ def _distribute(node: Node, g: Rewriter) -> Value | None:
     joined = x.producer and x.producer.op == Concat(1)
     parts = x.producer.inputs if x.producer and joined else [x]
     widths = [part.shape[1] or 0 for part in parts]
-    resizes = list(map(_enlargement, parts))
+    resizes = list(map(_upsampling, parts))
     enlarged = sum(width for width, resize in zip(widths, resizes) if resize)
     if weight.shape[2:] != (1, 1) or 0 in widths or enlarged < _CHANNELS_FOR_A_PART * len(parts):
         return None

@@ -1,4 +1,4 @@
-"""Pool or resize a volume in two steps on images: each slice alone, then along the depth."""
+"""Split 3-D pooling and resizing into two 2-D ops: one on each slice, then one along the depth."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Find the zero points that a Paddle file has to spell as shifts.
+"""Recover the zero points that a Paddle file has to express as shifts.
 
-Paddle's kernels read no zero point. A shift by whole steps before a rounding means the same, if
-it is taken back right after it, or by the bias of the layer that follows.
+Paddle's kernels read no zero point. Adding a multiple of the scale before a quantize op has the
+same effect, if it is subtracted again after the dequantize op, or by the next layer's bias.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _SLACK = 2e-5  # of a step: what float32 may lose of a shift by up to 128 of the
 
 
 class _Shifted(NamedTuple):
-    """A tensor that is shifted by whole steps, quantized and dequantized."""
+    """A tensor that is shifted by a multiple of its scale, quantized and dequantized."""
 
     x: Value
     amount: float
@@ -32,7 +32,7 @@ class _Shifted(NamedTuple):
     origin: str
 
     def unshifted(self, g: Rewriter) -> Value:
-        """The result less the shift, by a zero point."""
+        """The result minus the shift, as a QDQ pair with a zero point."""
         zero, origin, g.origin = self.zero_point, g.origin, self.origin
         quantize = Quantize(None, 127, -128 - zero, 127 - zero, True, zero)
         y = g.emit(Dequantize(None, 127, zero), g.emit(quantize, self.x, self.bound), self.bound)
@@ -46,7 +46,7 @@ def find_zero_points(graph: Graph) -> None:
 
 
 def effect_of_shift(amount: float, integers: Array, bounds: Array) -> Array:
-    """What a shift of its input adds to each channel of a matrix product or a 2-D convolution."""
+    """What a shift of its input adds to each output channel of a matmul or a 2-D convolution."""
     sums = integers.sum(0 if integers.ndim == 2 else (1, 2, 3), np.int64)
     return np.asarray(amount * sums * bounds.astype(FLOAT64) / 127, FLOAT32)
 
@@ -59,21 +59,21 @@ def _as_shift(node: Node | None) -> tuple[Value, float] | None:
 
 
 def _as_shifted(value: Value) -> _Shifted | None:
-    reverse = value.producer
-    if reverse is None or reverse.op != Dequantize(None, 127):
+    dequantize = value.producer
+    if dequantize is None or dequantize.op != Dequantize(None, 127):
         return None
-    rounding = reverse.inputs[0].producer
-    if rounding is None or rounding.op != Quantize(None, 127, -128, 127, ties_to_even=True):
+    quantize = dequantize.inputs[0].producer
+    if quantize is None or quantize.op != Quantize(None, 127, -128, 127, ties_to_even=True):
         return None
-    before, bound = _as_shift(rounding.inputs[0].producer), rounding.inputs[1]
+    before, bound = _as_shift(quantize.inputs[0].producer), quantize.inputs[1]
     if not before or bound.constant is None:
         return None
-    if bound.constant != reverse.inputs[1].constant or not bound.constant > TINY_BOUND:
+    if bound.constant != dequantize.inputs[1].constant or not bound.constant > TINY_BOUND:
         return None
     steps = before[1] * 127 / bound.constant.item()
     if not -128.5 < steps < 127.5 or abs(steps - round(steps)) > _SLACK:
         return None
-    return _Shifted(*before, round(steps), bound, rounding.origin)
+    return _Shifted(*before, round(steps), bound, quantize.origin)
 
 
 def _taken_back_at_once(node: Node, g: Rewriter) -> Value | None:

@@ -17,8 +17,8 @@ def every_vector_shape(request, monkeypatch):
 def as_processor(monkeypatch):
     """Takes a name for OARLOCK_TWINS and one for OARLOCK_VECTORS. "" is the host's own."""
 
-    def become(twins, vectors=""):
-        monkeypatch.setenv("OARLOCK_TWINS", twins)
+    def become(emulated, vectors=""):
+        monkeypatch.setenv("OARLOCK_TWINS", emulated)
         monkeypatch.setenv("OARLOCK_VECTORS", vectors)
 
     return become

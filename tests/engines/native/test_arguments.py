@@ -55,7 +55,7 @@ def test_a_missing_field_is_named():
         Sample.encode(x=view(), out=view(), corner=(1, 2))
 
 
-def test_a_view_that_cannot_hold_a_formulas_result_is_refused():
+def test_a_view_that_cannot_hold_an_epilogues_result_is_refused():
     launches = Launches(current_target(), 1)
     elementwise(launches, Epilogue(copying(FLOAT32), [view("int32"), view()]))
     with pytest.raises(ArgumentError, match="do not suit"):

@@ -13,7 +13,7 @@ from oarlock.errors import InputError
 
 SHAPES = Path(__file__).parents[3] / "examples" / "shapes"
 IMAGE = {"x": noise(1, 3, 64, 64)}
-TWINS = {"amx": "amx-bf16", "avx512-bf16": "avx512-bf16", "arm-bf16": "arm-bf16"}
+EMULATIONS = {"amx": "amx-bf16", "avx512-bf16": "avx512-bf16", "arm-bf16": "arm-bf16"}
 
 
 def rounded(x):
@@ -22,13 +22,13 @@ def rounded(x):
     return np.ldexp(np.rint(fraction * 256), exponent - 8)
 
 
-@pytest.mark.parametrize("twins", TWINS)
-def test_operands_are_rounded_and_sums_are_not(twins, as_processor):
-    as_processor(twins)
+@pytest.mark.parametrize("emulated", EMULATIONS)
+def test_operands_are_rounded_and_sums_are_not(emulated, as_processor):
+    as_processor(emulated)
     x, weight = [noise(21, 300)], noise(300, 50)
     engine = native(lambda g, x: g.matmul(x, g.constant(weight)), x, precision="bfloat16")
     np.testing.assert_allclose(engine.run(x)[0], rounded(x[0]) @ rounded(weight), atol=1e-4, rtol=0)
-    assert TWINS[twins] in instructions(engine, x)
+    assert EMULATIONS[emulated] in instructions(engine, x)
 
 
 def test_layers_pass_bfloat16_on_with_no_copy_and_in_one_band(as_processor, set_budgets):
@@ -53,7 +53,7 @@ def test_layers_pass_bfloat16_on_with_no_copy_and_in_one_band(as_processor, set_
         lambda g, y: g.emit(LayerNorm(1, 1e-5), y),
         lambda g, y: g.matmul(y, g.constant(np.eye(32, 4), "f")),  # as a head of coordinates
     ],
-    ids=["output", "floor", "softmax", "norm", "narrow product"],
+    ids=["output", "floor", "softmax", "norm", "narrow matmul"],
 )
 def test_a_tensor_keeps_every_bit_for_a_reader_that_needs_them(delicate, as_processor):
     def build(g, x):
@@ -69,8 +69,8 @@ def test_a_tensor_keeps_every_bit_for_a_reader_that_needs_them(delicate, as_proc
 
 def test_float32_is_the_same_on_a_processor_that_has_bfloat16(as_processor):
     results = []
-    for twins in ("none", "amx"):
-        as_processor(twins)
+    for emulated in ("none", "amx"):
+        as_processor(emulated)
         results.append(oarlock.load(SHAPES).compile().run(IMAGE)[0])
     np.testing.assert_array_equal(*results)
 

@@ -115,7 +115,7 @@ def test_another_release_compiles_its_own(start_afresh, monkeypatch):
 
 
 def test_a_release_is_told_by_its_generators_and_its_llvm(tmp_path, monkeypatch):
-    generator, digest = tmp_path / "kernels/matrix/vector.py", jit._generator_digest.__wrapped__
+    generator, digest = tmp_path / "kernels/gemm/vector.py", jit._generator_digest.__wrapped__
     generator.parent.mkdir(parents=True)
     monkeypatch.setattr(jit, "_ENGINE", tmp_path)
     digests = set()
@@ -157,7 +157,7 @@ def test_a_disk_that_fills_midway_keeps_no_partial_entry(start_afresh, folder):
 
 
 def test_processes_that_race_leave_a_whole_cache(folder):
-    command = [sys.executable, "-m", "api.scenarios", "race_for_the_kernel_cache"]
+    command = [sys.executable, "-m", "model.scenarios", "race_for_the_kernel_cache"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parents[2]}
     with subprocess.Popen(command, **pipes) as a, subprocess.Popen(command, **pipes) as b:
         assert a.stdout.readline().strip() == b.stdout.readline().strip() == b"ready"

@@ -12,8 +12,8 @@ from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.engines.native import engine
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.target import Capability
-from oarlock.engines.native.kernels.gemm import amx, dots, trust, vector
-from oarlock.engines.native.kernels.gemm.tile_unit import TileUnitTwin
+from oarlock.engines.native.kernels.gemm import amx, dots, self_test, vector
+from oarlock.engines.native.kernels.gemm.tile_unit import EmulatedTileUnit
 from oarlock.errors import InputError
 
 BYTES = np.random.default_rng(0).integers(-128, 128, (1, 70, 9, 9)).astype(np.int8)
@@ -110,25 +110,25 @@ def test_bfloat16_kernels_compile_for(cpu, wanted, monkeypatch):
 
 @pytest.fixture
 def claim(monkeypatch):
-    """Makes the host claim an instruction that is not known to be a twin."""
+    """Makes the host claim an instruction that is not known to be emulated."""
 
     def claim(capability):
         host = current_target()
         # The cpu's name keeps this test's kernels apart from all others in the process.
-        isa = host.isa._replace(capabilities=(capability,), twins=(), cpu="")
+        isa = host.isa._replace(capabilities=(capability,), emulated=(), cpu="")
         monkeypatch.setattr(engine, "current_target", lambda: host._replace(isa=isa))
         monkeypatch.setattr("oarlock.engines.native.codegen.cache._folder", lambda: None)
         monkeypatch.setattr("oarlock.engines.native.codegen.jit.loaded", {})
 
-    trust.is_usable.cache_clear()
+    self_test.is_usable.cache_clear()
     yield claim
-    trust.is_usable.cache_clear()
+    self_test.is_usable.cache_clear()
 
 
-def test_an_instruction_that_differs_from_its_twin_is_not_used(claim, monkeypatch):
+def test_an_instruction_that_differs_from_its_emulation_is_not_used(claim, monkeypatch):
     def faulty(code, dot, sums, left, right):
-        right_sums = dots.plain_products(dot, sums, left, right)
-        is_real = dot.capability and dot.capability not in code.isa.twins
+        right_sums = dots.emulated_products(dot, sums, left, right)
+        is_real = dot.capability and dot.capability not in code.isa.emulated
         return right_sums.at_most(32767) if is_real else right_sums
 
     claim(Capability.VNNI)
@@ -142,13 +142,13 @@ def test_an_instruction_that_differs_from_its_twin_is_not_used(claim, monkeypatc
 @pytest.mark.parametrize("permitted", [True, False])
 def test_tiles_are_used_only_if_the_system_allows(claim, monkeypatch, recwarn, permitted):
     claim(Capability.AMX_INT8)
-    monkeypatch.setattr(amx, "TileUnit", TileUnitTwin)
-    monkeypatch.setattr(trust, "request_tiles", lambda: permitted)
+    monkeypatch.setattr(amx, "TileUnit", EmulatedTileUnit)
+    monkeypatch.setattr(self_test, "request_tiles", lambda: permitted)
     assert ("amx-int8" in instructions(agree(integer_layer, [BYTES]), [BYTES])) == permitted
     assert ["refused" in str(each.message) for each in recwarn] == ([] if permitted else [True])
 
 
-def test_an_unknown_twin_is_refused(monkeypatch):
+def test_an_unknown_emulation_is_refused(monkeypatch):
     monkeypatch.setenv("OARLOCK_TWINS", "gpu")
     with pytest.raises(InputError, match="OARLOCK_TWINS is one of amx"):
         current_target()

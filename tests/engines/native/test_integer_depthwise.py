@@ -23,7 +23,7 @@ def image(images, channels, height, width):
 
 
 @pytest.mark.usefixtures("guard_pages")
-@pytest.mark.parametrize("processor", [("", ""), ("vnni", "avx512")], ids=["host", "twin"])
+@pytest.mark.parametrize("processor", [("", ""), ("vnni", "avx512")], ids=["host", "emulated"])
 @pytest.mark.parametrize(
     ("channels", "window", "stride", "dilation"),
     [

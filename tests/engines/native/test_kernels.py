@@ -32,7 +32,7 @@ SPECIAL = [0, -0.0, 1e-42, 1e-30, 88.5, 89, -87, -103, -200, 3e38, np.inf, -np.i
         ("softplus", 2e-45),
     ],
 )
-def test_maths_is_accurate_over_the_whole_range(function, floor):
+def test_vector_math_is_accurate_over_the_whole_range(function, floor):
     sizes = np.geomspace(1e-6, 80, 3000)
     x = np.concatenate([sizes, -sizes, SPECIAL]).astype(np.float32)
     (got,) = native(lambda g, x: g.apply(function, x), [x]).run([x])

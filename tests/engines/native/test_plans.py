@@ -90,7 +90,7 @@ def test_few_long_lines_leave_no_thread_idle(lines, threads, is_chained, guard_p
 @pytest.mark.parametrize("threads", [2, 3])
 @pytest.mark.parametrize("lines", [5, 7, 18])
 def test_tasks_of_unequal_sizes_keep_their_parts_apart(lines, threads, set_budgets, guard_pages):
-    set_budgets(least_task_cycles=1)
+    set_budgets(min_task_cycles=1)
     build = stack("depthwise", "pointwise", "pointwise")
     agree(build, *([noise(1, 3, lines + more, 37)] for more in range(4)), threads=threads)
 

@@ -102,7 +102,7 @@ def test_tensors_stay_in_eight_bits_from_layer_to_layer(between):
 
 
 @pytest.mark.parametrize("gains", [(2, 0.5), (2, -0.5), (0, 1)], ids=str)
-def test_a_relu_joins_the_rounding_only_past_positive_gains(gains):
+def test_a_relu_joins_the_quantize_op_only_past_positive_gains(gains):
     def build(g, x):
         factors = g.constant(np.resize(gains, (16, 1, 1)), "f")
         return layer(g, g.mul(g.apply("relu", layer(g, x)), factors))
@@ -175,9 +175,9 @@ def test_scales_that_vary_along_the_sum_leave_the_layer_in_float():
 
 @pytest.mark.usefixtures("every_vector_shape")
 @pytest.mark.parametrize("to_even", [False, True])
-@pytest.mark.parametrize("twins", ["none", "vnni"])
-def test_ties_limits_and_nan(to_even, twins, monkeypatch):
-    monkeypatch.setenv("OARLOCK_TWINS", twins)
+@pytest.mark.parametrize("emulated", ["none", "vnni"])
+def test_ties_limits_and_nan(to_even, emulated, monkeypatch):
+    monkeypatch.setenv("OARLOCK_TWINS", emulated)
     given = [0.5, 1.5, 2.5, -0.5, -2.5, 0.49999997, -127.6, 300, np.inf, -np.inf, np.nan]
     away = [1, 2, 3, -1, -3, 0, -127, 127, 127, -127, 0]
     even = [0, 2, 2, 0, -2, 0, -128, 127, 127, -128, 0]
@@ -186,13 +186,13 @@ def test_ties_limits_and_nan(to_even, twins, monkeypatch):
     assert got.tolist() == (even if to_even else away)
 
 
-@pytest.mark.parametrize("twins", ["amx", "vnni", "pmaddwd", "arm-dot"])
-def test_weights_stay_in_eight_bits(twins, as_processor, monkeypatch):
+@pytest.mark.parametrize("emulated", ["amx", "vnni", "pmaddwd", "arm-dot"])
+def test_weights_stay_in_eight_bits(emulated, as_processor, monkeypatch):
     def build(g, x):
         depthwise = Conv((1, 1), ((1, 1), (1, 1)), (1, 1), 64)
         return g.emit(depthwise, fake(g, layer(g, x, 64)), weight(g, 64, 1, 3, 3))
 
-    as_processor(twins)
+    as_processor(emulated)
     zeros, stored = WeightStore.zeros, []
     monkeypatch.setattr(WeightStore, "zeros", lambda *how: stored.append(zeros(*how)) or stored[-1])
     x = noise(1, 64, 4, 4)

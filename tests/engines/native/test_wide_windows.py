@@ -32,7 +32,7 @@ def test_dilated_windows(dilation, threads):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(("window", "dilation"), [((3, 3), 9), ((3, 3), 24), ((2, 3), 12)])
 def test_far_taps_skip_the_padding(window, dilation, threads, set_budgets):
-    set_budgets(strip_bytes=4096, large_bytes=8192, least_task_cycles=10)
+    set_budgets(strip_bytes=4096, large_bytes=8192, min_task_cycles=10)
     samples = [[noise(images, 20, height, width)] for images, height, width in SIZES]
     build = layer(window, ((dilation, dilation + 2), (2 * dilation + 3, 1)), dilation)
     assert "far tap" in " ".join(kernels(agree(build, *samples, threads=threads), samples[-1]))

@@ -36,7 +36,7 @@ def test_the_hosts_bit_shift_rounds_ties_away_from_zero():
     assert rounded.tolist() == [1 + 2**-10, -1 - 2**-10, 1, 1820 / 16384]
 
 
-def test_an_image_is_stored_channels_last_with_padded_rows():
+def test_an_image_is_stored_as_nhwc_with_padded_rows():
     image = np.arange(1, 13).reshape(1, 3, 2, 2)
     tensor = stored(image)
     assert tensor.memory.dtype == np.float16

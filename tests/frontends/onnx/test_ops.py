@@ -1,4 +1,4 @@
-"""What the node tests leave out: earlier opsets, free sizes, and rare mixes of attributes."""
+"""What the node tests leave out: earlier opsets, dynamic shapes, and rare mixes of attributes."""
 
 import itertools
 

@@ -51,7 +51,7 @@ def _check_bias(bias: Sequence[TensorType], channels: Dim) -> None:
 def _taps(
     op: Conv | ConvTranspose, window: Sequence[int], counts: Sequence[int]
 ) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
-    """For each place in the window, its index in the filter and the strided slice it meets."""
+    """For each filter tap, its index and the strided slice of the input that it reads."""
     for tap in np.ndindex(*window):
         reach = zip(tap, op.dilations, op.strides, counts)
         yield (..., *tap), (..., *(slice(t * d, t * d + n * s, s) for t, d, s, n in reach))

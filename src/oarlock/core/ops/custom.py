@@ -1,4 +1,4 @@
-"""An op whose meaning the user supplies."""
+"""An op that the user implements."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from oarlock.errors import OperandError
 
 
 class Part(NamedTuple):
-    """An op and its operands, as places in the list of all inputs, then all parts' results."""
+    """An op and its operands, as indices into the list of all inputs, then all parts' results."""
 
     op: Op
     operands: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Exact arithmetic on 8-bit integers. An operand stands for itself less its zero point."""
+"""Exact arithmetic on 8-bit integers. Each operand has its zero point subtracted first."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _as_real(operand: TensorType, zero_point: int) -> TensorType:
 
 
 class _IntegerProduct(Op):
-    """Gives int32, which wraps around. It is worked out in float64, which holds every sum."""
+    """Gives int32, which wraps around. It is computed in float64, which holds every sum."""
 
     zero_points: tuple[int, int]
 
@@ -71,7 +71,7 @@ class IntegerMatMul(_IntegerProduct):
 
 @frozen
 class Saturate(Op):
-    """(x) → x held within `low` and `high`, rounded, plus the zero point. NaN counts as 0."""
+    """(x) → x clamped to `low` and `high`, rounded, plus the zero point. NaN counts as 0."""
 
     dtype: DType
     low: float

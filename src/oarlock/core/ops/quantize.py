@@ -1,7 +1,8 @@
-"""Quantization: the integer `levels` stands for the real number `bound`.
+"""Quantize and dequantize ops (QDQ), whose scale is bound / levels.
 
-A bound is 0-D, or 1-D with one element for each place on `axis`. One step is bound / levels; the
-two are kept apart so that the arithmetic, and with it each rounding, is the same as Paddle's.
+The integer `levels` represents the real number `bound`. A bound is 0-D, or 1-D with one element for
+each channel on `axis`. The two are kept apart so that the arithmetic, and so each rounded result,
+is the same as Paddle's.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ def almost_half(dtype: DType) -> Array:
 
 
 def rounded(x: Array, ties_to_even: bool) -> Array:
-    """Or else with ties away from zero."""
+    """Round to an integer, with ties to even or else away from zero."""
     if ties_to_even:
         return np.asarray(np.rint(x))
     return np.asarray(np.trunc(x + np.copysign(almost_half(x.dtype), x)))

@@ -33,7 +33,7 @@ def _reduced(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
 
 
 def extremes(dtype: DType) -> tuple[float, float]:
-    """The lowest and the highest number that it holds."""
+    """The lowest and the highest value of a dtype."""
     return (
         (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     )
@@ -51,7 +51,7 @@ class Reduce(Op):
     kind: Reduction
     axes: tuple[int, ...]
     keepdims: bool = False
-    takes_empty: bool = False  # the largest of no numbers is the lowest there is, and the reverse
+    takes_empty: bool = False  # an empty max gives the dtype's lowest value, and min its highest
 
     @property
     def name(self) -> str:

@@ -39,7 +39,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 class Resample(Resize):
     """(x, target), as for `Resize`. The attributes have the meanings of ONNX's.
 
-    Places are worked out in float32, in ONNX Runtime's order, since nearest picks by the last bit.
+    Places are computed in float32, in ONNX Runtime's order, since nearest picks by the last bit.
     """
 
     mapping: Any  # one of ONNX's coordinate transformation modes

@@ -31,7 +31,7 @@ def _scaled(size: int, scale: np.floating[Any]) -> int:
 class Resize(Op):
     """(x, target), where `target` holds integer sizes or scales, one per spatial axis.
 
-    A size is the old one times its scale, worked out in the scales' dtype and rounded down.
+    A size is the old one times its scale, computed in the scales' dtype and rounded down.
 
     `mapping` takes an output place to an input place. Nearest rounds that down, except that it
     rounds half up with "align_corners".

@@ -1,4 +1,4 @@
-"""Reading an image at arbitrary places."""
+"""Sampling an image at arbitrary coordinates."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class GridSample(Op):
 
     def compute(self, x: Array, grid: Array) -> Array:
         batch, channels, *space = x.shape
-        # A rim of zeros serves every place outside, and channels last makes each read one row.
+        # A rim of zeros serves every place outside, and NHWC makes each read one row.
         rimmed = np.zeros((batch, *(size + 2 for size in space), channels), x.dtype)
         rimmed[(slice(None), *[slice(1, -1)] * len(space))] = np.moveaxis(x, 1, -1)
         rows = rimmed.reshape(math.prod(rimmed.shape[:-1]), channels)

@@ -29,7 +29,7 @@ def count_sequences(offsets: TensorType, rows: Dim = None) -> Dim:
 
 
 class Schedule(NamedTuple):
-    """An order in which to walk all sequences at once. The ones still going always come first."""
+    """An order in which to step through all sequences at once. Unfinished ones come first."""
 
     order: Array  # the sequences, longest first
     rows: Array  # every row, step by step

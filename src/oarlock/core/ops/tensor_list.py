@@ -53,6 +53,6 @@ class TensorList:
 
 
 def _alone(x: Array) -> Array:
-    """A view would keep all of a larger array alive, and none of the rest is counted."""
+    """Copy a view, which would keep a larger array alive without its bytes being counted."""
     holds_more = getattr(x.base, "nbytes", 0) > x.nbytes
     return x.copy() if holds_more else x

@@ -1,4 +1,4 @@
-"""What is known of a whole graph while its regions and segments are set up."""
+"""Facts about the whole graph that its regions and segments share while they are compiled."""
 
 from __future__ import annotations
 
@@ -18,15 +18,16 @@ class GraphAnalysis:
         self.target = setup.target
         self.anchors = Anchors(graph, setup)
         self.shape_nodes = shape_arithmetic(graph)
-        self.varying: set[Value] = set()  # what changes with each turn of a loop
-        self.final = set(graph.outputs)  # results that the caller may get, so they are row-major
+        self.varying: set[Value] = set()  # values that change with each iteration of a loop
+        self.final = set(graph.outputs)  # may reach the caller, so they are row-major
         # A gather reads whole rows, and a concat that has to copy can leave them in that order.
         sources = (node.inputs[0] for node in graph.walk() if isinstance(node.op, Gather))
         self.gathered = {v for v in sources if v.producer and isinstance(v.producer.op, Concat)}
-        self.constants: dict[Value, Array] = {}  # those that Python reads in a run
-        self.fresh: set[Value] = set()  # final results that each run makes anew
+        self.constants: dict[Value, Array] = {}  # the constants that Python reads in a run
+        self.fresh: set[Value] = set()  # final results that each run allocates anew
 
     def keep_constants(self, values: Sequence[Value]) -> None:
+        """Hold on to the constants among `values`, copied out of any mapped file."""
         for value in values:
             value.own()
             if value.constant is not None:

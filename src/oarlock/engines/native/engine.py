@@ -1,4 +1,4 @@
-"""The native engine, as the rest of the package sees it."""
+"""The native engine's entry point: it compiles a graph, and runs it with threads and arenas."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def create(graph: Graph, options: Options) -> NativeEngine:
 
 
 class NativeEngine(Engine):
-    """A cheap context for a prepared model: a number of threads, plans for them, and arenas."""
+    """An execution context for a `PreparedModel`: a thread count, cached plans and arenas.
+
+    It holds no weights or code, so it is cheap to make. Each concurrent run takes its own arena.
+    """
 
     def __init__(self, model: PreparedModel, threads: int | None) -> None:
         self._model, self.fresh_outputs = model, model.fresh_outputs

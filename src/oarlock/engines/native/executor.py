@@ -1,4 +1,4 @@
-"""Runs a graph's stages in order, with its regions."""
+"""Runs a graph's stages in order: native segments, and the branches, loops and ops between."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ Performer = Callable[[list[Any], Environment, Run], Sequence[Any]]
 
 
 class _Action(NamedTuple):
+    """A segment, or one node that Python runs. `expiring` values are dropped after it."""
+
     perform: Performer
     inputs: list[Value]
     outputs: list[Value]
@@ -68,6 +70,7 @@ class GraphExecutor:
 
 
 def _in_python(node: Node, analysis: GraphAnalysis) -> Performer:
+    """How to run a node that is outside every segment: control flow, or an op with no kernel."""
     analysis.keep_constants(node.inputs)
     op = node.op
     written: list[int] = []
@@ -100,7 +103,7 @@ def _in_python(node: Node, analysis: GraphAnalysis) -> Performer:
 
 
 def _fresh_from_branches(node: Node, analysis: GraphAnalysis) -> Iterator[Value]:
-    """The results that each branch makes itself, and gives only once."""
+    """The results of an `If` that both branches allocate themselves, and return only once."""
     made = [{v for inner in branch.nodes for v in inner.outputs} for branch in node.regions]
     for index, result in enumerate(node.outputs):
         if all(

@@ -1,4 +1,4 @@
-"""Lets a loop write into a buffer that it carries, where each turn would copy the whole of it."""
+"""Lets a loop update a carried buffer in place, where each iteration would copy all of it."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ def write_in_place(graph: Graph) -> None:
 
 
 def written_places(body: Graph) -> list[int]:
-    """Which carried values the body writes into. The loop must start with copies of those."""
+    """The positions of the carried values that the body overwrites. The loop copies those first."""
     written = {node.inputs[0] for node in body.nodes if type(node.op) is SetRangeInPlace}
     return [place for place, value in enumerate(body.inputs) if value in written]
 
 
 def _writes_between(carried: Value, following: Value, body: Graph) -> list[Node]:
-    """The writes, in order, if they alone make the next turn's value from this turn's."""
+    """The slice writes, in order, if they alone turn `carried` into its next value."""
     writes: list[Node] = []
     while (node := following.producer) and type(node.op) is SetRange and node in body.nodes:
         writes.insert(0, node)
@@ -44,7 +44,7 @@ def _writes_between(carried: Value, following: Value, body: Graph) -> list[Node]
 
 
 def _is_private(writes: list[Node], body: Graph) -> bool:
-    """Whether nothing can see the buffer as it was before a write, once that has happened."""
+    """Whether writing in place is safe: nothing reads the old contents after a write."""
     for write in writes:
         views, readers = _sharing(write.inputs[0], body, besides=write)
         earlier = needed_by(body, write.inputs[1:])

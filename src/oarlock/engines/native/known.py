@@ -1,4 +1,9 @@
-"""What a plan knows about each value, and the arithmetic on shapes that it does by itself."""
+"""What the planner knows about each value, and shape arithmetic done at planning time.
+
+Shapes and the constants computed from them never reach a kernel. While sizes are traced (see
+`base/sizes.py`), that arithmetic stays symbolic where it can, so that the trace serves other input
+shapes too.
+"""
 
 from __future__ import annotations
 
@@ -18,15 +23,15 @@ from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType
 from oarlock.engines.native.base.sizes import Operator, Sizes, Traced, larger, smaller
 from oarlock.engines.native.base.traced_arrays import TracedArray
-from oarlock.engines.native.base.views import Formal, View, packed_strides
+from oarlock.engines.native.base.views import SymbolicBuffer, View, packed_strides
 from oarlock.errors import NAMED_ERRORS, OperandError
 
-_MOST_TRACED_NUMBERS = 1025
-_MOST_RECIPE_BYTES = 1 << 20  # Every plan holds its own, spelled out even where it is a broadcast.
+_MAX_TRACED_NUMBERS = 1025
+_MAX_TRACED_BYTES = 1 << 20  # Every plan holds its own copy, with broadcasts expanded.
 
 
 def _natural(function: Operator) -> Operator:
-    """All ways to divide agree on such numbers."""
+    """Division restricted to a >= 0 and b > 0, where truncating and flooring agree."""
 
     def checked(a: int, b: int) -> Any:
         if a < 0 or b <= 0:
@@ -36,7 +41,7 @@ def _natural(function: Operator) -> Operator:
     return checked
 
 
-# A comparison leaves a guard, and so gives a plain truth value.
+# Comparing traced sizes records a guard, and gives a plain bool.
 _ON_SIZES: dict[str, Operator] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -53,9 +58,11 @@ _ON_SIZES: dict[str, Operator] = {
 
 
 class Known(NamedTuple):
+    """A value during planning: its type, and where it lies in memory."""
+
     type: TensorType  # Its dims, and the contents of a shape, may be traced sizes.
     view: View | None  # None for a weight that has been packed, or until `as_data` makes one
-    recipe: TracedArray | None = None  # for contents that follow from traced sizes
+    traced_array: TracedArray | None = None  # if its contents depend on traced sizes
 
 
 def known_view(view: View, dtype: DType) -> Known:
@@ -69,8 +76,8 @@ def known_array(array: Array) -> Known:
 
 
 def is_traceable(array: Array) -> bool:
-    """Whether a trace can take the contents of a known input as sizes, such as offsets."""
-    is_small = array.dtype in (INT32, INT64) and array.size <= _MOST_TRACED_NUMBERS
+    """Whether a trace can treat this input's elements as sizes, as it does with LoD offsets."""
+    is_small = array.dtype in (INT32, INT64) and array.size <= _MAX_TRACED_NUMBERS
     return is_small and _fits(array)
 
 
@@ -79,82 +86,82 @@ def known_sizes(sizes: Any, dtype: DType) -> Known:
     array[...] = sizes
     if not any(type(size) is Traced for size in array.flat):
         return known_array(array.astype(dtype))
-    view = View(Formal(array), dtype, array.shape, (0,) * array.ndim)
-    recipe = TracedArray(partial(_array_of, dtype, array.shape), *array.flat)
-    return Known(TensorType(dtype, array.shape, array), view, recipe)
+    view = View(SymbolicBuffer(array), dtype, array.shape, (0,) * array.ndim)
+    traced_array = TracedArray(partial(_array_of, dtype, array.shape), *array.flat)
+    return Known(TensorType(dtype, array.shape, array), view, traced_array)
 
 
 def _array_of(dtype: DType, shape: tuple[int, ...], *numbers: int) -> Array:
     return np.array(numbers, dtype).reshape(shape)
 
 
-def _is_formal(known: Known) -> bool:
-    return known.view is not None and type(known.view.buffer) is Formal
+def _is_symbolic(known: Known) -> bool:
+    return known.view is not None and type(known.view.buffer) is SymbolicBuffer
 
 
 def as_numbers(known: Known) -> Known:
-    """With real numbers in place of traced sizes, which ties the trace to these."""
-    return known_array(_packed(known.recipe.pinned())) if known.recipe else known
+    """The value with concrete contents. This pins the trace to the current sizes."""
+    return known_array(_packed(known.traced_array.pinned())) if known.traced_array else known
 
 
 def as_sizes(known: Known) -> Known:
-    """With contents that planning can read: traced sizes if it is a shape, and else numbers."""
-    return known if _is_formal(known) else as_numbers(known)
+    """The value with contents that the planner can read: symbolic for a shape, else concrete."""
+    return known if _is_symbolic(known) else as_numbers(known)
 
 
 def as_data(known: Known) -> Known:
-    """With contents that a kernel can read, and that tie the trace to no size."""
-    if known.recipe is None:
+    """The value as a buffer for a kernel. Each replay recomputes it, so no size is pinned."""
+    if known.traced_array is None:
         return known
     dtype, shape = known.type.dtype, cast(Sizes, known.type.shape)
     strides = packed_strides(shape, range(len(shape)))
-    return known_view(View(known.recipe.table(shape), dtype, shape, strides), dtype)
+    return known_view(View(known.traced_array.table(shape), dtype, shape, strides), dtype)
 
 
-def work_out(node: Node, operands: Sequence[Known]) -> list[Known]:
-    """The results of a node that depends only on shapes and constants."""
+def evaluate_known(node: Node, operands: Sequence[Known]) -> list[Known]:
+    """Evaluate a node that depends only on shapes and constants."""
     if isinstance(node.op, ShapeOf):
         return [known_sizes(operands[0].type.dims, INT64)]
-    is_traced = any(x.recipe for x in operands)
-    if is_traced and (traced := _trace_through(node, operands) or _by_recipe(node, operands)):
+    is_traced = any(x.traced_array for x in operands)
+    if is_traced and (traced := _trace_through(node, operands) or _deferred(node, operands)):
         return [traced]
     arrays = evaluate(node, [as_numbers(x).type.constant for x in operands])
     return [known_array(_packed(array)) for array in arrays]
 
 
 def _packed(array: Array) -> Array:
-    """As a recipe would give it, so that a traced plan takes the same paths as a plain one."""
-    return np.require(array, requirements="C") if array.nbytes <= _MOST_RECIPE_BYTES else array
+    """Row-major like a `TracedArray`'s, so that traced and plain plans choose the same kernels."""
+    return np.require(array, requirements="C") if array.nbytes <= _MAX_TRACED_BYTES else array
 
 
-def _by_recipe(node: Node, operands: Sequence[Known]) -> Known | None:
-    """Any other op keeps the trace general if its shape rule can work on traced sizes."""
+def _deferred(node: Node, operands: Sequence[Known]) -> Known | None:
+    """Defer the op to each replay, if its shape rule can work on traced sizes."""
     try:
         result, *others = infer(node.op, [x.type for x in operands])
-    except NAMED_ERRORS:  # If it is real, `evaluate` will say it with the op's name.
+    except NAMED_ERRORS:  # A real error is raised again by `evaluate`, with the op's name.
         return None
-    if others or (size := result.size) is None or size * result.dtype.itemsize > _MOST_RECIPE_BYTES:
+    if others or (size := result.size) is None or size * result.dtype.itemsize > _MAX_TRACED_BYTES:
         return None
-    ingredients = (x.recipe or x.type.constant for x in operands)
-    recipe = TracedArray(lambda *arrays: _packed(evaluate(node, arrays)[0]), *ingredients)
-    return Known(TensorType(result.dtype, result.dims), None, recipe)
+    arguments = (x.traced_array or x.type.constant for x in operands)
+    traced_array = TracedArray(lambda *arrays: _packed(evaluate(node, arrays)[0]), *arguments)
+    return Known(TensorType(result.dtype, result.dims), None, traced_array)
 
 
 def _trace_through(node: Node, operands: Sequence[Known]) -> Known | None:
-    """The ops that models use to build one shape from another keep the sizes traced."""
+    """Evaluate the op symbolically, if it is one that models use to compute shapes."""
     op, dtype = node.op, node.output.dtype
     data = len(operands) if isinstance(op, Elementwise | Where | Concat) else 1
     arrays: list[Any] = [x.type.constant for x in operands]
     is_shape = all(array is not None and array.size <= 2 * MAX_RANK for array in arrays)
     is_integer = operands[data - 1].type.dtype in (INT32, INT64)
     meaning = _meaning_on_sizes(op)
-    if not (is_shape and is_integer and meaning) or any(map(_is_formal, operands[data:])):
+    if not (is_shape and is_integer and meaning) or any(map(_is_symbolic, operands[data:])):
         return None
     arrays[:data] = [array.astype(object) for array in arrays[:data]]
     try:
         infer(op, [x.type for x in operands])
         sizes = meaning(*arrays)
-    except OperandError:  # `evaluate` will say it with the op's name.
+    except OperandError:  # `evaluate` raises it again, with the op's name.
         return None
     return known_sizes(sizes, dtype) if _fits(sizes) else None
 
@@ -173,5 +180,5 @@ def _each(function: Operator, first: Array, second: Array) -> Any:
 
 
 def _fits(sizes: Any) -> bool:
-    """Python's integers never wrap around, so only small ones behave as a tensor's would."""
+    """Whether all fit int32. Python's integers never wrap around, as a tensor's would."""
     return all(-(2**31) <= size < 2**31 for size in np.asarray(sizes, object).flat)

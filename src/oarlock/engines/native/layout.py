@@ -1,4 +1,4 @@
-"""Where a segment's values go in memory. A part of a concat is made in its slice of the whole."""
+"""Allocates a segment's tensors. A concat's inputs are written straight into its output."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DEEPEST_CONCATS = 8
 
 
 class _Slice(NamedTuple):
-    """Where a value lies in a concat, when that is the same for every run."""
+    """A value's position inside a concat's output, where that is static."""
 
     whole: Value
     axis: int
@@ -33,7 +33,10 @@ class MemoryLayout:
         self._in_row_order, self._storage = in_row_order, storage
 
     def allocator(self, launches: Launches) -> Callable[..., View]:
-        """For one plan. Given a value first, it is an `Allocator` for that value."""
+        """For one plan.
+
+        With a value bound as its first argument, it is that value's `Allocator`.
+        """
         return partial(self._allocate, launches, {})
 
     def _allocate(

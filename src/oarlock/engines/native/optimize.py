@@ -20,7 +20,7 @@ from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
-from oarlock.engines.native.selection.top_k import SiftedTopK
+from oarlock.engines.native.selection.top_k import PartitionedTopK
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
@@ -33,7 +33,7 @@ from oarlock.passes.volumes import split_volumes
 
 
 def optimized(graph: Graph, target: Target) -> Graph:
-    """A copy of the graph, in the form that segments are made from."""
+    """A copy of the graph after every pass, ready to be split into segments."""
     graph = graph.copy()
     simplify(graph)
     merge_branches(graph)
@@ -57,27 +57,32 @@ def optimized(graph: Graph, target: Target) -> Graph:
 
 
 def _has_kernels(op: Op, operands: Sequence[TensorType]) -> bool:
+    """Tells the int8 pass which layers the kernels take, so that the rule is stated only there."""
     return find_launcher(op, operands) is not None
 
 
 def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
-    """Without VNNI few weights can gain by it, so it is not worth a zero point of its own."""
-    roundings = (node.op for node in graph.walk() if isinstance(node.op, Quantize | Saturate))
-    has_zero_points = any(op.zero_point for op in roundings)
+    """Whether to hold int8 activations as uint8, which VNNI and pmaddubsw take.
+
+    Without VNNI few weights qualify, so it only pays where the model has zero points anyway.
+    """
+    quantizers = (node.op for node in graph.walk() if isinstance(node.op, Quantize | Saturate))
+    has_zero_points = any(op.zero_point for op in quantizers)
     return isa.has(Capability.VNNI) or (isa.has(Capability.PAIRS) and has_zero_points)
 
 
 def _native_form(isa: InstructionSet, node: Node, g: Rewriter) -> Value | None:
+    """Swap in this engine's own version of an op, and split the bias off a convolution."""
     if type(node.op) is Nms:
         node.op = NativeNms(**vars(node.op), isa=isa)
     elif type(node.op) is MatrixDecay:
         node.op = NativeMatrixDecay(**vars(node.op), isa=isa)
     elif type(node.op) is TopK:
-        node.op = SiftedTopK(**vars(node.op))
+        node.op = PartitionedTopK(**vars(node.op))
     elif type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
         node.op = SetRange(node.op.axes)
     if not isinstance(node.op, Conv | ConvTranspose) or len(node.inputs) < 3:
         return None
-    # As an ordinary add, the bias joins the fused formula.
+    # As an ordinary add, the bias joins the fused epilogue.
     x, weight, bias = node.inputs
     return g.add(g.emit(node.op, x, weight), g.unsqueeze(bias, range(1, x.rank - 1)))

@@ -1,4 +1,4 @@
-"""A segment's plan for the shapes that come in: kept, replayed from a trace, or made afresh."""
+"""Caches a segment's plans by input shapes. A miss replays a trace, or else plans from scratch."""
 
 from __future__ import annotations
 
@@ -16,24 +16,25 @@ from oarlock.engines.native.segment import Segment
 from oarlock.engines.protocol import Planning
 from oarlock.errors import NAMED_ERRORS, OperandError
 
-_MOST_PLANS = 64
+_MAX_PLANS = 64
 _LOOP_PLAN_BYTES = 16 << 20
-_PLAN_UPKEEP = 2048  # bytes of Python's objects
+_PLAN_OVERHEAD = 2048  # bytes of Python's objects
 _PLANNINGS_KEPT = 1000
-_MOST_TRACES = 16
-_TRACES_ON_TRUST = 6  # more are made only as earlier ones get used
+_MAX_TRACES = 16
+_INITIAL_TRACES = 6  # each further trace must be earned by a successful replay
 
 
 class _Recording(NamedTuple):
-    premises: list[Any]  # what `Segment.sizes_of` gave
+    preconditions: list[Any]  # what `Segment.sizes_of` gave
     replay: Replay
     template: Template
 
 
 class PlanCache:
-    """Threads share it without a lock: its tables only gain entries, or are replaced whole.
+    """One segment's plans and traces.
 
-    A lost race only costs a second planning.
+    Threads share it without a lock: its tables only gain entries, or are replaced whole. A lost
+    race only costs planning twice.
     """
 
     def __init__(self, segment: Segment, threads: int, log: deque[Planning]) -> None:
@@ -41,7 +42,7 @@ class PlanCache:
         self._is_known = [value in segment.known for value in segment.inputs]
         self._plans: dict[Hashable, tuple[Plan, list[float]]] = {}  # with the time of its last use
         self._traces: tuple[_Recording, ...] = ()
-        self._credit = _TRACES_ON_TRUST
+        self._credit = _INITIAL_TRACES
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
         key = tuple(
@@ -60,56 +61,58 @@ class PlanCache:
         return plan
 
     def _capacity(self, plan: Plan) -> int:
-        """A loop whose tensors grow needs a plan for each turn, and runs take the same ones."""
+        """How many plans to keep. A loop whose tensors grow needs one for each iteration."""
         if not self._segment.is_in_loop:
-            return _MOST_PLANS
+            return _MAX_PLANS
         tables = (x.array.nbytes for x in plan.constants[len(plan.template.constants) :])
         return max(
-            _MOST_PLANS, _LOOP_PLAN_BYTES // (_PLAN_UPKEEP + plan.words.nbytes + sum(tables))
+            _MAX_PLANS, _LOOP_PLAN_BYTES // (_PLAN_OVERHEAD + plan.words.nbytes + sum(tables))
         )
 
     def described(self, arrays: Sequence[Array]) -> Plan:
-        """One that a profile can report on."""
+        """A new plan with the shapes and FLOP counts that a profile reports."""
         sizes, _ = self._segment.sizes_of(arrays)
         return self._segment.template(arrays, sizes, self._threads, describe=True).plan()
 
     def _new_plan(self, arrays: Sequence[Array]) -> Plan:
-        sizes, premises = self._segment.sizes_of(arrays)
+        sizes, preconditions = self._segment.sizes_of(arrays)
         reason = "nothing has been traced yet" if self._plans else "it is the first"
         if self._traces:
-            reason = "a scale that comes with the run differs, or the number of bounds or offsets"
+            reason = "a run-time scale differs, or the number of bounds or offsets"
         for traced in self._traces[::-1]:  # The newest is the likeliest to hold.
-            if traced.premises == premises:
+            if traced.preconditions == preconditions:
                 replayed = traced.replay(sizes)
                 if isinstance(replayed, str):
                     reason = replayed
                     continue
-                self._credit = min(self._credit + 1, _MOST_TRACES)
-                with suppress(OperandError):  # Planning afresh will say it with the op's name.
+                self._credit = min(self._credit + 1, _MAX_TRACES)
+                with suppress(OperandError):  # Planning afresh raises it with the op's name.
                     return traced.template.plan(replayed)
         start, plan = time.perf_counter(), None
         # Tracing is slower than plain planning, so it waits until shapes prove to vary.
         if self._plans and self._credit > 0:
             self._credit -= 1
             try:
-                plan = self._traced_plan(arrays, sizes, premises)
-            except NAMED_ERRORS as error:  # If it is real, plain numbers will tell it better.
+                plan = self._traced_plan(arrays, sizes, preconditions)
+            except NAMED_ERRORS as error:  # A real error recurs below, with concrete sizes.
                 reason = f"it cannot be traced: {error}"
         plan = plan or self._segment.template(arrays, sizes, self._threads).plan()
         name, shapes = self._segment.nodes[0].describe(), tuple(x.shape for x in arrays)
         self._log.append(Planning(name, shapes, reason, time.perf_counter() - start))
         return plan
 
-    def _traced_plan(self, arrays: Sequence[Array], sizes: list[int], premises: list[Any]) -> Plan:
+    def _traced_plan(
+        self, arrays: Sequence[Array], sizes: list[int], preconditions: list[Any]
+    ) -> Plan:
         trace = Trace(sizes)
         template = self._segment.template(arrays, trace.inputs(), self._threads, trace)
-        traced = _Recording(premises, Replay(trace, self._segment.target.isa), template)
-        self._traces = (*self._traces[1 - _MOST_TRACES :], traced)
+        traced = _Recording(preconditions, Replay(trace, self._segment.target.isa), template)
+        self._traces = (*self._traces[1 - _MAX_TRACES :], traced)
         return template.plan(trace.registers)
 
 
 class PlanCaches(dict[Segment, PlanCache]):
-    """One for each segment that has run. Plans depend on the number of threads."""
+    """A `PlanCache` for each segment that has run, all for one number of threads."""
 
     def __init__(self, threads: int) -> None:
         self._threads = threads

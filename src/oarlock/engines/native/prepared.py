@@ -19,7 +19,10 @@ from oarlock.engines.native.selection.launcher import Setup
 
 
 class PreparedModel:
-    """No run changes it. Threads, plans and arenas come with each `Run`."""
+    """The optimized graph as segments, with packed weights.
+
+    No run changes it. Threads, plans and arenas come with each `Run`.
+    """
 
     def __init__(self, graph: Graph, target: Target, precision: str) -> None:
         self.target = target

@@ -20,7 +20,7 @@ def _origins(node: Node) -> Sequence[str]:
 class Profiler:
     def __init__(self, instructions: str) -> None:
         self.steps: dict[Hashable, StepTime] = {}
-        self._instructions = instructions  # those of a step that needs no special ones
+        self._instructions = instructions  # the default, for steps with no special instructions
 
     def saw_step(
         self, segment: Segment, template: Template, step: StepSummary, seconds: float

@@ -1,4 +1,4 @@
-"""Runs a segment: allocates what its plan says, and enters the generated code."""
+"""Runs a segment: gets its plan, allocates its outputs and arena, and calls the dispatcher."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from oarlock.errors import OperandError
 
 
 class Run(NamedTuple):
-    """What belongs to one run of a model."""
+    """The state of one call of a model."""
 
     plans: PlanCaches
     arena: Arena
@@ -60,7 +60,7 @@ class SegmentRunner:
                 result = array if result.axes is None else array.transpose(result.axes)
             elif isinstance(result, Overwritten):
                 result = arrays[result.place]
-            elif is_final:  # The plan worked it out, and keeps its own.
+            elif is_final:  # A constant that the plan computed, and still owns.
                 result = result.copy()
             results.append(result)
         if len(plan.words):
@@ -75,7 +75,7 @@ class SegmentRunner:
         if run.profiler is None:
             self._walker.walk(plan, bases, len(plan.words), run.deadline)
         else:
-            plan = plan._replace(is_long=False)  # Watching would add to each step's time.
+            plan = plan._replace(is_long=False)  # The watchdog would add to each step's time.
             for step in template.steps:
                 start = time.perf_counter()
                 self._walker.walk(plan, bases, step.end, run.deadline)

@@ -1,4 +1,4 @@
-"""Plans a run of nodes for the shapes that come in."""
+"""A segment: consecutive nodes that all have kernels, and so run as one native call."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ from oarlock.engines.native.known import (
     as_data,
     as_numbers,
     as_sizes,
+    evaluate_known,
     is_traceable,
     known_array,
     known_sizes,
     known_view,
-    work_out,
 )
 from oarlock.engines.native.layout import MemoryLayout
 from oarlock.engines.native.schedule.launches import Launches
@@ -48,7 +48,11 @@ from oarlock.errors import NAMED_ERRORS, error_at
 
 
 class Segment:
-    """`inputs` are read from earlier stages. The plan depends on the contents of `known` ones."""
+    """Makes plans for its nodes, given the shapes of its `inputs`.
+
+    The inputs come from earlier stages. A plan also depends on the contents of the `known` ones,
+    such as a reshape's target or a slice's bounds.
+    """
 
     def __init__(self, nodes: list[Node], outputs: list[Value], analysis: GraphAnalysis) -> None:
         self.nodes, self.outputs = nodes, outputs
@@ -82,8 +86,8 @@ class Segment:
         for place, value in enumerate(node.inputs):
             if (stored := value.constant) is None:
                 continue
-            if launcher and place not in (*launcher.anchor_places, *launcher.formula_places):
-                # The launcher has its own copy, so this one can go.
+            if launcher and place not in (*launcher.anchor_places, *launcher.epilogue_places):
+                # The launcher has packed this weight, so the original can be freed.
                 value = node.inputs[place] = Value(TensorType(value.dtype, value.shape))
                 self._constants[value] = Known(value.type, None)
             elif value not in self._constants:
@@ -91,19 +95,19 @@ class Segment:
             pages.release(stored)
 
     def sizes_of(self, arrays: Sequence[Array]) -> tuple[list[int], list[Hashable]]:
-        """The numbers that a trace takes as inputs, and the premises that it holds for."""
+        """The sizes that a trace takes as inputs, and the preconditions for reusing it."""
         sizes: list[int] = []
-        premises: list[Hashable] = []
+        preconditions: list[Hashable] = []
         for value, array in zip(self.inputs, arrays):
             if value not in self.known:
                 sizes += [*array.shape, *array.strides]
-                premises.append(array.ndim)
+                preconditions.append(array.ndim)
             elif is_traceable(array):
                 sizes += array.ravel().tolist()
-                premises.append((array.shape, None))
+                preconditions.append((array.shape, None))
             else:
-                premises.append((array.shape, array.tobytes()))
-        return sizes, premises
+                preconditions.append((array.shape, array.tobytes()))
+        return sizes, preconditions
 
     def template(
         self,
@@ -113,7 +117,7 @@ class Segment:
         trace: Trace | None = None,
         describe: bool = False,
     ) -> Template:
-        """`sizes` are what `sizes_of` gives for the arrays, perhaps traced."""
+        """Launch every node, and schedule the launches. `sizes` are from `sizes_of`, or traced."""
         launches = Launches(self.target, threads)
         known = self._constants | self._inputs_as_known(arrays, sizes)
         allocate = self._layout.allocator(launches)
@@ -125,7 +129,7 @@ class Segment:
                 trace.subject = node.describe()
             operands = [known[value] for value in node.inputs]
             if node not in self._launchers:
-                known.update(zip(node.outputs, work_out(node, operands)))
+                known.update(zip(node.outputs, evaluate_known(node, operands)))
                 continue
             for place, value in enumerate(node.inputs):
                 if reader := self._readers.get((node, value)):
@@ -169,13 +173,13 @@ class Segment:
     def _deliver(
         self, launches: Launches, known: dict[Value, Known]
     ) -> list[Delivery | LookupTable]:
-        """Have each output written to an array of its own, outside the arena."""
+        """Place each output in an array of its own, outside the arena, copying only if need be."""
         results: list[Delivery | LookupTable] = []
         slot = FIRST_EXTERNAL + len(self.inputs)
         for value in self.outputs:
-            tensor, view, recipe = known[value]
-            if recipe:
-                results.append(recipe.table(cast(Sizes, tensor.shape)))
+            tensor, view, traced_array = known[value]
+            if traced_array:
+                results.append(traced_array.table(cast(Sizes, tensor.shape)))
                 continue
             assert view is not None
             if tensor.constant is not None:
@@ -200,7 +204,7 @@ class Segment:
 
 
 def _reader(anchor: Launcher | None, is_data_too: bool) -> Callable[[Known], Known]:
-    """The form in which a launcher is given one of its known operands."""
+    """The conversion that gives a launcher a known operand in the form that it takes."""
     if anchor and anchor.takes_tables:
         return as_data
     return as_sizes if anchor and anchor.takes_traced and not is_data_too else as_numbers

@@ -12,12 +12,14 @@ from oarlock.engines.native.selection.launcher import find_launcher
 
 
 class EngineStage(NamedTuple):
+    """A segment if `is_native`, and otherwise nodes that Python runs one by one."""
+
     nodes: list[Node]
     is_native: bool
 
 
 def shape_arithmetic(graph: Graph) -> set[Node]:
-    """The nodes that depend only on shapes and constants. A plan works them out, not a run."""
+    """The nodes that depend only on shapes and constants. They are evaluated while planning."""
     found: set[Node] = set()
     for region in [graph, *(region for node in graph.walk() for region in node.regions)]:
         own: set[Node] = set()
@@ -47,10 +49,10 @@ def known_operands(node: Node) -> list[Value] | None:
 
 
 def split(graph: Graph, shape_nodes: set[Node], varying: set[Value]) -> list[EngineStage]:
-    """Each node goes into the earliest stage that can take it, which makes the fewest segments.
+    """Put each node into the earliest stage that can take it, which gives the fewest segments.
 
-    `varying` holds the values that change with each turn of a loop, and grows to hold this
-    graph's. A node whose plan would depend on one runs in Python, so the loop is planned once.
+    `varying` holds the values that change with each iteration of a loop, and this graph's are added
+    to it. A node whose plan would depend on one runs in Python, so the loop is planned once.
     """
     levels: dict[Value, int] = {}  # native stages are even
     stages: dict[int, list[Node]] = defaultdict(list)

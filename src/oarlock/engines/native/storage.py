@@ -1,6 +1,6 @@
-"""Which tensors of a segment are stored in the dtype that the next product multiplies in.
+"""Chooses the tensors to store in bfloat16 or int16, because the next GEMM takes that dtype.
 
-Any choice gives a plan that works, since kernels convert as they load and store.
+Any choice gives a correct plan, since kernels convert as they load and store.
 """
 
 from __future__ import annotations
@@ -34,7 +34,11 @@ _Role = Literal["rounds", "moves", "mixes", "tolerates", "needs all"]
 
 
 class _Reading(NamedTuple):
-    """What one node does with one of its operands."""
+    """One use of a tensor, by how it treats the tensor's precision.
+
+    It "rounds" to bfloat16 anyway, only "moves" elements, "mixes" them smoothly, "tolerates"
+    rounding by averaging over many, or "needs all" of float32.
+    """
 
     role: _Role
     result: Value
@@ -54,19 +58,19 @@ def storage_dtypes(
 
 
 def _in_int16(launchers: Mapping[Node, NodeLauncher]) -> set[Value]:
-    """Bytes that a formula makes, and that all their readers would have to widen."""
+    """The 8-bit results of epilogues that every reader would otherwise widen to int16."""
     made = {node.output for node in launchers if isinstance(node.op, Fused)}
     for node, launcher in launchers.items():
         widens = launcher.anchor and launcher.anchor.multiplies_as == INT16
-        made.difference_update(node.inputs[n] for n in launcher.formula_places)
+        made.difference_update(node.inputs[n] for n in launcher.epilogue_places)
         made.difference_update(node.inputs[n] for n in launcher.anchor_places if not widens)
     return {value for value in made if value.dtype in BYTES}
 
 
 def _in_bfloat16(launchers: Mapping[Node, NodeLauncher], leaving: set[Value]) -> set[Value]:
-    """Those on their way into a product that would round them, if no other reader needs more.
+    """The tensors that feed a bfloat16 GEMM, unless another reader needs float32.
 
-    So logits, coordinates and results stay in float32.
+    So logits, coordinates and the segment's outputs stay in float32.
     """
     readings: dict[Value, list[_Reading]] = defaultdict(list)
     from_layers: set[Value] = set()  # a layer's activations, perhaps moved or mixed
@@ -103,9 +107,9 @@ def _anchor_op(node: Node) -> Op:
 
 def _readings(node: Node, launcher: NodeLauncher) -> Iterator[tuple[Value, _Reading]]:
     op, anchor = _anchor_op(node), launcher.anchor
-    formula = node.op.parts[anchor is not None :] if isinstance(node.op, Fused) else ()
+    expression = node.op.parts[anchor is not None :] if isinstance(node.op, Fused) else ()
     is_smooth = all(
-        isinstance(part.op, Elementwise) and part.op.function in _SMOOTH for part in formula
+        isinstance(part.op, Elementwise) and part.op.function in _SMOOTH for part in expression
     )
     averages = (isinstance(op, Reduce) and op.kind == "mean") or isinstance(op, AdaptivePool)
     for place in launcher.anchor_places:
@@ -119,7 +123,7 @@ def _readings(node: Node, launcher: NodeLauncher) -> Iterator[tuple[Value, _Read
         elif averages or isinstance(op, Conv | ConvTranspose):
             role = "tolerates"
         yield node.inputs[place], _Reading(role, node.output)
-    for place in launcher.formula_places:
+    for place in launcher.epilogue_places:
         value = node.inputs[place]
         # A tensor that is broadcast is small, so there is nothing to gain.
         is_whole = [n == 1 for n in value.shape] == [n == 1 for n in node.output.shape]

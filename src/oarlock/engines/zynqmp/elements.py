@@ -218,7 +218,7 @@ class Gate(ProcessingElement):
         return len(x.shape) == 4 and y.shape == (*x.shape[:2], 1, 1)
 
     def hazards(self, *operands: Operand) -> Iterator[str]:
-        yield "Lite 2.6.3 reads the second operand of a product once, as a per-channel constant"
+        yield "Lite 2.6.3 reads the second operand of a multiply once, as a per-channel constant"
 
     def _compute(self, *operands: DeviceTensor) -> Array:
         result: Array = operands[0].load() * operands[1].load()

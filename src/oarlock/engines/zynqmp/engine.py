@@ -73,7 +73,7 @@ def create(graph: Graph, options: Options) -> ZynqEngine:
 def _evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
     if not isinstance(node.op, DeviceOp):
         return evaluate(node, [on_host(operand) for operand in operands])
-    head, element = node.op.chain[0], node.op.element
+    head, element = node.op.group[0], node.op.element
     held = dict(zip(node.inputs, operands))
     types = [TensorType(FLOAT32, held[v].shape) if v in held else v.type for v in head.inputs]
     try:
@@ -82,7 +82,7 @@ def _evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
         raise OperandError(f"{head.describe()}: {error}") from None
     if result.size and all(x.size for x in types) and element.accepts(*operands):
         return [element.run(*map(on_device, operands))]
-    for link in node.op.chain:
+    for link in node.op.group:
         (held[link.output],) = evaluate(
             link, [on_host(held.get(v, v.constant)) for v in link.inputs]
         )
@@ -92,7 +92,7 @@ def _evaluate(node: Node, operands: Sequence[Any]) -> list[Any]:
 def _node_run(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> NodeRun:
     if not isinstance(node.op, DeviceOp):
         return NodeRun([node], results, "cpu", False, [])
-    chain, element = node.op.chain, node.op.element
+    chain, element = node.op.group, node.op.element
     hazards = list(element.hazards(*operands)) if 0 not in operands[0].shape else []
     if not isinstance(results[0], DeviceTensor):
         return NodeRun(chain, results, "cpu", False, hazards)

@@ -1,4 +1,4 @@
-"""The back end's roundings, and its quantization of filters."""
+"""How the back end rounds to float16, and how it quantizes filters."""
 
 from __future__ import annotations
 

@@ -24,10 +24,10 @@ _ACTIVATIONS = (Elementwise("relu"), Elementwise("clip", (0, 6)), Elementwise("s
 
 @frozen
 class DeviceOp(Op):
-    """A processing element in place of a chain of nodes, which the CPU can fall back on."""
+    """A processing element that replaces several nodes. The CPU can fall back on those."""
 
     element: elements.ProcessingElement
-    chain: tuple[Node, ...]
+    group: tuple[Node, ...]
 
 
 def place_on_device(graph: Graph) -> None:
@@ -44,29 +44,29 @@ def place_on_device(graph: Graph) -> None:
             place_on_device(region)
         if node in absorbed:
             continue
-        chain = _Chain(node, readers)
-        element = _element_for(chain) if _fits_device(node) else None
+        group = _FusionGroup(node, readers)
+        element = _element_for(group) if _fits_device(node) else None
         if element is None:
             placed.append(node)
             continue
         if not isinstance(element, elements.ConcatElement):
-            element.activation = chain.take_activation()
-        absorbed.update(chain.nodes)
-        op = DeviceOp(element, tuple(chain.nodes))
+            element.activation = group.take_activation()
+        absorbed.update(group.nodes)
+        op = DeviceOp(element, tuple(group.nodes))
         takes_all = isinstance(element, elements.ConcatElement)
         inputs = [value for value in node.inputs if takes_all or value.constant is None]
-        placed.append(Node(op, inputs, chain.nodes[-1].outputs, origin=node.origin))
+        placed.append(Node(op, inputs, group.nodes[-1].outputs, origin=node.origin))
     graph.nodes = placed
 
 
-class _Chain:
-    """A node, and the nodes after it that alone read its result and that it has taken in."""
+class _FusionGroup:
+    """A node, and the sole readers of its result that have been fused into it."""
 
     def __init__(self, head: Node, readers: dict[Value, list[Node | None]]) -> None:
         self.head, self.readers, self.nodes = head, readers, [head]
 
     def take_affine(self, axis: int, multiplier: Array, bias: Array) -> tuple[Array, Array]:
-        """Take in the rest of the same Paddle op and, after weights, biases and batch norms.
+        """Fuse the rest of the same Paddle op and, after weights, biases and batch norms.
 
         A separate `scale` op stays separate, as on the board, so its input can still overflow.
         """
@@ -109,13 +109,13 @@ def _fits_device(node: Node) -> bool:
     )
 
 
-def _element_for(chain: _Chain) -> elements.ProcessingElement | None:
-    node, op = chain.head, chain.head.op
+def _element_for(group: _FusionGroup) -> elements.ProcessingElement | None:
+    node, op = group.head, group.head.op
     rank = node.output.rank
     if isinstance(op, Conv) and rank == 4:
-        return _convolution(chain, op)
+        return _convolution(group, op)
     if isinstance(op, MatMul):
-        return _fully_connected(chain)
+        return _fully_connected(group)
     if isinstance(op, Pool) and rank == 4:
         return elements.PoolingElement(op)
     if op == Reduce("mean", (2, 3), keepdims=True):
@@ -123,11 +123,11 @@ def _element_for(chain: _Chain) -> elements.ProcessingElement | None:
     if op == Reduce("max", (2, 3), keepdims=True):
         return elements.GlobalPooling("max")
     if isinstance(op, Concat):
-        read_later = (chain.readers[value][-1] is not node for value in node.inputs)
+        read_later = (group.readers[value][-1] is not node for value in node.inputs)
         return elements.ConcatElement(op.axis % rank, tuple(read_later))
     if affine := _as_affine(node, 1):
-        multiplier, bias = chain.take_affine(1, *affine)
-        adds_first = [n.op.name for n in chain.nodes] == ["add", "mul"]
+        multiplier, bias = group.take_affine(1, *affine)
+        adds_first = [n.op.name for n in group.nodes] == ["add", "mul"]
         return elements.Scale(multiplier, bias, adds_first and node.origin.startswith("scale "))
     if all(value.constant is None for value in node.inputs):
         if op == Elementwise("add"):
@@ -137,22 +137,22 @@ def _element_for(chain: _Chain) -> elements.ProcessingElement | None:
     return None
 
 
-def _convolution(chain: _Chain, conv: Conv) -> elements.ProcessingElement | None:
-    weights, *own_bias = (value.constant for value in chain.head.inputs[1:])
+def _convolution(group: _FusionGroup, conv: Conv) -> elements.ProcessingElement | None:
+    weights, *own_bias = (value.constant for value in group.head.inputs[1:])
     bias = own_bias[0] if own_bias else np.zeros(1, FLOAT32)
     if weights is None or bias is None or not _fits_filters(weights):
         return None
-    multiplier, bias = chain.take_affine(1, np.ones(1, FLOAT32), bias)
+    multiplier, bias = group.take_affine(1, np.ones(1, FLOAT32), bias)
     weights = weights * multiplier.reshape(-1, 1, 1, 1)
     is_depthwise = conv.groups > 1 and weights.shape[1] == 1
     return (elements.Depthwise if is_depthwise else elements.Convolution)(conv, weights, bias)
 
 
-def _fully_connected(chain: _Chain) -> elements.ProcessingElement | None:
-    weights = chain.head.inputs[1].constant
+def _fully_connected(group: _FusionGroup) -> elements.ProcessingElement | None:
+    weights = group.head.inputs[1].constant
     if weights is None or weights.ndim != 2 or not _fits_filters(weights.T):
         return None
-    multiplier, bias = chain.take_affine(-1, np.ones(1, FLOAT32), np.zeros(1, FLOAT32))
+    multiplier, bias = group.take_affine(-1, np.ones(1, FLOAT32), np.zeros(1, FLOAT32))
     return elements.FullyConnected((weights * multiplier).T, bias)
 
 

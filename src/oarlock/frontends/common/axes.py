@@ -1,4 +1,4 @@
-"""Shape arithmetic that rules share, for sizes and axes that only the run may tell."""
+"""Shape arithmetic for rules, which also works on dynamic shapes and axes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def within(g: Builder, x: Value, start: int | Value, end: int | Value) -> Value:
 
 
 def length(vector: Value) -> int:
-    """The number of elements, where that decides a rank or a count of outputs."""
+    """A vector's static length. It must be known, since it decides a rank or a count of outputs."""
     count = vector.type.size
     if count is None:
         raise UnsupportedError(f"the length of {vector.name or 'a list'} is unknown before the run")
@@ -57,7 +57,7 @@ def on_axis(g: Builder, vector: Value, axis: int, rank: int) -> Value:
 
 
 def counted_axes(g: Builder, axes: Value, rank: int) -> Value:
-    """`axes` counted from the front."""
+    """`axes` with negative ones made positive, and checked against the rank."""
     if axes.constant is not None:
         return g.ints(check_axes(axes.constant.ravel().tolist(), rank))
     message = f"an axis is out of range for rank {rank}"
@@ -65,7 +65,7 @@ def counted_axes(g: Builder, axes: Value, rank: int) -> Value:
 
 
 def along(g: Builder, x: Value, axis: Value, work: Callable[[Value, int], Value]) -> Value:
-    """`work(x, axis)`, which may change the size of that axis only."""
+    """`work(x, axis)`, for an axis that may be dynamic. It may change only that axis's size."""
     if length(axis) != 1:
         raise OperandError(f"expected one axis, got {axis.type}")
     axis = counted_axes(g, axis, x.rank)

@@ -1,4 +1,4 @@
-"""Bfloat16 is no dtype of the core. Such a tensor is a float32 one with rounded elements."""
+"""The core has no bfloat16 dtype. Such a tensor is a float32 one whose elements are rounded."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def is_bfloat16(variable: Variable | None) -> bool:
 
 
 def core_dtype(dtype: DType) -> DType:
-    """The dtype in which the core holds one of a file's."""
+    """The core's dtype for a file's dtype."""
     return FLOAT32 if _is_narrow(dtype) else dtype
 
 

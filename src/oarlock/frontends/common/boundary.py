@@ -87,7 +87,7 @@ class Lowered:
 def close(
     graph: Graph, inputs: dict[str, LodValue], outputs: list[tuple[str, LodValue]]
 ) -> Lowered:
-    """Give `graph` its inputs and outputs, with no more offsets than it needs."""
+    """Set the graph's inputs and outputs, with only the LoD offsets that it needs, and prune it."""
     names = list(inputs)
     owner = {level: index for index, fed in enumerate(inputs.values()) for level in fed.lod}
     graph.outputs = [tensor.value for _, tensor in outputs]

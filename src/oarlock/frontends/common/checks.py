@@ -1,4 +1,4 @@
-"""Checks that can only be made during the run."""
+"""Checks that can only be made at run time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from oarlock.core.ops.control import Require
 
 
 def require(g: Builder, x: Value, holds: Value, message: str) -> Value:
-    """`x`, once every element of `holds` has proved true."""
+    """`x`, behind a run-time check that every element of `holds` is true."""
     if holds.constant is not None and holds.constant.all():
         return x
     return g.emit(Require(message), x, holds)

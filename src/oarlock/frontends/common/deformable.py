@@ -26,7 +26,7 @@ def deformable_convolution(
     weight: Value,
     *bias: Value,
 ) -> Value:
-    """Samples what each tap of the window sees, then mixes that with a pointwise convolution."""
+    """Sample the input at each filter tap's offset, then apply a pointwise convolution."""
     strides, dilations, padding = list(conv.strides), list(conv.dilations), conv.pads or ()
     pads = [before for before, _ in padding]
     if min(groups, *strides) < 1:

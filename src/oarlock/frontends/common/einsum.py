@@ -23,7 +23,7 @@ class _Term(NamedTuple):
 
 
 def _spelled_out(subscripts: str, spread: int) -> str:
-    """With a label for each axis of the ellipsis, counted from its end as broadcasting does."""
+    """Replace the ellipsis by one label for each axis, counted from its end as in broadcasting."""
     return subscripts.replace("...", "".join(chr(n) for n in reversed(range(spread))))
 
 
@@ -90,6 +90,7 @@ def _contracted(g: Builder, a: _Term, b: _Term, needed: str) -> _Term:
 
 
 def summation(g: Builder, equation: str, operands: list[Value]) -> Value:
+    """`numpy.einsum`, contracting the operands from left to right."""
     (total, *rest), wanted = _parse(equation, operands)
     for index, term in enumerate(rest, 1):
         total = _contracted(g, total, term, wanted + "".join(t.labels for t in rest[index:]))

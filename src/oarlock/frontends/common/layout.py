@@ -14,7 +14,7 @@ from oarlock.frontends.common.axes import positions
 
 
 def per_channel(g: Builder, values: Value, x: Value, axis: int) -> Value:
-    """One value for each place on x's `axis`, shaped to broadcast against x."""
+    """One value for each index of x's `axis`, shaped to broadcast against x."""
     return g.reshape(values, [-1, *[1] * (x.rank - 1 - axis % x.rank)])
 
 

@@ -14,8 +14,8 @@ def determinant_of(g: Builder, x: Value) -> Value:
     return g.cast(g.mul(sign, g.apply("exp", logarithm)), x.dtype)
 
 
-def matrix_product(g: Builder, a: Value, b: Value) -> Value:
-    """As NumPy's: a vector is one row on the left, and one column on the right."""
+def numpy_matmul(g: Builder, a: Value, b: Value) -> Value:
+    """NumPy's matmul: a vector is one row on the left, and one column on the right."""
     left = g.unsqueeze(a, [0]) if a.rank == 1 else a
     right = g.unsqueeze(b, [1]) if b.rank == 1 else b
     return g.squeeze(g.matmul(left, right), [-2] * (a.rank == 1) + [-1] * (b.rank == 1))

@@ -1,4 +1,4 @@
-"""Arithmetic on offsets, from which the sequence rules are built."""
+"""Arithmetic on LoD offsets, from which the rules for ragged sequences are built."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from oarlock.frontends.common.lod_value import LodValue
 
 
 def row_offsets(g: Builder, x: LodValue) -> Value:
-    """The level that indexes rows, once it has proved to cover them."""
+    """The innermost level of offsets, checked to end at x's last row."""
     offsets = x.lod[-1]
     end = g.narrow(g.concat([g.ints([-1]), offsets], 0), 0, -1)
     covers = g.apply("equal", end, g.dim(x.value, 0))

@@ -1,4 +1,4 @@
-"""What lowering learns about each op of a program."""
+"""What lowering learns about each op of a program, for writers and for `inspect`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ Types = dict[str, list[TensorType]]
 
 @dataclass
 class Seen:
+    """The inferred types of one op's operands and results."""
+
     operands: Types = field(default_factory=dict)
     results: Types = field(default_factory=dict)
     decisive: set[str] = field(default_factory=set)  # attributes read, and not at their default
@@ -23,7 +25,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class Expansion:
-    """What an op outside branches and loops became."""
+    """The core nodes that one top-level op was lowered to."""
 
     results: dict[str, TensorType]
     nodes: list[Node]
@@ -39,7 +41,7 @@ class Survey:
         return self._seen.get(id(operation))
 
     def add(self, operation: Operation, seen: Seen) -> None:
-        """An op in a loop is lowered several times, and only what holds each time is kept."""
+        """Merge in one lowering of the op. An op in a loop is lowered several times."""
         earlier = self._seen.setdefault(id(operation), Seen())
         earlier.decisive |= seen.decisive
         for known, types in ((earlier.operands, seen.operands), (earlier.results, seen.results)):
@@ -48,7 +50,7 @@ class Survey:
 
 
 def covering(a: TensorType, b: TensorType) -> TensorType:
-    """As `join`, but an equal constant stays known. A loop's first turn may see another dtype."""
+    """As `join`, but an equal constant stays known. A dtype may differ in a first iteration."""
     if a is b:
         return a
     if (a.dtype, a.is_list) != (b.dtype, b.is_list):

@@ -1,1 +1,1 @@
-"""From an ONNX graph straight to the core."""
+"""The ONNX front end, which lowers an ONNX graph straight to the core graph."""

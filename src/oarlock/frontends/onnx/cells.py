@@ -1,4 +1,4 @@
-"""ONNX's recurrent cells with all their options, spelled out in a loop."""
+"""ONNX's recurrent cells with the options that the core's ops lack, decomposed into a loop."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def walk_in_loop(
     """Every step's hidden state as [sequences, steps, size], then the last states."""
     steps = g.scalar(g.dim(layer.gates, 1))
 
-    def turn(index: Value, *states: Value) -> list[Value]:
+    def iterate(index: Value, *states: Value) -> list[Value]:
         step = g.sub(g.sub(steps, 1), index) if reverse else index
         following = _step(g, cell, layer, g.gather(layer.gates, step, 1), *states)
         if lengths is None:
@@ -93,7 +93,7 @@ def walk_in_loop(
         held = map(partial(g.where, is_going), following, states)
         return [*held, g.where(is_going, following[0], 0)]
 
-    *lasts, history = g.count_up(steps, layer.first, turn)
+    *lasts, history = g.count_up(steps, layer.first, iterate)
     hidden = g.transpose(g.stacked(history), (1, 0, 2))
     return [g.slice(hidden, [1], [-1], [-END], [-1]) if reverse else hidden, *lasts]
 

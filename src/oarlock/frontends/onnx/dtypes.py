@@ -1,4 +1,4 @@
-"""The 16-bit floats are held as float32, in which all their arithmetic is done."""
+"""Float16 and bfloat16 tensors are held and computed in float32."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def held_as(dtype: DType) -> DType:
 
 
 def cast_to(g: Builder, x: Value, dtype: DType) -> Value:
-    """A cast to 16 bits does round."""
+    """An explicit cast to a 16-bit float does round, though the result is held in float32."""
     if dtype == _FLOAT16:
         return g.cast(g.cast(x, _FLOAT16), FLOAT32)
     y = g.cast(x, held_as(dtype))
@@ -26,7 +26,7 @@ def cast_to(g: Builder, x: Value, dtype: DType) -> Value:
 
 
 def unrounded(x: Value) -> Value:
-    """For a product, which only gains by it: x as it was before a cast to float16."""
+    """x as it was before a cast to float16. A matmul or convolution only gains accuracy by it."""
     narrow = (
         x.producer.inputs[0].producer if x.producer and x.producer.op == Cast(FLOAT32) else None
     )

@@ -1,4 +1,4 @@
-"""Branches and loops, whose results' types are worked out from what they hold."""
+"""Builds `If` and `Loop` nodes and lists, and infers their result types from their bodies."""
 
 from __future__ import annotations
 
@@ -61,7 +61,10 @@ class FlowBuilder(Builder):
         return self.ranks.note_any_of(Value(TensorType(x.dtype, x.type.dims, is_list=True)), x)
 
     def branch(self, condition: Value, then: Emitter, otherwise: Emitter) -> list[Value]:
-        """A side that cannot take its operands' shapes is an error only in a run that takes it."""
+        """An `If`.
+
+        A branch whose operands have invalid shapes fails only in a run that takes it.
+        """
         check_dtypes(condition.type, kinds="b")
         if condition.constant is not None:
             return list(then() if truth(condition.constant) else otherwise())
@@ -101,7 +104,7 @@ class FlowBuilder(Builder):
     def choose(
         self, number: Value, choices: Sequence[int], emit: Callable[[int], Sequence[Value]]
     ) -> list[Value]:
-        """`emit(number)`, for a number that the run tells. Any other is taken for the last."""
+        """`emit(number)` for a dynamic number among `choices`. Any other number takes the last."""
         first, *others = choices
         if not others:
             return list(emit(first))
@@ -112,17 +115,18 @@ class FlowBuilder(Builder):
         )
 
     def repeat(
-        self, condition: Value, carried: Sequence[Value], turn: Callable[..., Sequence[Value]]
+        self, condition: Value, carried: Sequence[Value], iterate: Callable[..., Sequence[Value]]
     ) -> list[Value]:
-        """`turn(*carried)` gives whether to go on, the next carried values, and values to list.
+        """A loop. The body is lowered again until the carried types stop widening.
 
-        The results are the last carried values, then those lists.
+        `iterate(*carried)` gives the next condition, the next carried values, and any scan outputs.
+        The results are the final carried values, then a list for each scan output.
         """
         forms = [self.ranks.covering(x, x) for x in carried]
         while True:
             self.count_ops(1)
             with self.region(forms) as body:
-                going, *given = turn(*forms)
+                going, *given = iterate(*forms)
             if len(given) < len(forms):
                 raise ModelError(f"the body gives {len(given)} of its {len(forms)} carried values")
             wider = list(map(self.ranks.covering, forms, given))
@@ -146,22 +150,22 @@ class FlowBuilder(Builder):
         return form.type.dims, shapes
 
     def count_up(
-        self, count: Value, carried: Sequence[Value], turn: Callable[..., Sequence[Value]]
+        self, count: Value, carried: Sequence[Value], iterate: Callable[..., Sequence[Value]]
     ) -> list[Value]:
-        """As `repeat`, with `turn(index, *carried)` for each index below `count`."""
+        """As `repeat`, with `iterate(index, *carried)` for each index below `count`."""
         count = self.scalar(count)
 
-        def counted_turn(index: Value, *held: Value) -> list[Value]:
+        def counted(index: Value, *held: Value) -> list[Value]:
             following = self.add(index, 1)
-            return [self.apply("less", following, count), following, *turn(index, *held)]
+            return [self.apply("less", following, count), following, *iterate(index, *held)]
 
         first = self.constant(0, INT64)
-        return self.repeat(self.apply("less", first, count), [first, *carried], counted_turn)[1:]
+        return self.repeat(self.apply("less", first, count), [first, *carried], counted)[1:]
 
     def stacked(self, items: Value, declared: Sequence[int] | None = None) -> Value:
-        """A list's members along a new first axis, also if there are none.
+        """Stack a list along a new first axis.
 
-        Then `declared`, the file's dims for a member, gives the sizes that only a run would tell.
+        If the list is empty, its members' dynamic sizes are taken from the file's `declared` dims.
         """
         known = items.type.dims
         if declared is None or (known is not None and len(known) != len(declared)):

@@ -59,7 +59,7 @@ class NodeReader:
         return [self.input(index) for index in range(len(self._operands))]
 
     def any_inputs(self, start: int = 0) -> list[Value]:
-        """Tensors or sequences."""
+        """The inputs from `start` on, which may be tensors or sequences."""
         return [x or self.input(n) for n, x in enumerate(self._operands) if n >= start]
 
     def sequence(self) -> Value:
@@ -90,7 +90,7 @@ class NodeReader:
         return self.choice(name, {word: word for word in allowed.split()}, default)
 
     def ints(self, g: Builder, name: str, index: int) -> Value | None:
-        """What earlier opsets have as an attribute, and later ones as an input."""
+        """Integers that earlier opsets have as the attribute `name`, and later ones as an input."""
         if (listed := self.attr(name)) is not None:
             return g.ints(listed if isinstance(listed, tuple) else [listed])
         operand = self.optional(index)

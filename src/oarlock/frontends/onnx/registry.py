@@ -26,7 +26,7 @@ def lowers_onnx(
     """Register `function(node, g)`, which gives a Value, or one for each output in order.
 
     An attribute that it neither reads nor `ignores` must have its default, or the load fails.
-    With `any_rank`, it takes operands whose rank only the run will tell.
+    With `any_rank`, it takes operands of dynamic rank.
     """
 
     def register(function: _Function) -> _Function:

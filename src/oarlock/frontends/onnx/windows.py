@@ -26,7 +26,7 @@ class Window(NamedTuple):
         return [(size - 1) * gap + 1 for size, gap in zip(self.sizes, self.dilations)]
 
     def amounts(self, g: Builder, x: Value) -> Amounts:
-        """The padding of `x`. Numbers stand wherever it is known before the run."""
+        """The padding of `x`, as numbers where it is static and as values where it is not."""
         if self.same is None:
             return list(self.pads)
         amounts: Amounts = []

@@ -1,1 +1,1 @@
-"""Translate Paddle's ops, in either spelling, into the core graph."""
+"""The Paddle front end, which lowers legacy and PIR ops to the core graph."""

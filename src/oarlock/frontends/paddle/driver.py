@@ -51,7 +51,7 @@ def lower(program: Program, input_shapes: Mapping[str, Shape] | None = None) -> 
 def survey(
     program: Program, input_shapes: Mapping[str, Shape] | None = None
 ) -> tuple[Program, Survey]:
-    """The program in plain ops, and what lowering it tells of each."""
+    """The program with fused ops decomposed, and the types that lowering infers for each op."""
     refuse_ops(unsupported_ops(program))
     plain = plain_program(program)
     found = _lower_plain(plain, input_shapes or {}, surveys=True)[1]

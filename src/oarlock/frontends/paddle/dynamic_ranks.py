@@ -22,7 +22,7 @@ from oarlock.frontends.paddle.scope import Binding, Scope
 
 Lowering = Callable[[Scope], None]  # lowers one op, in the scope that it is given
 # Where operands' ranks combine in more ways than this, they are taken to have the same one.
-_MOST_BRANCHES = 16
+_MAX_BRANCHES = 16
 
 
 class _Trial(NamedTuple):
@@ -82,7 +82,7 @@ def lower_at_each_rank(
 
 def _combinations(choices: dict[Value, list[int]]) -> Iterator[dict[Value, int]]:
     first, *others = choices.values()
-    if not others or math.prod(map(len, choices.values())) <= _MOST_BRANCHES:
+    if not others or math.prod(map(len, choices.values())) <= _MAX_BRANCHES:
         return (dict(zip(choices, ranks)) for ranks in itertools.product(first, *others))
     return (dict.fromkeys(choices, rank) for rank in sorted(set(first).intersection(*others)))
 

@@ -13,7 +13,7 @@ ASSERTED = "@asserted"
 
 
 def readable(g: Builder, name: str, tensor: LodValue) -> LodValue:
-    """A variable as an operand of an ordinary op, which can only take a tensor that is there."""
+    """A variable as an ordinary op's operand: a tensor, checked at run time to be written."""
     if tensor.value.type.is_list:
         raise UnsupportedError(f"{name} is a tensor array, where only a tensor is supported")
     if tensor.written is None:
@@ -23,7 +23,7 @@ def readable(g: Builder, name: str, tensor: LodValue) -> LodValue:
 
 
 def after_assertions(g: Builder, scope: Scope, tensor: LodValue) -> LodValue:
-    """`tensor`, once every assertion so far has been checked."""
+    """`tensor`, made to depend on every assertion so far."""
     asserted = scope.variable(ASSERTED)
     assert asserted is not None
     return tensor._replace(value=require(g, tensor.value, asserted.value, "an assertion failed"))

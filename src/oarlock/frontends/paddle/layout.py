@@ -1,4 +1,4 @@
-"""Paddle's data layouts and paddings. The core's spatial ops all take channels first."""
+"""Paddle's data layouts and paddings. The core's spatial ops all take NCHW."""
 
 from __future__ import annotations
 
@@ -10,24 +10,24 @@ from oarlock.core.ops.conv import Pads
 from oarlock.errors import ModelError
 from oarlock.frontends.paddle.op import PaddleOp
 
-_CHANNELS_LAST = dict.fromkeys(("NCHW", "NCDHW", "NCL", "NCW", "NC", "ANYLAYOUT", ""), False) | (
+_IS_NHWC = dict.fromkeys(("NCHW", "NCDHW", "NCL", "NCW", "NC", "ANYLAYOUT", ""), False) | (
     dict.fromkeys(("NHWC", "NDHWC", "NLC", "NWC"), True)
 )
 
 
 def channel_axis(op: PaddleOp) -> int:
-    """1 or -1."""
+    """1 for NCHW, or -1 for NHWC."""
     layout = op.attr(("data_format", "data_layout"), "NCHW")
-    if str(layout).upper() not in _CHANNELS_LAST:
+    if str(layout).upper() not in _IS_NHWC:
         raise op.unsupported("data_format", layout)
-    return -1 if _CHANNELS_LAST[layout.upper()] else 1
+    return -1 if _IS_NHWC[layout.upper()] else 1
 
 
-def channels_first(op: PaddleOp, g: Builder, x: Value) -> Value:
+def as_nchw(op: PaddleOp, g: Builder, x: Value) -> Value:
     return g.move_axis(x, channel_axis(op), 1)
 
 
-def own_layout(op: PaddleOp, g: Builder, y: Value) -> Value:
+def from_nchw(op: PaddleOp, g: Builder, y: Value) -> Value:
     return g.move_axis(y, 1, channel_axis(op))
 
 

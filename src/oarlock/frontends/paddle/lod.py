@@ -1,4 +1,4 @@
-"""Which ops hand an operand's LoD on to their results. The rules themselves need not know."""
+"""Which ops propagate an operand's LoD to their results. The rules themselves need not know."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _row_size(dims: tuple[int | None, ...] | None) -> int | None:
 
 
 def _rows_stay(op: PaddleOp, name: str, x: Value, result: Value) -> bool:
-    """False if the row count is seen to change. Whoever uses the offsets checks them anyway."""
+    """False if the row count is known to change. Any user of the offsets checks them anyway."""
     before, after = x.type.dims, result.type.dims
     if before == () or after == () or (before and after and differ(before[0], after[0])):
         return False
@@ -87,7 +87,7 @@ _KEEPS: dict[str, Callable[[PaddleOp, str, Value, Value], bool]] = {
 
 
 def lod_source(op: PaddleOp) -> tuple[str, LodValue] | None:
-    """The operand whose LoD the op may hand on. Ask before the op's results overwrite it."""
+    """The operand whose LoD the op may propagate. Call it before the op overwrites that."""
     if op.type not in _KEEPS or (op.is_pir and op.type == "sum"):  # PIR's sum is a reduction
         return None
     slots = op.operation.inputs

@@ -75,7 +75,7 @@ class PaddleOp:
         return keys
 
     def _held(self, names: tuple[str, ...]) -> list[str]:
-        """The one test for absence: no slot, no names, the empty name, or a name nobody holds."""
+        """The names that refer to real variables. An optional input may be empty or undeclared."""
         declared, read = self.scope.declaration, self.scope.read
         return [name for name in names if name != _NO_NAME and (declared(name) or read(name))]
 
@@ -144,7 +144,7 @@ class PaddleOp:
         return meanings[value]
 
     def dtype(self, names: str | tuple[str, ...] = "dtype", default: Any = _REQUIRED) -> DType:
-        """A dtype attribute; `default` also stands in when it says "unset"."""
+        """A dtype attribute; `default` also applies when it says "unset"."""
         code = self.attr(names, -1)
         if code == -1 or str(code).startswith("Undefined"):
             if default is _REQUIRED:
@@ -167,7 +167,7 @@ class PaddleOp:
         return self._g.ints(listed if isinstance(listed, list | tuple) else [listed])
 
     def _counted(self, given: list[Value], names: list[str]) -> list[Value]:
-        """How many numbers there are often decides a rank, so a fed tensor is held to its count."""
+        """Give a dynamic list of integers its declared length, since that often decides a rank."""
         declared = self.scope.declaration(names[0])
         if len(given) > 1 or (declared and declared.kind == "list"):
             count = 1
@@ -231,12 +231,12 @@ class PaddleOp:
         return self.version < release if self.version else not self.scope.program.op_versions
 
     def as_written(self, result: Value, slot: str | int = 0) -> Value:
-        """Before 2.5 Paddle had no rank 0, and gave shape [1] instead."""
+        """A 0-D result in the rank that the file's release gave it: shape [1] before Paddle 2.5."""
         if self.is_pir or result.type.dims != ():
             return result
         declared = self.declared(slot)
         dims = declared.dims if declared else None
-        # A free axis may have been squeezed out of the operand, and then says nothing.
+        # A dynamic axis may have been squeezed out of the operand, and then says nothing.
         had_one_axis = self.predates(2, 5) if dims in (None, (-1,)) else len(dims or ()) == 1
         return self._g.unsqueeze(result, [0]) if had_one_axis else result
 

@@ -47,7 +47,7 @@ def lowers(
     """Register a rule for the `legacy` op types and for `pir` signatures like "add(x, y)".
 
     A rule returns one result, a sequence of them in PIR's order, or a dict by legacy slot. A result
-    is a Value, a `Tensor` (a Value with its LoD), a list of those for a slot that holds several,
+    is a Value, a `LodValue`, a list of those for a slot that holds several,
     or None for one that inference never reads. `outputs` names the legacy slots in PIR's order;
     without it, the one result goes to Out, Output or Y.
 

@@ -27,8 +27,8 @@ class SparseFilter(NamedTuple):
     def plane_sizes(self, first: int, channels: int | None) -> list[int]:
         """Each size of an input channel, in elements, that the offsets could be counted in.
 
-        The converter multiplies the declared height and width, so it is 1 where both are free (-1),
-        and negative where one is.
+        The converter multiplies the declared height and width, so it is 1 where both are dynamic
+        (-1), and negative where one is.
         """
         common = int(np.gcd.reduce(self.offsets))
         if not common:

@@ -63,13 +63,13 @@ class Writer:
         return self.block("conditional_block", {"Cond": condition}, is_scalar_condition=True)
 
     @contextmanager
-    def repeat(self, turns):
-        turn = self.whole(0)
-        going = self.op("less_than", {"X": turn, "Y": turns})
+    def repeat(self, iterations):
+        iteration = self.whole(0)
+        going = self.op("less_than", {"X": iteration, "Y": iterations})
         with self.block("while", {"Condition": going}):
-            yield turn
-            self.op("increment", {"X": turn}, {"Out": turn})
-            self.op("less_than", {"X": turn, "Y": turns}, {"Out": going})
+            yield iteration
+            self.op("increment", {"X": iteration}, {"Out": iteration})
+            self.op("less_than", {"X": iteration, "Y": iterations}, {"Out": going})
 
     def if_else(self, mask, inputs, on_true, on_false, outputs):
         """Each side maps its share of `inputs` to one variable for each of `outputs`."""

@@ -14,16 +14,16 @@ ROW = np.ones((1, 2500), "float32")  # 10,000 bytes
 
 
 def collector(engine, *, stacks=False, overwrites=False, first_row_only=False):
-    """A loop of n turns that lists 2x, and gives the list's length or its members stacked."""
+    """A loop of n iterations that lists 2x, and gives the list's length or its members stacked."""
     w = Writer()
-    x, turns = w.input("x", [-1, -1]), w.input("n", [1], "int64")
+    x, iterations = w.input("x", [-1, -1]), w.input("n", [1], "int64")
     items = w.variable(kind="array")
-    with w.repeat(turns) as turn:
+    with w.repeat(iterations) as iteration:
         w.assign(w.scale(x, -1), x)
         member = w.scale(x, 2)
         if first_row_only:
             member = w.op("slice", {"Input": member}, axes=[0], starts=[0], ends=[1])
-        place = w.whole(0) if overwrites else turn
+        place = w.whole(0) if overwrites else iteration
         w.op("write_to_array", {"X": member, "I": place}, {"Out": items})
     if stacks:
         result = w.op("tensor_array_to_tensor", {"X": items}, axis=0, use_stack=True)

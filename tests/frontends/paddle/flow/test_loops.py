@@ -43,7 +43,7 @@ def test_a_loop_carries_only_what_changes_and_keeps_steady_sizes(w):
 
 
 def test_a_size_that_changes_late_is_still_found(w, engine):
-    """It takes three turns for the longer tensor to reach `last`."""
+    """It takes three iterations for the longer tensor to reach `last`."""
     first, middle, last = (w.scale(w.weight([[1, 2, 3]])) for _ in range(3))
     with w.repeat("n"):
         w.assign(middle, last)
@@ -71,7 +71,7 @@ def test_nested_loops_are_not_lowered_exponentially_often(w, monkeypatch):
     assert w.runner("reference", rows)(x=np.ones((2, 3)), n=[1])[0].shape == (4, 3)
 
 
-def test_a_variable_may_change_rank_and_dtype_in_the_first_turn(w, engine):
+def test_a_variable_may_change_rank_and_dtype_in_the_first_iteration(w, engine):
     total = w.op("fill_constant", {}, shape=[1], dtype=2, value=1.0)
     with w.repeat("n"):
         w.assign(
@@ -99,8 +99,8 @@ def test_a_variable_that_this_run_did_not_write_is_an_error(w, in_loop, engine):
 
 
 def test_an_assertion_inside_a_loop_stops_the_run(w, engine):
-    with w.repeat("n") as turn:
-        w.op("assert", {"Cond": w.op("less_than", {"X": turn, "Y": w.whole(2)})}, {})
+    with w.repeat("n") as iteration:
+        w.op("assert", {"Cond": w.op("less_than", {"X": iteration, "Y": w.whole(2)})}, {})
     run = w.runner(engine, w.scale("x", 2))
     assert run(x=[[1, 2, 3]], n=[2])[0].tolist() == [[2, 4, 6]]
     with pytest.raises(oarlock.OarlockError, match="assertion failed"):

@@ -25,5 +25,5 @@ def stored_as(array: Array, dtype: DType) -> Array:
 
 
 def holds(storage: DType, dtype: DType) -> bool:
-    """Whether a tensor of `dtype` may lie in memory as `storage`. Kernels convert as they load."""
+    """Whether a tensor of `dtype` may be stored as `storage`. Kernels convert as they load."""
     return storage == dtype or (storage, dtype) in _OTHER_STORAGE

@@ -1,4 +1,4 @@
-"""Finds out what this machine is."""
+"""Detects this machine's instruction set and caches, with the environment's overrides."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from oarlock.engines.native.base.target import (
 )
 from oarlock.errors import InputError
 
-# What each name in OARLOCK_TWINS stands for.
-TWINS = {
+# The instructions that each name in OARLOCK_TWINS emulates.
+EMULATIONS = {
     "amx": (Capability.AMX_BFLOAT16, Capability.AMX_INT8, Capability.VNNI),
     "vnni": (Capability.VNNI,),
     "avx512-bf16": (Capability.AVX512_BFLOAT16, Capability.VNNI),
@@ -40,10 +40,10 @@ BASELINES = {
 }
 _VARIABLES: dict[str, Collection[str]] = {
     "VECTORS": VECTOR_SHAPES,
-    "TWINS": TWINS,
+    "TWINS": EMULATIONS,
     "BASELINE": BASELINES,
 }
-_HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # Linux's words, each with its bit
+_HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # auxv entries, each with its bit
 
 
 def current_target() -> Target:
@@ -51,8 +51,8 @@ def current_target() -> Target:
 
 
 @cache
-def _target(vectors: str, twins: str, baseline: str) -> Target:
-    for (variable, known), name in zip(_VARIABLES.items(), (vectors, twins, baseline)):
+def _target(vectors: str, emulated: str, baseline: str) -> Target:
+    for (variable, known), name in zip(_VARIABLES.items(), (vectors, emulated, baseline)):
         if name and name not in known:
             raise InputError(f"OARLOCK_{variable} is one of {', '.join(known)}, not {name!r}")
     try:
@@ -71,14 +71,14 @@ def _target(vectors: str, twins: str, baseline: str) -> Target:
             )
         cpu, features, caches = baseline, dict.fromkeys(BASELINES[baseline], True), USUAL_CACHES
     isa = instruction_set(triple, cpu, features, vectors)
-    if twins:
+    if emulated:
         kept = (Capability.MASKS,) if isa.has(Capability.MASKS) else ()
-        isa = isa._replace(capabilities=kept + TWINS[twins], twins=TWINS[twins])
+        isa = isa._replace(capabilities=kept + EMULATIONS[emulated], emulated=EMULATIONS[emulated])
     return Target(isa, caches, Budgets.for_caches(caches))
 
 
 def _arm_features() -> dict[str, bool]:
-    """Those that LLVM does not report."""
+    """The Arm features that LLVM does not report."""
     if sys.platform == "linux":
         ask = ctypes.CDLL(None).getauxval
         return {"dotprod": bool(ask(_HWCAP) & _ASIMDDP), "bf16": bool(ask(_HWCAP2) & _BF16)}
@@ -88,7 +88,7 @@ def _arm_features() -> dict[str, bool]:
 def instruction_set(
     triple: str, cpu: str, features: Mapping[str, bool], vectors: str = ""
 ) -> InstructionSet:
-    """`vectors` names a shape to use in place of the processor's own."""
+    """`vectors` names a vector width to use in place of the processor's own."""
     present = {name for name, has in features.items() if has}
     if not triple.startswith("x86"):
         own = "neon"

@@ -1,4 +1,4 @@
-"""Memory for kernels to work in, and for an engine's packed weights."""
+"""Memory for kernels to work in, and for packed weights."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _SLAB_BYTES = 8 << 20
 
 
 def address_of(array: Array) -> int:
-    """NumPy's C interface puts it first in the object. Asking in Python takes six times as long."""
+    """The data pointer, read from NumPy's C struct. `array.ctypes.data` takes six times as long."""
     return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> Array:
-    """Any array that a kernel writes to comes from here or `mapped`, where tests can guard it."""
+    """Every array that a kernel writes comes from here or `mapped`, so tests can guard it."""
     return np.empty(shape, dtype)
 
 
@@ -35,7 +35,7 @@ def copy_of(array: Array) -> Array:
 
 
 def mapped(nbytes: int) -> Array:
-    """Zeros that cost nothing until they are touched, and go back to the system when dropped."""
+    """An anonymous mapping: zeros that cost nothing until touched, unmapped when dropped."""
     private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
     slack = _HUGE_PAGE if nbytes >= _HUGE_PAGE else 1
     try:
@@ -51,9 +51,10 @@ def mapped(nbytes: int) -> Array:
 
 
 class WeightStore:
-    """One engine's weights. They follow each other in huge pages, so a prefetch runs into the next.
+    """A bump allocator for one model's packed weights.
 
-    The memory goes back to the system with the last array that was taken from it.
+    They lie back to back in huge pages, so prefetching past one weight reaches the next. The memory
+    is unmapped when the last array from it is dropped.
     """
 
     def __init__(self) -> None:

@@ -1,11 +1,11 @@
-"""Sizes that remember how they were worked out, so that a plan can be redone for other shapes.
+"""Symbolic sizes, which let one plan serve dynamic shapes.
 
-Planning in Python costs about as much as running a small model. A `Traced` size records each sum
-and product in a `Trace`, and each comparison as a `Guard`. Replaying the trace on other inputs
-gives the same plan's numbers, unless a guard comes out differently.
+Planning in Python costs about as much as running a small model. A `Traced` size records its
+arithmetic in a `Trace`, and each comparison as a `Guard`. Replaying the trace on other input sizes
+gives the numbers of their plan, unless a guard comes out differently.
 
 A traced size is not an integer: it cannot be hashed, used as an index or converted. Code that needs
-the number asks for it, with `pin` if the plan depends on it and with `peek` if it does not.
+the number asks for it, with `pin` if the plan's correctness depends on it and with `peek` if not.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Guard(NamedTuple):
 
 
 class Trace:
-    """Registers hold the inputs, then constants and results as they came."""
+    """Straight-line integer code. Its registers hold the inputs, then constants and results."""
 
     def __init__(self, inputs: Sequence[int]) -> None:
         self.registers = list(inputs)
@@ -152,12 +152,15 @@ Sizes = tuple[Size, ...]
 
 
 def peek(size: Size) -> int:
-    """A size's value in this plan alone, for a choice that is right whichever way it goes."""
+    """A size's current value, with no guard. For a heuristic, which is correct either way."""
     return size.trace.registers[size.register] if isinstance(size, Traced) else size
 
 
 def pin(size: Size, use: str) -> int:
-    """A size's value, with a guard that ties the trace to it. `use` tells profiles what for."""
+    """A size's value, with a guard that it stays the same.
+
+    `use` is the reason that profiles show.
+    """
     if isinstance(size, Traced):
         size.trace.guard(operator.eq, size, peek(size), f"{size.trace.subject}, for {use}")
     return peek(size)
@@ -171,7 +174,7 @@ def _either(function: Operator, a: Size, b: Size) -> Size:
 
 
 def larger(a: Size, b: Size) -> Size:
-    """Unlike `max`, it leaves no guard in a trace."""
+    """Unlike `max`, it adds no guard to a trace."""
     return _either(max, a, b)
 
 

@@ -1,4 +1,4 @@
-"""A model of the machine: its instructions, its caches, and the budgets that follow from them."""
+"""The target machine: its instruction set, its caches, and the tuning thresholds for them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 class Capability(Enum):
     """Instructions that some kernel is written for. The value is the name that profiles show."""
 
-    MASKS = "masks"  # a partial load or store costs no more than a whole one
+    MASKS = "masks"  # a masked load or store costs no more than a full one
     ROUND_BFLOAT16 = "round-bf16"  # one instruction rounds float32 to bfloat16
     PAIRS = "pmaddwd"
     VNNI = "vnni"
@@ -21,7 +21,7 @@ class Capability(Enum):
 
 
 class VectorShape(NamedTuple):
-    """Any shape is correct on any processor: LLVM splits or widens vectors."""
+    """A SIMD width and register count. Any is correct anywhere: LLVM splits or widens vectors."""
 
     name: str
     lanes: int  # 32-bit elements in a register
@@ -37,7 +37,7 @@ VECTOR_SHAPES = {
 
 
 class InstructionSet(NamedTuple):
-    """All that generated code may depend on. Its repr is part of a cached kernel's name."""
+    """All that generated code may depend on. Its repr is part of the kernel cache's key."""
 
     triple: str
     cpu: str
@@ -45,8 +45,8 @@ class InstructionSet(NamedTuple):
     vectors: VectorShape
     is_own_shape: bool  # whether `vectors` is the processor's
     capabilities: tuple[Capability, ...]
-    # Those capabilities that are written out in plain vector code, which runs anywhere.
-    twins: tuple[Capability, ...] = ()
+    # The capabilities that are emulated in portable vector code.
+    emulated: tuple[Capability, ...] = ()
 
     @property
     def is_x86(self) -> bool:
@@ -55,39 +55,39 @@ class InstructionSet(NamedTuple):
     def has(self, capability: Capability) -> bool:
         return capability in self.capabilities
 
-    def as_twin(self, capability: Capability) -> InstructionSet:
-        return self._replace(twins=(*self.twins, capability))
+    def emulating(self, capability: Capability) -> InstructionSet:
+        return self._replace(emulated=(*self.emulated, capability))
 
     def __hash__(self) -> int:
         return hash(self.vectors)  # Every launch looks a kernel up by it.
 
 
 class Caches(NamedTuple):
-    """Bytes of data that one core has to itself."""
+    """The bytes of L1 and L2 data cache that one core has to itself."""
 
     first: int
     second: int
 
 
 class Budgets(NamedTuple):
-    """Every threshold that picks a path. None of them bears on what is correct."""
+    """The tuning thresholds that choose between code paths. None affects correctness."""
 
-    strip_bytes: int  # what a strip of pixels may touch
+    strip_bytes: int  # the working set of a chain's strip of pixels
     large_bytes: int  # a tensor that would not stay in cache, and is worth making in bands
-    band_bytes: int  # the most for the lines that the chains of a band pass on
-    band_strip_bytes: int  # and what they aim for
+    band_bytes: int  # the limit on the image lines that a band keeps between its chains
+    band_strip_bytes: int  # and the size that they aim for
     cached_weight_bytes: int  # weights up to this size stay in cache from one strip to the next
-    deep_bytes: int  # if a task's rows and two panels take more, it sums in blocks of the depth
-    depth_block_bytes: int  # and they take this much for such a block
+    deep_bytes: int  # a GEMM blocks K if a task's rows and two panels take more than this
+    depth_block_bytes: int  # and they take this much for each block of K
     prefetched_weight_bytes: int = 32 << 10  # larger ones are fetched a panel ahead
     longest_chain: int = 8
-    least_task_cycles: int = 6000  # below this, sharing the work costs more than it saves
-    most_task_cycles: int = 50_000_000  # a run can only be stopped between tasks
-    watched_cycles: int = 10_000_000  # a shorter plan ends before anyone could wish to stop it
-    tasks_per_thread: int = 4  # lets a thread that fell behind be helped
+    min_task_cycles: int = 6000  # below this, sharing the work costs more than it saves
+    max_task_cycles: int = 50_000_000  # a run can only be stopped between tasks
+    watched_cycles: int = 10_000_000  # a shorter plan needs no watchdog
+    tasks_per_thread: int = 4  # leaves tasks to steal from a slow thread
     band_tasks_per_thread: int = 4  # the least, since each starts by redoing its neighbor's lines
     elementwise_block: int = 2048  # a long run of elements is cut into these, for threads to share
-    planar_channels: int = 4  # a first layer with this few reads its input channels-first
+    planar_channels: int = 4  # a first layer with this few reads its input as NCHW
     winograd_channels: int = 16  # with fewer, the transforms cost more than they save
     # Large tiles multiply less but quadruple the weights, and wide layers work on small images.
     winograd_large_tile_weights: int = 256 * 256

@@ -1,4 +1,4 @@
-"""Arrays that follow from traced sizes, such as a range of positions or a mask."""
+"""Arrays that are computed from traced sizes, such as position ids or an attention mask."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ from oarlock.errors import OperandError
 
 
 class TracedArray:
-    """The array is `make` of the ingredients: other recipes, traced sizes and fixed values."""
+    """The deferred call `make(*arguments)`, on traced arrays, traced sizes and fixed values."""
 
-    def __init__(self, make: Callable[..., Array], *ingredients: Any) -> None:
-        self._make, self._ingredients = make, ingredients
+    def __init__(self, make: Callable[..., Array], *arguments: Any) -> None:
+        self._make, self._arguments = make, arguments
 
     def pinned(self) -> Array:
-        """The array for this plan's sizes, to which the trace is then tied."""
+        """The array for the current sizes, to which this pins the trace."""
         steps = self._steps()
         return _follow(
             steps, {x.register: pin(x, "a size that is used as data") for x in _sizes(steps)}
         )
 
     def table(self, shape: Sizes) -> LookupTable:
-        """From which each plan that is replayed makes the array for its own sizes."""
+        """A buffer that each replayed plan recomputes for its own sizes."""
         steps, rank = self._steps(), len(shape)
         sizes = _sizes(steps)
         registers = [size.register for size in sizes]
@@ -41,11 +41,11 @@ class TracedArray:
         return LookupTable(make, *shape, *sizes)
 
     def _steps(self) -> list[TracedArray]:
-        """Every recipe that this one needs, each after its own ingredients, and then itself."""
+        """This array and all that it depends on, in topological order."""
         done: dict[TracedArray, None] = {}
         waiting = [self]
         while waiting:
-            needed = (x for x in waiting[-1]._ingredients if isinstance(x, TracedArray))
+            needed = (x for x in waiting[-1]._arguments if isinstance(x, TracedArray))
             if missing := [x for x in needed if x not in done]:
                 waiting += missing
             else:
@@ -54,18 +54,18 @@ class TracedArray:
 
 
 def _sizes(steps: list[TracedArray]) -> list[Traced]:
-    found = {x.register: x for step in steps for x in step._ingredients if isinstance(x, Traced)}
+    found = {x.register: x for step in steps for x in step._arguments if isinstance(x, Traced)}
     return list(found.values())
 
 
 def _follow(steps: list[TracedArray], registers: dict[int, int]) -> Array:
     made: dict[TracedArray, Array] = {}
 
-    def value(ingredient: Any) -> Any:
-        if isinstance(ingredient, TracedArray):
-            return made[ingredient]
-        return registers[ingredient.register] if isinstance(ingredient, Traced) else ingredient
+    def value(argument: Any) -> Any:
+        if isinstance(argument, TracedArray):
+            return made[argument]
+        return registers[argument.register] if isinstance(argument, Traced) else argument
 
     for step in steps:
-        made[step] = step._make(*map(value, step._ingredients))
+        made[step] = step._make(*map(value, step._arguments))
     return made[steps[-1]]

@@ -1,4 +1,4 @@
-"""A tensor as a plan sees it: a buffer, an offset and strides. Layout is only strides."""
+"""A tensor as a plan sees it: a buffer, an offset and strides. Strides express every layout."""
 
 from __future__ import annotations
 
@@ -13,13 +13,15 @@ from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
 
 
 class Buffer:
-    """Memory at `start` bytes from the base in `slot`. The arena's are placed after planning."""
+    """Memory at `start` bytes from the base in `slot`. Arena buffers get their `start` last."""
 
     __slots__ = ("nbytes", "shift", "slot", "start")
 
     def __init__(self, nbytes: Size, slot: int = ARENA, start: Size = 0) -> None:
         self.nbytes, self.slot, self.start = nbytes, slot, start
-        self.shift: Size = 0  # bytes for each piece of a step, when only one task's part is held
+        self.shift: Size = (
+            0  # added for each piece of a step, if scratch holds just one task's part
+        )
 
 
 class Constant(Buffer):
@@ -33,7 +35,7 @@ class Constant(Buffer):
 
 
 class LookupTable(Constant):
-    """A small array that `make` works out from sizes. A replayed plan makes its own."""
+    """A small array that `make` computes from sizes. A replayed plan makes its own."""
 
     __slots__ = ("arguments", "make")
 
@@ -44,7 +46,7 @@ class LookupTable(Constant):
 
     @staticmethod
     def after(source: Constant, make: Callable[..., Constant], *arguments: Any) -> LookupTable:
-        """What `make` works out from the source's array, then the arguments."""
+        """A table that is computed from another buffer: `make(source.array, *arguments)`."""
         if not isinstance(source, LookupTable):
             return LookupTable(make, source.array, *arguments)
         count, make_source = len(arguments), source.make
@@ -55,8 +57,8 @@ class LookupTable(Constant):
         return LookupTable(make_both, *arguments, *source.arguments)
 
 
-class Formal(Buffer):
-    """Holds traced sizes, in an array of objects. Planning can read it, and a kernel cannot."""
+class SymbolicBuffer(Buffer):
+    """Holds traced sizes in an object array. The planner can read it, but no kernel can."""
 
     __slots__ = ("array",)
 
@@ -65,7 +67,7 @@ class Formal(Buffer):
 
 
 class View:
-    """Offset and strides count elements. `dtype` is how they are stored."""
+    """Offset and strides count elements. `dtype` is the storage type."""
 
     __slots__ = ("buffer", "dtype", "offset", "shape", "strides")
 
@@ -82,7 +84,7 @@ class View:
 
     @staticmethod
     def over(array: Array) -> View:
-        """For a kernel that is run at once, while the caller holds the array. It may be written."""
+        """A writable view for a direct kernel call, valid while the caller holds the array."""
         return View.of(array, Buffer(array.nbytes, ABSOLUTE, address_of(array)))
 
     @property
@@ -125,7 +127,7 @@ class View:
         return self.restrided(shape, strides)
 
     def distance(self, axis: int) -> Size:
-        """Between neighbors on an axis."""
+        """The absolute stride of an axis."""
         stride = self.strides[axis]
         return stride if stride >= 0 else -stride
 
@@ -138,13 +140,13 @@ class View:
         return all(stride != 0 or size == 1 for stride, size in zip(self.strides, self.shape))
 
     def layout(self) -> list[int]:
-        """The order to give a new tensor that is worked out from this one."""
+        """The axis order for a new tensor that is computed from this one."""
         if not self.is_solid():
             return list(range(len(self.shape)))
         return sorted(self.order(), key=lambda axis: self.shape[axis] != 1)
 
     def reshaped(self, shape: Sizes) -> View | None:
-        """The same elements in another shape, if strides can say so."""
+        """The same elements in another shape, or None if that needs a copy."""
         strides: list[Size] = [0] * len(shape)
         for old, new in matching_axes(self.shape, shape):
             for outer, inner in pairwise(old):
@@ -157,7 +159,7 @@ class View:
         return self.restrided(shape, strides)
 
     def is_packed(self, order: Sequence[int] = ()) -> bool:
-        """Whether it lies without gaps, with its axes in this order, or else as they are."""
+        """Whether it is contiguous with its axes in `order`, which is row-major by default."""
         packed = packed_strides(self.shape, order or range(self.rank))
         return all(a == b or n == 1 for a, b, n in zip(self.strides, packed, self.shape))
 
@@ -171,7 +173,8 @@ def packed_strides(shape: Sizes, order: Sequence[int]) -> Sizes:
     return tuple(strides)
 
 
-def channels_last(rank: int) -> tuple[int, ...]:
+def nhwc_order(rank: int) -> tuple[int, ...]:
+    """The axis order that stores an NCHW tensor as NHWC, at any rank."""
     return (0, *range(2, rank), 1)
 
 
@@ -180,7 +183,7 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 
 def matching_axes(old: Sizes, new: Sizes) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of axes that hold the same elements in two shapes, less those of size 1."""
+    """Pairs up the axes of a reshape: the shortest groups of equal size. Size 1 is left out."""
     olds = (axis for axis, size in enumerate(old) if size != 1)
     news = (axis for axis, size in enumerate(new) if size != 1)
     runs = []

@@ -1,4 +1,7 @@
-"""Object code on disk. The cache is disposable: whatever goes wrong here costs a recompile."""
+"""The kernel cache: object code on disk.
+
+It is disposable, so any failure only costs a recompile.
+"""
 
 from __future__ import annotations
 

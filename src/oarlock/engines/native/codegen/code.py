@@ -1,4 +1,4 @@
-"""What generators write their code with."""
+"""The builder that kernel generators emit LLVM IR with."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Code(Flow):
         self.parameters: list[str] = []
 
     def parameter(self, element: Element) -> Term:
-        """Adds one to the function."""
+        """Add a parameter to the function."""
         term = Term(self, element, 0, f"%parameter{len(self.parameters)}")
         self.parameters.append(str(term))
         return term
@@ -33,7 +33,7 @@ class Code(Flow):
         return Pointer(self, self.parameter(ADDRESS), element)
 
     def call(self, function: str, *arguments: Term | str) -> None:
-        """Of an intrinsic that has no result."""
+        """Call an intrinsic that has no result."""
         call(self, function, VOID, 0, *arguments)
 
     def call_address(self, function: Term, *arguments: Term) -> None:
@@ -65,13 +65,13 @@ class Code(Flow):
         self.emit('call void asm sideeffect "", "~{memory}"()')
 
     def opaque(self, vector: Term) -> Term:
-        """The same vector of AVX-512, of whose value LLVM now knows nothing."""
+        """The same AVX-512 vector, hidden from LLVM's optimizer."""
         register = "^Yk" if vector.element == BIT else "v"
         instruction = f'call {vector.type} asm "", "={register},0"({vector})'
         return emitted(self, vector.element, vector.lanes, instruction)
 
     def settled(self, vectors: Sequence[Term]) -> list[Term]:
-        """A fence that also makes LLVM work these vectors out first."""
+        """A fence that also makes LLVM compute these vectors before it."""
         if not self.isa.is_own_shape:  # A vector may then take several registers.
             self.fence()
             return list(vectors)
@@ -86,7 +86,7 @@ class Code(Flow):
 
     @contextmanager
     def flushing(self) -> Iterator[None]:
-        """Subnormal numbers count as zero. Intel's cores take a hundred cycles to multiply one."""
+        """Flush subnormals to zero. Intel's cores take a hundred cycles to multiply one."""
         if not self.isa.is_x86:
             yield
             return
@@ -98,25 +98,25 @@ class Code(Flow):
         self.call("llvm.x86.sse.ldmxcsr", saved.address)
 
     def vectors(
-        self, count: Term, ragged: bool = True, carry: list[Term] | None = None
+        self, count: Term, has_tail: bool = True, carry: list[Term] | None = None
     ) -> Iterator[tuple[Term, LaneMask | None]]:
-        """Each vector of `count` elements: whole ones, then, if `ragged`, a masked one."""
-        whole = count & -self.lanes if ragged else count
-        for start in self.range(0, whole, self.lanes, carry, never_empty=not ragged):
+        """Loop over `count` elements: full vectors, then a masked one if there may be a tail."""
+        whole = count & -self.lanes if has_tail else count
+        for start in self.range(0, whole, self.lanes, carry, never_empty=not has_tail):
             yield start, None
-        if ragged:
+        if has_tail:
             for start in self.range(whole, count, self.lanes, carry):
                 yield start, self.mask(count - start)
 
     def heavy_vectors(
-        self, count: Term, ragged: bool = True
+        self, count: Term, has_tail: bool = True
     ) -> Iterator[tuple[Term, LaneMask | None]]:
-        """As `vectors`, for a long body: it is written only once where masks cost nothing."""
-        if ragged and self.isa.has(Capability.MASKS):
+        """As `vectors`, for a large loop body. Where masks are free, the body is emitted once."""
+        if has_tail and self.isa.has(Capability.MASKS):
             for start in self.range(0, count, self.lanes, never_empty=True):
                 yield start, self.mask(count - start)
         else:
-            yield from self.vectors(count, ragged)
+            yield from self.vectors(count, has_tail)
 
     def copy(self, source: Pointer, target: Pointer, count: Term) -> None:
         for lane, mask in self.vectors(count):
@@ -147,7 +147,10 @@ class KernelCode(Code):
             yield unravel(row, outer), low, high
 
     def report(self, failed: Term, fault: Term, value: Index = 0, limit: Index = 0) -> None:
-        """Record a fault, unless an earlier one is waiting. The kernel must still run safely."""
+        """If `failed`, record a fault, unless there is one already.
+
+        The kernel must go on safely.
+        """
         with self.when(failed), self.when((self.bases + FAULT).get().equals(0)):
             for slot, word in ((FAULT_VALUE, value), (FAULT_LIMIT, limit), (FAULT, fault)):
                 (self.bases + slot).set(self.number(word))

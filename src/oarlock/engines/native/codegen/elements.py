@@ -1,4 +1,4 @@
-"""The types of the numbers in generated code. Unlike LLVM's, an integer's includes its sign."""
+"""The scalar types of generated code. Unlike LLVM's, an integer type has a signedness."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ VOID = Element("void", "other", 0)
 
 
 def element_of(dtype: DType) -> Element:
-    """How an element lies in memory. One that kernels cannot compute with moves as its bits."""
+    """The type in memory. A dtype that kernels cannot compute with is moved as raw bits."""
     if dtype == FLOAT32:
         return F32
     if dtype == BFLOAT16:

@@ -1,7 +1,7 @@
-"""The kinds of field that a `Record` may declare.
+"""The kinds of field that a `Record` of kernel arguments may declare.
 
-Each function's return type is what the generator sees; its docstring says what planning gives.
-A kernel is compiled once for each combination of dtypes, ranks, counts and fixed values.
+Each function's docstring says what the planner passes, and its return type is what the generator
+sees. A kernel is compiled once for each combination of dtypes, ranks, counts and fixed values.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Strided(NamedTuple):
         return len(self.shape)
 
     def at(self, *indices: Index) -> Pointer:
-        """The indices are for its first axes."""
+        """The address of an element or sub-tensor. The indices are for the leading axes."""
         return self.start + offset_of(indices, self.strides[: len(indices)])
 
 
@@ -62,12 +62,12 @@ def integer() -> Term:
 
 
 def scalar() -> Pointer:
-    """An array of one element, which is copied among the words."""
+    """An array of one element, which is passed by value."""
     return cast(Pointer, _Scalar())
 
 
 def fixed(kind: type[_Seen]) -> _Seen:
-    """A value that is written into the code. It is hashable, and its repr says all about it."""
+    """A compile-time constant. It must be hashable, and its repr must identify it."""
     return cast(_Seen, _Fixed(kind))
 
 

@@ -1,7 +1,7 @@
-"""Branches and loops in generated code. Python's `with` and `for` stand for them.
+"""Branches and loops in generated code, written as Python's `with` and `for`.
 
-A value that a branch or a loop replaces goes in a list, `carry`, which the body updates in place.
-Afterwards the list holds the final values.
+A value that a branch or a loop changes goes in a list, `carry`, which the body updates in place.
+Those become phi nodes, and afterwards the list holds the final values.
 """
 
 from __future__ import annotations

@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the midd
 
 
 class Request(NamedTuple):
-    """A function: what `write` makes of a generator, which is not called if that is cached."""
+    """A function to load. `write` emits its IR, and is not called if the code is cached."""
 
     generator: Callable[..., None]
     signature: Hashable
@@ -51,7 +51,7 @@ def load(
 
 
 def load_all(requests: Iterable[Request], isa: InstructionSet, threads: int) -> None:
-    """What has to be compiled is shared among that many threads."""
+    """Load functions from the disk cache, and compile the rest on that many threads."""
     wanted = {(x.generator, isa, x.signature): x for x in requests}
     if all(identity in loaded for identity in wanted):
         return
@@ -109,7 +109,7 @@ def _new_machine(triple: str, cpu: str, features: str) -> Any:
 
 @cache
 def _idle_machines(triple: str, cpu: str, features: str) -> list[Any]:
-    """A machine serves one thread at a time."""
+    """A pool of LLVM target machines, each of which serves one thread at a time."""
     return []
 
 
@@ -130,7 +130,7 @@ def compile_module(text: str, isa: InstructionSet) -> bytes:
 
 
 def _emit(machine: Any, module: Any) -> bytes:
-    """As `machine.emit_object`, less llvmlite's lock. LLVM needs none between separate contexts."""
+    """As `machine.emit_object`, without llvmlite's lock. Separate LLVM contexts need none."""
     library = llvm.ffi.lib
     unlocked = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
     if unlocked is None:  # A later llvmlite may keep it elsewhere.

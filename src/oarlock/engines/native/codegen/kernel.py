@@ -57,11 +57,11 @@ class KernelCall(NamedTuple):
     arguments: Encoded
 
     def address(self, isa: InstructionSet) -> int:
-        """Of the code, which is compiled if need be."""
+        """The address of the machine code, which is compiled if need be."""
         return self.kernel.address(isa, self.arguments.signature)
 
     def prepared(self, isa: InstructionSet) -> DirectCall:
-        """For calls on the caller's thread and outside any plan, on views that lie over arrays."""
+        """A function that calls the kernel directly, outside any plan, on `View.over` arguments."""
         words: list[int] = []
         for word in self.arguments.words:
             words += map(peek, address_words(word) if isinstance(word, View) else [word])

@@ -1,4 +1,4 @@
-"""The text of one LLVM function, as it is being written."""
+"""The IR text of one LLVM function, as it is being written."""
 
 from __future__ import annotations
 
@@ -54,15 +54,15 @@ class IrListing:
         return name
 
     def interleaved(self, writers: Iterable[Callable[[], T]]) -> list[T]:
-        """Their instructions take turns. None may branch, or use what another of them makes."""
+        """Emit their instructions interleaved. None may branch, or use another's results."""
         before, results, parts = self.lines, [], []
         for write in writers:
             self.lines = []
             results.append(write())
             parts.append(self.lines)
         # They end together, since it is their first lines that may differ in number.
-        turns = zip_longest(*map(reversed, parts))
-        before += [line for turn in reversed(list(turns)) for line in turn if line]
+        rounds = zip_longest(*map(reversed, parts))
+        before += [line for lines in reversed(list(rounds)) for line in lines if line]
         self.lines = before
         return results
 

@@ -42,7 +42,7 @@ class Pointer:
         return Pointer(self.flow, self.address, element)
 
     def opaque(self) -> Pointer:
-        """The same address, which LLVM will now keep in a register and not work out again."""
+        """The same address, hidden so that LLVM keeps it in a register and never recomputes it."""
         instruction = f'call ptr asm "", "=r,0"({self.address})'
         return self.moved_to(emitted(self.flow, ADDRESS, 0, instruction))
 
@@ -86,9 +86,9 @@ class Pointer:
             raise TypeError(f"cannot store {value.element} where {self.element} lies")
 
     def _load_first(self, mask: LaneMask) -> Term:
-        """Narrow elements have no masked load, and LLVM would branch for each lane.
+        """A masked load of 8- or 16-bit elements, for which LLVM would branch on each lane.
 
-        A whole vector is safe to read unless it reaches into another page. Then the one that ends
+        A full vector is safe to read unless it crosses into another page. Then the vector that ends
         with the last element is read, and shifted down.
         """
         flow, lanes, bits = self.flow, self.flow.lanes, self.element.bits
@@ -103,7 +103,7 @@ class Pointer:
         return mask.bits.select((loaded >> (back * bits).to(whole)).bits_as(self.element), 0)
 
     def _store_first(self, value: Term, count: Term) -> None:
-        """By halves. AVX2's masked store takes a dozen cycles on AMD, and NEON has none."""
+        """A masked store, by halves. AVX2's takes a dozen cycles on AMD, and NEON has none."""
         flow = self.flow
         whole, part, done = flow.label(), flow.label(), flow.label()
         flow.branch(count >= value.lanes, whole, part)

@@ -1,8 +1,9 @@
-"""A kernel's arguments, declared once: a subclass of `Record` whose attributes are `fields`.
+"""A kernel's arguments, declared once as a subclass of `Record` whose attributes are `fields`.
 
-Planning gives each field a value: a view, a size, a setting. `Record.encode` checks the values and
-turns them into words, with a signature that says what the words are. The kernel is generated for
-that signature, and `Record.read` gives its generator the same fields as terms and pointers.
+The planner gives each field a value: a view, a size or a constant. `Record.encode` checks the
+values and turns them into 64-bit words, with a signature that describes the words. The kernel is
+generated for that signature, and `Record.read` gives its generator the same fields as terms and
+pointers.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ _Record = TypeVar("_Record", bound="Record")
 
 
 class ArgumentError(RuntimeError):
-    """A kernel was given what it does not declare. That is a fault of the engine, not a model's."""
+    """A kernel's arguments do not match its record. That is a bug in the engine."""
 
 
 def address_words(view: View) -> tuple[Size, Size, Size]:
@@ -39,7 +40,7 @@ class WordReader:
         self._next = 0
 
     def place(self) -> Pointer:
-        """Where the next word lies."""
+        """The address of the next word."""
         self._next += 1
         return self.code.words + (self._next - 1)
 

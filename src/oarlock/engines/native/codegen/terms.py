@@ -1,4 +1,4 @@
-"""Numbers and vectors in generated code, with Python's operators."""
+"""Scalar and vector values in generated code. Python's operators on them emit instructions."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def emitted(listing: IrListing, element: Element, lanes: int, instruction: str) 
 def call(
     listing: IrListing, function: str, element: Element, lanes: int, *arguments: Term | str
 ) -> Term:
-    """Of an intrinsic. An argument that is text has its type first, as in "i32 4"."""
+    """Call an intrinsic. An argument given as text has its type first, as in "i32 4"."""
     result = type_text(element, lanes)
     types = [x.type if isinstance(x, Term) else x.split()[0] for x in arguments]
     listing.declare(function, result, types)
@@ -81,7 +81,7 @@ class Term:
     # Conversions
 
     def to(self, element: Element) -> Term:
-        """The same number as another type. A float is cut toward zero, and an integer may wrap."""
+        """Convert the value. A float is truncated toward zero, and an integer may wrap."""
         source = self.element
         if element == source:
             return self
@@ -153,7 +153,7 @@ class Term:
     __radd__, __rmul__ = __add__, __mul__
 
     def rounded_product(self, other: Term) -> Term:
-        """Never fused with a following sum, so it rounds as NumPy and Paddle do."""
+        """A multiply that is never contracted into an FMA, so it rounds as in NumPy and Paddle."""
         return self.binary("fmul" if self.element == F32 else "mul", other)
 
     def __truediv__(self, other: Term | float) -> Term:
@@ -163,7 +163,7 @@ class Term:
         return self.like(other) / self
 
     def __floordiv__(self, other: Term | int) -> Term:
-        """Of integers that are not negative, as is `%`."""
+        """For non-negative integers only, as is `%`."""
         return self if other == 1 else self.binary("udiv", other)
 
     def __mod__(self, other: Term | int) -> Term:
@@ -241,14 +241,17 @@ class Term:
         return model._new(f"select {self}, {model.like(chosen)}, {model.like(otherwise)}")
 
     def at_most(self, limit: Term | float) -> Term:
-        """A NaN in `self` stays, as in `at_least`. Each is one instruction on x86."""
+        """The minimum, in one x86 instruction. A NaN in `self` propagates, as in `at_least`."""
         return self._bound("min", limit) or (self.like(limit) < self).select(limit, self)
 
     def at_least(self, limit: Term | float) -> Term:
         return self._bound("max", limit) or (self.like(limit) > self).select(limit, self)
 
     def _bound(self, kind: str, limit: Term | float) -> Term | None:
-        """Given a select, LLVM would merge it into the next op as a mask, which is slower."""
+        """AVX-512's min or max.
+
+        LLVM would fold a select into the next op's mask, which is slower.
+        """
         if not (self.listing.isa.has(Capability.MASKS) and self.type == "<16 x float>"):
             return None
         name = f"llvm.x86.avx512.{kind}.ps.512"
@@ -270,7 +273,7 @@ class Term:
         return one.pick([0] * (lanes or self.listing.lanes))
 
     def across_lanes(self, combine: Callable[[Term, Term], Term]) -> Term:
-        """All the lanes combined, in every lane."""
+        """A horizontal reduction, with the result in every lane."""
         vector, distance = self, self.lanes
         while distance := distance // 2:
             partners = [lane ^ distance for lane in range(self.lanes)]

@@ -1,4 +1,4 @@
-"""Writes into a slice whose bounds only the run will tell, as a decoder's loop does."""
+"""Writes into a slice with dynamic bounds, as a decoder's loop does."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Depthwise 2-D convolution, and pooling with a small window, which walks the image alike.
+"""Depthwise 2-D convolution and small-window pooling, on NHWC images.
 
-Vectors run across channels; a tile is a run of pixels in one row.
+Vectors run across channels, and a tile is a few adjacent pixels of one output row.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from oarlock.core.types import FLOAT32, INT32
 from oarlock.engines.native.base.dtypes import INT8
 from oarlock.engines.native.base.sizes import Size, ceil_div
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I32
 from oarlock.engines.native.codegen.kernel import kernel
@@ -32,7 +32,7 @@ from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage, lo
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
 _FEW = 4  # pixels in the tile that ends a row
-_ROWS = 4  # done one below the other for each vector, while their inputs are in the first cache
+_ROWS = 4  # output rows done together for each vector, while their inputs are in L1
 
 
 class Sliding(NamedTuple):
@@ -42,7 +42,7 @@ class Sliding(NamedTuple):
     dilations: tuple[int, ...] = (1, 1)
 
     def fits(self) -> bool:
-        """A row of taps is unrolled, and a window's addresses lie on the stack."""
+        """Whether a row of taps can be unrolled, and a window's addresses kept on the stack."""
         return (
             len(self.window) == 2
             and self.window[1] <= 13
@@ -52,7 +52,7 @@ class Sliding(NamedTuple):
 
 class _Slide(Record):
     how = fields.fixed(Sliding)
-    ragged = fields.fixed(bool)  # whether the channels leave part of a vector
+    has_tail = fields.fixed(bool)  # whether the channels end in a partial vector
     image = fields.nested(PaddedImage)
     taps = fields.optional(fields.pointer(FLOAT32, INT8))
     in_fours = fields.fixed(bool)
@@ -78,7 +78,7 @@ def slide(
         outside = lowest(x.dtype)
     call = _slide(
         how=how,
-        ragged=channels % lanes != 0,
+        has_tail=channels % lanes != 0,
         image=PaddedImage.of(x, outside, top, left),
         taps=taps and taps.view,
         in_fours=bool(taps and taps.in_fours),
@@ -148,7 +148,7 @@ class _Generator:
         lines = (rows - 1) * stride_y + how.window[0]
         self.table.aim(image, top * stride_y, x * stride_x, lines, how.dilations[0])
         epilogue = self.epilogue.at([image, top])
-        for channel, mask in code.heavy_vectors(self.channels, self.args.ragged):
+        for channel, mask in code.heavy_vectors(self.channels, self.args.has_tail):
             for y in code.range(0, rows, never_empty=True):
                 sums = [self._first_sum(channel)] * pixels
                 for line in self._lines((top + y) * stride_y, sums):
@@ -168,7 +168,7 @@ class _Generator:
         return self.code.vector(lowest(self.args.image.x.dtype) if self.how.kind == "max" else 0)
 
     def _lines(self, y: Term, sums: list[Term]) -> Iterable[Index]:
-        """A small window is written out. A large one skips the padding, if that adds nothing."""
+        """Unroll a small window. Loop over a large one, skipping padding rows that add nothing."""
         height, width = self.how.window
         if height * width <= 9:
             return range(height)
@@ -190,7 +190,7 @@ class _Generator:
             weights = self.args.taps + channel * (height * length) + line * (length * lanes)
             self.add_taps(sums, weights, width, columns)
             return
-        combine = maths.maximum if self.how.kind == "max" else Term.__add__
+        combine = vector_math.maximum if self.how.kind == "max" else Term.__add__
         for column in columns:
             seen = column.channels.floats(mask)
             for pixel, _ in column.users:

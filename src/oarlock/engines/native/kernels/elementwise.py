@@ -1,4 +1,4 @@
-"""Runs a formula over views of any strides. A copy is the simplest formula."""
+"""Runs an epilogue on its own, over views of any strides. Copies and casts are special cases."""
 
 from __future__ import annotations
 
@@ -30,12 +30,14 @@ def copy(launches: Launches, source: View, out: View) -> None:
     """If their dtypes differ, the numbers are converted."""
     source = source.broadcast(out.shape)
     if source.dtype == out.dtype:
-        formula = copying(out.dtype)
+        expression = copying(out.dtype)
     elif source.dtype in FLOATS and out.dtype in FLOATS:
-        formula = copying(FLOAT32)
+        expression = copying(FLOAT32)
     else:
-        formula = Expression(out.dtype, None, (source.dtype,), parts=(Part(Cast(out.dtype), (0,)),))
-    elementwise(launches, Epilogue(formula, [out, source]))
+        expression = Expression(
+            out.dtype, None, (source.dtype,), parts=(Part(Cast(out.dtype), (0,)),)
+        )
+    elementwise(launches, Epilogue(expression, [out, source]))
 
 
 def repacked(
@@ -74,7 +76,7 @@ def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None
     for index, view in enumerate(views[1:], 1):
         if (across := _transposable(view, views[0])) is None:
             continue
-        if not epilogue.formula.parts:
+        if not epilogue.expression.parts:
             transpose(launches, view, views[0], across)
             return
         views[index] = repacked(launches, view)
@@ -87,7 +89,7 @@ def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None
     else:
         views = collapse(views, last_axis, rank=3)
         total = length * views[0].shape[-2]
-    epilogue, parts = epilogue.with_views(views), len(epilogue.formula.parts)
+    epilogue, parts = epilogue.with_views(views), len(epilogue.expression.parts)
     cycles = 2 + ceil_div(length, lanes) * (2 * len(views) + parts)
     launches.add(
         label or ("elementwise" if parts else "copy"),

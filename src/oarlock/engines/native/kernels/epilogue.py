@@ -1,4 +1,8 @@
-"""Where a kernel's results go: through a fused elementwise formula, into a view."""
+"""The fused epilogue: a kernel's results pass through an elementwise expression into a view.
+
+`Epilogue` is the planner's side, `EpilogueArguments` is its encoding, and `EpilogueCursor` emits
+the loads, the expression and the store.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ _BROADCAST, _ADJACENT, _STRIDED = range(3)
 
 
 class EpilogueArguments(Record):
-    formula = fields.fixed(Expression)
+    expression = fields.fixed(Expression)
     views = fields.several(fields.tensor())
     scalars = fields.several(fields.scalar())
     layouts = fields.several(fields.fixed(int))
@@ -30,18 +34,18 @@ class EpilogueArguments(Record):
     uniform = fields.several(fields.fixed(bool))
 
     def cursor(self, code: Code) -> EpilogueCursor:
-        """At the start."""
-        formula, stored = self.formula, [view.dtype for view in self.views]
-        computed = [formula.result, *formula.tensors]
+        """A cursor at the first element."""
+        expression, stored = self.expression, [view.dtype for view in self.views]
+        computed = [expression.result, *expression.tensors]
         scalars = [scalar.element for scalar in self.scalars]
         if (
             len(stored) != len(computed)
             or not all(map(holds, stored, computed))
             or len({view.rank for view in self.views}) != 1
-            or scalars != [element_of(dtype) for dtype in formula.scalars]
+            or scalars != [element_of(dtype) for dtype in expression.scalars]
         ):
             raise ArgumentError(
-                f"views of {stored} and {len(scalars)} scalars do not suit {formula}"
+                f"views of {stored} and {len(scalars)} scalars do not suit {expression}"
             )
         return EpilogueCursor(code, self, [view.start for view in self.views])
 
@@ -51,15 +55,18 @@ class EpilogueArguments(Record):
 
 
 class Epilogue(NamedTuple):
-    """The output view, then the formula's tensors, all of one shape. Vectors run along its end."""
+    """`views` are the output, then the expression's tensors, all of one shape.
 
-    formula: Expression
+    Vectors run along the last axis.
+    """
+
+    expression: Expression
     views: Sequence[View]
     scalars: Sequence[Array] = ()
 
     @staticmethod
     def into(out: View, dtype: DType | None = None) -> Epilogue:
-        """`dtype` is that of the values, if `out` stores them as another."""
+        """A plain store. `dtype` is the type of the values, if `out` stores them as another."""
         return Epilogue(plain(out.dtype if dtype is None else dtype), [out])
 
     @property
@@ -67,20 +74,21 @@ class Epilogue(NamedTuple):
         return self.views[0]
 
     def with_views(self, views: Sequence[View]) -> Epilogue:
-        return Epilogue(self.formula, views, self.scalars)
+        return Epilogue(self.expression, views, self.scalars)
 
     def each(self, change: Callable[[View], View]) -> Epilogue:
         return self.with_views([change(view) for view in self.views])
 
     def fed_by(self, values: View) -> Epilogue:
+        """The same epilogue on its own, reading the kernel's results from `values`."""
         return Epilogue(
-            self.formula.unanchored(), [self.out, values, *self.views[1:]], self.scalars
+            self.expression.unanchored(), [self.out, values, *self.views[1:]], self.scalars
         )
 
     def encode(self, pixel_axis: int | None = None) -> Encoded:
         uniform = [pixel_axis is not None and v.strides[pixel_axis] == 0 for v in self.views[1:]]
         return EpilogueArguments.encode(
-            formula=self.formula,
+            expression=self.expression,
             views=self.views,
             scalars=self.scalars,
             layouts=[_layout(view) for view in self.views],
@@ -96,7 +104,7 @@ def _layout(view: View) -> int:
 
 
 class EpilogueCursor:
-    """A place in an epilogue, in generated code."""
+    """A position in an epilogue's views, in generated code."""
 
     def __init__(
         self, code: Code, epilogue: EpilogueArguments, pointers: Sequence[Pointer]
@@ -105,7 +113,7 @@ class EpilogueCursor:
 
     @property
     def pointer(self) -> Pointer:
-        """This place in the output."""
+        """The address in the output."""
         return self._pointers[0]
 
     def at(self, indices: Sequence[Index], first_axis: int = 0) -> EpilogueCursor:
@@ -121,7 +129,7 @@ class EpilogueCursor:
     def run_of_pixels(
         self, axis: int, first: Term, count: int, last: Term | None
     ) -> list[EpilogueCursor]:
-        """Pixels past `last` land on it. Store in reverse order, so that it is written last."""
+        """Cursors for `count` pixels. Those past `last` alias it, so store them in reverse."""
         if last is not None:
             return [self.at_pixel(axis, (first + i).at_most(last)) for i in range(count)]
         run = [self.at_pixel(axis, first)]
@@ -137,14 +145,14 @@ class EpilogueCursor:
         return EpilogueCursor(self._code, self._epilogue, pointers)
 
     def store(self, lane: Index, value: Term | None, mask: LaneMask | None = None) -> None:
-        """Run the formula for one vector, which starts at `lane` on the last axis."""
+        """Apply the expression to the vector at `lane` on the last axis, and store it."""
         out, result = self.result(lane, value, mask)
         out.store(result, mask)
 
     def result(
         self, lane: Index, value: Term | None, mask: LaneMask | None
     ) -> tuple[Pointer, Term]:
-        """Where `store` would store, and what."""
+        """The address and the value that `store` would store."""
         code, epilogue = self._code, self._epilogue
         places = []
         for pointer, view, layout in zip(self._pointers, epilogue.views, epilogue.layouts):
@@ -158,11 +166,11 @@ class EpilogueCursor:
             for source, layout in zip(sources, epilogue.layouts[1:])
         ]
         leaves += [scalar.get().splat() for scalar in epilogue.scalars]
-        return out, epilogue.formula.emit(value, leaves).to(out.element)
+        return out, epilogue.expression.emit(value, leaves).to(out.element)
 
 
 class PendingStore(NamedTuple):
-    """The arguments of one `Cursor.store`."""
+    """The arguments of one `EpilogueCursor.store`."""
 
     place: EpilogueCursor
     lane: Index
@@ -171,7 +179,7 @@ class PendingStore(NamedTuple):
 
 
 def store_all(code: Code, stores: Sequence[PendingStore]) -> None:
-    """In order. Each step of a formula waits for the last, so those of several take turns."""
+    """Store in order, interleaving a few expressions at a time to hide their latency."""
     together = code.isa.vectors.registers // 8
     for start in range(0, len(stores), together):
         group = stores[start : start + together]

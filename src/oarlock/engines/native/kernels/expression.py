@@ -1,4 +1,4 @@
-"""An elementwise formula that a kernel applies to its results while they are in registers."""
+"""The elementwise expression of a fused epilogue, applied while results are in registers."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from oarlock.core.ops.elementwise import Cast
 from oarlock.core.ops.fused import Part
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.types import FLOAT32, DType
-from oarlock.engines.native.codegen import maths
+from oarlock.engines.native.codegen import vector_math
 from oarlock.engines.native.codegen.terms import Term
 
 
 class Expression:
-    """Operands are numbered: the kernel's own value if any, tensors, scalars, the parts' results.
+    """A list of elementwise ops, `parts`, whose operands are given by number.
 
-    The dtypes are those that it computes with, however the tensors are stored.
+    The numbering is: the kernel's own result (the anchor) if any, the tensors, the scalars, then
+    the parts' results. The dtypes are those that it computes with, however the tensors are stored.
     """
 
     def __init__(
@@ -37,23 +38,27 @@ class Expression:
         return Expression(self.result, None, (self.anchor, *self.tensors), self.scalars, self.parts)
 
     def emit(self, value: Term | None, leaves: Sequence[Term]) -> Term:
-        """`leaves` are the tensors and scalars. A whole `value` may come as a float."""
+        """`leaves` are the tensors and scalars. An integer `value` may be passed as a float."""
         known = [
-            leaf.to(maths.computed_as(dtype))
+            leaf.to(vector_math.computed_as(dtype))
             for leaf, dtype in zip(leaves, self.tensors + self.scalars, strict=True)
         ]
         if self.anchor is not None:
             assert value is not None
             users = {part.op for part in self.parts if 0 in part.operands}
             is_only_cast = users == {Cast(FLOAT32)}
-            known.insert(0, value if is_only_cast else value.to(maths.computed_as(self.anchor)))
-        # Only after a sum of floats is the last bit uncertain anyway. Elsewhere it may show in a
-        # floor or a comparison, and must not depend on whether the processor can fuse.
+            known.insert(
+                0, value if is_only_cast else value.to(vector_math.computed_as(self.anchor))
+            )
+        # After a float sum, the last bit is uncertain anyway. Elsewhere a floor or a comparison
+        # may expose it, so it must not depend on whether the processor has FMA.
         exact = self.anchor is None or self.anchor.kind != "f"
         for count, (op, operands) in enumerate(self.parts, 1):
             if count == len(self.parts) and isinstance(op, Saturate):
-                return maths.saturated(op, known[operands[0]])  # The store narrows it, just once.
-            known.append(maths.emit(op, [known[n] for n in operands], exact))
+                return vector_math.saturated(
+                    op, known[operands[0]]
+                )  # The store narrows it, just once.
+            known.append(vector_math.emit(op, [known[n] for n in operands], exact))
         return known[-1]
 
     def __repr__(self) -> str:
@@ -68,11 +73,11 @@ class Expression:
 
 @cache
 def plain(dtype: DType) -> Expression:
-    """The kernel's own value."""
+    """The expression that stores the kernel's own result unchanged."""
     return Expression(dtype, anchor=dtype)
 
 
 @cache
 def copying(dtype: DType) -> Expression:
-    """The one tensor."""
+    """The expression that copies its one tensor."""
     return Expression(dtype, anchor=None, tensors=(dtype,))

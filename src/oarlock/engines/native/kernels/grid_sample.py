@@ -1,4 +1,4 @@
-"""Bilinear reads of a channels-last image at places that come with the run."""
+"""Bilinear `grid_sample` on an NHWC image."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _grid_sample(code: KernelCode, args: _GridSample) -> None:
 
 
 def _neighbors(op: GridSample, coordinate: Term, size: Term) -> tuple[list[Term], list[Term]]:
-    """Two indices, which may lie outside the axis, and their shares."""
+    """The two nearest indices, which may lie outside the axis, and their weights."""
     length = size.to(F32)
     span, margin = (length - 1, 0.0) if op.align_corners else (length, 0.5)
     place = coordinate if op.in_pixels else (coordinate + 1).rounded_product(span * 0.5) - margin

@@ -1,6 +1,6 @@
-"""The inner loops of greedy and of matrix non-maximum suppression, with the core ops' meaning.
+"""The inner loops of greedy NMS and matrix NMS.
 
-Their sizes depend on the data, so they are run from Python, not from a plan.
+Their sizes depend on the data, so they are called from Python and not from a plan.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.target import InstructionSet
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import Code, KernelCode
 from oarlock.engines.native.codegen.elements import F32, I32, I64, unsigned
 from oarlock.engines.native.codegen.kernel import kernel
@@ -26,7 +26,7 @@ MOST_SCORES = 0xFFFFFFFF  # A key's low half is its place, inverted, so that tie
 
 
 class _Sweep(Record):
-    """It has few arrays, since encoding them for each run costs more than a small sweep."""
+    """Its work arrays share one buffer, since encoding each costs more than a small sweep."""
 
     pixel_offset = fields.fixed(bool)
     scores = fields.pointer(FLOAT32)  # packed, as [box, class] if `by_box`, else as [class, box]
@@ -52,7 +52,7 @@ class _Lists(NamedTuple):
 
 
 def survivors(isa: InstructionSet, op: Nms, boxes: Array, scores: Array) -> Array:
-    """One image's, as places in its flattened scores."""
+    """The boxes that one image keeps, as indices into its flattened scores."""
     classes, count = scores.shape
     by_box = scores.T.flags.c_contiguous
     stored = scores.T if by_box else np.ascontiguousarray(scores)
@@ -200,7 +200,7 @@ def _decay(code: KernelCode, args: _Decay) -> None:
             if args.sigma is None:
                 factor = (1 - overlap) / (1 - theirs)
             else:
-                factor = maths.exp((theirs * theirs - overlap * overlap) * args.sigma)
+                factor = vector_math.exp((theirs * theirs - overlap * overlap) * args.sigma)
             state[:] = state[0].at_least(overlap), state[1].at_most(factor)
         (args.worst + place).set(state[0].across_lanes(Term.at_least).lane(0))
         (args.factors + place).set(state[1].across_lanes(Term.at_most).lane(0))
@@ -214,7 +214,11 @@ def _overlap(a: list[Term], b: list[Term], extra: bool) -> Term:
         return ((width < 0) | (height < 0)).select(0, times(width + extra, height + extra))
 
     def common(axis: int) -> Term:
-        return maths.minimum(a[axis + 2], b[axis + 2]) - maths.maximum(a[axis], b[axis]) + extra
+        return (
+            vector_math.minimum(a[axis + 2], b[axis + 2])
+            - vector_math.maximum(a[axis], b[axis])
+            + extra
+        )
 
     apart = (b[0] > a[2]) | (b[2] < a[0]) | (b[1] > a[3]) | (b[3] < a[1])
     shared = times(common(0), common(1))

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32
 from oarlock.engines.native.codegen.kernel import kernel
@@ -31,12 +31,12 @@ def _softmax(code: KernelCode, args: _Softmax) -> None:
         largest = fold(code, row, args.length, Term.at_least, code.vector(-math.inf))
         total = [code.vector(0)]
         for lane, mask in code.vectors(args.length, carry=total):
-            power = maths.exp((row + lane).floats(mask) - largest, is_decay=True)
+            power = vector_math.exp((row + lane).floats(mask) - largest, is_decay=True)
             total[0] += mask.bits.select(power, 0) if mask else power
             if not args.log:
                 (out.pointer + lane).store(power, mask)
         summed = total[0].across_lanes(Term.__add__)
-        factor = maths.log(summed) if args.log else 1 / summed
+        factor = vector_math.log(summed) if args.log else 1 / summed
         for lane, mask in code.vectors(args.length):
             if args.log:
                 out.store(lane, (row + lane).floats(mask) - largest - factor, mask)

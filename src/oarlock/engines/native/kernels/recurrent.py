@@ -1,7 +1,7 @@
 """GRU, LSTM and plain recurrent layers over packed sequences.
 
 A unit of work takes a few sequences of similar length through all their time steps, so threads
-never wait for each other. Each one multiplies the states by the weights, then applies the cell.
+never wait for each other. Each time step is a small GEMM of states by weights, then the cell.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.target import InstructionSet, Target
 from oarlock.engines.native.base.views import Constant, LookupTable, View
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I64
 from oarlock.engines.native.codegen.kernel import kernel
@@ -30,7 +30,7 @@ from oarlock.engines.native.schedule.launches import Launches, Work
 
 Recurrence = SimpleRnn | Gru | Lstm
 _ROWS = 6  # sequences in a unit
-# A sequence's room has slots: the hidden state, the cell or r⊙h, then each block's product.
+# A sequence's workspace has slots: the hidden state, the cell or r⊙h, then each gate's h·W.
 _HIDDEN, _SECOND, _PRODUCTS = range(3)
 
 
@@ -72,7 +72,7 @@ def recur(
     firsts: Sequence[View],
     extra: View | None,
 ) -> list[View]:
-    """Each state for every row, then for every sequence."""
+    """Returns each state at every row, then each state at the end of every sequence."""
     blocks, panels, size, width = weights.shape
     count = offsets.shape[0] - 1
     units = ceil_div(count, _ROWS)
@@ -116,7 +116,7 @@ def _recur(code: KernelCode, args: _Recur) -> None:
 
 
 def _activation(name: str) -> Callable[[Term], Term]:
-    return maths.FLOAT_FUNCTIONS.get(name, lambda x: x)
+    return vector_math.FLOAT_FUNCTIONS.get(name, lambda x: x)
 
 
 class _Place(NamedTuple):
@@ -158,7 +158,7 @@ class _Unit:
                 self.code.copy(source, target, self.size)
 
     def _multiply(self, going: Term, slot: int, first: int, end: int) -> None:
-        """The products of a slot with the blocks from `first` up to `end`."""
+        """Multiply a slot by the weights of the gates from `first` up to `end`."""
         code, vectors = self.code, _panel_vectors(self.code.isa)
         panel_width = vectors * code.lanes
         for rows, chosen in ((_ROWS, going > 2), (2, going <= 2)):

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.core.types import FLOAT32, DType
 from oarlock.engines.native.base.sizes import ceil_div, product
 from oarlock.engines.native.base.views import View, collapse
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import Code, KernelCode
 from oarlock.engines.native.codegen.elements import F32, I32, I64, Element, element_of
 from oarlock.engines.native.codegen.kernel import kernel
@@ -32,8 +32,8 @@ from oarlock.engines.native.schedule.launches import Launches, Work
 _COMBINERS: dict[str, Combine] = {
     "sum": Term.__add__,
     "mean": Term.__add__,
-    "max": maths.maximum,
-    "min": maths.minimum,
+    "max": vector_math.maximum,
+    "min": vector_math.minimum,
     "any": Term.__or__,
     "all": Term.__and__,
 }
@@ -82,7 +82,7 @@ def _neutral(code: Code, kind: str, dtype: DType) -> Term:
 
 @kernel(_Reduce)
 def _reduce_last(code: KernelCode, args: _Reduce) -> None:
-    kind, dtype = args.kind, args.epilogue.formula.result
+    kind, dtype = args.kind, args.epilogue.expression.result
     for row, out in args.each_row(code):
         if kind in ("sum", "mean"):
             total = row_sum(code, row, args.length, element_of(dtype))
@@ -110,7 +110,7 @@ def _arg_reduce(code: KernelCode, args: _Reduce) -> None:
 
 
 def _challenge(kind: str, leader: list[Term], value: Term, index: Index) -> None:
-    """`leader` is the best value so far and its index. A NaN wins, unless one has already."""
+    """Update `leader`, the best value so far and its index. The first NaN wins."""
     best, place = leader
     wins = value.compare("ugt" if kind == "arg max" else "ult", best) & best.equals(best)
     leader[:] = wins.select(value, best), wins.select(index, place)
@@ -146,7 +146,7 @@ def _reduce_across(code: KernelCode, args: _Reduce) -> None:
                 if args.kind.startswith("arg "):
                     out.store(lane, column.leader(args.kind), mask)
                 else:
-                    out.store(lane, column.total(args.kind, args.epilogue.formula.result), mask)
+                    out.store(lane, column.total(args.kind, args.epilogue.expression.result), mask)
 
 
 class _Column(NamedTuple):

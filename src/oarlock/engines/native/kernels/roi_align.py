@@ -1,4 +1,4 @@
-"""Means of bilinear samples over the bins of boxes, in a channels-last image."""
+"""RoIAlign on an NHWC image: the mean of bilinear samples in each bin of each box."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class _Axis(NamedTuple):
                 yield [(below, 1 / count - upper), ((below + 1).at_most(self.size - 1), upper)]
 
     def _near(self, code: KernelCode, number: Term) -> tuple[Term, Term]:
-        """A range that holds those samples, so that a huge box takes no longer than a large one."""
+        """The range of samples that can hit the image, so that a huge box costs no extra time."""
         # Its samples then lie about one pixel apart.
         is_long = (self.taken > 2 * self.size + 8) & (self.step > self.taken.to(F32) - 2)
         origin = self.start + self.step * number.to(F32)

@@ -1,4 +1,4 @@
-"""Pooling and resizing of channels-last images, driven by one small table for each axis."""
+"""Pooling and resizing of NHWC images, driven by one small lookup table for each axis."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from oarlock.core.types import FLOAT32, INT64
 from oarlock.engines.native.base.dtypes import BYTES, FLOATS
 from oarlock.engines.native.base.sizes import Size, ceil_div
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import fields, maths
+from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32
 from oarlock.engines.native.codegen.kernel import kernel
@@ -36,7 +36,7 @@ class _Pool(Record):
 def pool(
     launches: Launches, kind: str, x: View, windows: Sequence[View], epilogue: Epilogue
 ) -> None:
-    """For any windows."""
+    """Pooling with any windows, adaptive ones included."""
     call = _pool(is_max=kind == "max", x=x, windows=windows, epilogue=epilogue.encode(pixel_axis=2))
     work = _work(launches, epilogue, 6 + x.size // epilogue.out.size)
     launches.add("pool", call, work, epilogue.out, by_pixel=epilogue.views, pixel_axes=3)
@@ -47,7 +47,7 @@ def _pool(code: KernelCode, args: _Pool) -> None:
     images, height, width, channels = args.epilogue.shape
     epilogue, (y_windows, x_windows) = args.epilogue.cursor(code), args.windows
     neutral = code.vector(lowest(args.x.dtype) if args.is_max else 0)
-    combine = maths.maximum if args.is_max else Term.__add__
+    combine = vector_math.maximum if args.is_max else Term.__add__
     for (image,), low, high in code.spans([images, height]):
         for y in code.range(low, high):
             top, bottom, y_divisor = ((y_windows + y * 3 + i).get() for i in range(3))
@@ -68,7 +68,7 @@ def _pool(code: KernelCode, args: _Pool) -> None:
 
 
 class Blend(Record):
-    """How one axis is resized: for each output place, `taps` input places and their shares."""
+    """How one axis is resized: for each output index, `taps` input indices and their weights."""
 
     taps = fields.fixed(int)
     indices = fields.pointer(INT64)
@@ -103,7 +103,7 @@ def resize(
 
 
 def _sources(axis: Blend | None, place: Term, stride: Term) -> tuple[list[Term], list[Term]]:
-    """The offsets that an output place draws on, and their shares."""
+    """The input offsets for one output index, and their weights."""
     if axis is None:
         return [place * stride], []
     entries = [place * axis.taps + tap for tap in range(axis.taps)]

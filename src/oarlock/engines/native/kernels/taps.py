@@ -1,4 +1,4 @@
-"""A depthwise convolution's weights, and how a line of them meets a line of the image.
+"""Packs a depthwise convolution's weights, and accumulates one row of its taps.
 
 Sums are float32 whatever is stored. Those of 8-bit integers are exact, since they stay below 2^24.
 With VNNI they are int32 instead: a lane then holds one channel of four neighboring pixels, and one
@@ -22,14 +22,14 @@ from oarlock.engines.native.codegen.elements import BIT, F32, I8, I32, U8
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.terms import Term, call
 from oarlock.engines.native.kernels.gemm.dots import VNNI, add_products
-from oarlock.engines.native.kernels.gemm.trust import is_usable
+from oarlock.engines.native.kernels.gemm.self_test import is_usable
 
 MOST_INTEGER_TAPS = 2**24 // (2 * 255 * 128)  # counting the sum that takes a zero point out
 _FOUR = VNNI.terms
 
 
 class Column(NamedTuple):
-    """Of the image, in the line that is being added."""
+    """One input pixel in the row that is being accumulated."""
 
     number: int
     channels: Pointer
@@ -41,11 +41,11 @@ class Taps(NamedTuple):
     view: View  # [vector of channels, line, tap, lane]; in fours, [..., line, four, lane, tap]
     in_fours: bool
     zero_point: int  # the input that stands for 0, and fills the padding
-    first_sums: View | None  # for each channel, what takes the zero point out of a sum
+    first_sums: View | None  # for each channel, the zero point's compensation
 
 
 def multiplies_fours(target: Target) -> bool:
-    """Only AVX-512 puts a byte into each lane with one instruction."""
+    """Whether to use VNNI. Only AVX-512 inserts a byte into every lane in one instruction."""
     return target.lanes == 16 and is_usable(VNNI, target)
 
 
@@ -79,17 +79,17 @@ def add_floats(sums: list[Term], weights: Pointer, taps: int, columns: Iterable[
 
 
 class Fours:
-    """Column c replaces byte c % 4 of each lane. The weights are turned to meet their columns."""
+    """The VNNI path. Column c replaces byte c % 4 of each lane, and the weights rotate to match."""
 
     def __init__(self, code: Code) -> None:
         self._code, self._size = code, _FOUR * code.lanes
-        self._is_twin = VNNI.capability in code.isa.twins
+        self._is_emulated = VNNI.capability in code.isa.emulated
         places = range(self._size)
         self._order = [n // _FOUR for n in places]
         self._replaced = [
             code.integers([int(n % _FOUR == byte) for n in places], BIT) for byte in range(_FOUR)
         ]
-        if not self._is_twin:  # If LLVM could see these, it would choose slower shuffles.
+        if not self._is_emulated:  # If LLVM could see these, it would choose slower shuffles.
             self._hidden_order = code.opaque(code.integers(self._order, U8))
             self._replaced = list(map(code.opaque, self._replaced))
 
@@ -114,7 +114,7 @@ class Fours:
             quarter = column.channels.cast(F32).get(_FOUR)
         quarters = quarter.pick(list(range(_FOUR)) * _FOUR)
         # The shuffle takes each byte from its own quarter.
-        if self._is_twin:
+        if self._is_emulated:
             own_quarter = [n // 16 * 16 + byte for n, byte in enumerate(self._order)]
             return quarters.bits_as(U8).pick(own_quarter)
         hidden, name = self._code.opaque(quarters).bits_as(U8), "llvm.x86.avx512.pshuf.b.512"

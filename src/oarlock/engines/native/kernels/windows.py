@@ -1,6 +1,6 @@
-"""Reads windows of a channels-last image through a table of addresses.
+"""Reads windows of an NHWC image through an indirection table of pixel addresses.
 
-A place in the padding gets the address of a constant pixel, so borders need no code of their own.
+A position in the padding gets the address of a constant pixel, so borders need no special code.
 """
 
 from __future__ import annotations
@@ -28,12 +28,12 @@ def _constant_pixel(value: float, dtype: DType, channels: int) -> View:
 
 
 def lowest(dtype: DType) -> float:
-    """The maximum of no elements."""
+    """The identity of max pooling."""
     return float(np.iinfo(dtype).min if dtype in BYTES else np.finfo(np.float32).min)
 
 
 def outside_pixel(x: View, value: float) -> View:
-    """As long as a pixel of `x`, at least, and of its dtype."""
+    """A constant pixel for the padding, of x's dtype and with at least x's channels."""
     channels = 2048
     while x.shape[3] > channels:
         channels *= 2

@@ -1,13 +1,13 @@
-"""Convolution by Winograd's minimal filtering.
+"""Winograd convolution.
 
-Tiles of the input are transformed, multiplied by the transformed weights at each of the tile's
-places, and transformed back. The three launches chain, so a strip of tiles stays in cache.
+The input transform, one GEMM for each position in a tile, and the output transform are three
+launches. They form a chain, so a strip of tiles stays in cache.
 
-With a dilation, a tile takes every so many pixels. A larger window is a sum of 3x3 parts. Its tiles
+With a dilation, a tile samples every n-th pixel. A larger window is a sum of 3x3 parts. Its tiles
 have side 3, so that each part reads a neighboring tile, and no tile is transformed twice.
 
-On 8-bit integers it is exact. Both transforms fit 16 bits, and the result comes out as a whole
-multiple of the right one.
+On 8-bit integers it is exact. Both transforms fit 16 bits, and the result is an integer multiple of
+the true one.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.epilogue import Epilogue, EpilogueArguments
 from oarlock.engines.native.kernels.gemm.dots import FMA, Dot
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.panels import pack
 from oarlock.engines.native.kernels.gemm.vector import vector_microkernel
 from oarlock.engines.native.kernels.windows import AddressTable, PaddedImage
@@ -48,7 +48,7 @@ from oarlock.engines.native.schedule.launches import Launches, Reaches, Work, re
 
 
 def is_exact(weight: Array, dilation: int, budgets: Budgets) -> bool:
-    """For int8 weights: whether no sum, with the twos of that factor, can pass int32."""
+    """For int8 weights: whether every sum fits int32, scaled by the transforms' power of two."""
     twos, _ = factors(tile_side(len(weight), weight.shape[1], dilation, budgets))
     largest = 255 * np.abs(weight.astype(INT64)).sum((1, 2, 3)).max()
     return bool(largest << twos < 2**31)
@@ -95,18 +95,18 @@ class Winograd:
         side, (down, across) = self._side, self._parts
         grid = images, self._tiles_along(height), self._tiles_along(width)
         read_grid = images, grid[1] + down - 1, grid[2] + across - 1
-        spread = self._spread(launches, x, read_grid, corner)
+        spread = self._input_transform(launches, x, read_grid, corner)
         tiles, places, lanes = product(grid), spread.shape[1], launches.target.lanes
         products = _tile_buffer(launches, tiles, places, filters, self._panels.microkernel.dot.sums)
         if self._parts == (1, 1):
             sums = Epilogue.into(products)
-            multiply(launches, "winograd", spread, self._panels, sums, 1, least_rows=24)
+            launch_gemm(launches, "winograd", spread, self._panels, sums, 1, min_rows=24)
         else:
             self._multiply_parts(launches, _on_grid(spread, read_grid), _on_grid(products, grid))
-        call = _collect(
+        call = _output_transform(
             side=side,
             dilation=self._dilation,
-            ragged=filters % lanes != 0,
+            has_tail=filters % lanes != 0,
             grid=grid,
             tiles=products,
             epilogue=epilogue.encode(pixel_axis=2),
@@ -131,14 +131,16 @@ class Winograd:
             return {}
         return reaching(image, grid[1], grid[2], self._side, extent, top)
 
-    def _spread(self, launches: Launches, x: View, grid: Sizes, corner: tuple[Size, Size]) -> View:
+    def _input_transform(
+        self, launches: Launches, x: View, grid: Sizes, corner: tuple[Size, Size]
+    ) -> View:
         span, lanes, channels = self._side + 2, launches.target.lanes, x.shape[3]
         tiles, dot = product(grid), self._panels.microkernel.dot
         spread = _tile_buffer(launches, tiles, span**2, round_up(channels, dot.terms), dot.left)
-        call = _spread(
+        call = _input_transform(
             side=self._side,
             dilation=self._dilation,
-            ragged=channels % lanes != 0,
+            has_tail=channels % lanes != 0,
             grid=grid,
             tiles=spread,
             image=PaddedImage.of(x, self._zero_point, *corner),
@@ -156,7 +158,7 @@ class Winograd:
         return spread
 
     def _multiply_parts(self, launches: Launches, spread: View, products: View) -> None:
-        """At each place, a convolution over the grid of tiles."""
+        """For a large window: at each tile position, a convolution over the grid of tiles."""
         images, down, across, places, _ = products.shape
         image_stride, line_stride, tile_stride, place_stride, _ = spread.strides
         left = spread.restrided(
@@ -165,7 +167,7 @@ class Winograd:
         )
         reaches = reaching(spread, down, across, 1, self._parts[0])
         sums = Epilogue.into(products)
-        multiply(launches, "winograd", left, self._panels, sums, 3, least_rows=48, reaches=reaches)
+        launch_gemm(launches, "winograd", left, self._panels, sums, 3, min_rows=48, reaches=reaches)
 
 
 def _on_grid(tiles: View, grid: Sizes) -> View:
@@ -180,7 +182,7 @@ def tile_side(filters: int, channels: int, dilation: int, budgets: Budgets) -> i
 
 
 def winograd_cycles(filters: int, channels: int, dilation: int, target: Target) -> float:
-    """A rough cost for one pixel, to set beside a microkernel's."""
+    """A rough cost for one pixel, to compare with a direct convolution's."""
     # Small tiles serve wide layers, whose many weights come from memory.
     multiplies = {4: 2.25, 3: 25 / 9, 2: 4 * 1.5}[
         tile_side(filters, channels, dilation, target.budgets)
@@ -191,7 +193,7 @@ def winograd_cycles(filters: int, channels: int, dilation: int, target: Target) 
 def _tile_buffer(
     launches: Launches, tiles: Size, places: Size, channels: Size, dtype: DType
 ) -> View:
-    """[tile, place, channel], in whole vectors. An odd one keeps tiles in different cache sets."""
+    """[tile, position, channel], padded to whole vectors. One more avoids cache set conflicts."""
     lanes = launches.target.lanes
     width = round_up(channels, lanes)
     rows = launches.allocate((tiles, places * width + lanes), dtype)
@@ -201,12 +203,12 @@ def _tile_buffer(
 class _Transform(Record):
     side = fields.fixed(int)  # of a tile of the output
     dilation = fields.fixed(int)
-    ragged = fields.fixed(bool)  # whether the channels leave part of a vector
+    has_tail = fields.fixed(bool)  # whether the channels end in a partial vector
     grid = fields.integers(3)  # images, and tiles down and across
     tiles = fields.tensor(FLOAT32, INT16, INT32, rank=3)
 
     def each_tile(self, code: KernelCode) -> Iterator[tuple[Term, Term, Term, Pointer]]:
-        """Its image, the y and x of its corner, and its place among the tiles."""
+        """Yields each tile's image, the y and x of its corner, and its address in `tiles`."""
         _, down, across = self.grid
         for (image, row), low, high in code.spans(self.grid):
             for column in code.range(low, high):
@@ -219,35 +221,40 @@ class _Transform(Record):
         return number // self.dilation * (self.side * self.dilation) + number % self.dilation
 
     def last_pixel(self, corner: Term, size: Term) -> Term:
-        """Of those on an axis that the tile at `corner` could take."""
+        """On one axis, the last pixel in the image that the tile at `corner` could cover."""
         return size - 1 if self.dilation == 1 else size - 1 - (size - 1 - corner) % self.dilation
 
 
-class _Spread(_Transform):
+class _InputTransform(_Transform):
     image = fields.nested(PaddedImage)
     zero_point = fields.fixed(int)
 
 
-class _Collect(_Transform):
+class _OutputTransform(_Transform):
     epilogue = fields.nested(EpilogueArguments)
 
 
 def _pixel(
-    args: _Spread, table: AddressTable, channel: Term, mask: LaneMask | None, row: int, column: int
+    args: _InputTransform,
+    table: AddressTable,
+    channel: Term,
+    mask: LaneMask | None,
+    row: int,
+    column: int,
 ) -> Term:
     return (table.place(row, column * args.dilation) + channel).load(mask).to(
         args.tiles.start.element
     ) - args.zero_point
 
 
-@kernel(_Spread)
-def _spread(code: KernelCode, args: _Spread) -> None:
+@kernel(_InputTransform)
+def _input_transform(code: KernelCode, args: _InputTransform) -> None:
     span, channels, step = args.side + 2, args.image.x.shape[3], args.dilation
     table = AddressTable(code, args.image, span, range(0, span * step, step))
     tile_stride, place_stride, _ = args.tiles.strides
     for image, y, x, tile in args.each_tile(code):
         table.aim(image, y, x, span, step)
-        for channel, mask in code.heavy_vectors(channels, args.ragged):
+        for channel, mask in code.heavy_vectors(channels, args.has_tail):
             # The next tile is fetched in address order, which the processor could not guess.
             code.prefetch(tile + tile_stride + channel * span**2, span**2 * code.lanes)
             for line in range(2, span):
@@ -264,13 +271,13 @@ def _product(start: Pointer, place_stride: Term, span: int, row: int, column: in
     return (start + place_stride * (row * span + column)).load()
 
 
-@kernel(_Collect)
-def _collect(code: KernelCode, args: _Collect) -> None:
+@kernel(_OutputTransform)
+def _output_transform(code: KernelCode, args: _OutputTransform) -> None:
     _, height, width, filters = args.epilogue.shape
     span, epilogue = args.side + 2, args.epilogue.cursor(code)
     for image, y, x, tile in args.each_tile(code):
         last_y, last_x = args.last_pixel(y, height), args.last_pixel(x, width)
-        for channel, mask in code.heavy_vectors(filters, args.ragged):
+        for channel, mask in code.heavy_vectors(filters, args.has_tail):
             load = partial(_product, tile + channel, args.tiles.strides[1], span)
             # Pixels past an edge land on the last one, which is then written over.
             for i, row in reversed(list(enumerate(on_columns(backward, span, load)))):

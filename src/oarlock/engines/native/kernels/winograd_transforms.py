@@ -39,6 +39,7 @@ def filter_transform(side: int, is_integer: bool) -> Array:
 
 
 def forward(d: Sequence[Term]) -> list[Term]:
+    """The input transform along one axis."""
     if len(d) == 4:
         return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
     if len(d) == 5:
@@ -75,6 +76,7 @@ def _forward_floats(d: Sequence[Term]) -> list[Term]:
 
 
 def backward(m: Sequence[Term]) -> list[Term]:
+    """The output transform along one axis."""
     plus, minus = m[1] + m[2], m[1] - m[2]
     if len(m) == 4:
         return [m[0] + plus, minus - m[3]]
@@ -93,7 +95,7 @@ def backward(m: Sequence[Term]) -> list[Term]:
 
 
 def divided(total: Term, side: int) -> Term:
-    """An integer sum, which may have wrapped around, by the factor that the transforms left."""
+    """Divide an int32 sum, which may have wrapped, by the transforms' scale factor."""
     if total.element == F32:
         return total
     twos, odd = factors(side)
@@ -101,7 +103,7 @@ def divided(total: Term, side: int) -> Term:
 
 
 def factors(side: int) -> tuple[int, int]:
-    """That factor, as a power of two's exponent and an odd number."""
+    """The integer transforms' scale factor, as an exponent of two and an odd number."""
     factor = _FILTER_TRANSFORMS[side][1] ** 2
     twos = (factor & -factor).bit_length() - 1
     return twos, factor >> twos

@@ -12,13 +12,13 @@ from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.dtypes import UINT8
 
 _SPARE_BYTES = 32 << 20  # an arena this small is never worth giving back
-_PATIENCE = 4  # runs that may leave most of an arena unused before it goes
+_RUNS_BEFORE_SHRINKING = 4  # runs that may leave most of an arena unused before it goes
 _RECYCLED_BYTES = 128 << 10  # smaller arrays cost the allocator no page faults
-_MOST_RECYCLED = 64
+_MAX_RECYCLED = 64
 
 
 class _Block:
-    """Memory that is lent as one array after another."""
+    """Memory that is lent to one array at a time, and is free again when that is collected."""
 
     def __init__(self, nbytes: int) -> None:
         room = memory.empty((nbytes + memory.ALIGNMENT,), UINT8)
@@ -38,7 +38,7 @@ class _Block:
 
 
 class Arena:
-    """Serves one call at a time."""
+    """One run's workspace, and a pool for the tensors between its stages. Later runs reuse it."""
 
     def __init__(self) -> None:
         self._memory: Array | None = None
@@ -63,7 +63,7 @@ class Arena:
         for block in self._blocks:
             if block.can_lend(nbytes):
                 return block.lend(shape, dtype)
-        if len(self._blocks) == _MOST_RECYCLED:
+        if len(self._blocks) == _MAX_RECYCLED:
             return memory.empty(shape, dtype)
         self._blocks.append(_Block(nbytes + nbytes // 4))
         return self._blocks[-1].lend(shape, dtype)
@@ -76,5 +76,5 @@ class Arena:
         oversized = self._size > _SPARE_BYTES + 8 * self._peak
         self._slack_runs = self._slack_runs + 1 if oversized else 0
         self._peak = 0
-        if self._slack_runs >= _PATIENCE:
+        if self._slack_runs >= _RUNS_BEFORE_SHRINKING:
             self._memory, self._size = None, 0

@@ -1,10 +1,12 @@
-"""The generated code that walks a plan's steps and shares their tasks among threads.
+"""The dispatcher: generated code that executes a plan's steps, with work stealing.
 
 Each thread has a queue of tasks, packed in one word as (end << 32 | next). It takes from the front
-of its own, which keeps a tensor's part in one core's cache, and then from the back of the others'.
+of its own, which keeps a tensor's part in one core's cache, and then steals from the back of the
+others'.
 
-The leader looks at the PAUSE flag after each of its tasks. If that is set, it puts the waiting
-tasks aside, lets the running ones finish and returns. Called again, it takes the run up from there.
+The calling thread is the leader, and checks the PAUSE flag after each of its tasks. If that is set,
+it puts the waiting tasks aside, lets the running ones finish and returns. The next call resumes
+from there.
 """
 
 from __future__ import annotations
@@ -62,12 +64,12 @@ def _write(word: Pointer, value: Term) -> None:
 
 
 def _update(word: Pointer, operation: str, value: Term) -> Term:
-    """Returns what the word held before."""
+    """An atomic read-modify-write. Returns the old value."""
     return emitted(word.flow, I64, 0, f"atomicrmw {operation} {word.address}, {value} acq_rel")
 
 
 def _replace(word: Pointer, old: Term, new: Term) -> Term:
-    """Whether the word still held `old`."""
+    """Compare and swap. Returns whether the word still held `old`."""
     instruction = f"cmpxchg {word.address}, {old}, {new} acq_rel acquire"
     outcome = emitted(word.flow, _EXCHANGE, 0, instruction)
     return emitted(word.flow, BIT, 0, f"extractvalue {outcome}, 1")
@@ -82,12 +84,15 @@ def _queue(team: Pointer, member: Term) -> Pointer:
 
 
 def _waiting(queue: Term) -> Term:
-    """How many tasks it holds."""
+    """The number of tasks in a queue."""
     return (queue >> 32) - (queue & 0xFFFFFFFF)
 
 
 def _spin(code: Code, team: Pointer, spins: Term) -> None:
-    """One turn of a wait. The thread that is waited for may need this very core."""
+    """One iteration of a spin wait.
+
+    It yields now and then: the awaited thread may need this core.
+    """
     if code.isa.is_x86:
         code.call("llvm.x86.sse2.pause")
     elif code.isa.triple.startswith(("aarch64", "arm64")):
@@ -144,7 +149,7 @@ def _drain(code: Code, team: Pointer, member: Term, pause: Pointer | None = None
 
 
 def _alone(code: Code, step: Pointer, bases: Pointer, tasks: Term, done: Term) -> Term:
-    """Like `_shared`, it takes and returns the number of tasks that are done."""
+    """Run a step on this thread only. Takes and returns the number of tasks that are done."""
     task = [done]
     with code.repeat(task) as again:
         _run_task(code, step, bases, 0, task[0], task[0] > 0)
@@ -156,6 +161,7 @@ def _alone(code: Code, step: Pointer, bases: Pointer, tasks: Term, done: Term) -
 def _shared(
     code: Code, team: Pointer, step: Pointer, bases: Pointer, tasks: Term, done: Term
 ) -> Term:
+    """Run a step on the team. Takes and returns the number of tasks that are done."""
     members = (team + MEMBERS).get()
     (team + STEP).set(step.address.to(I64))
     (team + BASES).set(bases.address.to(I64))

@@ -65,7 +65,7 @@ class Replay:
         self._run = _prepared(isa, self._instructions)
 
     def __call__(self, inputs: Sequence[int]) -> Array | str:
-        """The registers for other inputs or, if planning would take another path, the reason."""
+        """The registers for other input sizes or, if a guard fails, the reason as text."""
         registers = memory.empty(self._registers.shape, INT64)
         registers[:] = self._registers
         registers[: len(inputs)] = inputs
@@ -85,7 +85,7 @@ class Replay:
 
 
 def compile_replay(isa: InstructionSet) -> None:
-    """Ahead of time, so that a second size compiles nothing."""
+    """Compile the replay kernel now, so that a second input shape compiles nothing."""
     _prepared(isa, np.empty((0, 4), INT64))
 
 
@@ -94,7 +94,7 @@ def _prepared(isa: InstructionSet, instructions: Array) -> DirectCall:
 
 
 class _Replay(Record):
-    """The scratch memory holds the registers. The last is given how many instructions held."""
+    """Scratch holds the registers. The last one receives the number of instructions that passed."""
 
     instructions = fields.tensor(INT64, rank=2)
 

@@ -1,4 +1,4 @@
-"""Worker threads. They are Python threads that enter generated code, and sleep when idle."""
+"""The thread pool. Workers are Python threads that spin in generated code, and sleep when idle."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from oarlock.engines.native.runtime import dispatch
 
 
 def _yield_address() -> int:
-    """Of the system's function that lets another thread have this core."""
+    """The address of `sched_yield`, or of its Windows counterpart."""
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
@@ -23,7 +23,7 @@ def _yield_address() -> int:
 
 
 class Team:
-    """Whoever holds `lock` leads it. The leader never waits for a worker that has no task."""
+    """A pool whose leader is the thread that holds `lock`. It never waits for an idle worker."""
 
     def __init__(self, isa: InstructionSet, members: int) -> None:
         self.lock = threading.Lock()
@@ -43,23 +43,23 @@ class Team:
             except RuntimeError:  # No more threads to be had: the others take this one's tasks.
                 break
 
-    def muster(self, scratch_bytes: int) -> None:
-        """Keeps the workers awake until `dismiss`."""
+    def begin_run(self, scratch_bytes: int) -> None:
+        """Wake the workers, and keep them spinning until `end_run`."""
         self.words[dispatch.SCRATCH_BYTES] = scratch_bytes
         self.words[dispatch.BUSY] = 1
         self._wake()
 
-    def dismiss(self) -> None:
+    def end_run(self) -> None:
         self.words[dispatch.BUSY] = 0
 
     def _work(self, member: int) -> None:
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        wakeup: queue.SimpleQueue[None] = queue.SimpleQueue()
         while True:
             self._follow(self.words, member)
-            self._sleepers.append(bell)
+            self._sleepers.append(wakeup)
             if self.words[dispatch.BUSY]:  # A run began while this thread was on its way out.
                 self._wake()
-            bell.get()
+            wakeup.get()
 
     def _wake(self) -> None:
         try:

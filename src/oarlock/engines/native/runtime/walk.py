@@ -1,4 +1,4 @@
-"""Enters the dispatcher, and stays until a plan's steps are done or the run is stopped."""
+"""Calls the dispatcher until a plan's steps are done, or the run is interrupted."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Walker:
         self._lead = dispatch.leader(isa)
 
     def walk(self, plan: Plan, bases: Any, stop: int, deadline: float | None) -> None:
-        """From the word that `bases` says up to `stop`."""
+        """Execute the plan from the word at `bases[NEXT_WORD]` up to the word `stop`."""
         if plan.is_long:
             with watched(bases, deadline):
                 self._with_team(plan, bases, stop, deadline)
@@ -35,10 +35,10 @@ class Walker:
             return
         with team.lock:
             try:
-                team.muster(plan.scratch_bytes)
+                team.begin_run(plan.scratch_bytes)
                 self._until_done(plan, bases, team.words, stop, deadline)
             finally:
-                team.dismiss()
+                team.end_run()
 
     def _until_done(
         self, plan: Plan, bases: Any, team: Any, stop: int, deadline: float | None

@@ -1,4 +1,4 @@
-"""A thread that sets the PAUSE flag of long runs, so that they can be stopped.
+"""A watchdog thread that sets the PAUSE flag of long runs, so that they can be interrupted.
 
 Python handles a signal only on its main thread, and only between bytecodes. So a run on that thread
 is paused a few times a second, and one on any thread when its deadline has passed.

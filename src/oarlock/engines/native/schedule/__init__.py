@@ -1,1 +1,1 @@
-"""From a list of kernel calls to a plan: their order in cache, their tasks and their memory."""
+"""Turns a list of kernel launches into a plan: cache blocking, tasks and memory placement."""

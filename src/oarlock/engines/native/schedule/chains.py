@@ -1,6 +1,7 @@
-"""Group launches that only need each other's results for the same pixels.
+"""Groups launches into chains, which run depth first.
 
-A strip of pixels then passes through all of them while it is in cache.
+In a chain, each launch needs the earlier ones' results only for the same pixels. So a strip of
+pixels passes through all of them while it is in cache.
 """
 
 from __future__ import annotations
@@ -20,10 +21,10 @@ class Chain:
         self.written = {launch.written}
         self.unit = launch.work.pixels or 1  # a strip is a multiple of this many pixels
         self.pixels = launch.work.units * self.unit
-        self.piece = self.pixels  # a task takes one or several of these
+        self.piece = self.pixels  # the unit of division: a task is one or more pieces
         self.strip = self.pixels  # the most pixels in a task
-        # A task's pixels lie further on by the lag. If its thread did not just do the task
-        # before, they start at the lead instead.
+        # In a band, a task's range of pixels is shifted by `lag`. If its thread did not run the
+        # task before it, the range starts at `lead` instead, to recompute the halo.
         self.lead: Size = 0
         self.lag: Size = 0
 
@@ -58,7 +59,7 @@ class Chain:
         return next(lines, self.unit)
 
     def reach(self, buffer: Buffer) -> Reach | None:
-        """Which bytes of the buffer each line touches, if that is a window that slides."""
+        """The bytes of the buffer that each image line touches, if they form a sliding window."""
         line = self.line
         if not self.launches[0].work.pixels or line % self.unit:
             return None
@@ -89,15 +90,15 @@ def _leaves_idle(chain: Chain, launch: Launch, budgets: Budgets, threads: int) -
     lines = peek(chain.pixels) // peek(chain.unit)
     line_cycles = peek(chain.unit) * peek(launch.work.cycles)
     waited = line_cycles * (-lines % threads) // threads
-    # Apart, what the chain made goes through memory, and the threads meet once more.
+    # Ending the chain here costs a trip through memory and one more barrier.
     passed = sum(peek(buffer.nbytes) for buffer in chain.written if buffer in launch.pitches)
-    return waited > budgets.least_task_cycles + passed // 8
+    return waited > budgets.min_task_cycles + passed // 8
 
 
 def _only_prepares(launch: Launch, following: Launch, chain: Chain) -> bool:
-    """Whether it makes what the chain's next launch reads whole, such as attention's values.
+    """Whether `launch` only prepares an operand for the next one, as in packing attention's V.
 
-    It then goes before the chain, so that attention's scores never exist whole.
+    It can then go before the chain and not break it, so attention's scores are never materialized.
     """
     reads_whole = launch.written in following.pitches and not following.pitches[launch.written]
     is_one_op = launch.node == following.node

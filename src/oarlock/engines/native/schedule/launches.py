@@ -1,4 +1,4 @@
-"""The kernel calls of a plan, in the order that they were asked for."""
+"""A plan's kernel launches in program order, with what the scheduler needs to know of each."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from oarlock.engines.native.codegen.kernel import KernelCall
 
 
 class Work(NamedTuple):
-    """How a launch may be cut into tasks."""
+    """A launch's size and cost, from which the scheduler cuts it into tasks."""
 
     units: Size
     cycles: Size  # a rough cost of one unit
@@ -23,9 +23,9 @@ class Work(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """Line y of a launch, of `line` pixels, touches only these bytes of a buffer:
+    """A sliding window over a buffer, for a launch that works in image lines of `line` pixels.
 
-    from y * advance - before up to (y + 1) * advance + after.
+    Line y touches only the bytes from y * advance - before up to (y + 1) * advance + after.
     """
 
     line: Size
@@ -43,9 +43,9 @@ Reaches = Mapping[Buffer, Reach]
 def reaching(
     image: View, lines: Size, line: Size, stride: int = 1, extent: int = 1, top: Size = 0
 ) -> dict[Buffer, Reach]:
-    """For a launch with `lines` lines for each of the images in [image, y, ...].
+    """The `Reach` into `image` [n, y, ...] of a launch with `lines` output lines an image.
 
-    Each line reads a window of `extent` rows, `stride` below the last. The first `top` are padding.
+    Each line reads `extent` rows, starting `stride` rows below the last. `top` rows are padding.
     """
     row = _pitch(image.narrowed(0, 0, 1), 2)
     if not row or (image.shape[0] != 1 and image.strides[0] != lines * stride * image.strides[1]):
@@ -61,13 +61,15 @@ class Launch(NamedTuple):
     pitches: dict[Buffer, Size]
     reaches: Reaches
     label: str
-    instructions: str  # those that it multiplies with, if they are not the ordinary vector ones
+    instructions: str  # for profiles: the dot-product instructions, if not plain FMA
     node: int
 
 
 class Fault(NamedTuple):
+    """An error that a kernel can report at run time, such as an index out of range."""
+
     node: int
-    message: str  # with gaps for two numbers
+    message: str  # a format string for two numbers
 
 
 class Launches:
@@ -79,7 +81,7 @@ class Launches:
         self.faults: list[Fault] = []
 
     def allocate(self, shape: Sizes, dtype: DType, order: Sequence[int] = ()) -> View:
-        """A packed tensor, whose axes lie in `order`, outermost first."""
+        """A contiguous tensor in the arena, with its axes in `order`, outermost first."""
         view = View(Buffer(0), dtype, shape, packed_strides(shape, order or range(len(shape))))
         view.buffer.nbytes = view.size * dtype.itemsize
         return view
@@ -96,16 +98,17 @@ class Launches:
         reaches: Reaches | None = None,
         instructions: str = "",
     ) -> None:
-        """`by_pixel` are the arguments of which each pixel touches only its own part.
+        """Append a launch that writes `out`.
 
-        Their first `pixel_axes` count pixels, in the order of the units.
+        `by_pixel` are the arguments in which each pixel touches only its own part. Their first
+        `pixel_axes` axes index the pixels, in the order of the work units.
         """
         pitches: dict[Buffer, Size] = {}
         reaches = dict(reaches or {})
         for view in call.arguments.words:
             if type(view) is View and not isinstance(view.buffer, Constant):
                 pitch = _pitch(view, pixel_axes) if view in by_pixel else 0
-                if view.buffer in pitches:  # A reach speaks for one view only.
+                if view.buffer in pitches:  # A reach describes one view only.
                     reaches.pop(view.buffer, None)
                 if pitches.setdefault(view.buffer, pitch) != pitch:
                     pitches[view.buffer] = 0
@@ -120,7 +123,7 @@ class Launches:
 
 
 def _pitch(view: View, pixel_axes: int) -> Size:
-    """The bytes from one pixel to the next, if that is even and no two overlap; else 0."""
+    """The bytes from one pixel to the next, if that is uniform and no two overlap; else 0."""
     pitch: Size = 0
     expected: Size = 0
     for axis in reversed(range(pixel_axes)):

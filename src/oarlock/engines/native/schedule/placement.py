@@ -1,4 +1,4 @@
-"""Give each temporary buffer a place: in the arena, or in a thread's scratch space."""
+"""Memory planning: places each temporary buffer in the arena, or in per-thread scratch."""
 
 from __future__ import annotations
 
@@ -39,14 +39,17 @@ def place_buffers(steps: Sequence[Step]) -> tuple[Size, Size]:
 
 
 def _in_scratch(buffer: Buffer, writer: Chain, reach: Reach, start: Size) -> Size:
-    """Hold only the part that one task writes, from `start`. Returns where that ends."""
+    """Give the buffer scratch for one task's part only, from `start`. Returns where that ends."""
     strip, lead, lag = (reach.bytes_of(n) for n in (writer.strip, writer.lead, writer.lag))
     buffer.slot, buffer.start, buffer.shift = SCRATCH, start - lead, -reach.bytes_of(writer.piece)
     return start + round_up(strip + lag - lead, ALIGNMENT)
 
 
 class _Packer:
-    """First fit settles only which buffer lies below which, so it holds for any other sizes."""
+    """A first-fit allocator that records only which buffer lies below which.
+
+    Offsets follow from that order, so the layout stays valid when a trace is replayed.
+    """
 
     def __init__(self) -> None:
         self.live: list[Buffer] = []  # from the lowest

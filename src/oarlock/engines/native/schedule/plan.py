@@ -1,4 +1,4 @@
-"""A finished plan: words for the dispatcher, and what a run has to allocate."""
+"""A finished plan: the command buffer for the dispatcher, and what a run has to allocate."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from oarlock.engines.native.schedule.words import StepEncoder
 
 
 class Output(NamedTuple):
-    """An array that each run allocates. `axes` turns the stored shape into the real one."""
+    """An array that each run allocates. `axes` transposes the stored shape to the logical one."""
 
     shape: tuple[Any, ...]  # sizes in a template, and integers in a plan
     dtype: DType
@@ -29,12 +29,12 @@ class Output(NamedTuple):
 
 
 class Overwritten(NamedTuple):
-    """A result that is the segment's input at this place, once the run has written into it."""
+    """A result that is the segment's input at this index, updated in place."""
 
     place: int
 
 
-Delivery = Output | Overwritten | Array  # An array is a result that the plan has worked out.
+Delivery = Output | Overwritten | Array  # An array is a result that the plan has computed.
 
 
 class StepSummary(NamedTuple):
@@ -52,7 +52,7 @@ class NodeSummary(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """It holds no state of a run, so any number of threads may use it at once."""
+    """It holds no per-run state, so any number of threads may use it at once."""
 
     words: Array
     address: int  # of the words
@@ -65,7 +65,7 @@ class Plan(NamedTuple):
 
 
 class Template:
-    """A plan whose numbers may be traced sizes."""
+    """A scheduled and compiled plan whose sizes may be traced. `plan` fills in numbers."""
 
     def __init__(
         self,

@@ -1,8 +1,8 @@
-"""Group chains into steps, and cut each step into tasks. Threads meet after each step.
+"""Groups chains into steps, and cuts each step into tasks. A barrier follows each step.
 
 Most steps are one chain. Where a chain makes a large image that only the next one reads, through a
-sliding window, they form a band: both go down the image together, and only a few lines of it ever
-exist.
+sliding window, they form a band: both move down the image together, and only a few lines of it are
+ever stored.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Step:
         return sum(launch.work.units * launch.work.cycles for launch in self.launches)
 
     def take(self, chain: Chain, users: dict[Buffer, list[Chain]]) -> bool:
-        """Add the chain, if it can follow the last one down the image."""
+        """Add the chain to this band, if it can follow the last one down the image."""
         link = self._link_to(chain, users)
         if link is None:
             return False
@@ -69,7 +69,7 @@ class Step:
 
     def _link_to(self, chain: Chain, users: dict[Buffer, list[Chain]]) -> Link | None:
         last = self.chains[-1]
-        # Lines are done twice where threads meet, so they may only go to a thread's own memory.
+        # Two threads compute the lines at their border, so those may only go to scratch.
         passed = [buffer for buffer in last.written if users.get(buffer) != [last]]
         if len(passed) != 1 or users.get(buffer := passed[0]) != [last, chain]:
             return None
@@ -91,13 +91,13 @@ class Step:
     def _divide_chain(self, chain: Chain) -> None:
         budgets, threads, cycles = self._budgets, self._threads, self.cycles
         least = _least_pixels(chain)
-        tasks = cycles // budgets.most_task_cycles + 1
+        tasks = cycles // budgets.max_task_cycles + 1
         if footprint := sum(chain.pitches.values()):
             strip = larger(budgets.strip_bytes // footprint, least)
             tasks = larger(tasks, ceil_div(chain.pixels, strip))
         if threads > 1:
             spread = smaller(threads * budgets.tasks_per_thread, chain.pixels // least)
-            worthwhile = cycles // budgets.least_task_cycles
+            worthwhile = cycles // budgets.min_task_cycles
             tasks = larger(tasks, smaller(larger(spread, threads), worthwhile))
             tasks = round_up(tasks, smaller(tasks, threads))
         chain.piece = chain.unit
@@ -156,7 +156,7 @@ def make_steps(launches: Sequence[Launch], budgets: Budgets, threads: int) -> li
         for buffer in chain.pitches:
             users.setdefault(buffer, []).append(chain)
             largest = larger(largest, buffer.nbytes)
-    # Choices made by peeking suit sizes of this order, so these guards tie a trace to that much.
+    # Heuristics used `peek`. These guards limit the trace to sizes of the same magnitude.
     order = budgets.large_bytes
     while largest > order:
         order *= 4

@@ -1,4 +1,4 @@
-"""Steps as the words that the dispatcher walks.
+"""Encodes steps as 64-bit words: the command buffer that the dispatcher executes.
 
 A step is a `StepHeader`, then for each launch a `LaunchHeader` and the kernel's arguments.
 """
@@ -52,7 +52,7 @@ class StepEncoder:
         start = len(self.words)
         self.words += StepHeader(0, step.tasks, step.pieces)
         for link, writer, reader in zip(step.links, step.chains, step.chains[1:]):
-            # Lines that the task before made, and this one still reads, move to their new place.
+            # The halo that the previous task computed moves to the front of the scratch buffer.
             first = link.read.bytes_of(reader.lag) - link.read.before
             move = _carry(
                 start=link.buffer.start + first,
@@ -86,7 +86,7 @@ class StepEncoder:
 
 
 class _Carry(Record):
-    """Bytes of the scratch space, which move toward its start."""
+    """Moves `count` bytes of scratch down by `distance`, to `start`."""
 
     start = fields.integer()
     distance = fields.integer()

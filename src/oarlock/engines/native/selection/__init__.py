@@ -1,4 +1,4 @@
-"""For each core op that has kernels: which ones to launch, and how to lay out its tensors."""
+"""Kernel selection: for each core op, which kernels to launch and in which layout."""
 
 from oarlock.engines.native.selection import (
     checks,

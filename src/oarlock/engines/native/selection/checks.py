@@ -1,4 +1,4 @@
-"""Run-time checks. Kernels are safe on any data, so a segment may finish before one is reported."""
+"""Run-time checks. Kernels are safe on any data, so a failure is raised after the segment ends."""
 
 from __future__ import annotations
 

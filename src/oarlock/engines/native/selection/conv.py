@@ -1,4 +1,4 @@
-"""Convolutions. Their biases have become part of the fused formula."""
+"""Chooses a convolution's algorithm: depthwise, Winograd or GEMM. Biases are in the epilogue."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.dtypes import BFLOAT16, INT16, UINT8
 from oarlock.engines.native.base.sizes import Sizes, ceil_div, round_up
 from oarlock.engines.native.base.target import Budgets
-from oarlock.engines.native.base.views import View, channels_last
+from oarlock.engines.native.base.views import View, nhwc_order
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.kernels.epilogue import Epilogue
-from oarlock.engines.native.kernels.gemm.choice import Dimensions, cycles_per_row
+from oarlock.engines.native.kernels.gemm.choice import GemmShape, cycles_per_row
 from oarlock.engines.native.kernels.gemm.dots import FMA
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.microkernel import MemoryMicrokernel, Microkernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.kernels.taps import MOST_INTEGER_TAPS, Taps, multiplies_fours, pack_taps
@@ -42,7 +42,7 @@ from oarlock.engines.native.selection.launcher import (
     as_image,
     serves,
 )
-from oarlock.engines.native.selection.layers import Multiplier, has_kernels
+from oarlock.engines.native.selection.layers import GemmLayer, has_kernels
 
 
 class _Method(Protocol):
@@ -60,7 +60,7 @@ class ConvLauncher(Launcher):
 
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
-        layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
+        layer, conv = GemmLayer(op, operands[0].dtype, setup), geometry(op)
         assert operands[1].constant is not None and isinstance(conv, Conv)
         weight = layer.centered(operands[1].constant)
         self._is_line = weight.ndim == 3
@@ -75,14 +75,14 @@ class ConvLauncher(Launcher):
             self.multiplies_as = method.panels.microkernel.dot.left
 
     def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
-        out, epilogue = result.epilogue(channels_last(x.rank))
+        out, epilogue = result.epilogue(nhwc_order(x.rank))
         if self._is_line:
             x, epilogue = x.unsqueezed(2), epilogue.each(lambda view: view.unsqueezed(1))
         self._method.launch(launches, x, epilogue, self.op.padding(x.shape[2:], self._window))
         return out
 
 
-def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
+def _choose_method(op: Conv, weight: Array, layer: GemmLayer) -> _Method:
     filters, depth, *window = weight.shape
     target, store, _ = layer.setup
     sliding = Sliding("conv", tuple(window), op.strides, op.dilations)
@@ -96,7 +96,7 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
         return _Planar(op, weight, layer)
     sizes, microkernel = _fastest_direct(op, weight, layer)
     if op.groups == 1 and op.strides == (1, 1) and min(op.dilations) > target.budgets.near_dilation:
-        for_one_tap = layer.choose(Dimensions(filters, 1, depth))
+        for_one_tap = layer.choose(GemmShape(filters, 1, depth))
         if for_one_tap.dot == FMA and max(window) > 1:
             return FarTaps(op, weight, layer, for_one_tap)
     if _suits_winograd(op, weight, target.budgets):
@@ -105,7 +105,7 @@ def _choose_method(op: Conv, weight: Array, layer: Multiplier) -> _Method:
             cycles = winograd_cycles(filters, depth, op.dilations[0], target)
             cheaper = cycles < cycles_per_row(microkernel, sizes)
             dot = FMA if cheaper else dot
-        # Its wider weights are worth having only where no instruction multiplies bytes.
+        # Winograd's int16 weights only pay where there is no 8-bit dot product.
         if dot == FMA or (
             dot.left == INT16 and is_3x3 and is_exact(weight, op.dilations[0], target.budgets)
         ):
@@ -125,13 +125,13 @@ def _suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
     return op.dilations == (1, 1) and math.prod(window) >= 5 * parts and parts > 1
 
 
-def _fastest_direct(op: Conv, weight: Array, layer: Multiplier) -> tuple[Dimensions, Microkernel]:
-    """A run is one tap's channels or, if long bites make that faster, those of a row of taps."""
+def _fastest_direct(op: Conv, weight: Array, layer: GemmLayer) -> tuple[GemmShape, Microkernel]:
+    """The GEMM's shape and microkernel. A run is one tap's channels or, for AMX, a row of taps."""
     filters, depth, *window = weight.shape
-    by_tap = Dimensions(filters // op.groups, math.prod(window), depth)
+    by_tap = GemmShape(filters // op.groups, math.prod(window), depth)
     microkernel = layer.choose(by_tap, op.groups)
     if op.groups == 1 and op.dilations[-1] == 1 < window[-1]:
-        by_row = Dimensions(filters, math.prod(window[:-1]), window[-1] * depth)
+        by_row = GemmShape(filters, math.prod(window[:-1]), window[-1] * depth)
         other = layer.choose(by_row)
         fills_lanes = depth % other.dot.terms == 0
         gains = cycles_per_row(other, by_row) < cycles_per_row(microkernel, by_tap)
@@ -163,14 +163,14 @@ def _matrices(ordered: Array, groups: int, run: int) -> Array:
 
 
 class _Direct:
-    """One product, whose rows are the output's pixels."""
+    """An implicit GEMM, whose rows are the output's pixels."""
 
     def __init__(
         self,
         op: Conv,
         weight: Array,
-        layer: Multiplier,
-        sizes: Dimensions,
+        layer: GemmLayer,
+        sizes: GemmShape,
         microkernel: Microkernel,
     ) -> None:
         assert sizes.run is not None
@@ -203,13 +203,13 @@ class _Direct:
             reaches = reaching(image, places[0], places[1], op.strides[0], extent)
         label = "pointwise" if max(self.window) == 1 else "conv"
         left, epilogue = self._left(image, places), grouped(epilogue, op.groups)
-        multiply(launches, label, left, self.panels, epilogue, 1 + len(places), reaches=reaches)
+        launch_gemm(launches, label, left, self.panels, epilogue, 1 + len(places), reaches=reaches)
 
 
 class _Planar(_Direct):
-    """For a first layer, with few channels that come one after another. Runs lie along x."""
+    """For a first layer, whose few channels come as NCHW planes. The runs of K lie along x."""
 
-    def __init__(self, op: Conv, weight: Array, layer: Multiplier) -> None:
+    def __init__(self, op: Conv, weight: Array, layer: GemmLayer) -> None:
         self.op, self.window, self.layer = op, weight.shape[2:], layer
         self._channels, run = weight.shape[1], self.window[-1]
         self.panels = layer.pack(_matrices(weight, 1, run))

@@ -1,4 +1,4 @@
-"""Transposed convolutions. Their biases have become part of the fused formula."""
+"""Transposed convolutions, as GEMMs. Biases are in the epilogue."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from oarlock.core.ops.conv import ConvTranspose
 from oarlock.core.ops.integer import IntegerConv
 from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.sizes import ceil_div, larger, product
-from oarlock.engines.native.base.views import View, channels_last
+from oarlock.engines.native.base.views import View, nhwc_order
 from oarlock.engines.native.kernels.elementwise import copy, elementwise
 from oarlock.engines.native.kernels.epilogue import Epilogue
-from oarlock.engines.native.kernels.gemm.choice import Dimensions
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.choice import GemmShape
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.schedule.launches import Launches, reaching
 from oarlock.engines.native.selection.images import (
     Padding,
@@ -28,7 +28,7 @@ from oarlock.engines.native.selection.images import (
     windows_of,
 )
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
-from oarlock.engines.native.selection.layers import Multiplier, has_kernels
+from oarlock.engines.native.selection.layers import GemmLayer, has_kernels
 
 
 @serves(ConvTranspose, IntegerConv)
@@ -47,7 +47,7 @@ class ConvTransposeLauncher(Launcher):
 
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
-        layer, conv = Multiplier(op, operands[0].dtype, setup), geometry(op)
+        layer, conv = GemmLayer(op, operands[0].dtype, setup), geometry(op)
         assert operands[1].constant is not None and isinstance(conv, ConvTranspose)
         weight = layer.centered(operands[1].constant)
         is_bare = not (np.any(conv.pads) or any(conv.output_padding) or max(conv.dilations) > 1)
@@ -56,15 +56,15 @@ class ConvTransposeLauncher(Launcher):
         self.packed, self.multiplies_as = (1,), self._method.microkernel.dot.left
 
     def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
-        out, epilogue = result.epilogue(channels_last(x.rank))
+        out, epilogue = result.epilogue(nhwc_order(x.rank))
         self._method.launch(launches, x, epilogue)
         return out
 
 
 class _Tiling:
-    """Windows that tile the output make one product."""
+    """Where the stride equals the window, outputs do not overlap, so it is one GEMM."""
 
-    def __init__(self, weight: Array, layer: Multiplier) -> None:
+    def __init__(self, weight: Array, layer: GemmLayer) -> None:
         channels, filters, *self._window = weight.shape
         by_place = weight.reshape(channels, filters, -1).transpose(2, 0, 1)
         # With few filters, a window's outputs share vectors, and are put in place afterwards.
@@ -94,17 +94,19 @@ class _Tiling:
         line = product(image.shape[2:-1])
         reaches = reaching(epilogue.out, image.shape[1], line, window[0], window[0])
         placed = epilogue.each(self._by_place)
-        multiply(launches, "transposed conv", left, self._panels, placed, row_axes, reaches=reaches)
+        launch_gemm(
+            launches, "transposed conv", left, self._panels, placed, row_axes, reaches=reaches
+        )
 
     def _launch_narrow(self, launches: Launches, image: View, epilogue: Epilogue) -> None:
         row_axes, shape = image.rank - 1, self._by_place(epilogue.out).shape
         columns = launches.allocate(
             (*shape[:row_axes], product(shape[row_axes:])), self.microkernel.dot.sums
         )
-        multiply(launches, "pointwise", image, self._panels, Epilogue.into(columns), row_axes)
+        launch_gemm(launches, "pointwise", image, self._panels, Epilogue.into(columns), row_axes)
         windows = columns.reshaped(shape)
         assert windows is not None
-        if epilogue.formula.parts:
+        if epilogue.expression.parts:
             placed = launches.allocate(epilogue.out.shape, columns.dtype)
             copy(launches, windows, self._by_place(placed))
             elementwise(launches, epilogue.fed_by(placed))
@@ -129,15 +131,15 @@ def _phases(taps: int, stride: int, dilation: int, cut: int) -> list[_Phase]:
 
 
 class _Phased:
-    """Each phase of the output is an ordinary convolution."""
+    """The sub-pixel decomposition: each phase of the output is an ordinary convolution."""
 
-    def __init__(self, op: ConvTranspose, weight: Array, layer: Multiplier) -> None:
+    def __init__(self, op: ConvTranspose, weight: Array, layer: GemmLayer) -> None:
         channels, filters, *window = weight.shape
         depth, cuts = channels // op.groups, [before for before, _ in op.pads]
         self._op, self._layer = op, layer
         self._axes = list(map(_phases, window, op.strides, op.dilations, cuts))
         # All the phases read one image, so they share a microkernel.
-        sizes = Dimensions(filters, math.prod(len(phases[0].taps) for phases in self._axes), depth)
+        sizes = GemmShape(filters, math.prod(len(phases[0].taps) for phases in self._axes), depth)
         self.microkernel = layer.choose(sizes, op.groups)
         self._depth, self._spare = depth, -depth % self.microkernel.dot.terms
         self._panels = []
@@ -174,4 +176,4 @@ class _Phased:
             run = self._depth + self._spare
             left = windows_of(start, places, [1] * len(taps), taps, backward, op.groups, run)
             part = grouped(epilogue.with_views(views), op.groups)
-            multiply(launches, "transposed conv", left, panels, part, 1 + len(taps))
+            launch_gemm(launches, "transposed conv", left, panels, part, 1 + len(taps))

@@ -1,4 +1,4 @@
-"""A convolution whose taps lie so far apart that much of what they read is padding."""
+"""A convolution with so large a dilation that much of what its taps read is padding."""
 
 from __future__ import annotations
 
@@ -15,23 +15,21 @@ from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import converted, copy, elementwise
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.expression import Expression
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.images import Padding
 from oarlock.engines.native.selection.launcher import as_image
-from oarlock.engines.native.selection.layers import Multiplier
+from oarlock.engines.native.selection.layers import GemmLayer
 
 _ZERO = View.of(np.zeros((), FLOAT32))
 _SUM = Expression(FLOAT32, None, (FLOAT32, FLOAT32), parts=(Part(Elementwise("add"), (0, 1)),))
 
 
 class FarTaps:
-    """Each tap is a pointwise product, over just the results for which it lies inside the image."""
+    """Runs one pointwise GEMM for each tap, over just the outputs for which it is in the image."""
 
-    def __init__(
-        self, op: Conv, weight: Array, layer: Multiplier, microkernel: Microkernel
-    ) -> None:
+    def __init__(self, op: Conv, weight: Array, layer: GemmLayer, microkernel: Microkernel) -> None:
         """The op has stride 1 and one group, and the microkernel takes float32."""
         self._dilations = op.dilations
         self._panels = {
@@ -57,6 +55,6 @@ class FarTaps:
                 continue
             terms = launches.allocate(written.shape, FLOAT32)
             # As a window of one tap, so that the rows run on from one line to the next.
-            multiply(launches, "far tap", read.unsqueezed(3), panels, Epilogue.into(terms), 3)
+            launch_gemm(launches, "far tap", read.unsqueezed(3), panels, Epilogue.into(terms), 3)
             elementwise(launches, Epilogue(_SUM, [written, written, terms]))
         elementwise(launches, epilogue.fed_by(sums))

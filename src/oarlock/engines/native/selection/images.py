@@ -1,4 +1,4 @@
-"""Images as the left-hand side of a product."""
+"""NHWC images and their windows, as the left operand of a GEMM."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from oarlock.core.op import Op
 from oarlock.core.ops.integer import IntegerConv
 from oarlock.engines.native.base.sizes import Size, Sizes
-from oarlock.engines.native.base.views import View, channels_last
+from oarlock.engines.native.base.views import View, nhwc_order
 from oarlock.engines.native.kernels.elementwise import converted, repacked
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.layers import Multiplier
+from oarlock.engines.native.selection.layers import GemmLayer
 
 Padding = Sequence[tuple[Size, Size]]  # before and after, for each spatial axis
 
@@ -27,7 +27,7 @@ def padded_image(
     launches: Launches,
     x: View,
     pads: Padding,
-    layer: Multiplier,
+    layer: GemmLayer,
     microkernel: Microkernel,
     spare: int = 0,
 ) -> View:
@@ -35,7 +35,7 @@ def padded_image(
 
     `spare` more channels may be read after each pixel's last.
     """
-    dtype, order = microkernel.dot.left, channels_last(x.rank)
+    dtype, order = microkernel.dot.left, nhwc_order(x.rank)
     x = layer.signed_to_suit(launches, x, microkernel)
     if x.strides[1] != 1 and x.shape[1] != 1:
         x = repacked(launches, x, order, dtype)

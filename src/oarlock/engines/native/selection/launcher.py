@@ -1,4 +1,4 @@
-"""What every launcher offers, and the table that finds one for an op."""
+"""The base class of launchers, which choose and launch an op's kernels, and their registry."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from oarlock.core.types import FLOAT32, Array, DType, TensorType
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import Sizes
 from oarlock.engines.native.base.target import Target
-from oarlock.engines.native.base.views import Constant, Formal, View, channels_last
+from oarlock.engines.native.base.views import Constant, SymbolicBuffer, View, nhwc_order
 from oarlock.engines.native.kernels.elementwise import repacked
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.expression import Expression
@@ -21,32 +21,32 @@ Allocator = Callable[[Sizes, DType, Sequence[int]], View]
 
 
 class Setup(NamedTuple):
-    """What launchers are made with."""
+    """What every launcher of one model is constructed with."""
 
     target: Target
     store: WeightStore
-    bfloat16: bool = False  # whether products may round their operands to that
+    bfloat16: bool = False  # whether GEMMs may round their operands to bfloat16
 
 
 class LaunchOutput:
-    """The tensor that a launcher must produce, with the formula that is fused after it."""
+    """The tensor that a launcher must produce, with the epilogue that is fused after it."""
 
     def __init__(
         self,
         launches: Launches,
         allocator: Allocator,
         shape: Sizes,
-        formula: Expression,
+        expression: Expression,
         tensors: Sequence[View] = (),
         scalars: Sequence[Array] = (),
     ) -> None:
         self._launches, self._allocator = launches, allocator
-        self._formula, self._tensors, self._scalars = formula, tensors, scalars
-        self.shape, self.dtype = shape, formula.result
-        self.is_plain = not formula.parts
+        self._expression, self._tensors, self._scalars = expression, tensors, scalars
+        self.shape, self.dtype = shape, expression.result
+        self.is_plain = not expression.parts
 
     def allocate(self, order: Sequence[int] = ()) -> View:
-        """Its last axis in `order` has no gaps. It may be a slice of a concat."""
+        """The output, contiguous on the last axis of `order`. It may be a slice of a concat."""
         return self._allocator(self.shape, self.dtype, order or range(len(self.shape)))
 
     def epilogue(self, order: Sequence[int]) -> tuple[View, Epilogue]:
@@ -60,19 +60,20 @@ class LaunchOutput:
                 tensor = repacked(self._launches, ranked, order)
                 view = tensor.broadcast(self.shape).transposed(order)
             views.append(view)
-        return out, Epilogue(self._formula, views, self._scalars)
+        return out, Epilogue(self._expression, views, self._scalars)
 
 
 class Launcher:
     """Chooses the kernels for one op. It is made at compile time, which is when weights are packed.
 
-    One that packs may serve several nodes, so it depends only on its op and its constant operands.
+    One that packs weights may serve several nodes, so it may depend only on its op and its
+    constants.
     """
 
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
-    takes_tables: ClassVar[bool] = False  # or whether it reads them only through `Table.after`
-    fuses: ClassVar[bool] = False  # whether it writes through `Result.epilogue`
+    takes_tables: ClassVar[bool] = False  # or whether it reads them through `LookupTable.after`
+    fuses: ClassVar[bool] = False  # whether it writes through `LaunchOutput.epilogue`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
     takes_bfloat16: ClassVar[bool] = False  # whether its float32 tensors may be stored as that
     gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
@@ -80,14 +81,14 @@ class Launcher:
     def __init__(self, op: Any, operands: Sequence[TensorType], setup: Setup) -> None:
         self.op = op
         self.packed: Sequence[int] = ()  # operands that it has copied, and is not given again
-        self.multiplies_as: DType | None = None  # It converts operands that are stored otherwise.
+        self.multiplies_as: DType | None = None  # the dtype that its GEMM converts operands to
 
     @classmethod
     def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:
         return operands[0].dtype == FLOAT32
 
     def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        """With numbers in place of any traced sizes that the op's shape rule cannot work on."""
+        """The operands, with any traced size pinned that the op's shape rule cannot work on."""
         return operands
 
     def launch(self, launches: Launches, result: LaunchOutput, *operands: Any, **_: Any) -> Any:
@@ -117,14 +118,14 @@ def find_launcher(op: Op, operands: Sequence[TensorType]) -> type[Launcher] | No
 
 
 def contents(view: View) -> Array:
-    """Of one of a launcher's `known` operands."""
-    assert isinstance(view.buffer, Constant | Formal)
+    """The elements of one of a launcher's `known` operands."""
+    assert isinstance(view.buffer, Constant | SymbolicBuffer)
     return view.buffer.array
 
 
 def as_image(launches: Launches, x: View) -> View:
-    """[batch, channels, *space] as [batch, *space, channels], with adjacent channels."""
-    order = channels_last(x.rank)
+    """An NCHW view as NHWC with contiguous channels, copying if need be."""
+    order = nhwc_order(x.rank)
     if x.strides[1] != 1 and x.shape[1] != 1:
         x = repacked(launches, x, order)
     return x.transposed(order)

@@ -1,4 +1,4 @@
-"""What convolutions and products share: a weight, its microkernel, and a left to suit both."""
+"""What convolution and matmul share: choosing a microkernel, packing, and zero points."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from oarlock.engines.native.kernels.elementwise import elementwise
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.expression import Expression
 from oarlock.engines.native.kernels.gemm.choice import (
-    Dimensions,
+    GemmShape,
     for_floats,
     for_integers,
     on_bytes,
@@ -27,8 +27,8 @@ from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Setup
 
 
-class Multiplier:
-    """How one layer multiplies, be it on floats or on integers."""
+class GemmLayer:
+    """One layer's GEMM, in floats or in integers. `left` is the dtype of its activations."""
 
     def __init__(self, op: Op, left: DType, setup: Setup) -> None:
         self.setup, self.left = setup, left
@@ -36,36 +36,38 @@ class Multiplier:
         self.zero_point, self._weight_zero_point = zero_points(op)
 
     def centered(self, weight: Array) -> Array:
+        """The weight minus its zero point."""
         if not self._weight_zero_point:
             return weight
         return np.asarray(weight.astype(INT32) - self._weight_zero_point, INT8)
 
-    def choose(self, sizes: Dimensions, groups: int = 1) -> Microkernel:
+    def choose(self, sizes: GemmShape, groups: int = 1) -> Microkernel:
         if self.is_integer:
             return for_integers(self.setup.target, sizes, self.left)
-        # A run is filled up to whole lanes from the next group, whose NaN must not spread to this.
+        # Padding a run to whole lanes reads into the next group, whose NaN must not spread here.
         fills_lanes = groups == 1 or (sizes.run or 0) % 2 == 0
         return for_floats(self.setup.target, sizes, self.setup.bfloat16 and fills_lanes)
 
     def pack(self, matrices: Array, microkernel: Microkernel | None = None) -> Panels:
-        """From [group, run, term, column]."""
+        """Pack weights of shape [group, run, term, column]."""
         groups, runs, run, columns = matrices.shape
-        microkernel = microkernel or self.choose(Dimensions(columns, runs, run), groups)
+        microkernel = microkernel or self.choose(GemmShape(columns, runs, run), groups)
         return pack(matrices, microkernel, self.setup.store, self.fill(microkernel))
 
     def pack_fastest(self, matrices: Array, microkernel: Microkernel | None = None) -> Panels:
-        """As `pack`, for a caller that takes whatever microkernel the panels come with."""
+        """As `pack`, but it may switch to a faster microkernel that these weights allow."""
         groups, runs, run, columns = matrices.shape
-        microkernel = microkernel or self.choose(Dimensions(columns, runs, run), groups)
+        microkernel = microkernel or self.choose(GemmShape(columns, runs, run), groups)
         if microkernel.dot == PAIRS and self.left == UINT8:
             microkernel = on_bytes(self.setup.target, matrices) or microkernel
         return self.pack(matrices, microkernel)
 
     def fill(self, microkernel: Microkernel) -> int:
-        """What stands for 0 in the left that the microkernel reads."""
+        """The activations' zero point, as the microkernel sees them. Padding is filled with it."""
         return self.zero_point + self._shift(microkernel)
 
     def signed_to_suit(self, launches: Launches, left: View, microkernel: Microkernel) -> View:
+        """Shift the activations between int8 and uint8, if the microkernel takes the other."""
         shift = self._shift(microkernel)
         return shifted(launches, left, shift, microkernel.dot.left) if shift else left
 
@@ -78,7 +80,7 @@ def zero_points(op: Op) -> tuple[int, int]:
 
 
 def has_kernels(op: Op, left: TensorType, weight: TensorType) -> bool:
-    """For a layer whose weight is a constant."""
+    """Whether the GEMM takes this layer: a constant weight, in float32 or centered in int8."""
     if weight.constant is None:
         return False
     if left.dtype not in BYTES:
@@ -91,6 +93,6 @@ def shifted(launches: Launches, x: View, amount: int, dtype: DType) -> View:
     """Integers plus an amount, as a dtype that holds the results."""
     parts = Part(Cast(INT32), (0,)), Part(Elementwise("add"), (2, 1)), Part(Cast(dtype), (3,))
     out = launches.allocate(x.shape, dtype, x.layout())
-    formula = Expression(dtype, None, (x.dtype,), (INT32,), parts)
-    elementwise(launches, Epilogue(formula, [out, x], [np.array(amount, INT32)]), "shift")
+    expression = Expression(dtype, None, (x.dtype,), (INT32,), parts)
+    elementwise(launches, Epilogue(expression, [out, x], [np.array(amount, INT32)]), "shift")
     return out

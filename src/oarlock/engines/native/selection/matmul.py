@@ -1,4 +1,4 @@
-"""Matrix products, with a weight that is packed once or with another activation."""
+"""Matmul, by a weight that is packed once or by another activation."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
 from oarlock.engines.native.kernels.epilogue import Epilogue
-from oarlock.engines.native.kernels.gemm.choice import Dimensions
+from oarlock.engines.native.kernels.gemm.choice import GemmShape
 from oarlock.engines.native.kernels.gemm.dots import FMA
 from oarlock.engines.native.kernels.gemm.interleave import interleave
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.panels import Panels
-from oarlock.engines.native.kernels.gemm.vector import lanes_microkernel
+from oarlock.engines.native.kernels.gemm.vector import gemv_microkernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 from oarlock.engines.native.selection.layers import (
-    Multiplier,
+    GemmLayer,
     has_kernels,
     shifted,
     zero_points,
@@ -41,7 +41,7 @@ class WeightedLauncher(Launcher):
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
         assert operands[1].constant is not None
-        self._layer = Multiplier(op, operands[0].dtype, setup)
+        self._layer = GemmLayer(op, operands[0].dtype, setup)
         self._panels = self._layer.pack_fastest(
             self._layer.centered(operands[1].constant)[None, None]
         )
@@ -51,8 +51,8 @@ class WeightedLauncher(Launcher):
         microkernel = self._panels.microkernel
         out, epilogue = result.epilogue(range(len(result.shape)))
         a = self._layer.signed_to_suit(launches, a, microkernel)
-        left = _in_whole(launches, a, microkernel.dot.terms, microkernel.dot.left)
-        multiply(launches, "matmul", left, self._panels, epilogue, left.rank - 1)
+        left = _padded_left(launches, a, microkernel.dot.terms, microkernel.dot.left)
+        launch_gemm(launches, "matmul", left, self._panels, epilogue, left.rank - 1)
         return out
 
 
@@ -65,8 +65,8 @@ def _swapped(matrices: View) -> View:
     return matrices.transposed((*range(last - 1), last, last - 1))
 
 
-def _in_whole(launches: Launches, a: View, multiple: int, dtype: DType) -> View:
-    """With its rows adjacent, as `dtype`, and filled up with zeros to a multiple of terms."""
+def _padded_left(launches: Launches, a: View, multiple: int, dtype: DType) -> View:
+    """The left operand as `dtype` with contiguous rows, zero-padded to a multiple along K."""
     if multiple == 1 or a.shape[-1] % multiple == 0:
         return adjacent(launches, a, dtype)
     pads = [(0, 0)] * (a.rank - 1) + [(0, -a.shape[-1] % multiple)]
@@ -89,17 +89,17 @@ class ActivationsLauncher(Launcher):
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
         self._depth, columns = operands[1].shape[-2:]
-        sizes = Dimensions(columns, 1, self._depth, is_weight=False)
-        self._microkernel = Multiplier(op, operands[0].dtype, setup).choose(sizes)
+        sizes = GemmShape(columns, 1, self._depth, is_weight=False)
+        self._microkernel = GemmLayer(op, operands[0].dtype, setup).choose(sizes)
         if self._microkernel.dot.left == BFLOAT16:
             self.multiplies_as = BFLOAT16
-        self._by_lanes = lanes_microkernel(setup.target)
+        self._gemv = gemv_microkernel(setup.target)
 
     def launch(self, launches: Launches, result: LaunchOutput, a: View, b: View) -> View:
         microkernel, rows = self._microkernel, result.shape[:-1]
         out, epilogue = result.epilogue(range(len(result.shape)))
-        if self._is_against_rows(a, b):
-            self._against_rows(launches, a, b, epilogue)
+        if self._is_gemv(a, b):
+            self._launch_gemv(launches, a, b, epilogue)
             return out
         if b.dtype == UINT8:
             b = shifted(launches, b, -128, INT8)
@@ -108,37 +108,39 @@ class ActivationsLauncher(Launcher):
         else:
             view = interleave(launches, adjacent(launches, b), microkernel)
         view = view.unsqueezed(view.rank - 3).broadcast((*rows, *view.shape[-3:]))
-        run = self._depth and round_up(self._depth, microkernel.bite)
+        run = self._depth and round_up(self._depth, microkernel.k_step)
         right = Panels(view, microkernel, is_weight=False, run=run)
         if a.dtype == UINT8:
             a = shifted(launches, a, -128, microkernel.dot.left)
-        left = _in_whole(launches, a, microkernel.bite, microkernel.dot.left)
-        multiply(
+        left = _padded_left(launches, a, microkernel.k_step, microkernel.dot.left)
+        launch_gemm(
             launches, "matmul", left.broadcast((*rows, left.shape[-1])), right, epilogue, len(rows)
         )
         return out
 
-    def _is_against_rows(self, a: View, b: View) -> bool:
-        """Whether one row meets a transposed matrix, as a decoder's query meets its cached keys."""
+    def _is_gemv(self, a: View, b: View) -> bool:
+        """Whether this is one row times a transposed matrix, like a query times cached keys."""
         if self._microkernel.dot != FMA or (a.dtype, b.dtype) != (FLOAT32, FLOAT32):
             return False
         is_transposed = b.strides[-2] == 1 and b.strides[-1] != 1
-        return is_transposed and a.shape[-2] == 1 and a.shape[-1] % self._by_lanes.bite == 0
+        return is_transposed and a.shape[-2] == 1 and a.shape[-1] % self._gemv.k_step == 0
 
-    def _against_rows(self, launches: Launches, a: View, b: View, epilogue: Epilogue) -> None:
-        """The two change sides, and the row is a panel of one column. So nothing is transposed."""
+    def _launch_gemv(self, launches: Launches, a: View, b: View, epilogue: Epilogue) -> None:
+        """Swap the operands and run a GEMV, so that nothing has to be transposed."""
         *batch, _, columns = epilogue.out.shape
-        depth, bite, rows = a.shape[-1], self._by_lanes.bite, (*batch, columns)
+        depth, k_step, rows = a.shape[-1], self._gemv.k_step, (*batch, columns)
         a = adjacent(launches, a)
-        panel = a.restrided((*a.shape[:-1], 1, depth // bite, bite), (*a.strides[:-1], 0, bite, 1))
+        panel = a.restrided(
+            (*a.shape[:-1], 1, depth // k_step, k_step), (*a.strides[:-1], 0, k_step, 1)
+        )
         right = Panels(
-            panel.broadcast((*rows, 1, depth // bite, bite)), self._by_lanes, False, self._depth
+            panel.broadcast((*rows, 1, depth // k_step, k_step)), self._gemv, False, self._depth
         )
         left = _swapped(b).broadcast((*rows, depth))
-        multiply(launches, "matmul", left, right, epilogue.each(_swapped), len(rows))
+        launch_gemm(launches, "matmul", left, right, epilogue.each(_swapped), len(rows))
 
     def _in_place(self, launches: Launches, b: View) -> View:
-        """In float32, a matrix's rows already are the lines of its panels."""
+        """View a float32 matrix as panels, with no packing unless its last panel is partial."""
         *batch, depth, columns = b.shape
         width = self._microkernel.width
         panels = ceil_div(columns, width)

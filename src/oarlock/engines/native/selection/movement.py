@@ -32,7 +32,7 @@ class _MovementLauncher(Launcher):
 def reshaped(launches: Launches, x: View, shape: Sizes) -> View:
     if view := x.reshaped(shape):
         return view
-    # Axes that merge must become neighbors. The rest keep their order, so channels stay last.
+    # Axes that merge must become neighbors. The rest keep their order, so NHWC stays NHWC.
     runs = [old for old, _ in matching_axes(x.shape, shape)]
     runs.sort(key=lambda run: min(map(x.distance, run)), reverse=True)
     moved = [axis for run in runs for axis in run]
@@ -98,7 +98,7 @@ class SetSliceLauncher(_MovementLauncher):
 
 @frozen
 class SetRange(SetSlice):
-    """A SetSlice on one axis with step 1, whose bounds a plan need not know."""
+    """A SetSlice on one axis with step 1, whose bounds the kernel reads at run time."""
 
     @staticmethod
     def suits(op: SetSlice, operands: Sequence[TensorType]) -> bool:

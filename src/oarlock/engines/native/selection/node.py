@@ -1,4 +1,4 @@
-"""Launches one node: an op with kernels, an elementwise formula, or one fused after the other."""
+"""Launches one node: an op with kernels, an elementwise expression, or the two fused."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from oarlock.core.ops.fused import Fused, Part
 from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.base.sizes import pin
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import maths
+from oarlock.engines.native.codegen import vector_math
 from oarlock.engines.native.kernels.elementwise import converted, elementwise
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.expression import Expression, plain
@@ -32,7 +32,7 @@ from oarlock.passes.rewrite import count_uses
 def is_elementwise(node: Node) -> bool:
     types = [value.type for value in node.inputs]
     ranked = all(x.dims is not None and not x.is_list for x in types)
-    return ranked and maths.can_emit(node.op, [x.dtype for x in types])
+    return ranked and vector_math.can_emit(node.op, [x.dtype for x in types])
 
 
 def launcher_of(node: Node) -> type[Launcher] | None:
@@ -61,7 +61,10 @@ class Anchors:
 
 
 class NodeLauncher:
-    """Places count among the node's inputs. The anchor is its op with kernels, if it has one."""
+    """Splits a node into its anchor, which is the op with kernels if any, and its epilogue.
+
+    The `places` are indices into the node's inputs.
+    """
 
     def __init__(self, node: Node, anchors: Anchors) -> None:
         self._op = op = node.op
@@ -75,11 +78,11 @@ class NodeLauncher:
         if self.anchor:
             operands = enumerate(self._first.operands)
             self.anchor_places = [place for n, place in operands if n not in self.anchor.packed]
-        self.formula_places: list[int] = []  # of the formula's tensors
+        self.epilogue_places: list[int] = []  # of the epilogue's tensors
         self._scalars: list[Array] = []
-        self._formula = self._take_formula(node, op) if isinstance(op, Fused) else None
+        self._expression = self._take_expression(node, op) if isinstance(op, Fused) else None
 
-    def _take_formula(self, node: Node, op: Fused) -> Expression:
+    def _take_expression(self, node: Node, op: Fused) -> Expression:
         types = [value.type for value in node.inputs]
         anchored = self.anchor is not None
         parts = op.parts[anchored:]
@@ -90,15 +93,15 @@ class NodeLauncher:
                 scalar_places.append(place)
                 self._scalars.append(array.copy())
             else:
-                self.formula_places.append(place)
-        self._always_one = [[n == 1 for n in types[place].shape] for place in self.formula_places]
+                self.epilogue_places.append(place)
+        self._always_one = [[n == 1 for n in types[place].shape] for place in self.epilogue_places]
         results = range(len(types), len(types) + len(op.parts))
-        order = [*results[:anchored], *self.formula_places, *scalar_places, *results[anchored:]]
+        order = [*results[:anchored], *self.epilogue_places, *scalar_places, *results[anchored:]]
         anchor_operands = [types[place] for place in self._first.operands]
         return Expression(
             result=node.output.dtype,
             anchor=infer(self._first.op, anchor_operands)[0].dtype if anchored else None,
-            tensors=tuple(types[place].dtype for place in self.formula_places),
+            tensors=tuple(types[place].dtype for place in self.epilogue_places),
             scalars=tuple(types[place].dtype for place in scalar_places),
             parts=tuple(Part(part.op, tuple(map(order.index, part.operands))) for part in parts),
         )
@@ -115,29 +118,31 @@ class NodeLauncher:
             views = list(views)
             for place in self.anchor_places:
                 views[place] = converted(launches, views[place], types[place].dtype)
-        if not isinstance(self._op, Fused) or self._formula is None:
+        if not isinstance(self._op, Fused) or self._expression is None:
             return self._launch_anchor(launches, allocator, infer(self._op, types), types, views)
         results: list[Any] = self._op.types(types)[len(types) :]
         check_sizes(self._op, results)
-        formula, shape = self._formula, results[-1].dims
+        expression, shape = self._expression, results[-1].dims
         if 0 in shape:
-            return [launches.allocate(shape, formula.result)]
+            return [launches.allocate(shape, expression.result)]
         tensors = list(
-            map(_without_ones, [views[n] for n in self.formula_places], self._always_one)
+            map(_without_ones, [views[n] for n in self.epilogue_places], self._always_one)
         )
         if self.anchor:
             given = [views[place] for place in self.anchor_places]
             if results[0].dims == shape and all(0 not in view.shape for view in given):
-                result = LaunchOutput(launches, allocator, shape, formula, tensors, self._scalars)
+                result = LaunchOutput(
+                    launches, allocator, shape, expression, tensors, self._scalars
+                )
                 return [self.anchor.launch(launches, result, *given)]
             tensors[:0] = self._launch_anchor(
                 launches, launches.allocate, results[:1], types, views
             )
-            formula = formula.unanchored()
+            expression = expression.unanchored()
         model = next((view for view in tensors if view.shape == shape and view.is_solid()), None)
-        out = allocator(shape, formula.result, model.layout() if model else range(len(shape)))
+        out = allocator(shape, expression.result, model.layout() if model else range(len(shape)))
         spread = [view.broadcast(shape) for view in tensors]
-        elementwise(launches, Epilogue(formula, [out, *spread], self._scalars))
+        elementwise(launches, Epilogue(expression, [out, *spread], self._scalars))
         return [out]
 
     def _pinned(self, types: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -156,14 +161,14 @@ class NodeLauncher:
         types: Sequence[TensorType],
         views: Sequence[Any],
     ) -> Sequence[View]:
-        """With no formula after it."""
+        """Launch the anchor alone, with no fused epilogue."""
         assert self.anchor is not None
         check_sizes(self._first.op, results)
         if not self.anchor.gives_empty and all(0 in result.dims for result in results):
             return [launches.allocate(result.dims, result.dtype) for result in results]
         given = [views[place] for place in self.anchor_places]
         if not self.anchor.takes_empty and any(0 in view.shape for view in given[:1]):
-            return _from_nothing(self._first.op, [types[n] for n in self._first.operands])
+            return _of_empty(self._first.op, [types[n] for n in self._first.operands])
         result = LaunchOutput(launches, allocator, results[0].dims, plain(results[0].dtype))
         launched = self.anchor.launch(launches, result, *given)
         return launched if isinstance(launched, tuple) else [launched]
@@ -175,8 +180,8 @@ def _without_ones(view: View, always_one: Sequence[bool]) -> View:
     return view.restrided(view.shape, strides)
 
 
-def _from_nothing(op: Op, types: Sequence[Any]) -> list[View]:
-    """An op whose data is empty, such as a sum of no terms, has a result that no run changes."""
+def _of_empty(op: Op, types: Sequence[Any]) -> list[View]:
+    """Evaluate an op on empty data, such as a sum of no terms. Its result is a constant."""
     operands = [
         np.zeros([pin(size, "an empty operand") for size in x.dims], x.dtype)
         if x.constant is None

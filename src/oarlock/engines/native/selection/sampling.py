@@ -16,7 +16,7 @@ from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
 from oarlock.engines.native.base.dtypes import BYTES
 from oarlock.engines.native.base.sizes import Size, pin
-from oarlock.engines.native.base.views import Constant, LookupTable, View, channels_last
+from oarlock.engines.native.base.views import Constant, LookupTable, View, nhwc_order
 from oarlock.engines.native.codegen.records import Encoded
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import elementwise, repacked
@@ -34,7 +34,7 @@ from oarlock.engines.native.selection.launcher import (
 )
 
 _ONE_ROW = View.of(np.array([0, 1, 1], INT64))
-_MOST_SAMPLES = 64  # on one axis of a bin; NumPy's meaning guards against absurd counts
+_MAX_SAMPLES = 64  # on one axis of a bin; the NumPy reference checks larger counts
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 
@@ -75,7 +75,7 @@ def _images(
     launches: Launches, result: LaunchOutput, x: View, is_planar: bool = False
 ) -> tuple[View, View, Epilogue]:
     """The output; and the input and the epilogue as [image, y, x, channel]."""
-    order = channels_last(x.rank)
+    order = nhwc_order(x.rank)
     if is_planar:
         out = result.allocate()
         epilogue = Epilogue.into(out.transposed(order), FLOAT32)
@@ -175,13 +175,13 @@ class GridSampleLauncher(Launcher):
 class RoiAlignLauncher(Launcher):
     @classmethod
     def accepts(cls, op: RoiAlign, operands: Sequence[TensorType]) -> bool:
-        is_usual = 0 <= op.samples <= _MOST_SAMPLES and operands[2].dtype.itemsize >= 4
+        is_usual = 0 <= op.samples <= _MAX_SAMPLES and operands[2].dtype.itemsize >= 4
         return is_usual and super().accepts(op, operands)
 
     def launch(
         self, launches: Launches, result: LaunchOutput, x: View, boxes: View, images: View
     ) -> View:
-        order = channels_last(4)
+        order = nhwc_order(4)
         out = result.allocate(order)
         roi_align(launches, self.op, as_image(launches, x), boxes, images, out.transposed(order))
         return out

@@ -1,4 +1,4 @@
-"""Top-k stays in NumPy, but sorts only what it keeps."""
+"""Top-k runs in NumPy, by a partition and then a sort of only the k elements."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from oarlock.core.frozen import frozen
 from oarlock.core.ops.reduction import TopK
 from oarlock.core.types import Array
 
-_WORTH_SIFTING = 8  # elements for each one that is kept
+_WORTH_PARTITIONING = 8  # elements for each one that is kept
 
 
 @frozen
-class SiftedTopK(TopK):
+class PartitionedTopK(TopK):
     @property
     def name(self) -> str:
         return "top_k"
 
     def compute(self, x: Array, k: Array) -> tuple[Array, Array]:
         rows, count = np.moveaxis(x, self.axis, -1), k.item()
-        if not 0 < _WORTH_SIFTING * count <= rows.shape[-1]:
+        if not 0 < _WORTH_PARTITIONING * count <= rows.shape[-1]:
             return super().compute(x, k)
         place = rows.shape[-1] - count if self.largest else count - 1
         last = np.partition(rows, place)[..., place, None]

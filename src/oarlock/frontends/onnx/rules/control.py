@@ -26,14 +26,14 @@ def loop(node: NodeReader, g: FlowBuilder) -> list[Value]:
         raise ModelError("a loop's body takes a count and a condition, and gives a condition")
 
     def goes_on(index: Value, holds: Value | None) -> Value:
-        """Without a first condition, the body's own counts for nothing."""
+        """If the node has no condition input, the body's condition is ignored."""
         tests = [g.scalar(holds)] if condition and holds else []
         tests += [g.apply("less", index, count)] if count else []
         going = reduce(partial(g.apply, "and"), tests) if tests else g.constant(True)
         check_dtypes(going.type, kinds="b")
         return going
 
-    def turn(index: Value, *held: Value) -> list[Value]:
+    def iterate(index: Value, *held: Value) -> list[Value]:
         first = zip((index, g.constant(True)), body.inputs)
         fed = [g.flatten(x) if declared.dims == (1,) else x for x, declared in first]
         holds, *given = node.lower_graph(body, [*fed, *held])
@@ -41,7 +41,7 @@ def loop(node: NodeReader, g: FlowBuilder) -> list[Value]:
         return [goes_on(following, holds), following, *given]
 
     zero = g.constant(0, INT64)
-    _, *results = g.repeat(goes_on(zero, condition), [zero, *carried], turn)
+    _, *results = g.repeat(goes_on(zero, condition), [zero, *carried], iterate)
     declared = [member.dims for member in body.outputs[1 + len(carried) :]]
     scans = map(g.stacked, results[len(carried) :], declared)
     return _counted(node, [*results[: len(carried)], *scans])

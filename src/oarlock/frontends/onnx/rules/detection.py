@@ -1,4 +1,4 @@
-"""Boxes, and sampling at places that the network chooses."""
+"""Boxes, and sampling at computed coordinates."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def suppression(node: NodeReader, g: Builder) -> Value:
 
 
 def _corners(g: Builder, boxes: Value, is_centered: bool) -> Value:
-    """The low corner, then the high one. A box with no area neither falls nor fells another."""
+    """The low corner, then the high one. An empty box neither suppresses nor is suppressed."""
     first, second = g.narrow(boxes, 2, 0, 2), g.narrow(boxes, 2, 2)
     if is_centered:
         first, second = (combine(first, g.mul(second, 0.5)) for combine in (g.sub, g.add))

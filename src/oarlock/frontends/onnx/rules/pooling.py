@@ -21,11 +21,11 @@ from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 from oarlock.frontends.onnx.windows import Amounts, Window, known_pads, read_window
 
-_MOST_TAPS = 4096  # in a window that is spelled out
+_MAX_TAPS = 4096  # in a window that is decomposed into slices
 
 
 def _overshoots(node: NodeReader, window: Window) -> list[int]:
-    """The further padding at the end with which rounding down gives the windows of ceil_mode.
+    """The extra padding at the end that makes floor mode give the windows of ceil_mode.
 
     A last window that would start in the padding is dropped.
     """
@@ -41,10 +41,10 @@ def _with_overshoots(amounts: Amounts, overshoots: Sequence[int]) -> Amounts:
 
 
 def _taps(g: FlowBuilder, x: Value, window: Window, amounts: Amounts, fill: float) -> list[Value]:
-    """For each place in the window, in row-major order, what it meets in every window."""
-    if math.prod(window.sizes) > _MOST_TAPS:
+    """For each tap of the window, in row-major order, the strided slice of x that it reads."""
+    if math.prod(window.sizes) > _MAX_TAPS:
         raise UnsupportedError(
-            f"these attributes are supported up to a window of {_MOST_TAPS} places"
+            f"these attributes are supported up to a window of {_MAX_TAPS} places"
         )
     g.count_ops(4 * math.prod(window.sizes))
     x = padded(g, x, dict(enumerate(amounts, 2)), fill)

@@ -1,4 +1,4 @@
-"""Matrix products and other linear algebra."""
+"""Matmul, Gemm and other linear algebra."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from oarlock.core.types import FLOAT64
 from oarlock.frontends.common.axes import swap_last
 from oarlock.frontends.common.einsum import summation
 from oarlock.frontends.common.layout import of_rank
-from oarlock.frontends.common.linalg import determinant_of, matrix_product
+from oarlock.frontends.common.linalg import determinant_of, numpy_matmul
 from oarlock.frontends.onnx.dtypes import unrounded
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -16,14 +16,14 @@ from oarlock.frontends.onnx.registry import lowers_onnx
 
 @lowers_onnx("MatMul")
 def matmul(node: NodeReader, g: Builder) -> Value:
-    return matrix_product(g, *map(unrounded, node.inputs()))
+    return numpy_matmul(g, *map(unrounded, node.inputs()))
 
 
 @lowers_onnx("Gemm")
 def gemm(node: NodeReader, g: Builder) -> Value:
     a, b = unrounded(node.input()), of_rank(unrounded(node.input(1)), 2)
     a = swap_last(g, a) if node.attr("transA") and a.rank > 1 else a
-    y = matrix_product(g, a, swap_last(g, b) if node.attr("transB") else b)
+    y = numpy_matmul(g, a, swap_last(g, b) if node.attr("transB") else b)
     dtype, bias, alpha, beta = y.dtype, node.optional(2), node.attr("alpha"), node.attr("beta")
     if dtype.kind != "f" and (alpha % 1 or beta % 1):
         y, bias = g.cast(y, FLOAT64), bias and g.cast(bias, FLOAT64)

@@ -1,4 +1,4 @@
-"""Linear quantization. Layers are lowered in floats, and an engine's passes make them integer."""
+"""QDQ and QLinear ops. Layers are lowered in floats, and an engine's passes make them integer."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from oarlock.core.types import FLOAT32, DType, check_axis, check_dtypes
 from oarlock.errors import UnsupportedError
 from oarlock.formats.onnx.tensors import element_dtype
 from oarlock.frontends.common.axes import on_axis, positions
-from oarlock.frontends.common.linalg import matrix_product
+from oarlock.frontends.common.linalg import numpy_matmul
 from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -113,4 +113,4 @@ def quantized_conv(node: NodeReader, g: Builder) -> Value:
 def quantized_matmul(node: NodeReader, g: Builder) -> Value:
     left = _dequantized(g, node.input(0), node.input(1), node.input(2), axis=-2)
     right = _dequantized(g, node.input(3), node.input(4), node.input(5), axis=-1)
-    return _requantized(g, matrix_product(g, left, right), node.input(6), node.input(7))
+    return _requantized(g, numpy_matmul(g, left, right), node.input(6), node.input(7))

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM: by the core's layers where they have the cell, and by a loop where not."""
+"""RNN, GRU and LSTM: as the core's recurrent ops where those fit, and otherwise as a loop."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from oarlock.frontends.onnx.registry import lowers_onnx
 
 
 def _place(g: Builder, position: Value, count: Value) -> Value:
-    """Counted from the front."""
+    """The position, with a negative one counted from the end."""
     check_dtypes(position.type, kinds="i")
     place = g.scalar(g.cast(position, INT64))
     return g.where(g.apply("less", place, 0), g.add(place, count), place)
@@ -30,10 +30,10 @@ def _extended(g: FlowBuilder, items: Value, source: Value, start: Value, end: Va
     if g.ranks_of(source) == []:
         return items
 
-    def turn(index: Value, grown: Value) -> list[Value]:
+    def iterate(index: Value, grown: Value) -> list[Value]:
         return [g.appended(grown, g.member(source, g.add(start, index)))]
 
-    return g.count_up(g.sub(end, start), [items], turn)[0]
+    return g.count_up(g.sub(end, start), [items], iterate)[0]
 
 
 @lowers_onnx("SequenceEmpty")
@@ -87,11 +87,11 @@ def map_members(node: NodeReader, g: FlowBuilder) -> list[Value]:
         is_as_long = g.apply("equal", g.emit(ListLength(), other), count)
         count = require(g, count, is_as_long, "the sequences differ in length")
 
-    def turn(index: Value) -> list[Value]:
+    def iterate(index: Value) -> list[Value]:
         members = [g.member(x, index) if x.type.is_list else x for x in operands]
         return node.lower_graph(node.attr("body"), members)
 
-    return g.count_up(count, [], turn)
+    return g.count_up(count, [], iterate)
 
 
 @lowers_onnx("ConcatFromSequence")
@@ -116,8 +116,8 @@ def split(node: NodeReader, g: FlowBuilder) -> Value:
         step = require(g, step, g.apply("greater", step, 0), "a part's size must be positive")
         edges = g.mul(positions(g, g.add(g.div(g.add(size, g.sub(step, 1)), step), 1)), step)
 
-    def turn(index: Value) -> list[Value]:
+    def iterate(index: Value) -> list[Value]:
         part = g.narrow(x, axis, g.gather(edges, index), g.gather(edges, g.add(index, 1)))
         return [part if parts or keeps else g.squeeze(part, [axis])]
 
-    return g.count_up(g.sub(g.dim(edges, 0), 1), [], turn)[0]
+    return g.count_up(g.sub(g.dim(edges, 0), 1), [], iterate)[0]

@@ -1,1 +1,1 @@
-"""Branches and loops that assign variables, as regions that yield values."""
+"""Converts Paddle's branches and loops, which assign variables, to SSA regions."""

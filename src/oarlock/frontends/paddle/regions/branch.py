@@ -1,4 +1,4 @@
-"""A choice between two ways of assigning variables."""
+"""Lowers a branch that assigns variables to an `If` that returns them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def branch(
     otherwise: Callable[[], State],
     before: Callable[[str], LodValue | None] = lambda name: None,
 ) -> State:
-    """The variables that either side assigns. `before` gives one that only the other side does."""
+    """The variables after the branch. `before` gives the old value of one that a side leaves."""
     condition = as_condition(g, condition)
     if condition.constant is not None:
         return then() if condition.constant else otherwise()
@@ -67,7 +67,7 @@ def branch(
 
 
 class _Merger:
-    """Collects the results of one If, leaving out all that can be had without it."""
+    """Collects the results of one `If`, leaving out those that need no branch."""
 
     def __init__(self, g: Builder, condition: Value, yes: Graph, no: Graph) -> None:
         self._g, self._condition, self._regions = g, condition, (yes, no)
@@ -75,12 +75,12 @@ class _Merger:
         self._pending: list[Value] = []
 
     def merge(self, a: LodValue | None, b: LodValue | None) -> LodValue | None:
-        """The variable after the branch. Some of its values stand in for the results of `emit`."""
+        """The variable after the branch. Some of its values are placeholders until `emit`."""
         if a == b and self._inner.isdisjoint(leaves(a)):
             return a
         a, b = self._knowing(defined(a), True), self._knowing(defined(b), False)
         if a and b and kinds_differ(a, b):
-            # One side is a stand-in that the program never reads. If it does, the run stops.
+            # One side is a dummy that the program never reads. If it does, the run stops.
             a, b = (None, b) if a.value.constant is not None else (a, None)
         form, only = cover(a, b), None if a and b else a or b
         if form is None:

@@ -1,6 +1,6 @@
-"""One layout for a variable that reaches a point of the program by two paths.
+"""Gives one type to a variable that reaches a point of the program by two paths.
 
-A form is a Tensor of fresh values, with types that cover both paths.
+A form is a `LodValue` of new values whose types cover both paths, like a phi node.
 """
 
 from __future__ import annotations

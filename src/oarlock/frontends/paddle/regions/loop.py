@@ -1,4 +1,4 @@
-"""A loop that assigns variables.
+"""Lowers a loop that assigns variables to a `Loop` that carries them.
 
 The body is first lowered as if nothing changed between iterations. Each variable that proves this
 wrong is carried, with the narrowest type that covers what was seen, and the body is lowered again
@@ -32,14 +32,14 @@ from oarlock.frontends.paddle.regions.forms import (
 from oarlock.frontends.paddle.scope import Scope, State
 
 # One iteration, in the scope given: whether another follows, and the variables that it assigned.
-Turn = Callable[[Scope], tuple[Value, State]]
+Iteration = Callable[[Scope], tuple[Value, State]]
 
 
 def repeat(
-    g: Builder, scope: Scope, body: Block, condition: Value, arguments: State, turn: Turn
+    g: Builder, scope: Scope, body: Block, condition: Value, arguments: State, iterate: Iteration
 ) -> State:
     """The variables after the loop: its own `arguments`, and those of `scope` that it assigns."""
-    return _Loop(g, scope, id(body), as_condition(g, condition), arguments, turn).lower()
+    return _Loop(g, scope, id(body), as_condition(g, condition), arguments, iterate).lower()
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class _Loop:
     key: int
     condition: Value
     arguments: State
-    turn: Turn
+    iterate: Iteration
     peels_left: int = 2
 
     def initial(self, name: str) -> LodValue | None:
@@ -67,7 +67,7 @@ class _Loop:
         while True:
             entry = self.enter(forms)
             with self.g.region() as body:
-                proceed, assigned = self.turn(entry)
+                proceed, assigned = self.iterate(entry)
                 proceed = as_condition(self.g, proceed)
             live = [name for name in assigned if name in entry.reads or name in forms]
             wider: State = {}
@@ -79,7 +79,7 @@ class _Loop:
                 if self.peels_left and (kinds_differ(before, after) or ranks_differ(before, after)):
                     return self.peel()
                 if kinds_differ(before, after):
-                    raise UnsupportedError(f"{name} changes its dtype from one turn to the next")
+                    raise UnsupportedError(f"{name} changes its dtype between iterations")
                 form = cover(before, after)
                 if name not in forms or not same_form(form, forms[name]):
                     wider[name] = form
@@ -92,7 +92,7 @@ class _Loop:
         return self.emit(body, proceed, forms, following, dict(sorted(only_written.items())))
 
     def earlier_forms(self) -> State:
-        """Where an outer loop's last attempt left off, so that nesting costs no more attempts."""
+        """The forms from an outer loop's previous pass, so that nesting adds no passes."""
         forms: State = {}
         for name, form in self.scope.shared.carried.get(self.key, {}).items():
             first = defined(self.initial(name))
@@ -104,7 +104,7 @@ class _Loop:
         """Run one iteration ahead of the loop, since it changes a variable's rank or dtype."""
 
         def run() -> State:
-            proceed, assigned = self.turn(self.enter({}))
+            proceed, assigned = self.iterate(self.enter({}))
             return replace(
                 self,
                 condition=as_condition(self.g, proceed),

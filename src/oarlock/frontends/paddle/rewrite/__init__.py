@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from oarlock.errors import NAMED_ERRORS, error_at
 from oarlock.formats.program import Block, Operation, Program
-from oarlock.frontends.paddle.rewrite import fusions, habits, integers
-from oarlock.frontends.paddle.rewrite.chain import OpSequence
+from oarlock.frontends.paddle.rewrite import fusions, integers, quirks
+from oarlock.frontends.paddle.rewrite.op_sequence import OpSequence
 
 Rewrite = Callable[[OpSequence], None]
 # Each rewrite adds its ops in the order in which Lite's kernels apply them.
 _LITE_REWRITES: tuple[Rewrite, ...] = (
     integers.widen_operands,
     fusions.unfuse,
-    habits.keep_habits,
+    quirks.apply_quirks,
     integers.narrow_result,
 )
 # Op types that have no rule, since nothing is left of them.
@@ -28,8 +28,8 @@ def plain_program(program: Program) -> Program:
         return program
     if program.dialect == "lite":
         block = _rewrite(program.block, program, _LITE_REWRITES)
-        block.operations[:0] = integers.unpack_weights(program) + habits.pin_columns(program)
-        return replace(program, block=block, version=habits.paddle_release(program))
+        block.operations[:0] = integers.unpack_weights(program) + quirks.pin_columns(program)
+        return replace(program, block=block, version=quirks.paddle_release(program))
     if not any(map(integers.is_packed, program.block.walk())):
         return program
     program = replace(program, weights=dict(program.weights))
@@ -49,11 +49,11 @@ def _rewrite(block: Block, program: Program, rewrites: tuple[Rewrite, ...]) -> B
             dict(operation.attrs),
             blocks,
         )
-        chain = OpSequence(copy, rewritten, program)
+        ops = OpSequence(copy, rewritten, program)
         try:
             for rewrite in rewrites:
-                rewrite(chain)
+                rewrite(ops)
         except NAMED_ERRORS as error:
             raise error_at(operation.describe(), error) from error
-        rewritten.operations += chain.operations
+        rewritten.operations += ops.operations
     return rewritten

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from oarlock.frontends.paddle.rewrite.chain import OpSequence
+from oarlock.frontends.paddle.rewrite.op_sequence import OpSequence
 
 FUSED_ELEMENTWISE = {
     f"fusion_elementwise_{name}_activation": f"elementwise_{name}"
@@ -38,71 +38,71 @@ _AFTER_ELEMENTWISE: _Spellings = _PLAIN | {"relu6": {}, "gelu": {}}
 _RESIDUALS = ("elementwise_add", "fusion_elementwise_add_activation")
 
 
-def unfuse(chain: OpSequence) -> None:
-    if take_apart := _BY_TYPE.get(chain.head.type):
-        take_apart(chain)
+def unfuse(ops: OpSequence) -> None:
+    if take_apart := _BY_TYPE.get(ops.head.type):
+        take_apart(ops)
 
 
-def _activate(chain: OpSequence, name: str, spellings: _Spellings, slopes: str = "Alpha") -> None:
+def _activate(ops: OpSequence, name: str, spellings: _Spellings, slopes: str = "Alpha") -> None:
     if not name:
         return
-    chain.take(f"fuse_{name}", None)  # some are flagged twice
-    attrs = {own: chain.take(fused) for own, fused in spellings[name].items()}
+    ops.take(f"fuse_{name}", None)  # some are flagged twice
+    attrs = {own: ops.take(fused) for own, fused in spellings[name].items()}
     if name == "prelu":
-        chain.then(name, attrs, Alpha=chain.take_operand(slopes))
+        ops.then(name, attrs, Alpha=ops.take_operand(slopes))
     else:
-        chain.then(name, attrs)
+        ops.then(name, attrs)
 
 
-def _convolution(chain: OpSequence) -> None:
-    if chain.take("with_act", False):
-        _activate(chain, chain.take_choice("act_type", _AFTER_CONV), _AFTER_CONV, "Prelu_alpha")
-    elif chain.take("fuse_relu", False):  # the only fusion of the first releases
-        chain.then("relu")
-    if chain.take_choice("scale_activation_type", ["relu6"]):
-        chain.then("relu6")
-    if residual := chain.take_choice("fuse_elementwise_op_type", _RESIDUALS):
-        chain.then("elementwise_add", Y=chain.take_operand("SecondInput"))
+def _convolution(ops: OpSequence) -> None:
+    if ops.take("with_act", False):
+        _activate(ops, ops.take_choice("act_type", _AFTER_CONV), _AFTER_CONV, "Prelu_alpha")
+    elif ops.take("fuse_relu", False):  # the only fusion of the first releases
+        ops.then("relu")
+    if ops.take_choice("scale_activation_type", ["relu6"]):
+        ops.then("relu6")
+    if residual := ops.take_choice("fuse_elementwise_op_type", _RESIDUALS):
+        ops.then("elementwise_add", Y=ops.take_operand("SecondInput"))
         if residual in FUSED_ELEMENTWISE:
-            chain.then("relu")
+            ops.then("relu")
 
 
-def _fully_connected(chain: OpSequence) -> None:
-    head, activation = chain.head, chain.take_choice("activation_type", _AFTER_FC)
-    if chain.take("op_type", "") in ("matmul", "matmul_v2"):
+def _fully_connected(ops: OpSequence) -> None:
+    head, activation = ops.head, ops.take_choice("activation_type", _AFTER_FC)
+    if ops.take("op_type", "") in ("matmul", "matmul_v2"):
         # Only the last axis is multiplied, whatever in_num_col_dims says.
         head.type = "matmul_v2"
-        head.inputs |= {"X": chain.take_operand("Input"), "Y": chain.take_operand("W")}
+        head.inputs |= {"X": ops.take_operand("Input"), "Y": ops.take_operand("W")}
         head.attrs |= {"trans_x": False, "trans_y": False}
         if head.inputs.get("Bias"):
-            chain.then("elementwise_add", Y=chain.take_operand("Bias"))
-    _activate(chain, activation, _AFTER_FC)
+            ops.then("elementwise_add", Y=ops.take_operand("Bias"))
+    _activate(ops, activation, _AFTER_FC)
 
 
-def _by_alpha(chain: OpSequence) -> None:
-    _activate(chain, chain.take_choice("activation_type", _BY_ALPHA), _BY_ALPHA)
+def _by_alpha(ops: OpSequence) -> None:
+    _activate(ops, ops.take_choice("activation_type", _BY_ALPHA), _BY_ALPHA)
 
 
-def _scale(chain: OpSequence) -> None:
-    _by_alpha(chain)
-    if chain.take("fuse_scaleact", False):
-        chain.then("scale", {"scale": chain.take("scale1"), "bias": chain.take("bias1")})
+def _scale(ops: OpSequence) -> None:
+    _by_alpha(ops)
+    if ops.take("fuse_scaleact", False):
+        ops.then("scale", {"scale": ops.take("scale1"), "bias": ops.take("bias1")})
 
 
-def _scaled_product(chain: OpSequence) -> None:
-    if chain.take("fuse_scale", False):
-        chain.then("scale", {"scale": chain.take("scale"), "bias": chain.take("bias")})
-        _by_alpha(chain)
+def _scaled_product(ops: OpSequence) -> None:
+    if ops.take("fuse_scale", False):
+        ops.then("scale", {"scale": ops.take("scale"), "bias": ops.take("bias")})
+        _by_alpha(ops)
 
 
-def _activated_elementwise(chain: OpSequence) -> None:
-    chain.head.type = FUSED_ELEMENTWISE[chain.head.type]
-    _activate(chain, chain.take_choice("act_type", _AFTER_ELEMENTWISE), _AFTER_ELEMENTWISE)
+def _activated_elementwise(ops: OpSequence) -> None:
+    ops.head.type = FUSED_ELEMENTWISE[ops.head.type]
+    _activate(ops, ops.take_choice("act_type", _AFTER_ELEMENTWISE), _AFTER_ELEMENTWISE)
 
 
-def _comparison_as_float(chain: OpSequence) -> None:
-    if chain.take("fuse_greater_than", False):
-        chain.then("cast", {"in_dtype": 0, "out_dtype": 5})
+def _comparison_as_float(ops: OpSequence) -> None:
+    if ops.take("fuse_greater_than", False):
+        ops.then("cast", {"in_dtype": 0, "out_dtype": 5})
 
 
 _BY_TYPE: dict[str, Callable[[OpSequence], None]] = {

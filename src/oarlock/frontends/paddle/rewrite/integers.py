@@ -1,4 +1,4 @@
-"""Make explicit the conversions around ops whose weights or operands are stored as integers."""
+"""Insert explicit dequantize and quantize ops around ops with integer weights or operands."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.program import LITE_KERNEL, Operation, Program
-from oarlock.frontends.paddle.rewrite.chain import OpSequence
 from oarlock.frontends.paddle.rewrite.fusions import CONVOLUTIONS
 from oarlock.frontends.paddle.rewrite.kernels import has_int8_kernel, kernel_alias
+from oarlock.frontends.paddle.rewrite.op_sequence import OpSequence
 
 # The slots of a layer's input and of its weights.
 _LAYERS = dict.fromkeys(CONVOLUTIONS, ("Input", "Filter")) | {
@@ -43,10 +43,10 @@ def unpack_weights(program: Program) -> list[Operation]:
     return list(unpacking.values())
 
 
-def widen_operands(chain: OpSequence) -> None:
-    """An int8 kernel means the float op between dequantized operands."""
-    head = chain.head
-    is_int8, is_flagged = has_int8_kernel(head), chain.take("enable_int8", False)
+def widen_operands(ops: OpSequence) -> None:
+    """An int8 kernel is equivalent to the float op on dequantized operands."""
+    head = ops.head
+    is_int8, is_flagged = has_int8_kernel(head), ops.take("enable_int8", False)
     if is_flagged and LITE_KERNEL not in head.attrs:
         raise UnsupportedError("int8 ops inside an accelerator's subgraph are not supported")
     if head.type not in _LAYERS:
@@ -58,22 +58,22 @@ def widen_operands(chain: OpSequence) -> None:
     data_slot, weight_slot = _LAYERS[head.type]
     if is_int8:
         steps = _steps(head, data_slot, "input_scale")
-        chain.prepare(data_slot, _widening(chain.operand(data_slot), steps, None))
+        ops.prepare(data_slot, _widening(ops.operand(data_slot), steps, None))
     if head.type == "sparse_conv2d":  # Its rule widens the filter, once that is unpacked.
         return
-    weight = chain.program.weights.get(chain.operand(weight_slot).partition("/target_trans")[0])
+    weight = ops.program.weights.get(ops.operand(weight_slot).partition("/target_trans")[0])
     if is_int8 or (weight is not None and weight.dtype == np.int8):
         steps, axis = _steps(head, weight_slot, "weight_scale"), _output_axis(head)
-        chain.prepare(weight_slot, _widening(chain.operand(weight_slot), steps, axis))
+        ops.prepare(weight_slot, _widening(ops.operand(weight_slot), steps, axis))
 
 
-def narrow_result(chain: OpSequence) -> None:
-    head = chain.head
+def narrow_result(ops: OpSequence) -> None:
+    head = ops.head
     # The kernels spell this as int8_out, int8out or int8_int8_out.
     if has_int8_kernel(head) and kernel_alias(head).replace("_", "") in ("int8out", "int8int8out"):
         slot = "Output" if head.type in CONVOLUTIONS else "Out"
         attrs = _conversion("fp32_to_int8", _steps(head, slot, "output_scale"), None)
-        chain.then("calib", attrs, slot="Input")
+        ops.then("calib", attrs, slot="Input")
 
 
 def _output_axis(layer: Operation) -> int:
@@ -81,9 +81,9 @@ def _output_axis(layer: Operation) -> int:
     if layer.type in CONVOLUTIONS:
         is_transposed = layer.type.endswith("transpose") and layer.attrs.get("groups", 1) == 1
         return 1 if is_transposed else 0
-    is_product = layer.type.startswith("matmul")
+    is_matmul = layer.type.startswith("matmul")
     return (
-        -2 if is_product and (layer.attrs.get("transpose_Y") or layer.attrs.get("trans_y")) else -1
+        -2 if is_matmul and (layer.attrs.get("transpose_Y") or layer.attrs.get("trans_y")) else -1
     )
 
 
@@ -126,17 +126,17 @@ class FrozenWeights:
             for name in operation.inputs.get("X", ())
         }
 
-    def __call__(self, chain: OpSequence) -> None:
-        head, weights = chain.head, chain.program.weights
+    def __call__(self, ops: OpSequence) -> None:
+        head, weights = ops.head, ops.program.weights
         results = (name for names in head.outputs.values() for name in names)
         if head.type not in _LAYERS or self._rescaled.isdisjoint(results):
             return
         slot = _LAYERS[head.type][1]
-        name = chain.operand(slot)
+        name = ops.operand(slot)
         if name not in weights or weights[name].dtype not in (np.float32, np.int8):
             return
         with np.errstate(invalid="ignore"):
             narrowed = weights[name].astype(np.int8)
         if np.array_equal(narrowed, weights[name]):
             weights[f"{name}/int8"] = narrowed
-            chain.prepare(slot, _widening(f"{name}/int8", 1.0, None))
+            ops.prepare(slot, _widening(f"{name}/int8", 1.0, None))

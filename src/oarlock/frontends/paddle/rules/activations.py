@@ -188,7 +188,7 @@ def softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
     axis, log = op.attr("axis", -1), op.type == "log_softmax"
     if x.type.dims:
         return g.emit(Softmax(check_axis(axis, x.rank), log), x)
-    shape = g.shape(x)  # The rank is 0, or only the run will tell it.
+    shape = g.shape(x)  # The rank is 0, or dynamic.
     size = g.gather(shape, g.ints([axis])) if x.type.dims is None else g.ints([1])
     if axis == -1:
         rows = g.reshape(x, [-1, size])

@@ -51,7 +51,7 @@ def _operands(op: PaddleOp, g: Builder) -> tuple[Value, Value]:
 
 
 def _as_released(op: PaddleOp, function: str) -> str:
-    """Integer quotients and remainders used to truncate."""
+    """The function as the file's release had it: early ones truncate integer division."""
     is_lite = op.scope.program.dialect == "lite"
     if function == "floor_div" and (is_lite or op.predates(2, 6)):
         return "div"

@@ -143,9 +143,10 @@ def gather_tree(op: PaddleOp, g: Builder) -> Value:
     ids, parents = op.input("ids"), g.cast(op.input("parents"), INT64)
     beams = g.expand(ragged.count_up(g, g.dim(ids, 2)), [g.dim(ids, 1), g.dim(ids, 2)])
 
-    def back(turn: Value, beam: Value) -> tuple[Sequence[Value], Sequence[Value]]:
+    def back(iteration: Value, beam: Value) -> tuple[Sequence[Value], Sequence[Value]]:
         parent, word = (
-            g.emit(GatherElements(1), g.gather(x, g.sub(-1, turn)), beam) for x in (parents, ids)
+            g.emit(GatherElements(1), g.gather(x, g.sub(-1, iteration)), beam)
+            for x in (parents, ids)
         )
         return [parent], [word]
 

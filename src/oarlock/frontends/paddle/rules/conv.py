@@ -9,7 +9,7 @@ from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import within
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.common.layout import spatial_sizes
-from oarlock.frontends.paddle.layout import channels_first, own_layout, window_pads
+from oarlock.frontends.paddle.layout import as_nchw, from_nchw, window_pads
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -33,10 +33,10 @@ def _bias(op: PaddleOp, g: Builder) -> list[Value]:
     ignores=["is_test"],
 )
 def conv(op: PaddleOp, g: Builder) -> Value:
-    x, strides = channels_first(op, g, op.input("input")), tuple(op.attr("strides"))
+    x, strides = as_nchw(op, g, op.input("input")), tuple(op.attr("strides"))
     axes = len(strides)
     window = Conv(strides, window_pads(op, axes), _dilations(op, axes), op.attr("groups", 1))
-    return own_layout(op, g, g.emit(window, x, op.input("filter"), *_bias(op, g)))
+    return from_nchw(op, g, g.emit(window, x, op.input("filter"), *_bias(op, g)))
 
 
 @lowers(
@@ -51,7 +51,7 @@ def conv(op: PaddleOp, g: Builder) -> Value:
     ignores=["is_test"],
 )
 def conv_transpose(op: PaddleOp, g: Builder) -> Value:
-    x, weight = channels_first(op, g, op.input("input")), op.input("filter")
+    x, weight = as_nchw(op, g, op.input("input")), op.input("filter")
     strides = tuple(op.attr("strides"))
     axes = len(strides)
     if x.rank != axes + 2 or weight.rank != axes + 2 or min(strides, default=0) < 1:
@@ -80,4 +80,4 @@ def conv_transpose(op: PaddleOp, g: Builder) -> Value:
         reachable = within(g, excess, 0, g.ints(strides))
         wanted = require(g, wanted, reachable, "output_size is out of the strides' reach")
         y = g.slice(y, space, [0] * axes, wanted)
-    return own_layout(op, g, y)
+    return from_nchw(op, g, y)

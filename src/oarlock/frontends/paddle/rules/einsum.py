@@ -1,4 +1,4 @@
-"""Einstein summation, as transposes and matrix products."""
+"""Einstein summation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The matrix product with bias that Paddle's optimizer saves."""
+"""`fc`: the matmul with bias that Paddle's optimizer saves."""
 
 from __future__ import annotations
 

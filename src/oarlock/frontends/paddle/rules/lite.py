@@ -1,4 +1,4 @@
-"""Ops that only Paddle Lite has. Its fused attributes are taken apart in lower/rewrite."""
+"""Ops that only Paddle Lite has. Its fused attributes are decomposed in `paddle/rewrite`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rewrite.kernels import kernel_alias
 from oarlock.frontends.paddle.scope import Scope
 
-# Half precision is how a phone saves time, not part of what the model means.
+# Float16 is only a speed-up on phones, so it is computed in float32.
 _PRECISIONS = {"fp32": "float32", "fp16": "float32", "float": "float32"} | {
     name: name for name in ("bool", "int8", "int32", "int64")
 }

@@ -10,7 +10,7 @@ from oarlock.errors import UnsupportedError
 from oarlock.frontends.common import norms
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.layout import of_rank
-from oarlock.frontends.paddle.layout import channel_axis, channels_first, own_layout
+from oarlock.frontends.paddle.layout import as_nchw, channel_axis, from_nchw
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -61,10 +61,10 @@ def instance_norm(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("group_norm", pir="group_norm(x, scale, bias)")
 def group_norm(op: PaddleOp, g: Builder) -> Value:
-    x, groups = channels_first(op, g, op.input("x")), op.attr("groups")
+    x, groups = as_nchw(op, g, op.input("x")), op.attr("groups")
     if groups < 1:
         raise op.unsupported("groups", groups)
-    return own_layout(op, g, norms.group_norm(g, x, groups, *_parameters(op)))
+    return from_nchw(op, g, norms.group_norm(g, x, groups, *_parameters(op)))
 
 
 @lowers(pir="rms_norm(x, scale)")
@@ -78,10 +78,10 @@ def rms_norm(op: PaddleOp, g: Builder) -> Value:
 
 @lowers("lrn", ignores=["is_test"])
 def local_response_norm(op: PaddleOp, g: Builder) -> Value:
-    x, size = channels_first(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
+    x, size = as_nchw(op, g, of_rank(op.input("x"), 4)), op.attr("n", 5)
     alpha = size * op.attr("alpha", 1e-4)  # Paddle's multiplies the sum of squares, not the mean.
     y = norms.local_response_norm(g, x, size, alpha, op.attr("beta", 0.75), op.attr("k", 2))
-    return own_layout(op, g, y)
+    return from_nchw(op, g, y)
 
 
 @lowers(
@@ -105,7 +105,7 @@ def data_norm(op: PaddleOp, g: Builder) -> Value:
     y = g.add(g.mul(y, op.input("scale_w")), op.input("bias"))
     if (width := op.attr("slot_dim", -1)) <= 0:
         return y
-    # A slot whose first number, its count of showings, is zero stays all zeros.
+    # A slot whose first number, its count of impressions, is zero stays all zeros.
     shown = g.gather(x, g.mul(g.div(positions(g, g.dim(x, 1)), width), width), 1)
     return g.where(g.apply("less", g.apply("abs", shown), 1e-7), 0, y)
 

@@ -17,10 +17,10 @@ from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.common.layout import of_rank, spatial_sizes
 from oarlock.frontends.paddle.layout import (
+    as_nchw,
     channel_axis,
-    channels_first,
     counted,
-    own_layout,
+    from_nchw,
     window_pads,
 )
 from oarlock.frontends.paddle.op import PaddleOp
@@ -101,16 +101,16 @@ def _pooled(op: PaddleOp, g: Builder, x: Value, kind: Literal["max", "avg"]) -> 
 )
 def pool(op: PaddleOp, g: Builder) -> Value:
     kind = op.choice("pooling_type", {"max": "max", "avg": "avg"})
-    return own_layout(op, g, _pooled(op, g, channels_first(op, g, op.input("x")), kind))
+    return from_nchw(op, g, _pooled(op, g, as_nchw(op, g, op.input("x")), kind))
 
 
 @lowers(pir="lp_pool2d(x, kernel_size)", ignores=["exclusive", "pooling_type"])
 def power_pool(op: PaddleOp, g: Builder) -> Value:
-    x, power = channels_first(op, g, op.input("x")), op.attr("norm_type")
+    x, power = as_nchw(op, g, op.input("x")), op.attr("norm_type")
     for flag in ("adaptive", "global_pooling"):
         op.choice(flag, {False: None}, False)
     if power == math.inf:
-        return own_layout(op, g, g.emit(_sliding(op, "max", True), x))
+        return from_nchw(op, g, g.emit(_sliding(op, "max", True), x))
     # Sums over windows are a convolution with ones, and rounding up is more padding at the end.
     sliding = _sliding(op, "avg", True)
     limits.TENSOR_BYTES.check(math.prod(sliding.window) * 8, "the window of lp_pool2d")
@@ -123,7 +123,7 @@ def power_pool(op: PaddleOp, g: Builder) -> Value:
     ones = g.full([1, 1, *sliding.window], 1, x.dtype)
     total = g.emit(Conv(strides, pads, (1, 1)), planes, ones)
     total = g.reshape(total, [g.dim(x, 0), g.dim(x, 1), spatial_sizes(g, total)])
-    return own_layout(op, g, g.apply("pow", total, g.div(g.constant(1, x.dtype), power)))
+    return from_nchw(op, g, g.apply("pow", total, g.div(g.constant(1, x.dtype), power)))
 
 
 @lowers(

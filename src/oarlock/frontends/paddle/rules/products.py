@@ -1,4 +1,4 @@
-"""Products of vectors and matrices."""
+"""Matmul, and the other products of vectors and matrices."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from oarlock.core.types import INT64, check_axis
 from oarlock.errors import ModelError, OperandError
 from oarlock.frontends.common.axes import along, as_matrix, sizes, swap_last, with_rank
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.linalg import matrix_product
+from oarlock.frontends.common.linalg import numpy_matmul
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -26,7 +26,7 @@ def product(g: Builder, x: Value, y: Value, flip_x: bool = False, flip_y: bool =
         raise OperandError(f"cannot multiply {x.type} by {y.type}")
     left = swap_last(g, x) if flip_x and x.rank > 1 else x
     right = swap_last(g, y) if flip_y and y.rank > 1 else y
-    return matrix_product(g, left, right)
+    return numpy_matmul(g, left, right)
 
 
 def _scaled(g: Builder, x: Value, factor: float) -> Value:
@@ -42,7 +42,7 @@ def matmul(op: PaddleOp, g: Builder) -> Value:
     x, y = op.input("x"), op.input("y", "vec")
     op.choice("head_number", {1: None}, 1)
     flips = [op.attr((f"transpose_{side}", f"trans_{side}"), False) for side in "xy"]
-    if op.type == "matmul" and not op.is_pir:  # The first version turns vectors over too.
+    if op.type == "matmul" and not op.is_pir:  # The first version transposes vectors too.
         x = g.unsqueeze(x, [0]) if flips[0] and x.rank == 1 else x
         y = g.unsqueeze(y, [1]) if flips[1] and y.rank == 1 else y
     z = _scaled(g, product(g, x, y, *flips), op.attr("alpha", 1))

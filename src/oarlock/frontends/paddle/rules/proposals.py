@@ -17,8 +17,8 @@ from oarlock.frontends.paddle import boxes as geometry
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
-_MOST_GROWTH = math.log(1000 / 16)
-_MOST_LEVELS = 64
+_MAX_GROWTH = math.log(1000 / 16)
+_MAX_LEVELS = 64
 
 
 def _limit(op: PaddleOp, name: str) -> int | None:
@@ -55,7 +55,7 @@ def generate_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     anchors, variances = (
         g.gather(g.reshape(op.input(slot), [-1, 4]), places) for slot in ("anchors", "variances")
     )
-    boxes = geometry.decoded(g, anchors, g.mul(variances, deltas), offset, _MOST_GROWTH)
+    boxes = geometry.decoded(g, anchors, g.mul(variances, deltas), offset, _MAX_GROWTH)
     boxes = geometry.clipped(g, boxes, image, offset)
     usable = _large_enough(op, g, boxes, image, offset)
 
@@ -84,7 +84,7 @@ def generate_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
 )
 def distribute_fpn_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     rois, lowest, highest = op.tensor("fpn_rois"), op.attr("min_level"), op.attr("max_level")
-    if not 0 <= highest - lowest < _MOST_LEVELS:
+    if not 0 <= highest - lowest < _MAX_LEVELS:
         raise ModelError(f"cannot route boxes to the levels {lowest} to {highest}")
     images, batch = geometry.row_images(g, rois, op.optional("rois_num"))
     low, high = geometry.halves(g, of_rank(rois.value, 2))

@@ -1,4 +1,4 @@
-"""Ops that repeat a tensor's elements or turn them around."""
+"""Ops that repeat, flip or roll a tensor's elements."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from oarlock.core.ops.resize import Resize
 from oarlock.core.types import FLOAT32, INT64
 from oarlock.errors import UnsupportedError
 from oarlock.frontends.common.layout import spatial_sizes
-from oarlock.frontends.paddle.layout import channels_first, own_layout
+from oarlock.frontends.paddle.layout import as_nchw, from_nchw
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -59,7 +59,7 @@ def _target(op: PaddleOp, g: Builder, x: Value) -> Value:
     ignores=["align_mode", "out_d", "out_h", "out_w"],
 )
 def interpolate(op: PaddleOp, g: Builder) -> Value:
-    x = channels_first(op, g, op.input("x"))
+    x = as_nchw(op, g, op.input("x"))
     mode = op.choice("interp_method", _MODES, op.type.partition("_")[0])
     centered = op.choice("align_mode", {0: True, 1: False}, 1) if mode == "linear" else False
     mapping: Literal["asymmetric", "half_pixel", "align_corners"] = "asymmetric"
@@ -67,4 +67,4 @@ def interpolate(op: PaddleOp, g: Builder) -> Value:
         mapping = "align_corners"
     elif centered or mode == "cubic":
         mapping = "half_pixel"
-    return own_layout(op, g, g.emit(Resize(mode, mapping), x, _target(op, g, x)))
+    return from_nchw(op, g, g.emit(Resize(mode, mapping), x, _target(op, g, x)))

@@ -1,4 +1,4 @@
-"""Ops that read an image at places that the network chooses."""
+"""Ops that sample an image at computed coordinates."""
 
 from __future__ import annotations
 

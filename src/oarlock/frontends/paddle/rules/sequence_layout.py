@@ -1,4 +1,4 @@
-"""Sequence ops that only move rows, or draw new borders between them."""
+"""Sequence ops that only move rows, or change the offsets between them."""
 
 from __future__ import annotations
 

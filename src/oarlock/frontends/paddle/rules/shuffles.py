@@ -6,13 +6,13 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32, INT64, check_axis
 from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
-from oarlock.frontends.paddle.layout import channels_first, own_layout
+from oarlock.frontends.paddle.layout import as_nchw, from_nchw
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
 
 def _image(op: PaddleOp, g: Builder) -> Value:
-    return channels_first(op, g, of_rank(op.input("x"), 4))
+    return as_nchw(op, g, of_rank(op.input("x"), 4))
 
 
 def _factor(op: PaddleOp, *names: str) -> int:
@@ -27,7 +27,7 @@ def pixel_shuffle(op: PaddleOp, g: Builder) -> Value:
     x, n = _image(op, g), _factor(op, "upscale_factor")
     space, channels = spatial_sizes(g, x), g.div(g.dim(x, 1), n * n)
     blocks = g.transpose(g.reshape(x, [0, channels, n, n, space]), [0, 1, 4, 2, 5, 3])
-    return own_layout(op, g, g.reshape(blocks, [0, 0, g.mul(space, n)]))
+    return from_nchw(op, g, g.reshape(blocks, [0, 0, g.mul(space, n)]))
 
 
 @lowers("pixel_unshuffle", pir="pixel_unshuffle(x)")
@@ -35,14 +35,14 @@ def pixel_unshuffle(op: PaddleOp, g: Builder) -> Value:
     x, n = _image(op, g), _factor(op, "downscale_factor")
     height, width = (g.div(g.dim(x, axis), n) for axis in (2, 3))
     blocks = g.transpose(g.reshape(x, [0, 0, height, n, width, n]), [0, 1, 3, 5, 2, 4])
-    return own_layout(op, g, g.reshape(blocks, [0, g.mul(g.dim(x, 1), n * n), height, width]))
+    return from_nchw(op, g, g.reshape(blocks, [0, g.mul(g.dim(x, 1), n * n), height, width]))
 
 
 @lowers("shuffle_channel", "channel_shuffle", pir=["shuffle_channel(x)", "channel_shuffle(x)"])
 def channel_shuffle(op: PaddleOp, g: Builder) -> Value:
     x, groups = _image(op, g), _factor(op, "groups", "group")
     grouped = g.reshape(x, [0, groups, g.div(g.dim(x, 1), groups), spatial_sizes(g, x)])
-    return own_layout(op, g, g.reshape(g.move_axis(grouped, 1, 2), g.shape(x)))
+    return from_nchw(op, g, g.reshape(g.move_axis(grouped, 1, 2), g.shape(x)))
 
 
 @lowers("temporal_shift", pir="temporal_shift(x)")
@@ -55,7 +55,7 @@ def temporal_shift(op: PaddleOp, g: Builder) -> Value:
     delayed = g.narrow(padded(g, g.narrow(clips, 2, 0, first), {1: (1, 0)}), 1, 0, -1)
     advanced = g.narrow(padded(g, g.narrow(clips, 2, first, second), {1: (0, 1)}), 1, 1)
     shifted = g.concat([delayed, advanced, g.narrow(clips, 2, second)], 2)
-    return own_layout(op, g, g.reshape(shifted, g.shape(x)))
+    return from_nchw(op, g, g.reshape(shifted, g.shape(x)))
 
 
 @lowers("maxout", pir="maxout(x)")

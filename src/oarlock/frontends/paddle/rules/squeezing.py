@@ -43,23 +43,23 @@ def _squeeze_named(op: PaddleOp, g: Builder, x: Value, axes: set[int]) -> Value:
         if sizes[axis] not in (1, -1):
             message = f"axis {axis} has size 1, which changes the rank that the file declares"
             x = require(g, x, g.apply("not_equal", g.dim(x, axis), 1), message)
-    ones, free = ([axis for axis in sorted(axes) if sizes[axis] == size] for size in (1, -1))
+    ones, dynamic = ([axis for axis in sorted(axes) if sizes[axis] == size] for size in (1, -1))
 
-    def without_free() -> Value:
-        return op.as_written(g.squeeze(x, sorted(ones + free)))
+    def without_dynamic() -> Value:
+        return op.as_written(g.squeeze(x, sorted(ones + dynamic)))
 
-    if not (free and op.scope.shared.allows_dynamic_ranks):
-        return without_free()
-    limits.OPS.check(2 ** len(free), "the shapes that it may give")
+    if not (dynamic and op.scope.shared.allows_dynamic_ranks):
+        return without_dynamic()
+    limits.OPS.check(2 ** len(dynamic), "the shapes that it may give")
     rest = g.squeeze(x, ones)
-    places = [axis - sum(one < axis for one in ones) for axis in free]
+    places = [axis - sum(one < axis for one in ones) for axis in dynamic]
     result = _without_ones(op, g, rest, g.ints(places))
     shapes = [
         _written_dims(op, g, tuple(n for axis, n in enumerate(rest.shape) if axis not in dropped))
         for count in range(len(places) + 1)
         for dropped in itertools.combinations(places, count)
     ]
-    op.scope.shared.ranks.note(result, shapes, without_free)
+    op.scope.shared.ranks.note(result, shapes, without_dynamic)
     return result
 
 
@@ -96,7 +96,7 @@ def _written_dims(op: PaddleOp, g: Builder, dims: Shape) -> Shape:
 
 
 def _expected_sizes(op: PaddleOp, x: Value) -> list[int]:
-    """Those known, or else those that the file declares. A free one is -1."""
+    """Those known, or else those that the file declares. A dynamic one is -1."""
     declared = op.declared_dims("x")
     if not declared or len(declared) != x.rank:
         declared = (-1,) * x.rank

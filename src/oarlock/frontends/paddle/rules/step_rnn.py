@@ -1,6 +1,6 @@
 """Recurrent nets whose step is a block of ops: StaticRNN, and the ops around DynamicRNN's loop.
 
-A rank table is a Tensor: the sequences' numbers, longest first, with the LoD down to their level.
+A rank table is a LodValue: the sequences' numbers, longest first, with the LoD down to their level.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from oarlock.frontends.paddle.rules.control import MEMORY_HINT, blocks
 from oarlock.frontends.paddle.rules.tensor_arrays import array_input
 from oarlock.frontends.paddle.scope import Scope, State
 
-_TURN = "@turn"
+_ITERATION = "@iteration"
 
 
 @lowers("rnn_memory_helper", ignores=["dtype"], any_rank=True)
@@ -56,19 +56,19 @@ def static_rnn(op: PaddleOp, g: Builder) -> list[Value]:
     reverse = op.attr("reverse", False)
 
     def step(entry: Scope) -> tuple[Value, State]:
-        inner, turn = entry.child(block), _written(g, entry, _TURN).value
-        following = g.add(turn, 1)
-        time = g.sub(count, following) if reverse else turn
+        inner, iteration = entry.child(block), _written(g, entry, _ITERATION).value
+        following = g.add(iteration, 1)
+        time = g.sub(count, following) if reverse else iteration
         inner.update({name: LodValue(g.gather(x, time)) for name, x in inputs.items()})
         lower_block(inner, g)
         assigned: State = {old: _written(g, inner, new) for old, new in zip(previous, states)}
         for name in outputs:
             result = LodValue(_written(g, inner, name).value)
             assigned[f"@{name}"] = with_member(g, entry.variable(f"@{name}"), result)
-        return g.apply("less", following, count), assigned | {_TURN: LodValue(following)}
+        return g.apply("less", following, count), assigned | {_ITERATION: LodValue(following)}
 
     arguments: State = dict.fromkeys(f"@{name}" for name in outputs)
-    arguments |= {_TURN: LodValue(g.constant(0, INT64))} | dict(zip(previous, first))
+    arguments |= {_ITERATION: LodValue(g.constant(0, INT64))} | dict(zip(previous, first))
     # With no steps at all, the first gather stops the run, as Paddle's first slice does.
     final = repeat(g, op.scope, block, g.constant(True), arguments, step)
     lists = filter(None, (final[f"@{name}"] for name in outputs))

@@ -1,4 +1,4 @@
-"""The microkernel for Intel's matrix unit: two tiles of rows by one or two of columns."""
+"""The microkernel for Intel AMX: two tiles of rows by one or two tiles of columns."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from oarlock.engines.native.kernels.gemm.microkernel import (
 from oarlock.engines.native.kernels.gemm.tile_unit import (
     ROW_BYTES,
     TILE_ROWS,
+    EmulatedTileUnit,
     TileUnit,
-    TileUnitTwin,
 )
 
 _GROUPS = 2
 _COLUMNS = ROW_BYTES // 4  # in a tile
-_FIRST_LEFT, _FIRST_RIGHT = 4, 6  # tiles; the sums have those before them
+_FIRST_LEFT, _FIRST_RIGHT = 4, 6  # tile registers; the accumulators come before them
 
 
 @frozen
@@ -36,7 +36,7 @@ class AmxMicrokernel(MemoryMicrokernel):
     column_tiles: int
     terms: int  # in a row of a tile
 
-    appetite = 8
+    bandwidth_factor = 8
 
     @property
     def dot(self) -> Dot:
@@ -55,27 +55,27 @@ class AmxMicrokernel(MemoryMicrokernel):
         return self.column_tiles * _COLUMNS
 
     @property
-    def bite(self) -> int:
+    def k_step(self) -> int:
         return self.terms
 
-    def arranged(self, bites: Array) -> Array:
-        return interleaved(bites, self.dot.terms)
+    def arranged(self, k_steps: Array) -> Array:
+        return interleaved(k_steps, self.dot.terms)
 
     def cycles(self, columns: int, runs: int, run: int) -> float:
-        # A product takes a cycle for each row, and loads add half. Sums then pass through memory.
+        # A tile multiply takes a cycle a row, and loads add half. Sums then go through memory.
         tiles = ceil_div(columns, self.width) * self.column_tiles
-        return tiles * (1.5 * runs * ceil_div(run, self.bite) + 2)
+        return tiles * (1.5 * runs * ceil_div(run, self.k_step) + 2)
 
     @contextmanager
     def accumulator(self, code: Code, height: Term) -> Iterator[Accumulator]:
-        is_twin = self.dot.capability in code.isa.twins
-        unit = TileUnitTwin(code) if is_twin else TileUnit(code)
+        is_emulated = self.dot.capability in code.isa.emulated
+        unit = EmulatedTileUnit(code) if is_emulated else TileUnit(code)
         yield _Tiles(code, self, unit, height)
         unit.release()
 
 
 def amx_microkernel(dot: Dot, columns: int | None, run: int | None) -> AmxMicrokernel:
-    """None is a size that can vary."""
+    """None is a dynamic size."""
     most = ROW_BYTES // dot.left.itemsize
     terms = min(round_up(run or most, dot.terms), most)
     return AmxMicrokernel(dot, 1 if columns and columns <= _COLUMNS else 2, terms)
@@ -93,9 +93,9 @@ class _Tiles:
             self._sums.values(), (height, ROW_BYTES)
         )
         for group in range(_GROUPS):
-            sizes[_FIRST_LEFT + group] = height, microkernel.bite * dot.left.itemsize
+            sizes[_FIRST_LEFT + group] = height, microkernel.k_step * dot.left.itemsize
         for column in columns:
-            sizes[_FIRST_RIGHT + column] = microkernel.bite // dot.terms, ROW_BYTES
+            sizes[_FIRST_RIGHT + column] = microkernel.k_step // dot.terms, ROW_BYTES
         unit.configure(sizes)
 
     def clear(self) -> None:
@@ -104,7 +104,7 @@ class _Tiles:
 
     def accumulate(self, lefts: Sequence[Pointer], row_stride: Term, right: Pointer) -> None:
         unit, dot = self._unit, self._microkernel.dot
-        # Each load comes just before its first use, so that it overlaps the product before it.
+        # Each load comes just before its first use, so that it overlaps the multiply before it.
         for (group, column), tile in self._sums.items():
             if column == 0:
                 unit.load(_FIRST_LEFT + group, lefts[group], row_stride * dot.left.itemsize)

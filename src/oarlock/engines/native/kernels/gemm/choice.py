@@ -1,4 +1,4 @@
-"""Chooses the fastest microkernel that this processor has for a product."""
+"""Chooses the fastest microkernel that this processor has for a GEMM."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ from oarlock.engines.native.kernels.gemm.dots import (
     stays_in_16_bits,
 )
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
-from oarlock.engines.native.kernels.gemm.trust import is_usable, microkernel_for
+from oarlock.engines.native.kernels.gemm.self_test import is_usable, microkernel_for
 
 _FOR_BFLOAT16 = (AMX_BFLOAT16, AVX512_BFLOAT16, ARM_BFLOAT16)
 _FOR_INTEGERS = (VNNI, ARM_DOT, PAIRS, WIDENING)
-# A product with fewer gains little, and is often one that gives coordinates or a score.
-_LEAST_TERMS, _LEAST_COLUMNS = 16, 8
-_USUAL_SIZE = 64  # assumed where only the run will tell
+# A smaller GEMM gains little from bfloat16, and often computes coordinates or a score.
+_MIN_TERMS, _MIN_COLUMNS = 16, 8
+_USUAL_SIZE = 64  # assumed for a dynamic size
 
 
-class Dimensions(NamedTuple):
-    """Of a product. None is a size that can vary."""
+class GemmShape(NamedTuple):
+    """A GEMM's N, and its K as `runs` contiguous runs of `run` terms. None is a dynamic size."""
 
     columns: int | None
     runs: int
     run: int | None
-    is_weight: bool = True  # or else the right comes with the run
+    is_weight: bool = True  # if not, the right operand is an activation
 
     @property
     def depth(self) -> int | None:
@@ -50,26 +50,24 @@ def multiplies_bfloat16(target: Target) -> bool:
     return any(is_usable(dot, target) for dot in _FOR_BFLOAT16)
 
 
-def cycles_per_row(microkernel: Microkernel, sizes: Dimensions) -> float:
+def cycles_per_row(microkernel: Microkernel, sizes: GemmShape) -> float:
     return microkernel.cycles(sizes.columns or _USUAL_SIZE, sizes.runs, sizes.run or _USUAL_SIZE)
 
 
-def for_floats(target: Target, sizes: Dimensions, may_round: bool) -> Microkernel:
-    is_ample = (sizes.depth or _USUAL_SIZE) >= _LEAST_TERMS
-    is_ample &= (sizes.columns or _USUAL_SIZE) >= _LEAST_COLUMNS
+def for_floats(target: Target, sizes: GemmShape, may_round: bool) -> Microkernel:
+    is_ample = (sizes.depth or _USUAL_SIZE) >= _MIN_TERMS
+    is_ample &= (sizes.columns or _USUAL_SIZE) >= _MIN_COLUMNS
     return _fastest(target, sizes, (FMA, *_FOR_BFLOAT16) if may_round and is_ample else (FMA,))
 
 
-def for_integers(target: Target, sizes: Dimensions, left: DType) -> Microkernel:
-    if (
-        not sizes.is_weight
-    ):  # Nothing could take a zero point out of the sums, so the left has a sign.
+def for_integers(target: Target, sizes: GemmShape, left: DType) -> Microkernel:
+    if not sizes.is_weight:  # No zero point compensation can be precomputed, so both are signed.
         return _fastest(target, sizes, (AMX_SIGNED, ARM_DOT, PAIRS, WIDENING))
     return _fastest(target, sizes, (AMX_UNSIGNED if left == UINT8 else AMX_SIGNED, *_FOR_INTEGERS))
 
 
 def on_bytes(target: Target, matrices: Array) -> Microkernel | None:
-    """A faster one than that of `PAIRS`, if it is exact for these [group, run, term, column]."""
+    """The pmaddubsw microkernel, if it cannot saturate on these [group, run, term, column]."""
     _, runs, run, columns = matrices.shape
     if target.lanes < 8 or run % BYTE_PAIRS.terms or not stays_in_16_bits(matrices):
         return None
@@ -77,7 +75,7 @@ def on_bytes(target: Target, matrices: Array) -> Microkernel | None:
     return microkernel if is_usable(BYTE_PAIRS, target) else None
 
 
-def _fastest(target: Target, sizes: Dimensions, dots: Sequence[Dot]) -> Microkernel:
+def _fastest(target: Target, sizes: GemmShape, dots: Sequence[Dot]) -> Microkernel:
     run = sizes.run if sizes.is_weight else None
     present = (dot for dot in dots if dot.capability is None or target.isa.has(dot.capability))
     options = [microkernel_for(dot, target, sizes.columns, sizes.depth, run) for dot in present]

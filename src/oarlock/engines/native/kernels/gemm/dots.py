@@ -1,4 +1,4 @@
-"""The instructions that multiply vectors and add to sums. Each has a twin in plain vector code."""
+"""The SIMD dot-product instructions, from FMA to VNNI. Each has a portable emulation."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from oarlock.engines.native.codegen.terms import Term, call
 
 
 class Dot(NamedTuple):
-    """Each 32-bit lane of the sums gains the products of `terms` pairs of operands."""
+    """An instruction that adds `terms` products to each 32-bit lane of an accumulator."""
 
-    capability: Capability | None  # None if plain vector code is all there is to it
+    capability: Capability | None  # None if it needs no special instruction
     left: DType
     right: DType
     sums: DType
@@ -41,7 +41,7 @@ VNNI = Dot(Capability.VNNI, UINT8, INT8, INT32, terms=4)
 ARM_DOT = Dot(Capability.ARM_DOT, INT8, INT8, INT32, terms=4)
 AVX512_BFLOAT16 = Dot(Capability.AVX512_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
 ARM_BFLOAT16 = Dot(Capability.ARM_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
-# The matrix unit's, of which a tile makes many at once.
+# AMX does a whole tile of these at once.
 AMX_BFLOAT16 = Dot(Capability.AMX_BFLOAT16, BFLOAT16, BFLOAT16, FLOAT32, terms=2)
 AMX_SIGNED = Dot(Capability.AMX_INT8, INT8, INT8, INT32, terms=4)
 AMX_UNSIGNED = Dot(Capability.AMX_INT8, UINT8, INT8, INT32, terms=4)
@@ -51,26 +51,26 @@ _PMADDUBSW = {8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
 
 def stays_in_16_bits(matrices: Array) -> bool:
-    """Whether each pair of terms of [..., term, column] does, times any two unsigned bytes."""
+    """Whether pmaddubsw cannot saturate on these [..., term, column] weights, for any input."""
     return bool(np.abs(matrices[..., ::2, :].astype(INT16) + matrices[..., 1::2, :]).max() <= 128)
 
 
 def load_right(dot: Dot, place: Pointer) -> Term:
-    """One vector's operands. Weights that are narrower than the left's grow only in registers."""
+    """One vector of weights. Those narrower than the left operand are widened in registers."""
     operands = place.get(place.flow.lanes * dot.terms)
     return operands.to(element_of(dot.left)) if dot.left.itemsize > dot.right.itemsize else operands
 
 
 def load_left(dot: Dot, place: Pointer, fold: int = 1) -> Term:
-    """The terms of `fold` lanes, repeated across a vector."""
+    """Broadcast the left operand's terms for `fold` lanes across a vector."""
     lane = place.element if dot.terms == 1 else signed(place.element.bits * dot.terms)
     repeated = place.cast(lane).get(fold).pick([n % fold for n in range(place.flow.lanes)])
     return repeated.bits_as(place.element)
 
 
 def add_products(code: Code, dot: Dot, sums: Term, left: Term, right: Term) -> Term:
-    if dot.capability is None or dot.capability in code.isa.twins:
-        return plain_products(dot, sums, left, right)
+    if dot.capability is None or dot.capability in code.isa.emulated:
+        return emulated_products(dot, sums, left, right)
 
     def intrinsic(name: str, *operands: Term) -> Term:
         return call(code, f"llvm.{name}", sums.element, code.lanes, *operands)
@@ -96,7 +96,8 @@ def add_products(code: Code, dot: Dot, sums: Term, left: Term, right: Term) -> T
     raise ArgumentError(f"{dot.capability} has no vector instruction")
 
 
-def plain_products(dot: Dot, sums: Term, left: Term, right: Term) -> Term:
+def emulated_products(dot: Dot, sums: Term, left: Term, right: Term) -> Term:
+    """The portable emulation of any `Dot`."""
     for term in range(dot.terms):
         a, b = _term(left, term, dot.terms), _term(right, term, dot.terms)
         sums = a.fma(b, sums) if dot.sums == FLOAT32 else sums + a * b
@@ -104,7 +105,7 @@ def plain_products(dot: Dot, sums: Term, left: Term, right: Term) -> Term:
 
 
 def _term(operands: Term, term: int, terms: int) -> Term:
-    """One of the terms in each lane, as wide as the lane."""
+    """Extract one of the terms from each lane, widened to 32 bits."""
     element = operands.element
     if terms == 1:
         return operands if element == F32 else operands.to(I32)

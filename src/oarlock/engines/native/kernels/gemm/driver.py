@@ -1,7 +1,7 @@
-"""The generated code that takes a microkernel over a product.
+"""The GEMM driver: generates the loops around a microkernel.
 
-For each panel of columns it goes down a task's rows in tiles, and passes sums to the epilogue.
-Sizes and strides are arguments: layers that share a microkernel and an epilogue share the code.
+For each panel of columns it goes down a task's rows in tiles, and passes the sums to the epilogue.
+Sizes and strides are arguments, so layers with the same microkernel and epilogue share their code.
 """
 
 from __future__ import annotations
@@ -31,28 +31,31 @@ from oarlock.engines.native.kernels.gemm.microkernel import (
     RegisterMicrokernel,
 )
 
-_FEWEST_TILES = 3  # that can fetch the whole of the next panel between them
+_MIN_TILES = 3  # that can fetch the whole of the next panel between them
 
 
 class Unrolling(NamedTuple):
-    """How the loop over a run is written out."""
+    """How the innermost K loop, over one run, is unrolled.
 
-    bites: int  # in one turn
-    # "ragged" ends with single bites, and "overlapping" with one that is moved back.
-    turns: Literal["one", "whole", "ragged", "overlapping"]
+    It has "one" iteration, or only "whole" ones, or a "remainder" loop of single K steps, or a last
+    K step that is moved back, "overlapping" the one before.
+    """
+
+    k_steps: int  # in one iteration
+    kind: Literal["one", "whole", "remainder", "overlapping"]
 
 
 class Wrap(Record):
-    """Rows are the pixels of an image, whose lines do not follow on at the rows' stride."""
+    """For rows that are an image's pixels, where lines do not follow on at the row stride."""
 
     width = fields.integer()
     jump = fields.integer()  # what is added at the end of each line
 
 
 class DepthBlocks(Record):
-    """The sum is made in blocks of the first summed axis, each of which goes through every panel.
+    """Cache blocking of K, along its outermost axis. Each block goes through every panel.
 
-    So the rows' terms of one block, and a panel's weights for it, stay in cache together.
+    So one block of the left operand and one block of a panel stay in cache together.
     """
 
     size = fields.integer()
@@ -60,22 +63,22 @@ class DepthBlocks(Record):
     partial_sums = fields.tensor(FLOAT32, INT32)  # [*batch, row, panel, sums]
 
 
-class Product(Record):
+class GemmArguments(Record):
     microkernel = fields.fixed(Microkernel)
     unrolling = fields.fixed(Unrolling)
     batch_axes = fields.fixed(int)
     left = fields.tensor()  # [*batch, row, *groups, *taps, term]
     wrap = fields.optional(fields.nested(Wrap))
-    right = fields.tensor()  # [panel, bite, element] for a weight; else [*batch, row] come first
+    right = fields.tensor()  # [panel, K step, element]; an activation has [*batch, row] first
     prefetches = fields.fixed(bool)
     offsets = fields.optional(fields.tensor(INT32, rank=2))  # [group, column]
     blocks = fields.optional(fields.nested(DepthBlocks))
-    shares = fields.integer()  # The panels are dealt into so many; each takes every row.
+    shares = fields.integer()  # N is split into this many parts, each with every row.
     epilogue = fields.nested(EpilogueArguments)  # [*batch, row, *groups, column]
 
 
-@kernel(Product)
-def product_kernel(code: KernelCode, args: Product) -> None:
+@kernel(GemmArguments)
+def gemm_kernel(code: KernelCode, args: GemmArguments) -> None:
     dot = args.microkernel.dot
     if (args.left.dtype, args.right.dtype) != (dot.left, dot.right):
         raise ArgumentError(f"{args.microkernel} cannot take {args.left.dtype}, {args.right.dtype}")
@@ -102,26 +105,26 @@ class _Panel(NamedTuple):
     column: Term  # its first
     offsets: Pointer | None
     epilogue: EpilogueCursor
-    # The part of the first summed axis to take.
+    # The block of K, as a range on its outermost axis.
     first: Index
     end: Term
 
 
 class _Prefetcher:
-    """Fetches the weights that come next, at an even pace over the tiles that use these."""
+    """Prefetches the next panel, at an even pace over the tiles that use this one."""
 
-    def __init__(self, code: Code, args: Product, following: Pointer, tiles: Term) -> None:
+    def __init__(self, code: Code, args: GemmArguments, following: Pointer, tiles: Term) -> None:
         microkernel = args.microkernel
-        elements = args.unrolling.bites * microkernel.bite * microkernel.width
-        turn_bytes = elements * microkernel.dot.right.itemsize
+        elements = args.unrolling.k_steps * microkernel.k_step * microkernel.width
+        iteration_bytes = elements * microkernel.dot.right.itemsize
         self._code = code
-        self._count = ceil_div(turn_bytes, CACHE_LINE * _FEWEST_TILES) if args.prefetches else 0
+        self._count = ceil_div(iteration_bytes, CACHE_LINE * _MIN_TILES) if args.prefetches else 0
         self._pace = (
-            code.number(turn_bytes // max(self._count, 1)).ceil_div(tiles).at_most(CACHE_LINE)
+            code.number(iteration_bytes // max(self._count, 1)).ceil_div(tiles).at_most(CACHE_LINE)
         )
         self.carry = [following.address]
 
-    def one_turn(self, address: Term) -> Term:
+    def one_iteration(self, address: Term) -> Term:
         line = Pointer(self._code, address, I8)
         for _ in range(self._count):
             self._code.prefetch(line, level=2)
@@ -130,9 +133,9 @@ class _Prefetcher:
 
 
 class _Driver:
-    """What does not depend on how a microkernel takes its rows."""
+    """The loops that register and memory microkernels share."""
 
-    def __init__(self, code: KernelCode, args: Product) -> None:
+    def __init__(self, code: KernelCode, args: GemmArguments) -> None:
         self.code, self.args = code, args
         self.row_axis = args.batch_axes
         self.row_stride = args.left.strides[self.row_axis]
@@ -143,8 +146,8 @@ class _Driver:
         self.epilogue = args.epilogue.cursor(code)
         self.is_weight = args.right.rank == 3
         microkernel = args.microkernel
-        packed_stride = microkernel.bite * microkernel.width
-        self.bite_stride: Index = packed_stride if self.is_weight else args.right.strides[-2]
+        packed_stride = microkernel.k_step * microkernel.width
+        self.k_step_stride: Index = packed_stride if self.is_weight else args.right.strides[-2]
 
     def spans(self) -> Iterator[_RowSpan]:
         grid = [self.args.shares, *self.args.epilogue.shape[: self.row_axis + 1]]
@@ -152,7 +155,7 @@ class _Driver:
             yield _RowSpan(share, batch, low, high)
 
     def panels(self, span: _RowSpan) -> Iterator[tuple[_Panel, Pointer]]:
-        """Each panel or block of one, with the weights that follow it."""
+        """Loop over the panels, or their K blocks. Also yields the weights to prefetch."""
         code, args = self.code, self.args
         count, panel_stride = args.right.shape[-3], args.right.strides[-3]
         right = args.right.start if self.is_weight else args.right.at(*span.batch)
@@ -198,48 +201,48 @@ class _Driver:
             start + row // self.args.wrap.width * self.args.wrap.jump if self.args.wrap else start
         )
 
-    def bites(
+    def k_steps(
         self, panel: _Panel, prefetcher: _Prefetcher, sums: list[Term]
     ) -> Iterator[tuple[Index, int, Pointer]]:
-        """The loops of the sum, which carry `sums`.
+        """The K loops, which carry `sums`.
 
-        Yields an offset in each row, what to add to it, and the weights for that bite.
+        Yields a dynamic and a constant offset into each row, and the weights for that K step.
         """
-        bite = self.args.microkernel.bite
+        k_step = self.args.microkernel.k_step
         carry = [panel.right.address, *prefetcher.carry, *sums]
-        for offset, count in self._turns(panel, carry):
+        for offset, count in self._iterations(panel, carry):
             right, sums[:] = panel.right.moved_to(carry[0]), carry[2:]
             for index in range(count):
-                yield offset, index * bite, right
-                right += self.bite_stride
-            carry[:] = right.address, prefetcher.one_turn(carry[1]), *sums
+                yield offset, index * k_step, right
+                right += self.k_step_stride
+            carry[:] = right.address, prefetcher.one_iteration(carry[1]), *sums
         prefetcher.carry[0], sums[:] = carry[1], carry[2:]
 
-    def _turns(
+    def _iterations(
         self, panel: _Panel, carry: list[Term], axis: int = 0, start: Index = 0
     ) -> Iterator[tuple[Index, int]]:
-        """Yields the offset in each row, and the bites to take from there."""
-        code, (bites, turns), bite = self.code, self.args.unrolling, self.args.microkernel.bite
+        """Yields the offset into each row, and the number of K steps to unroll from there."""
+        code, (k_steps, kind), k_step = self.code, self.args.unrolling, self.args.microkernel.k_step
         first, end = (panel.first, panel.end) if axis == 0 else (0, self.summed_sizes[axis])
         if axis < len(self.summed_sizes) - 1:
             for tap in code.range(first, end, carry=carry, never_empty=True):
-                yield from self._turns(
+                yield from self._iterations(
                     panel, carry, axis + 1, start + tap * self.summed_strides[axis]
                 )
-        elif turns == "one":
-            yield start, bites
-        elif turns == "overlapping":
-            for term in code.range(first, end, bite, carry, never_empty=True):
-                yield start + term.at_most(end - bite), 1
+        elif kind == "one":
+            yield start, k_steps
+        elif kind == "overlapping":
+            for term in code.range(first, end, k_step, carry, never_empty=True):
+                yield start + term.at_most(end - k_step), 1
         else:
-            turn = bites * bite
-            whole = start + (end // turn * turn if turns == "ragged" else end)
+            iteration = k_steps * k_step
+            whole = start + (end // iteration * iteration if kind == "remainder" else end)
             for offset in code.range(
-                start + first, whole, turn, carry, never_empty=turns == "whole"
+                start + first, whole, iteration, carry, never_empty=kind == "whole"
             ):
-                yield offset, bites
-            if turns == "ragged":
-                for offset in code.range(whole, start + end, bite, carry):
+                yield offset, k_steps
+            if kind == "remainder":
+                for offset in code.range(whole, start + end, k_step, carry):
                     yield offset, 1
 
     def row_stores(
@@ -255,20 +258,22 @@ class _Driver:
                 total += (panel.offsets + lane).load()
             yield PendingStore(place, panel.column + lane, total, mask)
 
-    def masks(self, panel: _Panel, ragged: int) -> list[LaneMask | None]:
-        """For a row's vectors, of which the last `ragged` may pass the last column."""
+    def masks(self, panel: _Panel, tail: int) -> list[LaneMask | None]:
+        """The masks for a row's vectors, of which the last `tail` may pass the last column."""
         lanes = self.code.lanes
         count = ceil_div(self.args.microkernel.width, lanes)
         left = self.columns - panel.column
         return [
-            None if n < count - ragged else self.code.mask(left - n * lanes) for n in range(count)
+            None if n < count - tail else self.code.mask(left - n * lanes) for n in range(count)
         ]
 
 
 class _RegisterDriver(_Driver):
-    """Rows may be the pixels of any window. A tile past the end just repeats the last row."""
+    """Each row has its own pointer, so any window works. A partial tile repeats its last row."""
 
-    def __init__(self, code: KernelCode, args: Product, microkernel: RegisterMicrokernel) -> None:
+    def __init__(
+        self, code: KernelCode, args: GemmArguments, microkernel: RegisterMicrokernel
+    ) -> None:
         super().__init__(code, args)
         self.microkernel = microkernel
 
@@ -302,7 +307,7 @@ class _RegisterDriver(_Driver):
                 sums[:] = [
                     place.load() for place in self._partial_sums(span, panel, row, height, last)
                 ]
-        for offset, extra, right in self.bites(panel, prefetcher, sums):
+        for offset, extra, right in self.k_steps(panel, prefetcher, sums):
             if extra == 0:
                 starts = [pointer + offset for pointer in pointers]
             sums[:] = microkernel.accumulate(code, sums, [x + extra for x in starts], right)
@@ -318,7 +323,7 @@ class _RegisterDriver(_Driver):
 
     @property
     def _starts_from_offsets(self) -> bool:
-        """That saves adding them, if each lane of the sums is one column."""
+        """Whether the accumulators can start from the zero point offsets, which saves an add."""
         return self.microkernel.width == self.microkernel.vectors * self.code.lanes
 
     def _first_sums(self, panel: _Panel) -> list[Term]:
@@ -360,7 +365,7 @@ class _RegisterDriver(_Driver):
         if self._starts_from_offsets:
             panel = panel._replace(offsets=None)
         places = panel.epilogue.run_of_pixels(self.row_axis, row, height, last)
-        masks = self.masks(panel, self.microkernel.ragged_vectors)
+        masks = self.masks(panel, self.microkernel.tail_vectors)
         stores: list[PendingStore] = []
         for index, place in enumerate(places):
             results = self.microkernel.results(sums[index * vectors : (index + 1) * vectors])
@@ -377,13 +382,15 @@ class _Group(NamedTuple):
 
 
 class _MemoryDriver(_Driver):
-    """Rows are taken in groups that stay within a line, where they lie at one stride.
+    """For AMX, which loads rows at one stride, so a group of rows must stay within a line.
 
-    The line is one of the image if rows wrap, and else the span. Its groups are of one height, and
-    the last is moved back to end with it, so that nothing is read beyond it.
+    A line is an image line if rows wrap, and otherwise the whole span. Its groups are of one
+    height, and the last is moved back to end with the line, so that nothing is read beyond it.
     """
 
-    def __init__(self, code: KernelCode, args: Product, microkernel: MemoryMicrokernel) -> None:
+    def __init__(
+        self, code: KernelCode, args: GemmArguments, microkernel: MemoryMicrokernel
+    ) -> None:
         super().__init__(code, args)
         self.microkernel = microkernel
 
@@ -412,9 +419,9 @@ class _MemoryDriver(_Driver):
         code, width = self.code, self.microkernel.width
         starts = [self.row_start(panel, group.start) for group in tile]
         accumulator.clear()
-        for offset, extra, right in self.bites(panel, prefetcher, []):
+        for offset, extra, right in self.k_steps(panel, prefetcher, []):
             accumulator.accumulate([x + offset + extra for x in starts], self.row_stride, right)
-        masks = self.masks(panel, ragged=width // code.lanes)
+        masks = self.masks(panel, tail=width // code.lanes)
         for group, sums in zip(tile, accumulator.spill()):
             for row in code.range(group.low, group.high):
                 start = sums + (row - group.start) * width
@@ -434,7 +441,7 @@ class _Lines(NamedTuple):
         return row // self.length * self.groups + row % self.length // self.height
 
     def group(self, number: Term, end: Term, span: _RowSpan) -> _Group:
-        """One from `end` on reads what the last did, and stores nothing."""
+        """Groups from `end` on are padding: they reread the last real one, and store nothing."""
         real = number.at_most(end - 1)
         line, x = self.origin + real // self.groups * self.length, real % self.groups * self.height
         start = line + x.at_most(self.length - self.height)

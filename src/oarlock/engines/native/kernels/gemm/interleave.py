@@ -1,4 +1,4 @@
-"""Packs a right-hand side that comes with the run, for lanes that hold several terms."""
+"""Packs a right operand that is an activation, for instructions with several terms a lane."""
 
 from __future__ import annotations
 
@@ -22,18 +22,18 @@ class _Interleave(Record):
 
 
 def interleave(launches: Launches, right: View, microkernel: Microkernel) -> View:
-    """As [*batch, panel, bite, element], with zeros that fill up the last bite and panel."""
+    """Pack `right` as [*batch, panel, K step, element], padded with zeros in K and N."""
     *batch, depth, columns = right.shape
-    terms, width, bite = microkernel.dot.terms, microkernel.width, microkernel.bite
-    count, bites = ceil_div(columns, width), ceil_div(depth, bite)
+    terms, width, k_step = microkernel.dot.terms, microkernel.width, microkernel.k_step
+    count, k_steps = ceil_div(columns, width), ceil_div(depth, k_step)
     panels = launches.allocate(
-        (*batch, count, bites * (bite // terms), terms * width), microkernel.dot.right
+        (*batch, count, k_steps * (k_step // terms), terms * width), microkernel.dot.right
     )
     call = _interleave(terms=terms, width=width, right=right, panels=panels)
-    work = Work(product(batch) * count, 3 * bites * bite * width // launches.target.lanes)
+    work = Work(product(batch) * count, 3 * k_steps * k_step * width // launches.target.lanes)
     launches.add("interleave", call, work, panels)
     return panels.restrided(
-        (*batch, count, bites, bite * width), (*panels.strides[:-2], bite * width, 1)
+        (*batch, count, k_steps, k_step * width), (*panels.strides[:-2], k_step * width, 1)
     )
 
 

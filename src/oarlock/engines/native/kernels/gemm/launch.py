@@ -1,4 +1,4 @@
-"""Launches a product: how its rows are laid out, and how its work is shared."""
+"""Launches a GEMM: lays out its rows, blocks K, and divides its work into tasks."""
 
 from __future__ import annotations
 
@@ -12,30 +12,30 @@ from oarlock.engines.native.kernels.gemm.driver import (
     DepthBlocks,
     Unrolling,
     Wrap,
-    product_kernel,
+    gemm_kernel,
 )
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel, RegisterMicrokernel
 from oarlock.engines.native.kernels.gemm.panels import Panels
 from oarlock.engines.native.schedule.launches import Launches, Reaches, Work
 
-_TURN = 48  # multiplies in a turn of the innermost loop, which make its own upkeep negligible
-_SHORT_RUN = 8  # bites; a shorter run is written out whole
+_MULTIPLIES_PER_ITERATION = 48  # in the innermost loop, to make its overhead negligible
+_SHORT_RUN = 8  # K steps; a shorter run is fully unrolled
 
 
-def multiply(
+def launch_gemm(
     launches: Launches,
     label: str,
     left: View,
     right: Panels,
     epilogue: Epilogue,
     row_axes: int,
-    least_rows: int | None = None,
+    min_rows: int | None = None,
     reaches: Reaches | None = None,
 ) -> None:
-    """`left` is [*rows, *groups, *taps, term] and the epilogue [*rows, *groups, column].
+    """`left` is [*rows, *groups, *taps, term], and the epilogue is [*rows, *groups, column].
 
-    Taps and terms are summed over. If there are taps, the last two row axes are y and x. `right`
-    has the row axes as its batch unless it is a weight. No task is given under `least_rows`.
+    Taps and terms together are K. If there are taps, the last two row axes are y and x. `right` is
+    batched over the row axes unless it is a weight. No task gets fewer than `min_rows`.
     """
     microkernel, budgets = right.microkernel, launches.target.budgets
     group_axes = epilogue.out.rank - row_axes - 1
@@ -52,9 +52,9 @@ def multiply(
     row_axes = epilogue.out.rank - group_axes - 1
 
     panel_bytes = product(panels.shape[-2:]) * panels.dtype.itemsize
-    weight_bytes = panels.shape[-3] * panel_bytes * microkernel.appetite
+    weight_bytes = panels.shape[-3] * panel_bytes * microkernel.bandwidth_factor
     is_large = right.is_weight and weight_bytes > budgets.cached_weight_bytes
-    work, shares = _divided(launches, right, epilogue.out, row_axes, is_large, least_rows)
+    work, shares = _divided(launches, right, epilogue.out, row_axes, is_large, min_rows)
     by_pixel = [*epilogue.views] if has_taps else [left, *epilogue.views]
     unrolling, blocks = _unrolling(microkernel, right.run), None
     if right.is_weight and isinstance(microkernel, RegisterMicrokernel):
@@ -71,7 +71,7 @@ def multiply(
             taps = left.shape[epilogue.out.rank - 1] if left.rank > epilogue.out.rank else None
             count = ceil_div(held_bytes, budgets.depth_block_bytes)
             blocks = _depth_blocks(right, unrolling, taps, partial_sums, count)
-    call = product_kernel(
+    call = gemm_kernel(
         microkernel=microkernel,
         unrolling=unrolling,
         batch_axes=row_axes - 1,
@@ -97,7 +97,7 @@ def multiply(
 
 
 def _window_rows(left: View, epilogue: Epilogue, row_axes: int) -> tuple[View, Epilogue, Encoded]:
-    """Rows run on from one image line to the next, unless the epilogue's strides forbid it."""
+    """Merge y and x into one row axis, unless the epilogue's strides forbid it."""
     y, x = row_axes - 2, row_axes - 1
     width = left.shape[x]
     wrap = Wrap.encode(width=width, jump=left.strides[y] - width * left.strides[x])
@@ -117,39 +117,41 @@ def _divided(
     out: View,
     row_axes: int,
     is_large: bool,
-    least_rows: int | None,
+    min_rows: int | None,
 ) -> tuple[Work, Size]:
-    """The work, and the number of shares that the panels are dealt into."""
+    """The work, and the number of parts that N is split into."""
     microkernel, budgets = right.microkernel, launches.target.budgets
-    rows, (panels, bites, _) = product(out.shape[:row_axes]), right.view.shape[-3:]
+    rows, (panels, k_steps, _) = product(out.shape[:row_axes]), right.view.shape[-3:]
     vectors = ceil_div(microkernel.width, launches.target.lanes)
-    quarters_per_bite = math.ceil(4 * microkernel.cycles(microkernel.width, 1, microkernel.bite))
-    cycles = panels * (bites * quarters_per_bite // 4 + 4 * vectors)
+    quarters_per_k_step = math.ceil(
+        4 * microkernel.cycles(microkernel.width, 1, microkernel.k_step)
+    )
+    cycles = panels * (k_steps * quarters_per_k_step // 4 + 4 * vectors)
     usual = max(48, 4 * microkernel.rows)
-    if is_large and rows <= smaller(out.shape[-1], 4 * (least_rows or usual)):
+    if is_large and rows <= smaller(out.shape[-1], 4 * (min_rows or usual)):
         # The weights outweigh the rows: read them once, and let threads share the panels.
         wanted = 1 if launches.threads == 1 else budgets.tasks_per_thread * launches.threads
-        shares = smaller(panels, larger(wanted, rows * cycles // budgets.most_task_cycles))
+        shares = smaller(panels, larger(wanted, rows * cycles // budgets.max_task_cycles))
         cycles = cycles // shares * ceil_div(8, rows)
         return Work(shares * rows, cycles, pixels=0, grain=rows, least=rows), shares
-    least = least_rows or (2 * usual if is_large else usual)
+    least = min_rows or (2 * usual if is_large else usual)
     return Work(rows, cycles, pixels=1, grain=microkernel.rows, least=least), 1
 
 
 def _unrolling(microkernel: Microkernel, run: int | None) -> Unrolling:
-    bite = microkernel.bite
+    k_step = microkernel.k_step
     if not isinstance(microkernel, RegisterMicrokernel):
         return Unrolling(1, "overlapping")
-    if run and run < _SHORT_RUN * bite:
-        return Unrolling(run // bite, "one")
-    bites = 4 if 4 * microkernel.rows * microkernel.vectors <= _TURN else 2
-    return Unrolling(bites, "whole" if run and run % (bites * bite) == 0 else "ragged")
+    if run and run < _SHORT_RUN * k_step:
+        return Unrolling(run // k_step, "one")
+    k_steps = 4 if 4 * microkernel.rows * microkernel.vectors <= _MULTIPLIES_PER_ITERATION else 2
+    return Unrolling(k_steps, "whole" if run and run % (k_steps * k_step) == 0 else "remainder")
 
 
 def _with_long_sum(left: View, first: int, unrolling: Unrolling) -> View:
-    """A window of one row, whose taps lie side by side, as one run that can be cut anywhere."""
+    """Merge a 1-D window's contiguous taps into one run, so that K can be blocked anywhere."""
     *taps, run = left.shape[first:]
-    if not taps or unrolling.turns != "whole" or product(taps[:-1]) != 1:
+    if not taps or unrolling.kind != "whole" or product(taps[:-1]) != 1:
         return left
     if left.strides[-2:] != (run, 1):
         return left
@@ -159,13 +161,16 @@ def _with_long_sum(left: View, first: int, unrolling: Unrolling) -> View:
 def _depth_blocks(
     right: Panels, unrolling: Unrolling, taps: Size | None, partial_sums: View, count: Size
 ) -> Encoded:
-    """Up to `count` blocks, of some of the `taps` on a window's first axis, or of whole turns."""
-    _, bites, elements = right.view.shape
+    """Cut K into up to `count` blocks: of the window's outer `taps`, or of whole iterations."""
+    _, k_steps, elements = right.view.shape
     if taps is None:
-        unit, unit_elements = unrolling.bites * right.microkernel.bite, unrolling.bites * elements
+        unit, unit_elements = (
+            unrolling.k_steps * right.microkernel.k_step,
+            unrolling.k_steps * elements,
+        )
     else:
-        unit, unit_elements = 1, bites // taps * elements
-    units = ceil_div(bites * elements, unit_elements * count)
+        unit, unit_elements = 1, k_steps // taps * elements
+    units = ceil_div(k_steps * elements, unit_elements * count)
     return DepthBlocks.encode(
         size=units * unit, right_stride=units * unit_elements, partial_sums=partial_sums
     )

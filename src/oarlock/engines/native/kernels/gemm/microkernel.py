@@ -1,7 +1,7 @@
-"""What the driver needs of a microkernel.
+"""The interface between the GEMM driver and a microkernel.
 
-A product sums over runs of terms that lie side by side on the left: one run for each tap of a
-window. A microkernel takes a `bite` of a run at a time, for a tile of rows and a panel of columns.
+A microkernel accumulates one tile of rows by one panel of columns. Each call consumes `k_step`
+terms of K, from one contiguous run of the left operand.
 """
 
 from __future__ import annotations
@@ -19,36 +19,37 @@ from oarlock.engines.native.kernels.gemm.dots import Dot
 
 
 class Microkernel(Frozen):
-    """It is part of its kernels' names, so subclasses are marked `@frozen`."""
+    """Its repr is part of the kernel cache's key, so subclasses are marked `@frozen`."""
 
-    # How many times sooner than for a vector unit the fetching of weights holds it up.
-    appetite: ClassVar[int] = 1
+    # How many times faster than a vector microkernel it consumes weights.
+    bandwidth_factor: ClassVar[int] = 1
 
     @property
     def dot(self) -> Dot:
-        """The dtypes, and the terms that make up one lane."""
+        """The instruction: its dtypes, and the terms in one lane."""
         raise NotImplementedError
 
     @property
     def rows(self) -> int:
-        """The most in a tile."""
+        """The height of a full tile (MR)."""
         raise NotImplementedError
 
     @property
     def width(self) -> int:
-        """The columns in a panel."""
+        """The columns in a panel (NR)."""
         raise NotImplementedError
 
     @property
-    def bite(self) -> int:
+    def k_step(self) -> int:
+        """The terms of K that one call of `accumulate` consumes."""
         raise NotImplementedError
 
-    def arranged(self, bites: Array) -> Array:
-        """[..., bite, width] in the order that it reads them."""
+    def arranged(self, k_steps: Array) -> Array:
+        """Pack weights of shape [..., K step, width] in the order that it reads them."""
         raise NotImplementedError
 
     def cycles(self, columns: int, runs: int, run: int) -> float:
-        """A rough cost for one row of a product."""
+        """A rough cost for one row of a GEMM."""
         raise NotImplementedError
 
 
@@ -57,18 +58,18 @@ class RegisterMicrokernel(Microkernel):
 
     @property
     def vectors(self) -> int:
-        """The sums for one row."""
+        """The accumulator registers for one row."""
         raise NotImplementedError
 
     @property
-    def ragged_vectors(self) -> int:
-        """How many of a row's results, from the last, may be partial or empty."""
+    def tail_vectors(self) -> int:
+        """How many of a row's last result vectors may be partial or empty."""
         raise NotImplementedError
 
     def accumulate(
         self, code: Code, sums: Sequence[Term], lefts: Sequence[Pointer], right: Pointer
     ) -> list[Term]:
-        """The sums, row by row, after one more bite."""
+        """The sums, row by row, after one more K step."""
         raise NotImplementedError
 
     def results(self, sums: Sequence[Term]) -> Sequence[Term]:
@@ -82,14 +83,14 @@ class Accumulator(Protocol):
     def clear(self) -> None: ...
 
     def accumulate(self, lefts: Sequence[Pointer], row_stride: Term, right: Pointer) -> None:
-        """One more bite. Each group's rows start at its pointer."""
+        """One more K step. Each group's rows start at its pointer."""
 
     def spill(self) -> Sequence[Pointer]:
-        """For each group, where its sums now lie as [row, width]."""
+        """Store the sums. Returns the address of each group's [row, width] block."""
 
 
 class MemoryMicrokernel(Microkernel):
-    """A tile is a few groups of rows, each at one stride. The sums leave through memory."""
+    """A tile is a few groups of rows, each at one stride. The sums are read back from memory."""
 
     @property
     def groups(self) -> int:
@@ -100,7 +101,7 @@ class MemoryMicrokernel(Microkernel):
         raise NotImplementedError
 
 
-def interleaved(bites: Array, terms: int) -> Array:
-    """[..., bite, width] with so many successive terms of each column brought together."""
-    *outer, bite, width = bites.shape
-    return bites.reshape(*outer, bite // terms, terms, width).swapaxes(-1, -2)
+def interleaved(k_steps: Array, terms: int) -> Array:
+    """Reorder [..., K step, width] so that `terms` successive terms of a column are adjacent."""
+    *outer, k_step, width = k_steps.shape
+    return k_steps.reshape(*outer, k_step // terms, terms, width).swapaxes(-1, -2)

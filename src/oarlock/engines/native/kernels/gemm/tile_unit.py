@@ -1,7 +1,7 @@
-"""Intel's AMX instructions, and their twin in plain vector code.
+"""Intel's AMX instructions, and their emulation in portable vector code.
 
 There are eight tile registers, of up to 16 rows of 64 bytes. A configuration in memory gives each
-one's size. A product adds the rows of one tile times the columns of another to a third.
+one's size. A tile multiply adds the matrix product of two tiles to a third.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from oarlock.engines.native.kernels.gemm.dots import (
     AMX_SIGNED,
     AMX_UNSIGNED,
     Dot,
+    emulated_products,
     load_left,
     load_right,
-    plain_products,
 )
 
 TILES, TILE_ROWS, ROW_BYTES = 8, 16, 64
@@ -78,8 +78,8 @@ class TileUnit:
         self._code.call(f"llvm.x86.{_PRODUCTS[dot]}", f"i8 {sums}", f"i8 {left}", f"i8 {right}")
 
 
-class TileUnitTwin(TileUnit):
-    """Its tiles lie on the stack. It reads their sizes back from the configuration."""
+class EmulatedTileUnit(TileUnit):
+    """Keeps its tiles on the stack, and reads their sizes back from the configuration."""
 
     def __init__(self, code: Code) -> None:
         super().__init__(code)
@@ -122,6 +122,6 @@ class TileUnitTwin(TileUnit):
                 line = self._tiles[right] + word * (ROW_BYTES // 4)
                 for index, start in enumerate(starts):
                     weights = load_right(dot, (line + start).cast(element_of(dot.right)))
-                    totals[index] = plain_products(dot, totals[index], terms, weights)
+                    totals[index] = emulated_products(dot, totals[index], terms, weights)
             for place, total in zip(places, totals):
                 place.store(total)

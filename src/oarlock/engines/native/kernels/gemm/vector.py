@@ -1,4 +1,4 @@
-"""The microkernel for any instruction that multiplies vectors, from float32's FMA to VNNI."""
+"""The register-tiled microkernel for every SIMD `Dot`, from float32's FMA to VNNI."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.gemm.dots import FMA, Dot, add_products, load_left, load_right
 from oarlock.engines.native.kernels.gemm.microkernel import RegisterMicrokernel, interleaved
 
-_MOST_ROWS = 10  # each takes a general register
-_MOST_VECTORS = 7
-_USUAL_DEPTH, _USUAL_VECTORS = 64, 4  # assumed where only the run will tell
+_MAX_ROWS = 10  # each takes a general register
+_MAX_VECTORS = 7
+_USUAL_DEPTH, _USUAL_VECTORS = 64, 4  # assumed for dynamic sizes
 
 
 @frozen
@@ -26,8 +26,8 @@ class VectorMicrokernel(RegisterMicrokernel):
     lanes: int
     tile_rows: int
     tile_vectors: int
-    ragged: int
-    fold: int  # lanes that share a column, each taking its own terms of the sum
+    tail: int
+    fold: int  # lanes that share a column and split K between them, for small N
 
     @property
     def dot(self) -> Dot:
@@ -42,23 +42,23 @@ class VectorMicrokernel(RegisterMicrokernel):
         return self.tile_vectors
 
     @property
-    def ragged_vectors(self) -> int:
-        return self.ragged
+    def tail_vectors(self) -> int:
+        return self.tail
 
     @property
     def width(self) -> int:
         return self.vectors * self.lanes // self.fold
 
     @property
-    def bite(self) -> int:
+    def k_step(self) -> int:
         return self.dot.terms * self.fold
 
-    def arranged(self, bites: Array) -> Array:
-        return interleaved(bites, self.bite)
+    def arranged(self, k_steps: Array) -> Array:
+        return interleaved(k_steps, self.k_step)
 
     def cycles(self, columns: int, runs: int, run: int) -> float:
-        bites = runs * ceil_div(run, self.bite)
-        return ceil_div(columns, self.width) * self.vectors * bites * self.dot.cycles
+        k_steps = runs * ceil_div(run, self.k_step)
+        return ceil_div(columns, self.width) * self.vectors * k_steps * self.dot.cycles
 
     def accumulate(
         self, code: Code, sums: Sequence[Term], lefts: Sequence[Pointer], right: Pointer
@@ -81,26 +81,26 @@ class VectorMicrokernel(RegisterMicrokernel):
         return sums
 
 
-def lanes_microkernel(target: Target) -> VectorMicrokernel:
-    """For one column of float32, whose terms all the lanes share."""
+def gemv_microkernel(target: Target) -> VectorMicrokernel:
+    """For a float32 GEMV: one column, with K split across all the lanes."""
     return VectorMicrokernel(FMA, target.lanes, 8, 1, 1, fold=target.lanes)
 
 
 def vector_microkernel(
     dot: Dot, target: Target, columns: int | None, depth: int | None, run: int = 1
 ) -> VectorMicrokernel:
-    """The tile that wastes least. None is a size that can vary."""
+    """The tile shape with the lowest estimated cost. None is a dynamic size."""
     lanes, registers = target.lanes, target.registers
     lane_terms = ceil_div(depth or _USUAL_DEPTH, dot.terms)
 
     def tile(vectors: int, fold: int) -> VectorMicrokernel:
         covered = ceil_div(vectors, fold) * lanes
-        ragged = ceil_div(-columns % covered if columns else covered, lanes)
-        rows = min(registers * 3 // 4 // vectors, _MOST_ROWS)
+        tail = ceil_div(-columns % covered if columns else covered, lanes)
+        rows = min(registers * 3 // 4 // vectors, _MAX_ROWS)
         # The sums, the weights and the left's terms all need registers.
         if dot.spare_registers:
             rows = min(rows, (registers - 1 - dot.spare_registers) // vectors - 1)
-        return VectorMicrokernel(dot, lanes, rows, vectors, ragged, fold)
+        return VectorMicrokernel(dot, lanes, rows, vectors, tail, fold)
 
     def needed(fold: int) -> int:
         return ceil_div(columns * fold, lanes) if columns else _USUAL_VECTORS
@@ -112,8 +112,8 @@ def vector_microkernel(
         overhead = 0.1 * loads + 0.3 * (tile.vectors == 1)
         return multiplies * (1 + overhead) + 2 * tile.vectors * math.log2(tile.fold)
 
-    options = [tile(vectors, 1) for vectors in range(min(needed(1), _MOST_VECTORS), 0, -1)]
-    # Too few columns to fill whole vectors can share them among neighboring terms.
+    options = [tile(vectors, 1) for vectors in range(min(needed(1), _MAX_VECTORS), 0, -1)]
+    # Where N is too small to fill the vectors, the spare lanes take neighboring terms of K.
     for fold in (2, 4, 8, 16):
         if fold <= lanes and ceil_div(run, dot.terms) % fold == 0 and needed(fold) <= 5:
             options.append(tile(needed(fold), fold))

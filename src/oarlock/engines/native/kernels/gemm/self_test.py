@@ -1,4 +1,4 @@
-"""A microkernel's special instructions are tried against their twin before they are first used."""
+"""Tests each special instruction against its emulation, before a process first uses it."""
 
 from __future__ import annotations
 
@@ -22,21 +22,21 @@ from oarlock.engines.native.kernels.gemm.dots import (
     BYTE_PAIRS,
     Dot,
 )
-from oarlock.engines.native.kernels.gemm.launch import multiply
+from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.gemm.panels import pack
 from oarlock.engines.native.kernels.gemm.tile_unit import request_tiles
 from oarlock.engines.native.kernels.gemm.vector import vector_microkernel
 from oarlock.engines.native.schedule.launches import Launches
 
-# A product with whole tiles and partial ones on every side.
+# A GEMM with whole tiles and partial ones on every side.
 _ROWS, _DEPTH, _COLUMNS = 37, 76, 43
 
 
 def microkernel_for(
     dot: Dot, target: Target, columns: int | None, depth: int | None, run: int | None
 ) -> Microkernel:
-    """None is a size that can vary. So can `run` where the right is not a weight."""
+    """None is a dynamic size. `run` is also None where the right operand is an activation."""
     if dot in (AMX_BFLOAT16, AMX_SIGNED, AMX_UNSIGNED):
         return amx_microkernel(dot, columns, run)
     return vector_microkernel(dot, target, columns, depth, run or 1)
@@ -44,16 +44,18 @@ def microkernel_for(
 
 @cache
 def is_usable(dot: Dot, target: Target) -> bool:
-    """If the processor claims the instructions and they are not, this warns, once."""
+    """Whether the instruction is present and passes the self-test. A failure warns, once."""
     capability, isa = dot.capability, target.isa
-    if capability is None or capability in isa.twins:
+    if capability is None or capability in isa.emulated:
         return True
     if not isa.has(capability):
         return False
     if capability in (Capability.AMX_BFLOAT16, Capability.AMX_INT8) and not request_tiles():
         problem = "the system refused the use of"
-    elif not np.array_equal(_trial(dot, target, isa), _trial(dot, target, isa.as_twin(capability))):
-        problem = "a trial gave wrong results with"
+    elif not np.array_equal(
+        _test_gemm(dot, target, isa), _test_gemm(dot, target, isa.emulating(capability))
+    ):
+        problem = "a self-test gave wrong results with"
     else:
         return True
     warnings.warn(
@@ -62,8 +64,8 @@ def is_usable(dot: Dot, target: Target) -> bool:
     return False
 
 
-def _trial(dot: Dot, target: Target, isa: InstructionSet) -> Array:
-    """The operands are whole numbers, so that even sums of floats are exact in any order."""
+def _test_gemm(dot: Dot, target: Target, isa: InstructionSet) -> Array:
+    """Run a small GEMM. Its operands are integers, so even float sums are exact in any order."""
     lowest = 0 if dot.left == UINT8 else -128
     left = (np.arange(_ROWS * _DEPTH) * 89 % 256 + lowest).reshape(_ROWS, _DEPTH)
     right = (np.arange(_DEPTH * _COLUMNS) * 57 % 256 - 128).reshape(1, 1, _DEPTH, _COLUMNS)
@@ -76,7 +78,7 @@ def _trial(dot: Dot, target: Target, isa: InstructionSet) -> Array:
     # These budgets keep it to one launch that needs no memory of its own.
     roomy = Budgets.for_caches(target.caches)
     launches = Launches(target._replace(budgets=roomy), threads=1)
-    multiply(
+    launch_gemm(
         launches, "trial", View.over(stored), panels, Epilogue.into(View.over(out)), row_axes=1
     )
     (launch,) = launches.items

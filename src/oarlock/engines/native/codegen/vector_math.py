@@ -1,4 +1,4 @@
-"""The core's elementwise functions, on vectors, with no calls into a maths library."""
+"""The core's elementwise functions on SIMD vectors, with no calls into libm."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _two_to_the(shifted: Term) -> Term:
 
 
 def exp(x: Term, is_decay: bool = False) -> Term:
-    """A decay has x <= 0, and may give 0 in place of a subnormal number. It takes fewer steps."""
+    """With `is_decay`, x must be <= 0 and subnormal results may be 0, which saves instructions."""
     x = x.at_least(-88) if is_decay else x.at_least(-104).at_most(89)
     shifted = x.fma(1 / math.log(2), _ROUNDER)
     n = shifted - _ROUNDER
@@ -84,7 +84,7 @@ def _expm1(x: Term) -> Term:
 
 
 def _log1p(x: Term) -> Term:
-    """The quotient makes up for what rounding the sum lost."""
+    """The quotient corrects for the rounding error of 1 + x."""
     whole = x + 1
     return (whole.equals(1) | x.equals(math.inf)).select(x, log(whole) * (x / (whole - 1)))
 
@@ -112,7 +112,7 @@ def _erf(x: Term) -> Term:
 
 
 def _gelu(x: Term) -> Term:
-    """The normal distribution's tail as a power of two, which needs no division."""
+    """Computes the normal distribution's tail as a power of two, which needs no division."""
     power = _polynomial(x.intrinsic("fabs").at_most(_TAIL_END), _LOG2_TAIL)
     shifted = power + _ROUNDER
     mantissa = _polynomial(power - (shifted - _ROUNDER), _EXP2)
@@ -221,12 +221,12 @@ def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
 
 
 def computed_as(dtype: DType) -> Element:
-    """A bool is a bit here, and a byte in memory."""
+    """The type in registers. A bool is a bit there, and a byte in memory."""
     return BIT if dtype == BOOL else element_of(dtype)
 
 
 def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
-    """Unless `exact`, a product may join a sum, and round once with it."""
+    """Unless `exact`, LLVM may contract a multiply and an add into an FMA."""
     if exact and op == Elementwise("mul"):
         return operands[0].rounded_product(operands[1])
     if isinstance(op, Elementwise):
@@ -239,7 +239,7 @@ def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
 
 
 def saturated(op: Saturate, x: Term) -> Term:
-    """As int32, of which the low 16 bits count."""
+    """Clamp, round and add the zero point. Only the low 16 bits of the int32 result are valid."""
     held = x.at_least(op.low).at_most(op.high)
     if op.ties_to_even:
         held = held.intrinsic("rint")

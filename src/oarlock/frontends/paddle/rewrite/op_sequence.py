@@ -1,4 +1,4 @@
-"""One op of a file, while it grows into the plain ops that it stands for."""
+"""One fused op of a file, while it is decomposed into a sequence of plain ops."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Keep a tensor in 8 bits across the ops that only choose among its elements.
+"""QDQ propagation: keep tensors in 8 bits across ops that only move or select elements.
 
-Quantizing moves up through such an op, and dequantizing moves down.
+A quantize op moves up through such an op, and a dequantize op moves down.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from oarlock.passes.rewrite import Rewriter
 _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice)
 _LARGEST = 1e30  # scale or shift that float32 holds with room to spare
 _RELU_BOUNDS = (0, np.inf)
-_FARTHEST = 16  # ops that quantizing moves past
+_FARTHEST = 16  # ops that a quantize op may move past
 
 
 class Scaling(NamedTuple):
@@ -36,7 +36,7 @@ class Scaling(NamedTuple):
 
 
 def _only_chooses(op: Op) -> bool:
-    """Among the elements of its first operand, by their places or by their order."""
+    """Whether the op only moves or selects elements, and so commutes with quantization."""
     if isinstance(op, Pool):  # A window that covers only padding would give another number.
         widest = max(max(pair) for pair in op.pads or [(0, 0)])
         steps_over = any(stride > size for stride, size in zip(op.strides, op.window))
@@ -46,37 +46,37 @@ def _only_chooses(op: Op) -> bool:
 
 
 def quantize_early(
-    g: Rewriter, x: Value, scaling: Scaling, rounding: Saturate, distance: int = _FARTHEST
+    g: Rewriter, x: Value, scaling: Scaling, saturate: Saturate, distance: int = _FARTHEST
 ) -> Value:
-    """`rounding` of the scaled x, done as near as can be to the layer that made x."""
-    source = g.sole_producer(x) if distance and rounding.dtype.itemsize == 1 else None
+    """Quantize x by `scaling` and `saturate`, as close as possible to the layer that made it."""
+    source = g.sole_producer(x) if distance and saturate.dtype.itemsize == 1 else None
     if source and isinstance(source.op, Concat):
-        parts = [quantize_early(g, part, scaling, rounding, distance - 1) for part in source.inputs]
+        parts = [quantize_early(g, part, scaling, saturate, distance - 1) for part in source.inputs]
         return g.emit(source.op, *parts)
     if source and _only_chooses(source.op):
-        integers = quantize_early(g, source.inputs[0], scaling, rounding, distance - 1)
+        integers = quantize_early(g, source.inputs[0], scaling, saturate, distance - 1)
         return g.emit(source.op, integers, *source.inputs[1:])
     if source and isinstance(source.op, Elementwise) and source.op.function in ("relu", "clip"):
-        rounding = _bounded(rounding, scaling, source.op.parameters or _RELU_BOUNDS)
-        return quantize_early(g, source.inputs[0], scaling, rounding, distance - 1)
-    if source and source.op == Elementwise("mul") and rounding.ties_to_even:
+        saturate = _bounded(saturate, scaling, source.op.parameters or _RELU_BOUNDS)
+        return quantize_early(g, source.inputs[0], scaling, saturate, distance - 1)
+    if source and source.op == Elementwise("mul") and saturate.ties_to_even:
         factor = source.inputs[1].constant
         if factor is not None and factor.ndim == 0 and factor == PAST_A_TIE:
-            away = Saturate(rounding.dtype, rounding.low, rounding.high, False, rounding.zero_point)
+            away = Saturate(saturate.dtype, saturate.low, saturate.high, False, saturate.zero_point)
             return quantize_early(g, source.inputs[0], scaling, away, distance - 1)
     # After the test for ties, since that factor would pass for a gain and be lost in the scale.
     if source and (scaled := _without_relu(g, source)):
-        return quantize_early(g, scaled, scaling, _bounded(rounding, scaling, _RELU_BOUNDS), 0)
-    return g.emit(rounding, g.apply(scaling.function, x, scaling.number))
+        return quantize_early(g, scaled, scaling, _bounded(saturate, scaling, _RELU_BOUNDS), 0)
+    return g.emit(saturate, g.apply(scaling.function, x, scaling.number))
 
 
-def _bounded(rounding: Saturate, scaling: Scaling, bounds: Sequence[float]) -> Saturate:
-    """Rounding keeps order, so bounds from before the scaling can join its own."""
+def _bounded(saturate: Saturate, scaling: Scaling, bounds: Sequence[float]) -> Saturate:
+    """Fold a clip to `bounds` into the saturation, which is valid since quantizing is monotonic."""
     with np.errstate(over="ignore"):
         scale = FUNCTIONS[scaling.function].meaning
         scaled = scale(np.array(bounds, FLOAT32), np.float32(scaling.number))
-    low, high = np.clip(scaled, rounding.low, rounding.high).tolist()
-    return Saturate(rounding.dtype, low, high, rounding.ties_to_even, rounding.zero_point)
+    low, high = np.clip(scaled, saturate.low, saturate.high).tolist()
+    return Saturate(saturate.dtype, low, high, saturate.ties_to_even, saturate.zero_point)
 
 
 def _without_relu(g: Rewriter, product: Node) -> Value | None:
@@ -92,7 +92,7 @@ def _without_relu(g: Rewriter, product: Node) -> Value | None:
 
 
 def scale_once(node: Node, g: Rewriter) -> Value | None:
-    """A rule for `rewrite`: one scale and one shift before a rounding, however many there were."""
+    """A rewrite rule: merge the scales and shifts before a `Saturate` into one of each."""
     if not isinstance(node.op, Saturate) or node.inputs[0].dtype != FLOAT32:
         return None
     x, chain = node.inputs[0], []
@@ -120,7 +120,7 @@ def scale_once(node: Node, g: Rewriter) -> Value | None:
 
 
 def dequantize_later(node: Node, g: Rewriter) -> Value | None:
-    """A rule for `rewrite`."""
+    """A rewrite rule: move a `Dequantize` below the op that reads it."""
     op = node.op
     if isinstance(op, Concat):
         return _after_concat(node, g)
@@ -145,7 +145,7 @@ def dequantize_later(node: Node, g: Rewriter) -> Value | None:
 
 
 def _after_concat(node: Node, g: Rewriter) -> Value | None:
-    """If all its parts have one scale."""
+    """Move the parts' `Dequantize` ops below a concat, if they all have one scale."""
     sources, scales = [], set()
     for part in node.inputs:
         source = part.producer

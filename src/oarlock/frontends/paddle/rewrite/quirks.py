@@ -1,9 +1,9 @@
-"""Where Lite's kernels mean something other than Paddle's of the same name."""
+"""The quirks of Lite's kernels, where they differ from Paddle's ops of the same name."""
 
 from __future__ import annotations
 
 from oarlock.formats.program import Operation, Program
-from oarlock.frontends.paddle.rewrite.chain import OpSequence
+from oarlock.frontends.paddle.rewrite.op_sequence import OpSequence
 
 _COMPARISONS = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
 _FIRST_WITH_SCALARS = (2, 13, 0)
@@ -14,16 +14,16 @@ def paddle_release(program: Program) -> tuple[int, int, int]:
     return (2, 6, 0) if (program.version or (0,)) >= _FIRST_WITH_SCALARS else (2, 4, 0)
 
 
-def keep_habits(chain: OpSequence) -> None:
-    head = chain.head
-    if head.type in _COMPARISONS and _drops_columns(chain.program):
+def apply_quirks(ops: OpSequence) -> None:
+    head = ops.head
+    if head.type in _COMPARISONS and _drops_columns(ops.program):
         head.attrs["drops_column"] = True
     elif head.type in ("slice", "strided_slice") and head.attrs.get("decrease_axis"):
-        chain.declare_result((1,))  # if no axis is left, even in releases that have 0-D tensors
+        ops.declare_result((1,))  # if no axis is left, even in releases that have 0-D tensors
     elif head.type == "write_back":  # an assignment whose target is listed as an input
-        holder = "LoDTensorArray" if chain.take("tensor_array_copy", False) else "LoDTensor"
-        head.type, head.outputs = "assign", {"Out": chain.take_operand(f"Dst_{holder}")}
-        head.inputs = {"X": chain.take_operand(f"Src_{holder}")}
+        holder = "LoDTensorArray" if ops.take("tensor_array_copy", False) else "LoDTensor"
+        head.type, head.outputs = "assign", {"Out": ops.take_operand(f"Dst_{holder}")}
+        head.inputs = {"X": ops.take_operand(f"Src_{holder}")}
 
 
 def pin_columns(program: Program) -> list[Operation]:
