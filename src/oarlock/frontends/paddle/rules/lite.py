@@ -1,4 +1,4 @@
-"""Ops that only Paddle Lite has. Its fused attributes are taken apart in lower/rewrite."""
+"""Ops that only Paddle Lite has. Its fused attributes are decomposed in `paddle/rewrite`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT32, check_axis
 from oarlock.errors import ModelError
+from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.driver import lower_block
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rewrite.kernels import kernel_alias
-from oarlock.frontends.paddle.scope import LodValue, Scope
+from oarlock.frontends.paddle.scope import Scope
 
-# Half precision is how a phone saves time, not part of what the model means.
+# Float16 is only a speed-up on phones, so it is computed in float32.
 _PRECISIONS = {"fp32": "float32", "fp16": "float32", "float": "float32"} | {
     name: name for name in ("bool", "int8", "int32", "int64")
 }
