@@ -33,7 +33,8 @@ def _rewritten(block: Block, from_shapes: set[str]) -> Block:
     counted: set[str] = set()  # ranges whose length is an input's value, and so is no shape
     for operation in block.operations:
         reads, writes = set(operation.reads()), set(operation.writes())
-        if operation.type == "while" and from_shapes.issuperset(operation.inputs["Condition"]):
+        condition = operation.inputs.get("Condition")  # PIR's loops have no such slot.
+        if operation.type == "while" and condition and from_shapes.issuperset(condition):
             operations += (
                 Operation("assign", {"X": (tensor,)}, {"Out": (result,)}, {})
                 for result, tensor in _copied_back(operation).items()
