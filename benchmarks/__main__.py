@@ -32,6 +32,7 @@ from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
 from .machine import describe_machine, heading
 from .pages import contest as pages
+from .pages import exports
 from .report import Report
 
 BUILD = ROOT / "build" / "benchmarks"
@@ -130,7 +131,18 @@ def _parser() -> argparse.ArgumentParser:
     command("page-text", documents.speed, 7).add_argument("image", type=Path, nargs="?")
     scored, long = command("pages", pages.pages, 1), command("page-growth", pages.growth, 3)
     scored.add_argument("rows", nargs="*", help="kinds of page (default: all)")
-    for sub in (scored, long):
+    boxes, readable = (
+        command("word-boxes", exports.word_boxes, 1),
+        command("searchable-pdf", exports.searchable, 1),
+    )
+    readable.add_argument("--step", type=_positive, default=1, help="take every Nth page")
+    typed, flat = (
+        command("text-layer", exports.text_layer, 1),
+        command("export-memory", exports.memory, 1),
+    )
+    for sub, count in ((typed, 100), (flat, 1000)):
+        sub.add_argument("--count", type=_positive, default=count, help=f"pages ({count})")
+    for sub in (scored, long, boxes, readable, typed, flat):
         purpose = "folder of pages with ground truth"
         sub.add_argument("--pages", type=_folder, default=SHARED / "pages", help=purpose)
     command("page-errors", documents.errors, 1)

@@ -38,7 +38,7 @@ def typeset_pages(prose: Sequence[str]) -> Iterator[tuple[str, str, Sheet]]:
         yield "skewed", f"invoice{skew}", _invoice(Sheet(SANS, skew=skew), rng, WORDS.split())
     for skew in (-0.7, 2.5):
         yield "skewed", f"two{skew}", _article(Sheet(SERIF, skew=skew), words, 2, 11)
-    characters = _chinese(rng)
+    characters = chinese(rng)
     yield "Chinese", "one", _article(Sheet(SONG), characters, 1, 12, leading=1.6)
     yield "Chinese", "two", _article(Sheet(SONG, skew=1), characters, 2, 10, leading=1.5)
     yield "Chinese", "dense", _article(Sheet(HEI, 150), characters, 3, 8, leading=1.35)
@@ -48,7 +48,7 @@ def typeset_pages(prose: Sequence[str]) -> Iterator[tuple[str, str, Sheet]]:
     yield "Chinese", "vertical", upright
 
 
-def _chinese(rng: random.Random) -> Iterator[str]:
+def chinese(rng: random.Random) -> Iterator[str]:
     sentences = _CHINESE.split()
     while True:
         yield from "".join(rng.sample(sentences, len(sentences)))

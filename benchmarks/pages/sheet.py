@@ -35,6 +35,7 @@ class Sheet:
         self._image = Image.new("L", (round(WIDTH * self._scale), round(HEIGHT * self._scale)), 245)
         self._pen = ImageDraw.Draw(self._image)
         self._lines: list[str] = []
+        self.word_boxes: list[Box] = []  # of its prose, in pixels, before any skew
 
     @property
     def text(self) -> str:
@@ -72,6 +73,7 @@ class Sheet:
                 gap = min((room - sum(widths)) / (len(taken) - 1), 1.2 * size)
             for each, width in zip(taken, widths):
                 self._draw(each, left, y, size)
+                self._note_box(each, left, y, size)
                 left += width + gap
             self._lines.append(space.join(taken))
 
@@ -103,6 +105,19 @@ class Sheet:
     def _draw(self, text: str, x: float, y: float, size: float, anchor: str = "la") -> None:
         font = _font(self._font, round(size * self._scale))
         self._pen.text((x * self._scale, y * self._scale), text, 25, font, anchor)
+
+    def _note_box(self, word: str, x: float, y: float, size: float) -> None:
+        """As wide as its ink, and as high as its type. Punctuation alone is left out."""
+        font = _font(self._font, round(size * self._scale))
+        if any(map(str.isalnum, word)):
+            mask, (start, _) = font.getmask2(word, "L")
+            left, _, right, _ = mask.getbbox()
+            x, y = x * self._scale + start, y * self._scale
+            ascent, descent = font.getmetrics()
+            top, bottom = y, y + ascent + descent
+            if self._font in (SONG, HEI):  # Their metrics hold the leading, so take the em square.
+                top, bottom = y + ascent - 0.88 * font.size, y + ascent + 0.12 * font.size
+            self.word_boxes.append((x + left, top, x + right, bottom))
 
     def _width(self, text: str, size: float) -> float:
         return _font(self._font, round(size * self._scale)).getlength(text) / self._scale

@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded
-from oarlock.pipeline.postprocessing.text_boxes import TALL, cut_out
+from oarlock.pipeline.postprocessing.text_boxes import TALL
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 
 _END_MARGIN = 0.4  # from a character's middle to the end of its box, in heights of the line
@@ -35,12 +35,11 @@ class DetectedLine:
     def runs_across(self) -> bool:
         return self.tallness < 1 and not self.is_upside_down and "outline" not in self.box
 
-    def as_read(self, rgb: Array) -> tuple[Array, Array]:
-        """Its pixels as the recognizer saw them, and their corners from the top left."""
-        is_tall = self.tallness >= TALL
-        turns = 2 * self.is_upside_down + (is_tall and not self.stands_upright)
-        pixels = np.rot90(cut_out(rgb, self.box["corners"], turn_tall=False), turns)
-        return pixels, np.roll(np.array(self.box["corners"], float), -turns, axis=0)
+    @property
+    def corners_as_read(self) -> Array:
+        """From the top left of what the recognizer saw."""
+        turns = 2 * self.is_upside_down + (self.tallness >= TALL and not self.stands_upright)
+        return np.roll(np.array(self.box["corners"], float), -turns, axis=0)
 
     def record(self) -> Decoded:
         assert self.reading is not None

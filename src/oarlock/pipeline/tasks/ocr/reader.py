@@ -141,8 +141,8 @@ class ReadText:
             if record["text"] and record["score"] >= self.min_score:
                 legible.append(record)
                 if self.words and line.reading:
-                    pixels, corners = line.as_read(page.rgb)
-                    record["words"] = find_words(line.reading, pixels, corners, is_right_to_left)
+                    corners = line.corners_as_read
+                    record["words"] = find_words(line.reading, page.rgb, corners, is_right_to_left)
         legible += page.lines
         if not any("outline" in record for record in legible):  # a seal's lines form no rows
             runs_upward = sum(line.is_upside_down for line in lines) > len(lines) / 2

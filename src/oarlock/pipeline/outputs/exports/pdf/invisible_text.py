@@ -77,7 +77,7 @@ def _operators(line: Decoded, font: InvisibleFont) -> Iterator[str]:
         if is_oblique:  # This keeps the word in one piece.
             actual = ("\ufeff" + word.text).encode("utf-16-be", "replace").hex()
             shown = f"/Span <</ActualText <{actual}>>> BDC {shown} EMC"
-        space = f" {font.encode(' ')} Tj" if is_spaced and following else ""
+        space = f" {font.encode(' ')} Tj" if is_spaced else ""
         yield f"{matrix} Tm {shown}{space}"
 
 
