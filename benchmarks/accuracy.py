@@ -89,7 +89,7 @@ def _run(
 
 
 def _compare_text(read: Records, wordings: Sequence[str], report: Report) -> None:
-    from oarlock.quantizer.measures import edit_distance
+    from rapidfuzz.distance import Levenshtein
 
     # The model often reads a margin as a space.
     texts = {precision: [line["text"].strip() for line in read[precision]] for precision in read}
@@ -97,7 +97,9 @@ def _compare_text(read: Records, wordings: Sequence[str], report: Report) -> Non
         truths = [wording.replace(" ", space) for wording in wordings]
         shares: Row = {}
         for precision, lines in texts.items():
-            wrong = sum(map(edit_distance, (line.replace(" ", space) for line in lines), truths))
+            wrong = sum(
+                map(Levenshtein.distance, (line.replace(" ", space) for line in lines), truths)
+            )
             shares[precision] = 100 * (1 - wrong / sum(map(len, truths)))
         shown = {precision: f"{share:.2f}" for precision, share in shares.items()}
         report.add({"Figure": f"characters right {title}, %", **shown})

@@ -54,8 +54,9 @@ def _version_6(contest: Contest) -> Reader:
 
 def errors(args: Namespace, contest: Contest) -> Report:
     """Count the wrong characters in a PDF of upright, turned and many-column pages."""
+    from rapidfuzz.distance import Levenshtein
+
     import oarlock
-    from oarlock.quantizer.measures import edit_distance
 
     report = Report(
         "Characters wrong, in % of the page's wording in reading order, spaces and line ends "
@@ -78,7 +79,7 @@ def errors(args: Namespace, contest: Contest) -> Report:
                 page_orientation=page_orientation,
             )
             texts = [record["text"] for record in pipeline.map(pdf)]
-            wrong = list(map(edit_distance, texts, truths))
+            wrong = list(map(Levenshtein.distance, texts, truths))
             row: Row = {"PP-OCR": title, "Turned by": turner}
             for (columns, angle), count, truth in zip(LAYOUTS, wrong, truths, strict=True):
                 row[f"{columns}, {angle}°"] = 100 * count / len(truth)

@@ -182,10 +182,10 @@ def _decoded(
 
 
 def _share_right(records: Sequence[dict[str, Any]], wordings: Sequence[str]) -> float:
-    from oarlock.quantizer.measures import edit_distance
+    from rapidfuzz.distance import Levenshtein
 
     # The models often read a margin as a space.
-    wrong = sum(map(edit_distance, (record["text"].strip() for record in records), wordings))
+    wrong = sum(map(Levenshtein.distance, (record["text"].strip() for record in records), wordings))
     return 100 * (1 - wrong / sum(map(len, wordings)))
 
 

@@ -81,11 +81,14 @@ def test_the_suffix_picks_the_format(tmp_path):
 def test_paddlesegs_file_names_the_new_ones(oarlock):
     shutil.copytree(SHAPES, "seg")
     Path("seg/inference.yml").unlink()
-    text = "Deploy:\r\n  model: inference.json\r\n  params: inference.pdiparams\r\n  transforms: []"
+    text = (
+        "\ufeff# Ours\r\nDeploy: {model: a.json, params: , transforms: []}\r\nOld:\r\n  model: 1e3"
+    )
     Path("seg/deploy.yaml").write_bytes(text.encode())
     oarlock("convert", "seg", "-o", "out/it's.pdmodel")
     assert Path("out/deploy.yaml").read_bytes() == (
-        b"Deploy:\r\n  model: 'it''s.pdmodel'\r\n  params: 'it''s.pdiparams'\r\n  transforms: []"
+        b"# Ours\nDeploy: {model: 'it''s.pdmodel', params: 'it''s.pdiparams', transforms: []}\n"
+        b"Old:\n  model: 1e3\n"
     )
 
 

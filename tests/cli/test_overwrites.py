@@ -188,6 +188,56 @@ def test_a_page_replaces_no_input_and_no_model(refused, m):
         assert "a model's file" in refused(*compare, "--html", f"other/{name}")
 
 
+@pytest.fixture
+def quantize(refused, monkeypatch):
+    """Runs `quantize` on a folder of images. It must be refused before any calibration."""
+    monkeypatch.setattr("oarlock.cli.quantize.quantized", lambda *_: pytest.fail("too late"))
+    Path("images").mkdir()
+    for name in ("a.png", "b.png"):
+        shutil.copy(SHAPES / "sample.png", f"images/{name}")
+    return lambda model, *flags: refused("quantize", model, "images", *flags)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_quantize_spares_its_source(quantize, m, spelling):
+    assert "is an input" in quantize(m, "-o", SPELLINGS[spelling]())
+
+
+def test_quantize_changes_no_other_model(oarlock, quantize, m):
+    shutil.copytree(SHAPES, "own")
+    assert "inference.pdiparams is an input" in quantize("own", "-o", "own")
+    assert "inference.json takes its weights" in quantize(SHAPES, "-o", "own")
+    assert "configuration of inference.pdmodel" in quantize(SHAPES, "-o", "m/s.pdmodel")
+    toys.echo(Path("other"), "Global: {model_name: other}")
+    assert "would take its configuration" in quantize(SHAPES, "-o", "other/s.onnx")
+    oarlock("convert", SHAPES, "-o", "s.onnx")
+    assert "is an input" in quantize("s.onnx", "-o", "s.onnx")
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ("own/inference.pdiparams", "is an input"),
+        ("own/inference.yml", "is an input"),
+        ("images/a.png", "is an input"),
+        ("det/inference.pdmodel", "is an input"),
+        ("m/inference.pdmodel", "a model's file"),
+        ("small/inference.pdiparams", "a model's file"),
+        ("small/inference.yml", "a model's file"),
+        ("small", "needs a file of its own"),
+    ],
+)
+def test_the_quantizers_page_replaces_no_input_and_no_model(quantize, m, page, message):
+    shutil.copytree(SHAPES, "own")
+    detector = toys.ink_detector(Path("det"))
+    assert message in quantize("own", "--detector", detector, "-o", "small", "--html", page)
+
+
+def test_a_page_replaces_no_sample_that_a_folder_or_a_glob_holds(refused, quantize):
+    for samples in ("images", "images/*"):
+        assert "is an input" in refused("compare", SHAPES, samples, "--html", "images/a.png")
+
+
 def test_a_file_whose_error_is_above_the_limit_replaces_nothing(oarlock, refused, monkeypatch):
     # The sine makes rounding matter as much as the fault, so the check cannot blame the file.
     ops = [scale("x", "far", 1e7), ("sin", {"X": "far"}, "s", {}), ("softmax", {"X": "s"}, "y", {})]

@@ -9,6 +9,7 @@ from PIL import Image
 
 from model import handmade
 from pipeline.toys import SHAPES
+from quantizer.test_in_memory import without_legacy_form
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_the_json_and_the_page_tell_the_same(oarlock, images):
 def test_one_sample_is_enough_for_all_layers_with_a_warning(oarlock):
     outcome = oarlock("quantize", SHAPES, SHAPES / "sample.png", "-o", "small", "--all-layers")
     assert "warning: 1 sample is too few" in outcome.err
-    assert "5 of 5 layers" in outcome.out and "not guarded" in outcome.out
+    assert "5 of 5 layers" in outcome.out and "not checked" in outcome.out
 
 
 def test_an_unreadable_image_is_left_out_with_a_warning(oarlock, images):
@@ -107,7 +108,8 @@ def test_a_failure_leaves_an_earlier_output_untouched(oarlock, images):
         ((SHAPES, "broken.png"), "no sample is usable. The first fault is broken.png"),
         ((SHAPES, "empty"), "found no images or arrays in empty"),
         ((SHAPES, "x*.npy", "nan.npy"), "nan.npy: input x holds NaN"),
-        ((SHAPES, "x0.npy"), "--all-layers"),
+        ((SHAPES, "x0.npy"), "skip the test with --all-layers."),
+        ((SHAPES, images, "--max-error", "-1"), "--max-error must be a number"),
         ((SHAPES, images, "--html", "empty"), "--html needs a file of its own"),
         ((SHAPES, images, "--task", "text"), "does not suit the task 'text'"),
     ]:
@@ -119,8 +121,7 @@ def test_a_failure_leaves_an_earlier_output_untouched(oarlock, images):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ("model", "is the float model itself"),
-        ("model/other.pdmodel", "is the float model itself"),
+        ("model", "inference.pdiparams is an input"),
         ("small.nb", "end the name with a slash"),
         ("taken", "taken is a file"),
     ],
@@ -129,6 +130,17 @@ def test_outputs_that_are_refused(oarlock, images, output, message):
     shutil.copytree(SHAPES, "model")
     Path("taken").write_text("")
     assert message in oarlock("quantize", "model", images, "-o", output, status=1).err
+
+
+def test_a_model_that_paddle_2_cannot_hold_is_refused_at_once_and_goes_to_onnx(oarlock):
+    for suffix, data in zip(("pdmodel", "pdiparams"), without_legacy_form()):
+        Path(f"m.{suffix}").write_bytes(data)
+    Path("broken.npy").write_text("never read")
+    err = oarlock("quantize", "m.pdmodel", "broken.npy", "-o", "small", status=1).err
+    assert "pad_constant_like" in err and "-o FILE.onnx" in err
+    np.save("x.npy", handmade.whole_numbers(1, 9, 32))
+    outcome = oarlock("quantize", "m.pdmodel", "x.npy", "-o", "small.onnx", "--all-layers")
+    assert "1 of 1 layers" in outcome.out
 
 
 def test_a_ragged_model_as_onnx_takes_its_offsets(oarlock):

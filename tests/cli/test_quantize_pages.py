@@ -128,7 +128,7 @@ def test_misuses_of_the_detector_are_named(oarlock, recognizer, detector):
         ((recognizer, "x.npy", "--detector", detector, "-o", "a.onnx"), "takes no arrays"),
         ((recognizer, "pages", "--detector", recognizer, "-o", "a.onnx"), "--detector: a text"),
         ((recognizer, "pages", "--detector", "nowhere", "-o", "a.onnx"), "--detector: no model"),
-        ((toys.SHAPES, "pages", "--detector", detector, "-o", detector), "is the detector"),
+        ((toys.SHAPES, "pages", "--detector", detector, "-o", detector), "is an input"),
         (
             (detector, "pages", "--detector", detector, "--task", "text-boxes", "-o", "a"),
             "not one for text-boxes",

@@ -74,5 +74,5 @@ def test_a_predictor_keeps_its_settings():
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(oarlock.OarlockError, match=r"version 3.*Upgrade"):
-        object.__new__(oarlock.Model).__setstate__({"version": 3})
+    with pytest.raises(oarlock.OarlockError, match=r"version 99.*Upgrade"):
+        object.__new__(oarlock.Model).__setstate__({"version": 99})

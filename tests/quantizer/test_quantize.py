@@ -18,6 +18,7 @@ from model import handmade
 from model.handmade import op
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats import read_model
 from oarlock.model.model import graph_of, program_of, quantized
 from oarlock.model.quantizing import numbered
 from oarlock.passes import simplify
@@ -42,6 +43,11 @@ def integer_layers(model):
     simplify(graph)
     use_integers(graph, False, lambda op, operands: True)
     return sum(isinstance(node.op, IntegerConv | IntegerMatMul) for node in graph.walk())
+
+
+def as_saved(model, folder):
+    model.save(folder / "saved.pdmodel")
+    return read_model(folder / "saved.pdmodel")
 
 
 def paddle(shape, ops, **weights):
@@ -154,7 +160,9 @@ def test_every_instruction_set_gives_the_same(small_network, twins, tmp_path):
     np.save(tmp_path / "x.npy", x)
     command = [sys.executable, "-m", "oarlock", "run", ".", "x.npy", "-o", "y.npz"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"OARLOCK_TWINS": twins}, check=True)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], small_network.run({"x": x})[0])
+    np.testing.assert_array_equal(
+        np.load(tmp_path / "y.npz")["y"], oarlock.load(tmp_path).run({"x": x})[0]
+    )
 
 
 def test_it_pickles(small_network):
@@ -163,9 +171,9 @@ def test_it_pickles(small_network):
 
 
 def test_a_paddle_file_has_int8_weights_with_a_scale_for_each_filter_and_no_zero_point(
-    small_network,
+    small_network, tmp_path
 ):
-    program = program_of(small_network)
+    program = as_saved(small_network, tmp_path)
     linear = [x for x in program.block.operations if x.type.endswith("quantize_linear")]
     assert Counter(x.type for x in linear) == {"quantize_linear": 3, "dequantize_linear": 3 + 4}
     assert not any(program.weights[x.inputs["ZeroPoint"][0]].any() for x in linear)
@@ -187,12 +195,12 @@ def test_onnx_runtime_gives_the_same_from_pairs_with_zero_points(small_network):
         assert np.linalg.norm(got - expected) < 0.005 * np.linalg.norm(expected)
 
 
-def test_no_two_neighboring_weights_can_overflow_16_bits():
+def test_no_two_neighboring_weights_can_overflow_16_bits(tmp_path):
     """Other runtimes add two products of a weight and a byte of up to 255 in int16."""
     weight = 1 + noise(64, 16) / 10
     inputs = samples(4, 128, 64, change=lambda x: x + 3 * x[:, :1])
     small = one_product(weight).quantize(inputs, all_layers=True)
-    (stored,) = (w for w in program_of(small).weights.values() if w.dtype == np.int8)
+    (stored,) = (w for w in as_saved(small, tmp_path).weights.values() if w.dtype == np.int8)
     sums = stored.astype(int).reshape(32, 2, 16).sum(axis=1)
     assert 120 < np.abs(sums).max() <= 32767 // 255
 
@@ -243,10 +251,10 @@ def test_outlying_channels_do_not_drown_the_others(outlier):
     assert ours < plain / 5
 
 
-def test_weights_of_channels_that_move_together_make_up_for_each_other():
+def test_weights_of_channels_that_move_together_make_up_for_each_other(tmp_path):
     weight, x = noise(64, 32), noise(1024, 4, seed=1) @ noise(4, 64, seed=2)
     x /= np.abs(x).max(axis=0)  # so that evening out the channels would gain nothing
-    weights = program_of(one_product(weight).quantize([{"x": x}], all_layers=True)).weights
+    weights = as_saved(one_product(weight).quantize([{"x": x}], all_layers=True), tmp_path).weights
     (integers,) = (w for w in weights.values() if w.dtype == np.int8)
     (bounds,) = (w for name, w in weights.items() if name.startswith("scale") and len(w) == 32)
     steps = bounds / 127
@@ -323,14 +331,14 @@ def fragile():
     return paddle((-1, 32), ops, **weights)
 
 
-def test_the_guard_leaves_just_the_harmful_layers_in_float():
+def test_the_accuracy_check_leaves_just_the_sensitive_layers_in_float():
     model, inputs = fragile(), samples(40, 16, 32)
     small, report = quantized(model, numbered(inputs), QuantizeSettings(max_error=0.01))
     assert [x.left_because for x in report.layers] == ["harms accuracy", "harms accuracy", None]
     assert (report.calibration_samples, report.test_samples) == (30, 10)
     assert report.error == pytest.approx(error(small, model, inputs[1::4]), rel=1e-3)
     assert error(small, model, samples(8, 16, 32, seed=0)) < 0.01
-    with pytest.warns(UserWarning, match=r"where the guard would allow 0\.05"):
+    with pytest.warns(UserWarning, match=r"where the accuracy check would allow 0\.05"):
         assert error(model.quantize(inputs, all_layers=True), model, inputs) > 0.1
 
 
@@ -343,7 +351,9 @@ def test_the_samples_set_aside_take_no_part_in_calibration():
 
 def test_layers_that_would_be_no_faster_stay_in_float():
     model, inputs = uneven_layer("depthwise")
-    with pytest.raises(InputError, match=r"too small for int8 to speed them up.*all_layers"):
+    with pytest.raises(
+        InputError, match=r"too small for int8 to speed them up.*with `all_layers=True`"
+    ):
         model.quantize(inputs)
     ops = [product("x", "w1", "a"), product("a", "w2", "y")]
     model = paddle((-1, 4), ops, w1=noise(4, 32), w2=noise(32, 8))
@@ -393,15 +403,15 @@ def spoilt(value):
     ("inputs", "options", "message"),
     [
         ([], {}, "no sample to calibrate on"),
-        (samples(1, 2, 32), {}, "one sample cannot serve both.*all_layers"),
+        (samples(1, 2, 32), {}, "one sample cannot serve both.*with `all_layers=True`"),
         (samples(1, 2, 32)[0], {}, "iterable of inputs by name.*got dict"),
         (spoilt(np.nan), {}, "sample 3: input x holds NaN"),
         (spoilt(np.inf), {}, r"sample 3: it brings infinity or NaN to matmul_v2 \(y\)"),
         ([{"z": noise(2, 32)}], {}, "sample 1: input 'x' is missing"),
         (samples(1, 2, 32) + samples(1, 2, 5), {}, r"sample 2, of shape \[2, 5\]"),
-        (samples(4, 2, 32), {"max_error": 1e-6}, "only float32 keeps.*max_error"),
-        (samples(4, 2, 32), {"max_error": -1}, "a number from 0 up"),
-        (samples(4, 2, 32), {"max_error": float("nan")}, "a number from 0 up"),
+        (samples(4, 2, 32), {"max_error": 1e-6}, "only float32 keeps.*with `max_error=`,"),
+        (samples(4, 2, 32), {"max_error": -1}, "`max_error=` must be a number from 0 up"),
+        (samples(4, 2, 32), {"max_error": float("nan")}, "`max_error=` must be a number from 0 up"),
         (samples(4, 2, 32), {"max_error": 0.1, "all_layers": True}, "give only one"),
         (samples(4, 2, 32), {"task": "poems"}, "unknown task 'poems'"),
         (samples(4, 2, 32), {"task": "text"}, r"float32\[2, 32\], which does not suit"),
@@ -415,7 +425,7 @@ def test_bad_input_is_named(inputs, options, message):
 def test_models_that_cannot_be_quantized(small_network):
     with pytest.raises(InputError, match="already quantized"):
         small_network.quantize(samples(4, 2, 4, 6, 6))
-    with pytest.raises(UnsupportedError, match="no convolution or matrix product"):
+    with pytest.raises(UnsupportedError, match="no convolution or matrix multiplication"):
         oarlock.load(*handmade.echo()).quantize(samples(4, 2, 3))
     with pytest.raises(UnsupportedError, match="weights are not finite"):
         one_product(np.full((32, 32), np.inf, "float32")).quantize(samples(4, 2, 32))

@@ -1,4 +1,4 @@
-"""The errors that guard a quantized model, on outputs that were worked out by hand."""
+"""The accuracy check's measures, on outputs that were worked out by hand."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""What a model is made of, told without running it."""
+"""A model's inputs, outputs, ops, size and FLOPs, found without running it."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Description:
     unsupported_ops: dict[str, int]
     parameters: int | None  # None if the weights cannot be read and their sizes are not declared
     weight_bytes: int | None
-    flops: int | None  # of convolutions and matrix products; None if a size or a path is unknown
+    flops: int | None  # of convolutions and GEMMs; None if a size or a path is unknown
     flops_shapes: dict[str, Dims]  # the input dims that `flops` is for
     problem: str | None  # why the model cannot run
 
@@ -50,7 +50,7 @@ def describe(program: AnyProgram, shapes: Mapping[str, Dims] | None = None) -> D
 def _describe(
     program: AnyProgram, shapes: Mapping[str, Dims], fixed: Mapping[str, Shape]
 ) -> Description:
-    """`fixed` holds the dims of inputs that can have no others."""
+    """`fixed` holds the dims of the inputs that stand for unread weights."""
     assumed = assumed_dims(program, shapes)
     inputs = [_declared(port) for port in program.inputs]
     outputs = [_declared(port) for port in program.outputs]
@@ -85,7 +85,7 @@ def _describe(
 def describe_outline(
     program: AnyProgram, weights: Sequence[Variable], problem: str, shapes: Mapping[str, Dims]
 ) -> Description:
-    """Describe a program by what it declares of its `weights`, which `problem` keeps unread."""
+    """Describe a program whose `weights` could not be read, by their declarations."""
     stored = {weight.name: weight for weight in weights}
     sizes = {n: w.dims for n, w in stored.items() if w.dims is not None and -1 not in w.dims}
     dtypes = {n: w.dtype for n, w in stored.items() if w.dtype is not None}
@@ -111,7 +111,7 @@ def count_flops(program: AnyProgram, shapes: Mapping[str, Dims]) -> int | None:
 
 
 def assumed_dims(program: AnyProgram, shapes: Mapping[str, Dims]) -> dict[str, Dims]:
-    """`shapes`, and for the other inputs what they declare, with an open batch size as 1."""
+    """`shapes`, and for the other inputs what they declare, with a dynamic batch size as 1."""
     declared = {port.name: port.variable.dims for port in program.inputs if port.variable.dims}
     for name, dims in declared.items():
         if len(given := shapes.get(name, dims)) != len(dims):

@@ -1,4 +1,4 @@
-"""A model's ops in order, with their results, told without running it."""
+"""A model's ops in order, with their results, found without running it."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def list_tensors(program: AnyProgram, shapes: Mapping[str, Dims]) -> Listing:
 
 
 def list_declared(program: AnyProgram, problem: str) -> Listing:
-    """For a model that `problem` keeps from running, only the file's own word can be given."""
+    """For a model that cannot run: the dtypes and shapes that its file declares."""
     known, unsupported = named_tensors(program), count_unsupported(program)
     ops = []
     for number, (op_type, names) in enumerate(op_results(program), start=1):

@@ -78,7 +78,7 @@ def _dims(info: TensorInfo, given: tuple[int, ...] | None) -> tuple[int, ...]:
         dims = (1, *dims[1:])
     if dims is None or -1 in dims:
         declared = "no declared dims" if dims is None else f"dims {list(dims)}"
-        raise InputError(f"input {info.name} has {declared}; give them as --shape {info.name}=...")
+        raise InputError(f"input {info.name} has {declared}; give them as `shape=` {info.name}=...")
     return dims
 
 
@@ -113,7 +113,7 @@ def profile(predictor: Predictor, inputs: Mapping[str, Any]) -> list[StepCost]:
 
 
 def replannings(predictor: Predictor) -> list[Replanning]:
-    """What the runs so far have had to plan afresh, gathered by op and by kind of reason."""
+    """The replanning in the runs so far, grouped by op and by kind of reason."""
     groups: dict[tuple[str, str], list[Planning]] = defaultdict(list)
     for planning in compiled_of(predictor).engine.plannings():
         groups[planning.name, re.sub(r"\b\d+\b", "", planning.reason)].append(planning)

@@ -20,15 +20,15 @@ from oarlock.pipeline.postprocessing.text_boxes import cut_out
 from oarlock.pipeline.runners.plan import read_inputs
 from oarlock.pipeline.tasks.stages import Stage
 
-Labeled = tuple[str, dict[str, Any]]  # a model's inputs, after their name for messages
+LabeledSample = tuple[str, dict[str, Any]]  # a name for messages, and a model's inputs
 
 _LOWEST_BLOCK, _LOWEST_PAGE = 96, 480  # pixels of height
 _MOST_STROKES = 10  # that lie above each other in one line; a dense Chinese character has nine
-_PAGES_TO_BE_SURE = 8  # more than there are lines
+_PAGES_TO_BE_SURE = 8  # It stops early once pages outnumber lines by this many.
 
 
 class SampleReader:
-    """Preprocesses samples one at a time, and passes over those that cannot be used."""
+    """Preprocesses samples one at a time, and skips those that cannot be used."""
 
     def __init__(
         self, stage: Stage, files: Samples, takes_lines: bool, detector: Pipeline | None
@@ -39,7 +39,7 @@ class SampleReader:
         self._first_fault = self._first_page = ""
         self._tried = self._faults = self._pages = 0
 
-    def read(self, progress: Callable[[str, int, int], None]) -> Iterator[Labeled]:
+    def read(self, progress: Callable[[str, int, int], None]) -> Iterator[LabeledSample]:
         for done, file in enumerate(self._files):
             progress("calibrating", done, len(self._files))
             for label, inputs in self._samples_of(file):
@@ -57,7 +57,7 @@ class SampleReader:
             count = f"{self._faults} of {self._tried} {'pages' if self._detector else 'samples'}"
             yield f"{count} were left out, such as {self._first_fault}"
 
-    def _samples_of(self, file: Sample) -> Iterator[Labeled]:
+    def _samples_of(self, file: Sample) -> Iterator[LabeledSample]:
         if not file.is_image:
             with self._trying(file.label):
                 yield file.label, read_inputs(self._stage, file)
@@ -76,7 +76,7 @@ class SampleReader:
             self._first_fault = self._first_fault or f"{label}: {error}"
             self._faults += 1
 
-    def _images_in(self, label: str, rgb: Array) -> Iterator[Labeled]:
+    def _images_in(self, label: str, rgb: Array) -> Iterator[LabeledSample]:
         if self._detector is not None:
             if not (lines := self._detector(rgb)["lines"]):
                 raise InputError("the detector finds no text in it")

@@ -95,7 +95,7 @@ def command(
     loaded = load(model, params)
     settings = CompareSettings(engine, threads, tolerance, settle_precision(precision))
     names = [info.name for info in loaded.inputs]
-    found = find_samples(inputs, names, [page] if page else []) if inputs else Samples([])
+    found = find_samples(inputs, names) if inputs else Samples([])
     if page is not None:
         WriteGuard([program_of(loaded)], [*found.paths, expected]).check(page)
     samples = _read_samples(loaded, found, options) if inputs else None

@@ -77,7 +77,7 @@ def _print_listing(listing: Listing) -> None:
 
 
 def _op_rows(op: ListedOp) -> Iterator[tuple[object, ...]]:
-    """A row for each result. The first also tells of the op."""
+    """A row for each result. The first also holds the op's number, type and cost."""
     cost = "?" if op.flops is None else quantity(op.flops, "FLOP") if op.flops else ""
     results = [(x.name, x.dtype or "?", _dims(x.dims)) for x in op.results] or [("", "", "")]
     yield op.number, op.type, *results[0], cost if op.supported else "unsupported"
@@ -117,8 +117,8 @@ def _cost(model: Description) -> str:
     if model.problem and model.flops is None:
         return "unknown"
     if model.flops is None:
-        open_sizes = any(port.dims is None or -1 in port.dims for port in model.inputs)
-        return "depends on the input" + ("; try --shape" if open_sizes else "")
+        is_dynamic = any(port.dims is None or -1 in port.dims for port in model.inputs)
+        return "depends on the input" + ("; try --shape" if is_dynamic else "")
     shapes = _shapes(model.flops_shapes)
     return quantity(model.flops, "FLOP") + (f" at {shapes}" if shapes else "")
 

@@ -1,13 +1,12 @@
 """`oarlock quantize`."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,22 +24,20 @@ from oarlock.cli._options import (
     preprocessing_options,
 )
 from oarlock.cli._terminal import complain, say, say_table
-from oarlock.errors import InputError, OarlockError, UnsupportedError
-from oarlock.formats import AnyProgram
-from oarlock.formats.program import Program
+from oarlock.errors import InputError, OarlockError, with_flags
 from oarlock.model import Model, load
 from oarlock.model.model import program_of, quantized
+from oarlock.model.write_guard import WriteGuard
 from oarlock.pipeline.api import Pipeline
 from oarlock.pipeline.configuration import read_configuration
 from oarlock.pipeline.configuration.overrides import TASKS
 from oarlock.pipeline.inputs.paths import writing
 from oarlock.pipeline.inputs.sources import Samples, find_samples
 from oarlock.pipeline.runners.plan import plan_stage
-from oarlock.staging import errors_naming, staged
 
 if TYPE_CHECKING:
+    from oarlock.quantizer.accuracy_check import Progress
     from oarlock.quantizer.driver import QuantizeSettings
-    from oarlock.quantizer.guard import Progress
 
 
 def command(
@@ -57,7 +54,8 @@ def command(
         typer.Option(metavar="SHARE", help="The error allowed. The default depends on the task."),
     ] = None,
     all_layers: Annotated[
-        bool, typer.Option("--all-layers", help="Quantize every layer, with no guard on accuracy.")
+        bool,
+        typer.Option("--all-layers", help="Quantize every layer, and skip the accuracy check."),
     ] = False,
     task: Annotated[
         str | None,
@@ -65,7 +63,8 @@ def command(
     ] = None,
     as_json: AsJson = False,
     page: Annotated[
-        Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with a plot.")
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Also plot each layer's sensitivity."),
     ] = None,
     size: Size = None,
     mean: Mean = None,
@@ -78,23 +77,21 @@ def command(
         typer.Option(metavar="MODEL", help="A text detector, to cut the samples from pages."),
     ] = None,
 ) -> None:
-    """Make an int8 model from samples of its inputs, with its accuracy guarded."""
+    """Quantize a model to int8: calibrate it on samples of its inputs, and check its accuracy."""
     from oarlock.analysis.quantized import measure_gains, render_page, summary
+    from oarlock.cli._int8_output import check_target, in_format_of, save, target_file
     from oarlock.quantizer.driver import QuantizeSettings
 
     task = task and task.strip().lower()
     settings = QuantizeSettings(
-        max_error, all_layers, task, threads, weighs_layers=page is not None
+        max_error, all_layers, task, threads, reports_sensitivity=page is not None
     )
     options = preprocessing_options(size, mean, std, bgr)
     source = load(model, params)
-    target = _target(output, program_of(source))
-    _refuse_replacing(target, program_of(source), "the float model itself")
-    settings = replace(settings, as_onnx=target.suffix.lower() == ".onnx")
-    if page is not None and (page.is_dir() or page.resolve() == target.resolve()):
+    target = target_file(output, program_of(source))
+    if page is not None and (page.is_dir() or target.resolve().is_relative_to(page.resolve())):
         raise InputError(f"--html needs a file of its own, but {page} is a folder or the model")
-    written = [Path(output), *filter(None, [page])]
-    samples = find_samples(inputs, [info.name for info in source.inputs], written)
+    samples = find_samples(inputs, [info.name for info in source.inputs], [Path(output)])
     has_images = any(sample.is_image for sample in samples)
     if has_images:
         own_task = _own_task(source)
@@ -102,16 +99,25 @@ def command(
             task = "text"
         options = replace(options, task=task)
         settings = replace(settings, task=task or own_task)
-    finder = None if detector is None else _line_finder(detector, samples, target, settings)
+    read, finder = [source], None
+    if detector is not None:
+        detector_model, finder = _line_finder(detector, samples, settings)
+        read.append(detector_model)
+    guard = WriteGuard(map(program_of, read), samples.paths)
+    if page is not None:
+        guard.check(page)
+    check_target(target, program_of(source), guard)
     stage = plan_stage(source, options, has_images)
     with _progress() as progress:
         reader = SampleReader(stage, samples, settings.task == "text", finder)
         small, report = quantized(source, reader.read(progress), settings, progress)
+        program, report = in_format_of(target, program_of(small), report)
         progress("timing", 0, 1)
-        gains = measure_gains(source, small, reader.first, threads)
+        gains = measure_gains(source, small, program, reader.first, threads)
         progress("saving", 0, 1)
-        notes = _save(program_of(small), target, reader.first)
-    report = replace(report, warnings=(*reader.warnings(), *report.warnings, *notes))
+        notes = save(program, target, reader.first, guard)
+    warnings = dict.fromkeys((*reader.warnings(), *report.warnings, *notes))
+    report = replace(report, warnings=tuple(map(with_flags, warnings)))
     for warning in report.warnings:
         complain(warning, "warning")
     if page is not None:
@@ -134,8 +140,8 @@ def _own_task(model: Model) -> str | None:
 
 
 def _line_finder(
-    detector: str, pages: Samples, target: Path, settings: "QuantizeSettings"
-) -> Pipeline:
+    detector: str, pages: Samples, settings: "QuantizeSettings"
+) -> tuple[Model, Pipeline]:
     if not all(page.is_image for page in pages):
         raise InputError("--detector cuts lines from images and PDFs, so it takes no arrays")
     if settings.task not in (None, "text", "classes"):
@@ -146,53 +152,9 @@ def _line_finder(
         model = load(detector)
         if (dims := model.outputs[0].dims) is not None and len(dims) != 4:
             raise InputError(f"a text detector gives a map, but this model gives {list(dims)}")
-        finder = Pipeline(model, task="text-boxes", threads=settings.threads)
+        return model, Pipeline(model, task="text-boxes", threads=settings.threads)
     except OarlockError as error:
         raise type(error)(f"--detector: {error}") from None
-    _refuse_replacing(target, program_of(model), "the detector")
-    return finder
-
-
-def _target(output: str, source: AnyProgram) -> Path:
-    """The program's file. What is wrong with it is told now, not after minutes of work."""
-    path = Path(output)
-    is_folder = path.is_dir() or output.endswith(("/", os.sep))
-    is_onnx = not is_folder and path.suffix.lower() == ".onnx"
-    if not (is_onnx or isinstance(source, Program)):
-        raise UnsupportedError("an ONNX model cannot be written as a Paddle one; give -o FILE.onnx")
-    if is_folder or path.suffix.lower() not in (".onnx", ".pdmodel"):
-        if not is_folder and path.suffix[1:].isalpha():
-            raise InputError(
-                f"{path} is named like a file, but only FILE.onnx and FILE.pdmodel are written. "
-                "For a folder, end the name with a slash."
-            )
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{path} is a file; -o takes a folder, FILE.onnx or FILE.pdmodel")
-        # PaddleDetection and PaddleSeg look for this name, and PaddleOCR for the other.
-        is_model = source.side_files.keys() & {"infer_cfg.yml", "deploy.yaml", "model.yml"}
-        path /= "model.pdmodel" if is_model else "inference.pdmodel"
-    return path
-
-
-def _refuse_replacing(path: Path, source: AnyProgram, role: str) -> None:
-    assert source.files is not None
-    original, is_onnx = source.files.watched, path.suffix.lower() == ".onnx"
-    for file in [path] if is_onnx else [path, path.with_name(original.name or path.name)]:
-        if file.is_file() and file.read_bytes() == original.program.data:
-            raise InputError(f"{file} is {role}; write the int8 one elsewhere")
-
-
-def _save(program: AnyProgram, target: Path, sample: dict[str, Any]) -> list[str]:
-    from oarlock.model.conversion import convert_to_file  # importing onnx is slow
-    from oarlock.model.saving import is_pdmodel_name, save_pdmodel
-
-    if not isinstance(program, Program):  # These very bytes were checked and measured.
-        assert program.files is not None
-        with staged(target) as draft, errors_naming(target):
-            draft.write_bytes(program.files.watched.program.data)
-        return []
-    write = save_pdmodel if is_pdmodel_name(target) else convert_to_file
-    return list(write(program, target, inputs=sample).notices)
 
 
 @contextmanager

@@ -11,9 +11,12 @@ from oarlock.formats.program import Program
 from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.common.survey import Expansion, Survey
 from oarlock.frontends.paddle import driver
+from oarlock.frontends.paddle.int8_program import Int8Program, lower_int8
 
 
 def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
+    if isinstance(program, Int8Program):
+        return lower_int8(program, input_shapes)
     if isinstance(program, Program):
         return driver.lower(program, input_shapes)
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow

@@ -18,22 +18,25 @@ from oarlock.formats import AnyProgram, Source, read_model
 from oarlock.formats.program import Port
 from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
+from oarlock.frontends.paddle.int8_program import Int8Program
 from oarlock.frontends.programs import lower_program
 from oarlock.model.compiled import Compiled, out_of_memory
 from oarlock.model.cut import cut
+from oarlock.model.int8_file import read_int8_program
 from oarlock.model.predictor import Predictor
 from oarlock.model.tensors import TensorInfo
 
 if TYPE_CHECKING:
     import onnx
 
-    from oarlock.model.quantizing import Labelled
+    from oarlock.model.quantizing import Labeled
+    from oarlock.quantizer.accuracy_check import Progress
     from oarlock.quantizer.driver import QuantizeSettings
-    from oarlock.quantizer.guard import Progress
     from oarlock.quantizer.report import Report
 
 # Version 2 adds "outputs". Only a model that needs them uses it, so older releases open the rest.
-_PICKLE_VERSIONS = (1, 2)
+# Version 3 is for a Paddle model that was quantized in memory: see int8_file.py.
+_PICKLE_VERSIONS = (1, 2, 3)
 
 
 def load(path: Source, params: Source | None = None, outputs: Sequence[str] | None = None) -> Model:
@@ -149,8 +152,8 @@ class Model:
     ) -> Model:
         """The model in int8, calibrated on `samples`, which are inputs as for `run`.
 
-        Harmful layers stay in float until the error on some of the samples, in the terms of
-        `task`, is within `max_error`. `all_layers` skips that guard.
+        Sensitive layers stay in float until the error on some of the samples, in the terms of
+        `task`, is within `max_error`. `all_layers` skips that accuracy check.
         """
         from oarlock.model.quantizing import numbered  # few programs need the quantizer
         from oarlock.quantizer.driver import QuantizeSettings
@@ -195,6 +198,8 @@ class Model:
             )
         with self._reading_weights("the pickled model"):
             state = {"version": 1, **self._program.files.contents()}
+        if isinstance(self._program, Int8Program):
+            return state | {"version": 3, "outputs": self._ends}
         return state if self._ends is None else state | {"version": 2, "outputs": self._ends}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -203,7 +208,8 @@ class Model:
                 f"this model was pickled in version {state['version']} of Oarlock's form, but this "
                 f"release reads up to version {_PICKLE_VERSIONS[-1]}. Upgrade Oarlock."
             )
-        Model.__init__(self, read_files(restore(state)), state.get("outputs"))
+        program = read_int8_program(state) if state["version"] == 3 else read_files(restore(state))
+        Model.__init__(self, program, state.get("outputs"))
 
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
@@ -222,7 +228,7 @@ def graph_of(model: Model) -> Graph:
 
 def quantized(
     model: Model,
-    samples: Labelled,
+    samples: Labeled,
     settings: QuantizeSettings,
     progress: Progress = lambda *_: None,
 ) -> tuple[Model, Report]:
@@ -231,10 +237,9 @@ def quantized(
 
     with model._reading_weights("the quantized model"):
         program, report = quantize_program(
-            model._program, model._lowered, model.inputs, samples, settings, progress
+            model._program, model.inputs, samples, settings, progress
         )
-    program.sources = model._program.sources
-    return Model(program), report
+    return Model(program, model._ends if isinstance(program, Int8Program) else None), report
 
 
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:

@@ -11,6 +11,7 @@ from oarlock.errors import UnsupportedError
 from oarlock.formats import AnyProgram, read_model
 from oarlock.formats.files import encodable_path
 from oarlock.formats.program import Program
+from oarlock.frontends.paddle.int8_program import Int8Program
 from oarlock.model.peers import check_peers
 from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed
 from oarlock.model.side_files import side_files_for
@@ -18,6 +19,7 @@ from oarlock.model.verification import NOT_ASKED, Saved, Verifier, keep_earlier_
 from oarlock.model.write_guard import WriteGuard
 from oarlock.staging import errors_naming
 from oarlock.writers.pdmodel.encode import program_bytes, write_weights
+from oarlock.writers.pdmodel.from_int8 import translate_int8
 from oarlock.writers.pdmodel.translate import translate
 
 
@@ -44,6 +46,9 @@ def save_pdmodel(
         program = renamed(program, output_names)
     if not isinstance(program, Program):
         raise UnsupportedError("an ONNX model cannot be written as .pdmodel; name the file .onnx")
+    int8_notices: tuple[str, ...] = ()
+    if isinstance(program, Int8Program):
+        program, int8_notices, _ = translate_int8(program, shapes)
     written, notices = translate(program, shapes)
     verifier = Verifier(program, shapes, inputs)
     with (guard or WriteGuard([program])).staged_model(path, program) as draft:
@@ -59,4 +64,4 @@ def save_pdmodel(
         verdict = verifier.on_reference(loaded) if verified else NOT_ASKED
         others = {name: verifier.on_peer(name, draft) for name in peers}
         keep_earlier_output(path, draft, [verdict, *others.values()])
-    return Saved(None, notices, verdict, others)
+    return Saved(None, tuple(dict.fromkeys(int8_notices + notices)), verdict, others)

@@ -1,1 +1,1 @@
-"""Makes an int8 model from a float one and samples of its inputs."""
+"""Post-training int8 quantization of a core graph, from samples of its inputs."""

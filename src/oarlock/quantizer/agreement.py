@@ -1,4 +1,4 @@
-"""What the test samples show of an int8 model, and the limits that it must keep to."""
+"""An int8 model's measured agreement with float32, and the accuracy check's limits on it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from oarlock.quantizer.measures import Difference, Measure
 
-_DOUBT = 0.05  # one minus the confidence of a bound
+_ALPHA = 0.05  # one minus the confidence of a bound
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def agreement_of(
 
 
 def upper_bound(wrong: int, trials: int) -> float:
-    """The largest rate that may well give so few: the one-sided Clopper-Pearson bound."""
+    """The one-sided Clopper-Pearson upper bound on an error rate."""
     if wrong >= trials:
         return 1.0
     log_ways = [
@@ -48,7 +48,7 @@ def upper_bound(wrong: int, trials: int) -> float:
             math.exp(ways + k * math.log(rate) + (trials - k) * math.log1p(-rate))
             for k, ways in enumerate(log_ways)
         )
-        low, high = (rate, high) if chance > _DOUBT else (low, rate)
+        low, high = (rate, high) if chance > _ALPHA else (low, rate)
     return high
 
 
@@ -78,7 +78,7 @@ class Limits:
 
 
 def limits_for(measure: Measure, max_error: float | None) -> Limits:
-    """A larger error widens the other limits with it. None may be 0, so a smaller one does not."""
+    """A larger `max_error` widens the other limits. A smaller one does not, since it may be 0."""
     error = measure.default_limit if max_error is None else float(max_error)
     widening = max(error / measure.default_limit, 1)
     change, perturbed = (limit * widening for limit in measure.change_limits)

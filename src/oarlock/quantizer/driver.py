@@ -1,4 +1,4 @@
-"""The stages of quantizing, joined."""
+"""Post-training quantization: calibration, choice of scales, and the accuracy check."""
 
 from __future__ import annotations
 
@@ -12,25 +12,23 @@ from numbers import Real
 from pathlib import Path
 
 from oarlock.core.graph import Graph
-from oarlock.core.ops.integer import IntegerConv, IntegerMatMul, Saturate
-from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import AnyProgram
+from oarlock.passes.qdq import Int8Layer, Int8Layers
+from oarlock.passes.weighted_layers import Operand, WeightedLayer
+from oarlock.quantizer.accuracy_check import AccuracyCheck, Progress
 from oarlock.quantizer.agreement import Breach, limits_for
-from oarlock.quantizer.guard import AccuracyCheck, Progress
-from oarlock.quantizer.layers import Operand, WeightedLayer
+from oarlock.quantizer.float_graph import FloatGraph, is_faster_in_int8
 from oarlock.quantizer.measures import MEASURES
-from oarlock.quantizer.networks import Network
-from oarlock.quantizer.ranges import choose_rounding
+from oarlock.quantizer.ranges import choose_quantization
 from oarlock.quantizer.report import LayerReport, Report
 from oarlock.quantizer.samples import CalibrationSample
 from oarlock.quantizer.split import Split
 from oarlock.quantizer.statistics import Statistics
-from oarlock.quantizer.weights import Int8Layer, round_layer
+from oarlock.quantizer.weights import quantize_layer
 
 _ENOUGH_SAMPLES = 32
-_NO_GAIN, _HARMFUL = "int8 would be no faster", "harms accuracy"
+_NO_GAIN, _SENSITIVE = "int8 would be no faster", "harms accuracy"
 
 
 @dataclass(frozen=True)
@@ -39,103 +37,97 @@ class QuantizeSettings:
     all_layers: bool = False
     task: str | None = None
     threads: int | None = None
-    as_onnx: bool = False  # even for a Paddle model, if it takes no ragged input
-    weighs_layers: bool = False  # even where no guard needs their harms
+    reports_sensitivity: bool = False  # even with `all_layers`, which does not need it
 
     def __post_init__(self) -> None:
         limit = self.max_error
         if limit is not None and not (isinstance(limit, Real) and 0 <= limit < math.inf):
-            raise InputError(f"the largest error must be a number from 0 up, got {limit!r}")
+            raise InputError(f"`max_error=` must be a number from 0 up, got {limit!r}")
         if limit is not None and self.all_layers:
-            raise InputError("with all layers in int8 no largest error is kept to; give only one")
+            raise InputError(
+                "`all_layers=True` skips the accuracy check that `max_error=` is for; give only one"
+            )
         if self.task is not None and self.task not in MEASURES:
             raise InputError(f"unknown task {self.task!r}; choose one of {', '.join(MEASURES)}")
 
 
-def refuse_quantized(graph: Graph) -> None:
-    for node in graph.walk():
-        is_rounded = isinstance(node.op, Quantize | Dequantize | Saturate)
-        if is_rounded or isinstance(node.op, IntegerConv | IntegerMatMul):
-            raise InputError(
-                f"the model is already quantized, at {node.describe()}. Run it as it is, or "
-                "quantize the float model that it was made from."
-            )
-
-
 def quantize(
-    network: Network,
+    source: FloatGraph,
     samples: Iterable[CalibrationSample],
     settings: QuantizeSettings,
     progress: Progress,
-) -> tuple[AnyProgram, Report]:
-    guarded, options = not settings.all_layers, Options(settings.threads)
-    left = {layer: why for layer in network.layers if (why := network.obstacle(layer))}
-    if guarded:
-        left |= {x: _NO_GAIN for x in network.layers if x not in left and not x.gains_speed}
-    layers = _remaining(network, left)
+) -> tuple[Int8Layers, Report]:
+    is_checked, options = not settings.all_layers, Options(settings.threads)
+    left = {layer: why for layer in source.layers if (why := source.why_unquantizable(layer))}
+    if is_checked:
+        left |= {x: _NO_GAIN for x in source.layers if x not in left and not is_faster_in_int8(x)}
+    layers = _remaining(source, left)
     with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
-        split = Split(Path(scratch), guarded)
-        seen = _calibrate(network, layers, samples, split, options)
+        split = Split(Path(scratch), is_checked)
+        seen = _calibrate(source, layers, samples, split, options)
         left |= {x: "no sample reached it" for x in layers if seen[x.operand].is_empty}
-        layers = _remaining(network, left)
-        perturbed = split.perturbed_tests() if guarded else ()
-        guard = AccuracyCheck(
-            network, split.tests, perturbed, settings.task, Path(scratch), options, progress
+        layers = _remaining(source, left)
+        perturbed = split.perturbed_tests() if is_checked else ()
+        check = AccuracyCheck(
+            source, split.tests, perturbed, settings.task, Path(scratch), options, progress
         )
-        if (lack := guard.lack_of_text()) and guarded:
+        if (lack := check.lack_of_text()) and is_checked:
             raise InputError(lack)
-        plan = _plan(layers, seen, progress)
-        harms = guard.harms(plan) if guarded or settings.weighs_layers else {}
-        limits = limits_for(guard.measure, settings.max_error)
-        outcome = guard.search(plan, harms, limits) if guarded else guard.try_out(plan)
-    agreement = outcome.agreement
-    left |= {layer: _HARMFUL for layer in plan if layer not in outcome.layers}
+        int8_layers = _quantize_layers(layers, seen, progress)
+        sensitivities = (
+            check.sensitivities(int8_layers) if is_checked or settings.reports_sensitivity else {}
+        )
+        limits = limits_for(check.measure, settings.max_error)
+        trial = (
+            check.search(int8_layers, sensitivities, limits)
+            if is_checked
+            else check.evaluate(int8_layers)
+        )
+    agreement = trial.agreement
+    left |= {layer: _SENSITIVE for layer in int8_layers if layer not in trial.int8_layers}
     report = Report(
         given_samples=split.given,
         distinct_samples=split.distinct,
         calibration_samples=split.calibrated,
         test_samples=len(split.tests),
         perturbed_samples=agreement.perturbed_samples,
-        guarded=guarded,
-        task=guard.measure.task,
-        measure=guard.measure.meaning,
+        guarded=is_checked,
+        task=check.measure.task,
+        measure=check.measure.meaning,
         error=agreement.error,
-        max_error=limits.error if guarded else None,
-        error_bound=agreement.error_bound if guarded else None,
+        max_error=limits.error if is_checked else None,
+        error_bound=agreement.error_bound if is_checked else None,
         change=agreement.change,
-        max_change=limits.change if guarded else None,
+        max_change=limits.change if is_checked else None,
         perturbed_change=agreement.perturbed_change,
-        max_perturbed_change=limits.perturbed_change if guarded else None,
+        max_perturbed_change=limits.perturbed_change if is_checked else None,
         layers=tuple(
-            LayerReport(x.name, x.kind, x.weight.size, harms.get(x), left.get(x))
-            for x in network.layers
+            LayerReport(x.name, x.kind, x.weight.size, sensitivities.get(x), left.get(x))
+            for x in source.layers
         ),
-        warnings=(
-            *network.notices,
-            *_warnings(split, guard, lack, limits.breach(agreement), settings),
-        ),
+        warnings=tuple(_warnings(split, check, lack, limits.breach(agreement), settings)),
     )
-    return outcome.program, report
+    return trial.int8_layers, report
 
 
-def _remaining(network: Network, left: dict[WeightedLayer, str]) -> list[WeightedLayer]:
-    if layers := [layer for layer in network.layers if layer not in left]:
+def _remaining(source: FloatGraph, left: dict[WeightedLayer, str]) -> list[WeightedLayer]:
+    if layers := [layer for layer in source.layers if layer not in left]:
         return layers
     if _NO_GAIN in left.values():
         raise InputError(
             "the model's layers are too small for int8 to speed them up. Keep it in float32, or "
-            "quantize them anyway with --all-layers (all_layers in Python)."
+            "quantize them anyway with `all_layers=True`."
         )
     reasons = "; ".join(dict.fromkeys(left.values()))
     raise UnsupportedError(
         f"none of the model's layers can be quantized ({reasons}). Keep it in float."
         if reasons
-        else "the model has no convolution or matrix product with weights to quantize"
+        else "the model has no convolution or matrix multiplication with weights to quantize"
     )
 
 
 def _calibrate(
-    network: Network,
+    source: FloatGraph,
     layers: list[WeightedLayer],
     samples: Iterable[CalibrationSample],
     split: Split,
@@ -145,42 +137,44 @@ def _calibrate(
     for layer in layers:
         groups, _, channels, _ = layer.filters.shape
         seen[layer.operand] = Statistics(groups * channels, layer.operand.axis)
-    tapped = Graph(network.graph.inputs, network.graph.nodes, [x.value for x in seen])
+    tapped = Graph(source.graph.inputs, source.graph.nodes, [x.value for x in seen])
     engine = create_engine("native", tapped, options)
     for sample in split.for_calibration(samples):
-        for statistics, x in zip(seen.values(), sample.run(engine, network.lowered)):
+        for statistics, x in zip(seen.values(), sample.run(engine, source.lowered)):
             statistics.observe(x)
-        if spoilt := next((x for x in layers if not seen[x.operand].is_finite), None):
+        if overflowing := next((x for x in layers if not seen[x.operand].is_finite), None):
             raise InputError(
-                f"{sample.label}: it brings infinity or NaN to {spoilt.name}, where no range can "
-                "be taken from that. Mend this sample or leave it out."
+                f"{sample.label}: it brings infinity or NaN to {overflowing.name}, which cannot be "
+                "calibrated on those. Fix this sample or leave it out."
             )
     for sample in split.perturbed_for_calibration():
         with suppress(InputError):  # The model need not take what the user never gave it.
-            for statistics, x in zip(seen.values(), sample.run(engine, network.lowered)):
+            for statistics, x in zip(seen.values(), sample.run(engine, source.lowered)):
                 statistics.observe_perturbed(x)
     return seen
 
 
-def _plan(
+def _quantize_layers(
     layers: list[WeightedLayer], seen: dict[Operand, Statistics], progress: Progress
 ) -> dict[WeightedLayer, Int8Layer]:
-    """It empties `seen`, to free the room."""
+    """Empties `seen` as it goes, to free memory."""
     readers = defaultdict(list)
     for layer in layers:
         readers[layer.operand].append(layer)
-    plan: dict[WeightedLayer, Int8Layer] = {}
+    int8_layers: dict[WeightedLayer, Int8Layer] = {}
     for done, (operand, group) in enumerate(readers.items()):
         progress("choosing ranges", done, len(readers))
         statistics = seen.pop(operand)
-        rounding = choose_rounding(statistics, group)
-        plan |= {layer: round_layer(layer, rounding, statistics) for layer in group}
-    return plan
+        quantization, spread = choose_quantization(statistics, group)
+        int8_layers |= {
+            layer: quantize_layer(layer, quantization, statistics, spread) for layer in group
+        }
+    return int8_layers
 
 
 def _warnings(
     split: Split,
-    guard: AccuracyCheck,
+    check: AccuracyCheck,
     lack: str | None,
     breach: Breach | None,
     settings: QuantizeSettings,
@@ -194,13 +188,13 @@ def _warnings(
         )
     if lack:
         yield lack
-    elif settings.task and guard.measure.task is None:
+    elif settings.task and check.measure.task is None:
         yield (
             f"float32 found nothing for the task {settings.task!r} in the test samples, so the "
             "relative error was measured instead"
         )
     if breach:
         yield (
-            f"with all layers in int8 the {breach.meaning} is {breach.value:.3g}, where the guard "
-            f"would allow {breach.limit:g}"
+            f"with all layers in int8 the {breach.meaning} is {breach.value:.3g}, where the "
+            f"accuracy check would allow {breach.limit:g}"
         )

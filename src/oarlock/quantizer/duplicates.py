@@ -1,4 +1,4 @@
-"""Finds the samples that show nothing new: blank ones, copies and near-duplicates."""
+"""Finds the samples that add nothing to calibration: blank ones, copies and near-duplicates."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _is_flat(images: Array) -> bool:
     return bool(((spreads <= faint) & (spans <= np.maximum(faint, _NOISE_SPAN * spreads))).all())
 
 
-class Originals:
+class DistinctSamples:
     """Numbers the distinct samples. Later ones are compared with the first few hundred."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Originals:
         self._known: dict[Hashable, list[tuple[int, Array]]] = defaultdict(list)
 
     def number(self, sample: CalibrationSample) -> int:
-        """That of the earlier sample which it repeats, or else the next one."""
+        """The number of the earlier sample that it duplicates, or else a new number."""
         key, values, tolerances = _fingerprint(sample)
         if known := self._known.get(key):
             numbers, rows = zip(*known)
@@ -59,7 +59,7 @@ class Originals:
 
 
 def _fingerprint(sample: CalibrationSample) -> tuple[Hashable, Array, Array]:
-    """What a duplicate has exactly, what it has nearly, and how nearly."""
+    """A key that must be equal, values that must be close, and their tolerances."""
     exact: list[Hashable] = [repr(sample.lods)]
     values, tolerances = [np.zeros(0)], [np.zeros(0)]
     for x, images in zip(sample.arrays, image_views(sample.arrays)):
@@ -81,7 +81,7 @@ def _fingerprint(sample: CalibrationSample) -> tuple[Hashable, Array, Array]:
 
 
 def _thumbnails(images: Array) -> Array:
-    """The means of square cells, less each channel's mean, so that noise and brightness go."""
+    """The means of square cells, less each channel's mean, which removes noise and brightness."""
     side = max(math.sqrt(math.prod(images.shape[2:]) / _CELLS), 1)
     cells = images.astype(FLOAT32)
     for axis in (3, 2):

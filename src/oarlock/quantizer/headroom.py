@@ -1,7 +1,7 @@
 """The range that each channel keeps, whether or not calibration filled it.
 
-A channel may be quiet by the model's design, or only because the samples lack what it responds to.
-Its weights tell which: a channel that is always quiet needs large ones to matter.
+A channel may be small by the model's design, or only because the samples lack what it responds to.
+Its weights tell which: a channel that is always small needs large ones to matter.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ _SPREAD = 0.1  # of a channel's room
 
 @dataclass(frozen=True, eq=False)
 class Headroom:
-    """Each has a number for each channel."""
+    """Every field is per channel."""
 
     low: Array
     high: Array
-    spread: Array  # the least standard deviation to reckon with
+    spread: Array  # the least standard deviation to assume
 
 
 def find_headroom(rows: Array, weight_norms: Array, has_perturbed: bool) -> Headroom:

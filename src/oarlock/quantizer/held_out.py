@@ -1,4 +1,4 @@
-"""The samples that are needed again. They wait on disk, so that memory does not grow."""
+"""Held-out samples, stored on disk so that memory does not grow with their number."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.quantizer.samples import CalibrationSample
 
 
-class Shelf:
+class DiskList:
     """A list of Python values in files of a private folder."""
 
     def __init__(self, folder: Path, name: str) -> None:
@@ -36,15 +36,15 @@ class Shelf:
 
 
 class HeldOut:
-    """An even draw of at most `capacity` from the samples that it is offered."""
+    """A uniform random sample of at most `capacity`, by reservoir sampling."""
 
     def __init__(self, folder: Path, name: str, capacity: int) -> None:
-        self.samples = Shelf(folder, name)
+        self.samples = DiskList(folder, name)
         self._capacity, self._offers = capacity, 0
         self._random = np.random.default_rng(0)
 
     def offer(self, sample: CalibrationSample) -> CalibrationSample | None:
-        """Gives back this sample or an earlier one, if there is no room for both."""
+        """Returns the sample that there is no room for, if any: this or an earlier one."""
         self._offers += 1
         if len(self.samples) < self._capacity:
             self.samples.append(sample)

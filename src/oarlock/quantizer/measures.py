@@ -1,4 +1,4 @@
-"""How far a model's outputs are from float32's, in the terms of its task."""
+"""Task-specific measures of how far a model's outputs are from float32's."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
+from oarlock.core.ctc import character_starts
 from oarlock.core.types import FLOAT64, Array
-from oarlock.quantizer import shifts
+from oarlock.quantizer import probability_change
 
 Outputs = Sequence[Array]
-Tally = tuple[float, float]  # what is wrong, and what it is a share of
-Pairs = Iterable[tuple[Outputs, Outputs]]  # with float32's second
+Tally = tuple[float, float]  # an error's numerator and denominator
+Pairs = Iterable[tuple[Outputs, Outputs]]  # int8's, then float32's
 
-_RUINED = 1e9  # the error of NaN or infinity, as a number that JSON and a plot can hold
+_NOT_FINITE = 1e9  # the error of NaN or infinity, as a number that JSON and a plot can hold
 _TEXT_PIXEL = 0.3  # the probability from which PaddleOCR takes a pixel for text
 _SURE, _LIKELY = 0.5, 0.4  # An object with the first score must be matched by one with the second.
 _LEGIBLE = 0.8  # the probability of a character that is read, not guessed
@@ -25,30 +27,30 @@ _SAME_OBJECT = 0.5  # intersection over union
 
 @dataclass(frozen=True)
 class Measure:
-    """`tally` counts decisions that differ. `shift` sums how far their probabilities move."""
+    """`tally` counts the predictions that differ. `change` sums how far probabilities move."""
 
     task: str | None
     meaning: str  # of its error
     default_limit: float
-    fits: Callable[[Array], bool]  # the first output
+    fits: Callable[[Array], bool]  # whether a first output has the task's form
     tally: Callable[[Outputs, Outputs], Tally] | None = None
-    shift: Callable[[Array, Array], Tally] | None = None  # of the first output
-    # A model is unsure of perturbed samples, so any rounding moves its results further on them.
+    change: Callable[[Array, Array], Tally] | None = None  # of the first output
+    # A model is unsure of perturbed samples, so quantization moves its results further on them.
     change_limits: tuple[float, float] = (0.05, 0.15)  # on the test samples, and on perturbed ones
-    counts_trials: bool = False  # unlike pixels, which go wrong together
+    counts_trials: bool = False  # whether its errors are independent, unlike those of pixels
 
     def error(self, pairs: Pairs) -> float:
         return self.compare(pairs).error
 
     def compare(self, pairs: Pairs) -> Difference:
-        if self.tally is None or self.shift is None:
+        if self.tally is None or self.change is None:
             error = relative_error(pairs)
             return Difference(error, error, 0)
         sums = np.zeros((2, 2))
         for got, expected in pairs:
             if _count(~np.isfinite(got[0])) > _count(~np.isfinite(expected[0])):
-                return Difference(_RUINED, _RUINED, 0)
-            sums += self.tally(got, expected), self.shift(got[0], expected[0])
+                return Difference(_NOT_FINITE, _NOT_FINITE, 0)
+            sums += self.tally(got, expected), self.change(got[0], expected[0])
         error, change = (sums[:, 0] / np.maximum(sums[:, 1], 1)).tolist()
         return Difference(error, change, int(sums[0, 1]))
 
@@ -60,7 +62,7 @@ class Measure:
 class Difference(NamedTuple):
     error: float
     change: float  # in probabilities, as a share of them; with no task, the error again
-    whole: int  # what the error is a share of
+    whole: int  # the error's denominator
 
 
 def relative_error(pairs: Pairs) -> float:
@@ -72,7 +74,7 @@ def relative_error(pairs: Pairs) -> float:
             sums[index] = sums.get(index, np.zeros(2)) + _gap(x, y)
             powers[index] = 0.5 if y.dtype.kind in "fc" else 1
     shares = ((wrong / (whole or 1)) ** powers[index] for index, (wrong, whole) in sums.items())
-    return float(min(max(shares, default=0), _RUINED))
+    return float(min(max(shares, default=0), _NOT_FINITE))
 
 
 def _gap(got: Array, expected: Array) -> Tally:
@@ -115,9 +117,13 @@ def _mask(got: Outputs, expected: Outputs) -> Tally:
     return _count(ours != theirs), _count(marked)
 
 
-def _mask_shift(got: Array, expected: Array) -> Tally:
-    """A mask of integers has no probabilities, but pixels enough to stand for them."""
-    return shifts.of_mask(got, expected) if got.dtype.kind == "f" else _mask([got], [expected])
+def _mask_change(got: Array, expected: Array) -> Tally:
+    """An integer mask has no probabilities, so its pixels are counted instead."""
+    return (
+        probability_change.of_mask(got, expected)
+        if got.dtype.kind == "f"
+        else _mask([got], [expected])
+    )
 
 
 def _text_boxes(got: Outputs, expected: Outputs) -> Tally:
@@ -127,30 +133,20 @@ def _text_boxes(got: Outputs, expected: Outputs) -> Tally:
 
 def _text(got: Outputs, expected: Outputs) -> Tally:
     ours, theirs = ([_characters(line) for line in x[0]] for x in (got, expected))
-    return sum(map(edit_distance, ours, theirs)), sum(map(len, theirs))
+    return sum(map(Levenshtein.distance, ours, theirs)), sum(map(len, theirs))
 
 
 def is_legible(outputs: Outputs) -> bool:
     """Whether a recognizer is sure of any character. In a whole page it guesses at one or two."""
-    return bool(shifts.probabilities(outputs[0], 2)[..., 1:].max(initial=0) > _LEGIBLE)
+    return bool(probability_change.probabilities(outputs[0], 2)[..., 1:].max(initial=0) > _LEGIBLE)
 
 
 def _characters(scores: Array) -> list[int]:
-    """As CTC reads them. The last class is PaddleOCR's space, which a margin may pass for."""
+    """Without spaces, the last class, at the ends: a margin may be read as one."""
     best = scores.argmax(axis=1)
-    read: list[int] = best[(best != 0) & (np.diff(best, prepend=0) != 0)].tolist()
+    read: list[int] = best[character_starts(best)].tolist()
     inked = [place for place, index in enumerate(read) if index != scores.shape[1] - 1]
     return read[inked[0] : inked[-1] + 1] if inked else read
-
-
-def edit_distance(first: Sequence[object], second: Sequence[object]) -> int:
-    above = list(range(len(second) + 1))
-    for row, a in enumerate(first, 1):
-        current = [row]
-        for column, b in enumerate(second):
-            current.append(min(above[column] + (a != b), above[column + 1] + 1, current[-1] + 1))
-        above = current
-    return above[-1]
 
 
 def _objects(got: Outputs, expected: Outputs) -> Tally:
@@ -161,7 +157,7 @@ def _objects(got: Outputs, expected: Outputs) -> Tally:
 
 
 def _unmatched(rows: Array, others: Array) -> Tally:
-    """Of the sure objects among `rows`, whose columns are a class, a score and corners."""
+    """Counts the confident objects that `others` lack. A row is a class, a score and corners."""
     rows = rows[(rows[:, 0] >= 0) & (rows[:, 1] > _SURE)]
     others = others[others[:, 1] > _LIKELY]
     (low, high), (other_low, other_high) = _extents(rows), _extents(others)
@@ -189,7 +185,7 @@ MEASURES = {
         0.01,
         lambda x: _is_real(x, 2) and x.shape[1] > 1,
         _classes,
-        shifts.of_classes,
+        probability_change.of_classes,
         change_limits=(0.02, 0.05),
         counts_trials=True,
     ),
@@ -199,7 +195,7 @@ MEASURES = {
         0.005,
         lambda x: _is_real(x, 3),
         _text,
-        shifts.of_text,
+        probability_change.of_text,
         change_limits=(0.08, 0.15),  # Probability also moves between a character's steps.
         counts_trials=True,
     ),
@@ -209,7 +205,7 @@ MEASURES = {
         0.05,
         lambda x: _is_real(x, 4) and x.shape[1] == 1,
         _text_boxes,
-        shifts.of_text_boxes,
+        probability_change.of_text_boxes,
     ),
     "mask": Measure(
         "mask",
@@ -217,7 +213,7 @@ MEASURES = {
         0.05,
         lambda x: (_is_real(x, 4) and x.shape[1] > 1) or (x.dtype.kind in "iu" and x.ndim > 2),
         _mask,
-        _mask_shift,
+        _mask_change,
     ),
     "objects": Measure(
         "objects",
@@ -225,14 +221,14 @@ MEASURES = {
         0.02,
         lambda x: x.dtype.kind == "f" and x.ndim == 2 and (x.size <= 1 or x.shape[1] in (6, 10)),
         _objects,
-        shifts.of_objects,
+        probability_change.of_objects,
         counts_trials=True,
     ),
 }
 
 
 def evident_task(outputs: Outputs) -> str | None:
-    """The task that outputs of this form leave no doubt of."""
+    """The task, if the outputs' shapes and values make it unambiguous."""
     first = outputs[0]
     if len(outputs) == 2 and MEASURES["objects"].fits(first):
         counts = outputs[1]
@@ -242,7 +238,7 @@ def evident_task(outputs: Outputs) -> str | None:
     if not 0 <= first.min() <= first.max() <= 1 or first.ndim not in (2, 3, 4):
         return None
     axis = 2 if first.ndim == 3 else 1
-    if first.shape[axis] == 1:  # A detector is sure of most pixels, where an image has shades.
+    if first.shape[axis] == 1:  # A detector's map is mostly near 0 or 1, unlike an image.
         is_map = first.ndim == 4 and np.median(np.minimum(first, 1 - first)) < 1e-3
         return "text-boxes" if is_map else None
     if not np.allclose(first.sum(axis), 1, atol=1e-3):

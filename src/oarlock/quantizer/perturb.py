@@ -1,4 +1,4 @@
-"""Makes images that the samples may lack: other colors, contrasts, scales and orientations."""
+"""Augments image samples with other colors, contrasts, scales and orientations."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oarlock.core.types import FLOAT32, Array
-from oarlock.quantizer.held_out import Shelf
+from oarlock.quantizer.held_out import DiskList
 from oarlock.quantizer.images import image_views
 from oarlock.quantizer.samples import CalibrationSample
 
@@ -17,15 +17,15 @@ _MOST_ZOOM = 1.6
 _OVERSHOOT, _MOST_NOISE = 0.2, 0.03  # as shares of the samples' range
 
 
-def perturbed_copies(samples: Shelf, seed: int) -> Iterator[CalibrationSample]:
-    """A fixed number, shared among the samples. There are none if these hold no images."""
+def perturbed_copies(samples: DiskList, seed: int) -> Iterator[CalibrationSample]:
+    """A fixed number of copies, taken from the samples in turn. None if they hold no images."""
     ranges: dict[int, tuple[float, float]] = {}  # of each input
     for sample in samples:
         for place, images in _images(sample):
             low, high = ranges.get(place, (math.inf, -math.inf))
             ranges[place] = min(low, float(images.min())), max(high, float(images.max()))
     for number in range(_COPIES if ranges else 0):
-        sample = samples[number % len(samples)]  # A shelf gives a new copy each time.
+        sample = samples[number % len(samples)]  # A DiskList gives a new copy each time.
         for place, images in _images(sample):
             # Inputs that belong together, such as a stereo pair, change alike.
             random, (low, high) = np.random.default_rng([seed, number]), ranges[place]
@@ -40,7 +40,7 @@ def _images(sample: CalibrationSample) -> list[tuple[int, Array]]:
 
 
 def _moved(image: Array, random: np.random.Generator) -> Array:
-    """Zoomed, shifted, and at times flipped or transposed. Mirror images fill the rest."""
+    """Zoomed, shifted, and at times flipped or transposed. The border is filled by reflection."""
     moved = image.swapaxes(1, 2) if random.random() < 1 / 4 else image
     zoom = _MOST_ZOOM ** random.uniform(-1, 1)
     for axis in (1, 2):

@@ -1,4 +1,4 @@
-"""What there is to tell about a quantized model."""
+"""The quantizer's report. Its field names are the keys of `oarlock quantize --json`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ class LayerReport:
     name: str
     kind: str
     weights: int
-    harm: float | None  # the relative error at the last layers, with only this one in int8
+    harm: float | None  # sensitivity: the last layers' relative error with only this in int8
     left_because: str | None  # None if it is in int8
 
 
@@ -21,7 +21,7 @@ class Report:
     calibration_samples: int
     test_samples: int
     perturbed_samples: int  # made from the test samples
-    guarded: bool  # or else the test samples served for calibration too
+    guarded: bool  # whether the accuracy check ran; if not, test samples also calibrated
     task: str | None
     measure: str  # what `error` is
     error: float

@@ -1,4 +1,4 @@
-"""One input of a model, and how it is run."""
+"""A calibration or test sample: the inputs of one run."""
 
 from __future__ import annotations
 

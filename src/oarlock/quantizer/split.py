@@ -1,4 +1,4 @@
-"""Shares the samples out between calibration and the accuracy check."""
+"""Splits the samples between calibration and the accuracy check."""
 
 from __future__ import annotations
 
@@ -6,30 +6,32 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oarlock.errors import InputError
-from oarlock.quantizer.duplicates import Originals, is_blank
+from oarlock.quantizer.duplicates import DistinctSamples, is_blank
 from oarlock.quantizer.held_out import HeldOut
 from oarlock.quantizer.images import image_views
 from oarlock.quantizer.perturb import perturbed_copies
 from oarlock.quantizer.samples import CalibrationSample
 
 _SET_ASIDE_EVERY = 4
-_MOST_SET_ASIDE, _MOST_UNGUARDED_TESTS = 128, 8
+_MOST_SET_ASIDE, _MOST_UNCHECKED_TESTS = 128, 8
 _MOST_TO_PERTURB = 16
 
 
 class Split:
-    """Unless `guarded`, nothing is set aside, and the test samples serve for calibration too."""
+    """Unless `is_checked`, nothing is set aside, and the test samples serve for calibration too."""
 
-    def __init__(self, folder: Path, guarded: bool) -> None:
+    def __init__(self, folder: Path, is_checked: bool) -> None:
         self.given = self.calibrated = 0
-        self._guarded, self._originals = guarded, Originals()
-        self._held = HeldOut(folder, "test", _MOST_SET_ASIDE if guarded else _MOST_UNGUARDED_TESTS)
+        self._is_checked, self._distinct = is_checked, DistinctSamples()
+        self._held = HeldOut(
+            folder, "test", _MOST_SET_ASIDE if is_checked else _MOST_UNCHECKED_TESTS
+        )
         self._to_perturb = HeldOut(folder, "calibration", _MOST_TO_PERTURB)
         self.tests = self._held.samples
 
     @property
     def distinct(self) -> int:
-        return self._originals.count
+        return self._distinct.count
 
     def for_calibration(self, samples: Iterable[CalibrationSample]) -> Iterator[CalibrationSample]:
         for sample in samples:
@@ -46,18 +48,18 @@ class Split:
         return perturbed_copies(self.tests, seed=1)
 
     def _place(self, sample: CalibrationSample) -> CalibrationSample | None:
-        """Gives what calibration gets for it: itself, one that it displaces, or nothing."""
+        """The sample to calibrate on: this one, a test sample that it displaces, or none."""
         if is_blank(sample):
-            if not (self._guarded or len(self.tests)):
+            if not (self._is_checked or len(self.tests)):
                 self._held.offer(sample)
             return sample
         next_number = self.distinct
-        number = self._originals.number(sample)
+        number = self._distinct.number(sample)
         is_new = number == next_number
-        if self._guarded and number % _SET_ASIDE_EVERY == 1:
-            # Calibrating on a test sample's duplicate would flatter the test.
+        if self._is_checked and number % _SET_ASIDE_EVERY == 1:
+            # Calibrating on a test sample's duplicate would make the check too optimistic.
             return self._held.offer(sample) if is_new else None
-        if is_new and not self._guarded:
+        if is_new and not self._is_checked:
             self._held.offer(sample)
         if is_new and any(view is not None for view in image_views(sample.arrays)):
             self._to_perturb.offer(sample)
@@ -66,7 +68,7 @@ class Split:
     def _check_count(self) -> None:
         if not self.given:
             raise InputError("there is no sample to calibrate on. Give some inputs of real use.")
-        if not self._guarded or self.distinct > 1:
+        if not self._is_checked or self.distinct > 1:
             return
         if not self.distinct:
             raise InputError(
@@ -76,6 +78,5 @@ class Split:
         repeats = f"the {self.given} samples hold only one that is not blank or a duplicate, and "
         raise InputError(
             f"{repeats if self.given > 1 else ''}one sample cannot serve both to calibrate and to "
-            "test accuracy. Give more that differ, or skip the test with --all-layers (all_layers "
-            "in Python)."
+            "test accuracy. Give more that differ, or skip the test with `all_layers=True`."
         )

@@ -1,4 +1,4 @@
-"""What calibration remembers of a tensor. It takes the same room for any number of samples."""
+"""An activation's calibration statistics, in constant memory."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from oarlock.core.types import FLOAT32, Array
 
 _ROWS = 512
 _EXTREME_ROWS = 64
-_WILDEST = 4  # times the samples' largest value
+_MOST_EXCESS = 4  # times the samples' largest value
 
 
 class Reservoir:
-    """An even draw from the rows that it is offered."""
+    """A uniform random sample of the rows that it is offered."""
 
     def __init__(self, capacity: int, width: int) -> None:
         self._rows = np.zeros((capacity, width), FLOAT32)
@@ -35,7 +35,7 @@ class Reservoir:
 
 
 class Statistics:
-    """A row holds all the channels at one place."""
+    """A row holds all the channels at one pixel or token."""
 
     def __init__(self, channels: int, axis: int) -> None:
         self.low, self.high = np.full(channels, np.inf), np.full(channels, -np.inf)
@@ -58,9 +58,9 @@ class Statistics:
         self._largest = float(np.abs([self.low, self.high]).max())
 
     def observe_perturbed(self, x: Array) -> None:
-        """After the samples. A model may run wild on such a copy, and is followed only so far."""
+        """Call it after the samples. Activations may explode on a copy, so they are clipped."""
         if x.size and not self.is_empty and np.isfinite(x).all():
-            x = x.clip(-_WILDEST * self._largest, _WILDEST * self._largest)
+            x = x.clip(-_MOST_EXCESS * self._largest, _MOST_EXCESS * self._largest)
             self._keep_extremes(x)
             self._perturbed.offer(np.moveaxis(x, self._axis, -1))
 

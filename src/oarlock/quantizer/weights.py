@@ -1,43 +1,29 @@
-"""Rounds a layer's weights, and works out the bias that makes up for both roundings."""
+"""Quantizes a layer's weights per filter, and corrects its bias for the mean error."""
 
 from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import aligned
 from oarlock.core.types import FLOAT32, FLOAT64, Array
-from oarlock.quantizer.feedback import round_filters
-from oarlock.quantizer.layers import WeightedLayer
-from oarlock.quantizer.ranges import LEVELS, Rounding
+from oarlock.passes.qdq import LARGEST_BIAS, LEVELS, SMALLEST_BOUND, InputQuantization, Int8Layer
+from oarlock.passes.weighted_layers import WeightedLayer
+from oarlock.quantizer.error_feedback import round_filters
 from oarlock.quantizer.statistics import Statistics
 
-_SIDE = 12  # places beyond a window's extent that stand in for a large image
-_SMALLEST_BOUND = 1e-20
-_LARGEST_BIAS = 2**24  # in steps of the integer sum
+_SIDE = 12  # pixels beyond a window's extent, enough to represent a large image
 
 
-@dataclass(frozen=True, eq=False)
-class Int8Layer:
-    rounding: Rounding  # of its input
-    integers: Array  # in the weight's shape
-    bounds: Array  # what `LEVELS` stands for, at each place of the layer's `filter_axis`
-    correction: Array  # to add to each channel of its result
-
-
-Plan = Mapping[WeightedLayer, Int8Layer]
-
-
-def round_layer(layer: WeightedLayer, rounding: Rounding, seen: Statistics) -> Int8Layer:
-    """Some runtimes add the bias to the integer sum, so it is made a whole number that fits."""
+def quantize_layer(
+    layer: WeightedLayer, quantization: InputQuantization, seen: Statistics, spread: Array
+) -> Int8Layer:
+    """The bias becomes a whole number of the accumulator's steps, as int32 runtimes need."""
     rows, bias = seen.typical.rows, layer.bias
     wanted = _mean_result(layer, layer.weight, rows, seen.shape)
-    weight = layer.weight / layer.by_input_channel(rounding.gain)
-    least = (np.abs(bias) + np.abs(wanted)) / rounding.step / _LARGEST_BIAS * LEVELS
-    bounds = np.maximum(_bounds(layer.grouped(weight)).ravel(), np.maximum(least, _SMALLEST_BOUND))
+    weight = layer.weight / layer.by_input_channel(quantization.gain)
+    least = (np.abs(bias) + np.abs(wanted)) / quantization.step / LARGEST_BIAS * LEVELS
+    bounds = np.maximum(_bounds(layer.grouped(weight)).ravel(), np.maximum(least, SMALLEST_BOUND))
     # A transposed convolution's groups share their scales.
     bounds = bounds.reshape(-1, weight.shape[layer.filter_axis]).max(axis=0).astype(FLOAT32)
     steps = bounds.astype(FLOAT64) / LEVELS
@@ -45,13 +31,13 @@ def round_layer(layer: WeightedLayer, rounding: Rounding, seen: Statistics) -> I
     integers = np.empty(weight.shape, np.int8)
     layer.grouped(integers)[...] = round_filters(
         layer.grouped(weight / weight_steps),
-        rounding.rounded(seen.possible_rows),
-        rounding.spread * rounding.gain,
+        quantization.applied(seen.possible_rows),
+        spread,
     )
-    got = _mean_result(layer, integers * weight_steps, rounding.rounded(rows), seen.shape)
-    sum_steps = np.resize(steps, len(wanted)) * rounding.step
+    got = _mean_result(layer, integers * weight_steps, quantization.applied(rows), seen.shape)
+    sum_steps = np.resize(steps, len(wanted)) * quantization.step
     whole_bias = np.rint((bias + wanted - got) / sum_steps) * sum_steps
-    return Int8Layer(rounding, integers, bounds, (whole_bias - bias).astype(FLOAT32))
+    return Int8Layer(quantization, integers, bounds, (whole_bias - bias).astype(FLOAT32))
 
 
 def _bounds(filters: Array) -> Array:
@@ -71,7 +57,7 @@ def _bounds(filters: Array) -> Array:
 
 
 def _mean_result(layer: WeightedLayer, weight: Array, rows: Array, shape: tuple[int, ...]) -> Array:
-    """For each channel, where every place of an input of about this shape holds the mean row."""
+    """Each output channel's mean, for an input of about this shape filled with the mean row."""
     mean, op = rows.mean(axis=0, dtype=FLOAT64), layer.op
     weight = weight.astype(FLOAT64, copy=False)
     if isinstance(op, MatMul):

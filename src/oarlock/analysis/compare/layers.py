@@ -22,7 +22,7 @@ from oarlock.model.predictor import compiled_of
 
 FLOAT16_MAX = 65504.0
 FLOAT32_TOLERANCE = 1e-3
-BFLOAT16_TOLERANCE = 0.05  # One rounding costs up to 0.4%, and a deep network has hundreds.
+BFLOAT16_TOLERANCE = 0.05  # Each cast to it costs up to 0.4%, and a deep network has hundreds.
 INT8_TOLERANCE = 0.25
 _TINY = 1e-30
 
@@ -40,7 +40,7 @@ class LayerDifference:
     high: float | None = None
     beyond_float16: bool = False  # the reference has finite values here that float16 cannot hold
     overflow: bool = False  # the engine turned finite values into infinities here
-    fault: str | None = None  # a difference that no figure measures
+    fault: str | None = None  # a mismatch in shape, dtype, NaN or infinity
     warnings: list[str] = field(default_factory=list)
     steps: list[KernelUse] = field(default_factory=list)
 
@@ -68,9 +68,8 @@ class Comparison:
     samples: int
     tolerance: float
     layers: list[LayerDifference]
-    outputs: list[
-        LayerDifference
-    ]  # from an ordinary run, since reading layers can change how they are run
+    # From an ordinary run, since reading a layer's result can change how it is fused.
+    outputs: list[LayerDifference]
     against: str = "the reference engine"
 
     @property
@@ -128,11 +127,11 @@ def compare(
         count += 1
         inputs = plain.engine_inputs(sample)
         try:
-            readings = probe(inputs)
+            probed = probe(inputs)
         except OperandError:
             plain.run(sample)  # If the input is at fault, this says how.
             raise
-        expected = _measure_layers(reference, inputs, readings, layers)
+        expected = _measure_layers(reference, inputs, probed, layers)
         # The emulator's warnings are in the layers already.
         quiet = isinstance(ordinary, ZynqEngine) and ordinary.trace(inputs, lambda ran: None)
         for layer, got, wanted in zip(outputs, quiet or ordinary.run(inputs), expected):
@@ -144,22 +143,20 @@ def compare(
 def _measure_layers(
     reference: Interpreter,
     inputs: Sequence[Array],
-    readings: Sequence[ProbeResult],
+    probed: Sequence[ProbeResult],
     layers: dict[Value, LayerDifference],
 ) -> list[Any]:
     """Update `layers` while the reference runs, and return its outputs."""
-    read = {reading.value: reading for reading in readings}
+    read = {found.value: found for found in probed}
     owners: dict[Value, LayerDifference] = {}
-    for value, reading in read.items():
-        origins = dict.fromkeys(node.describe() for node in reading.nodes)
+    for value, found in read.items():
+        origins = dict.fromkeys(node.describe() for node in found.nodes)
         ops = [origin.partition(" ")[0] for origin in origins]
-        name = value.name or reading.nodes[-1].describe()
-        layer = layers.setdefault(
-            value, LayerDifference(name, ops, reading.place, steps=reading.steps)
-        )
-        layer.overflow |= reading.overflow
-        layer.warnings = list(dict.fromkeys(layer.warnings + reading.warnings))
-        owners |= {node.output: layer for node in reading.nodes[:-1] if node.output.name}
+        name = value.name or found.nodes[-1].describe()
+        layer = layers.setdefault(value, LayerDifference(name, ops, found.place, steps=found.steps))
+        layer.overflow |= found.overflow
+        layer.warnings = list(dict.fromkeys(layer.warnings + found.warnings))
+        owners |= {node.output: layer for node in found.nodes[:-1] if node.output.name}
 
     def observe(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> None:
         for value, result in zip(node.outputs, results):

@@ -1,4 +1,4 @@
-"""Get an engine to show the tensors between its layers."""
+"""Read an engine's intermediate tensors."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ class KernelUse:
 
 @dataclass
 class ProbeResult:
-    """What an engine made of one value."""
+    """An engine's result for one value."""
 
     value: Value
-    nodes: Sequence[Node]  # those that ran as one to give it
+    nodes: Sequence[Node]  # those that were fused to compute it
     result: Any
     place: str
     overflow: bool = False
@@ -48,7 +48,7 @@ def _trace(graph: Graph) -> Probe:
     outermost = dict(zip(engine.copied_nodes, graph.nodes))
 
     def probe(inputs: Sequence[Array]) -> list[ProbeResult]:
-        readings: list[ProbeResult] = []
+        probed: list[ProbeResult] = []
         places: dict[str, None] = {}
         warnings: dict[str, None] = {}
         overflow = False
@@ -66,13 +66,13 @@ def _trace(graph: Graph) -> Probe:
             nodes = [outermost[node] for node in ran.nodes]
             for value, result in zip(nodes[-1].outputs, ran.results):
                 if (value.name or place != "cpu") and not value.type.is_list:
-                    readings.append(ProbeResult(value, nodes, result, place, overflow, [*warnings]))
+                    probed.append(ProbeResult(value, nodes, result, place, overflow, [*warnings]))
             places.clear()
             warnings.clear()
             overflow = False
 
         engine.trace(inputs, watch)
-        return readings
+        return probed
 
     return probe
 
@@ -84,12 +84,12 @@ def _tap(name: str, graph: Graph, options: Options) -> Probe:
     def probe(inputs: Sequence[Array]) -> list[ProbeResult]:
         results = engine.run(inputs)
         steps = _steps_by_layer(layers, engine.profile(inputs) if name == "native" else [])
-        readings = []
+        probed = []
         for (value, nodes), result in zip(layers.items(), results):
             kernels = ", ".join(dict.fromkeys(step.kernel for step in steps[value]))
             place = f"{name} {kernels}".rstrip()
-            readings.append(ProbeResult(value, nodes, result, place, steps=steps[value]))
-        return readings
+            probed.append(ProbeResult(value, nodes, result, place, steps=steps[value]))
+        return probed
 
     return probe
 

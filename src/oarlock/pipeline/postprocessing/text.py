@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.core.ctc import character_starts
 from oarlock.core.types import Array
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError, misfit, rounded, title_hint
 from oarlock.pipeline.preprocessing.steps import Frame
@@ -24,7 +25,7 @@ class BestPath(NamedTuple):
     @property
     def starts(self) -> Array:
         """The steps at which a character begins."""
-        return np.flatnonzero((self.classes != 0) & (np.diff(self.classes, prepend=0) != 0))
+        return character_starts(self.classes)
 
 
 @dataclass(frozen=True)

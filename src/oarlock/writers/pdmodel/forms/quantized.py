@@ -1,4 +1,4 @@
-"""Lite's conversions between precisions, and Paddle 3's spelling of PaddleSlim's linear form."""
+"""Lite's conversions between precisions, and Paddle 3's spelling of PaddleSlim's QDQ ops."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _TIES_AWAY = 1
 def linear(
     d: Draft, op_type: str, x: str, bound: Array, axis: int = -1, stem: str = "scale", **attrs: int
 ) -> str:
-    """`quantize_linear` or its reverse. `bound` is what the integer 127 stands for."""
+    """`quantize_linear` or `dequantize_linear`. `bound` is what the integer 127 stands for."""
     bound = np.asarray(bound, FLOAT32).reshape(-1)
     scale, zero = d.weight(bound, stem), d.weight(np.zeros_like(bound), "zero_point")
     return d.op(op_type, {"quant_axis": axis, **attrs}, FLOAT32, X=x, Scale=scale, ZeroPoint=zero)
 
 
 def pair(d: Draft, x: str, bound: float) -> str:
-    """Both ops, with the one scale variable by which Lite knows them for a pair."""
+    """A QDQ pair. Its ops share one scale variable, by which Lite recognizes them."""
     scale = d.weight(np.array([bound], FLOAT32), "scale")
     shared = {"Scale": scale, "ZeroPoint": d.weight(np.zeros(1, FLOAT32), "zero_point")}
     for op_type in ("quantize_linear", "dequantize_linear"):

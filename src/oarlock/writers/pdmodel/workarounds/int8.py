@@ -1,4 +1,4 @@
-"""PaddleSlim's linear form. Lite deletes its ops, and hands their scales to the layers."""
+"""PaddleSlim's QDQ ops. Lite deletes them, and moves their scales into the layers."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BLOCK = 32  # elements
 
 
 def _pair(op: Site, d: Draft) -> str | None:
-    """Lite knows a pair only by one scale variable, and by no other reader between the two."""
+    """Lite recognizes a QDQ pair only if it has one scale variable and no reader in between."""
     first, scale = op.producers.get(op.x), op.operand("scale")
     if first is None or first.type != "quantize_linear":
         return None
@@ -48,7 +48,7 @@ def _integer_weights(op: Site, d: Draft) -> str | None:
 
 
 def _layer(op: Site, d: Draft) -> str | None:
-    """Lite applies a scale for each filter rightly only in a plain convolution of int8 inputs.
+    """Lite applies per-filter scales correctly only in a plain convolution of int8 inputs.
 
     Elsewhere it takes the first scale for all, or on x86 mixes up those of a dense layer.
     """
@@ -73,7 +73,7 @@ def _layer(op: Site, d: Draft) -> str | None:
 
 
 def _with_bias(op: Site, d: Draft, filters: int) -> str | None:
-    """Lite's int8 kernel for x86 reads one in any case, if there are groups."""
+    """Lite's int8 kernel for x86 always reads a bias if the convolution is grouped."""
     readers = [reader.type for reader in op.readers.get(op.outputs["output"][0], ())]
     if op.attr("groups") == 1 or readers in (["elementwise_add"], ["batch_norm"]):
         return None
@@ -85,12 +85,12 @@ def _filter_axis(op: Site, weight: Array) -> int | None:
     """The weight's axis that becomes the result's channels."""
     if "conv" in op.type:
         return int(op.type.endswith("transpose"))
-    is_turned = op.attrs.get("transy") or op.attrs.get("transposey")
-    return int(not is_turned) if weight.ndim == 2 else None
+    is_transposed = op.attrs.get("transy") or op.attrs.get("transposey")
+    return int(not is_transposed) if weight.ndim == 2 else None
 
 
 def is_right_on_x86(integers: Array, groups: int) -> bool:
-    """Whether Lite's int8 convolution with these filters is, for any input.
+    """Whether Lite's int8 convolution with these filters is correct for any input.
 
     It misquantizes what is left of an input after the last whole block, and it adds the products
     of neighboring terms in 16 bits.

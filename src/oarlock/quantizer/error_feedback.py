@@ -1,6 +1,6 @@
-"""Rounds weights one input channel at a time, and lets the later ones make up for the earlier.
+"""Rounds weights one input channel at a time with error feedback, as GPTQ does.
 
-Where two channels rise and fall together, what one weight loses the other can take over.
+Where input channels are correlated, later weights compensate for earlier rounding errors.
 """
 
 from __future__ import annotations
@@ -8,16 +8,17 @@ from __future__ import annotations
 import numpy as np
 
 from oarlock.core.types import FLOAT32, FLOAT64, Array
-from oarlock.quantizer.ranges import LEVELS
+from oarlock.passes.qdq import LEVELS
 
 _LEAST_DAMPING = 0.01
-_BLOCK = 256  # channels that make up for each other
+_BLOCK = 256  # channels that compensate for each other
 
 
 def round_filters(filters: Array, rows: Array, spread: Array) -> Array:
-    """`filters` are [group, filter, channel, tap] in steps, and `rows` are typical of the input.
+    """`filters` are [group, filter, channel, tap] in units of their scales.
 
-    Each channel is taken to vary by `spread` at least, or a silent one would get all the errors.
+    `rows` sample the input. Each channel is given a standard deviation of at least `spread`, or a
+    constant one would absorb all the errors.
     """
     groups, count, channels, taps = filters.shape
     if groups > 1 or channels % 2:  # Runtimes pair these up in other ways.
@@ -29,16 +30,16 @@ def round_filters(filters: Array, rows: Array, spread: Array) -> Array:
 
 
 def _round_block(wanted: Array, rows: Array, spread: Array) -> Array:
-    """`wanted` has a row for each channel. No pair of neighbors comes to sum to more than 128."""
+    """`wanted` has a row for each channel. Each pair of neighbors sums to at most 128."""
     centered = rows - rows.mean(axis=0, dtype=FLOAT64)
     sizes = np.sqrt(np.maximum(np.square(centered).sum(axis=0), len(rows) * spread**2))
     sizes = np.maximum(sizes, 1e-3 * (sizes.max() or 1))
     correlation = (centered / sizes).T @ (centered / sizes)
     np.fill_diagonal(correlation, 1)
-    # The fewer the rows, the more of what they show is chance.
+    # The fewer the rows, the noisier their covariance.
     damping = max(len(sizes) / len(rows), _LEAST_DAMPING)
     covariance = (correlation + damping * np.eye(len(sizes))) * np.outer(sizes, sizes)
-    # Row j says how the later channels best make up for an error in channel j.
+    # Row j says how the later channels best compensate for an error in channel j.
     shares = np.linalg.cholesky(np.linalg.inv(covariance)).T
     shares = (shares / np.diag(shares)[:, None]).astype(FLOAT32)
     rounded, errors = np.empty_like(wanted), np.empty_like(wanted)

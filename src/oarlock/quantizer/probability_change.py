@@ -1,4 +1,4 @@
-"""How far a task's probabilities move. A few samples show that, though no decision changes.
+"""How far a task's probabilities move. It shows on a few samples, before predictions change.
 
 Each function gives the probability that has moved, and the whole that it is a share of. For a
 classifier, that share is the total variation distance. Backgrounds and blanks do not count.

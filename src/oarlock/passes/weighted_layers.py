@@ -1,8 +1,8 @@
-"""The convolutions and matrix products of a graph whose weights can be rounded."""
+"""A graph's convolutions and GEMMs with constant weights: the layers that can be quantized."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,19 +10,38 @@ import numpy as np
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.conv import Conv, ConvTranspose
-from oarlock.core.ops.integer import MOST_TERMS
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.types import FLOAT32, Array
+from oarlock.core.types import Array
+from oarlock.passes.affine import as_affine
+from oarlock.passes.rewrite import count_uses
 
-# With fewer, rounding the input and rescaling the sums cost more than the products save.
-_LEAST_TERMS, _LEAST_FILTERS = 32, 8
+_LARGEST_RATIO = 1e15
 
 
 class Operand(NamedTuple):
-    """A tensor that layers read, with the axis that they sum over."""
+    """A layer's input activation, with its channel axis. Several layers may share one."""
 
     value: Value
     axis: int
+
+
+class AffineTail(NamedTuple):
+    """The batch norm, bias and scaling after a convolution, as `y * scale + shift` per channel."""
+
+    nodes: tuple[Node, ...]
+    scale: Array
+    shift: Array
+
+    @property
+    def is_constant(self) -> Array:
+        """Whether each channel is all shift, as where training left a norm's scale at 0."""
+        return np.asarray(np.abs(self.scale) * _LARGEST_RATIO <= np.abs(self.shift))
+
+    @property
+    def bias(self) -> Array:
+        """The bias of the convolution that would have the shift's effect."""
+        zeros = np.zeros_like(self.shift)
+        return np.divide(self.shift, self.scale, out=zeros, where=~self.is_constant)
 
 
 @dataclass(eq=False)
@@ -31,6 +50,7 @@ class WeightedLayer:
     node: Node
     op: Conv | ConvTranspose | MatMul
     weight: Array
+    tail: AffineTail | None = None
 
     @property
     def operand(self) -> Operand:
@@ -39,13 +59,14 @@ class WeightedLayer:
 
     @property
     def bias(self) -> Array:
-        """The op's own, as far as it is known before the run."""
+        """The op's constant bias, or 0, plus that of its tail."""
         known = [value.constant for value in self.node.inputs[2:] if value.constant is not None]
-        return np.nan_to_num(known[0], posinf=0, neginf=0) if known else np.zeros(())
+        own = np.nan_to_num(known[0], posinf=0, neginf=0) if known else np.zeros(())
+        return own + self.tail.bias if self.tail else own
 
     @property
     def filter_axis(self) -> int:
-        """Of the weight."""
+        """The weight's axis of output channels."""
         return 0 if isinstance(self.op, Conv) else 1
 
     @property
@@ -68,7 +89,7 @@ class WeightedLayer:
 
     @property
     def reads_padding(self) -> bool:
-        """If so, 0 has to stay 0 in its input."""
+        """Whether it reads zero padding, in which case its input cannot be given an offset."""
         if isinstance(self.op, Conv):
             return bool(np.any(self.op.pads)) if self.op.pads else max(self.weight.shape[2:]) > 1
         return isinstance(self.op, ConvTranspose)
@@ -80,16 +101,30 @@ class WeightedLayer:
             return "depthwise convolution" if channels == 1 < groups else "convolution"
         return "matrix product" if isinstance(self.op, MatMul) else "transposed convolution"
 
-    @property
-    def gains_speed(self) -> bool:
-        _, filters, channels, taps = self.filters.shape
-        terms = channels * taps
-        if isinstance(self.op, ConvTranspose):  # Each place meets only some of the taps.
-            terms //= math.prod(self.op.strides)
-        return bool(terms >= _LEAST_TERMS and filters >= _LEAST_FILTERS)
+
+def weighted_layers(graph: Graph) -> list[WeightedLayer]:
+    """In the order of running, with those inside branches and loops."""
+    layers = [layer for node in graph.walk() if (layer := _as_layer(node))]
+    uses = count_uses(graph)
+    sole_readers = {x: node for node in graph.nodes for x in node.inputs if uses[x] == 1}
+    for layer in layers:
+        layer.tail = _affine_tail(layer, sole_readers)
+    return layers
 
 
-def as_layer(node: Node) -> WeightedLayer | None:
+def _affine_tail(layer: WeightedLayer, sole_readers: Mapping[Value, Node]) -> AffineTail | None:
+    op = layer.op
+    # The groups of a transposed convolution share their weights' scales.
+    if isinstance(op, MatMul) or (isinstance(op, ConvTranspose) and op.groups > 1):
+        return None
+    y, tail = layer.node.output, AffineTail((), np.ones(()), np.zeros(()))
+    while (node := sole_readers.get(y)) and (step := as_affine(node, 1)):
+        scale, shift = tail.scale * step.scale, tail.shift * step.scale + step.shift
+        y, tail = node.output, AffineTail((*tail.nodes, node), scale, shift)
+    return tail if tail.nodes else None
+
+
+def _as_layer(node: Node) -> WeightedLayer | None:
     if not isinstance(node.op, Conv | ConvTranspose | MatMul):
         return None
     x, weight = node.inputs[0], node.inputs[1].constant
@@ -100,26 +135,3 @@ def as_layer(node: Node) -> WeightedLayer | None:
     ):
         return None
     return WeightedLayer(node.describe(), node, node.op, weight)
-
-
-def obstacle(layer: WeightedLayer, graph: Graph) -> str | None:
-    """Why the layer cannot be quantized, if it cannot."""
-    if layer.node not in graph.nodes:
-        return "in a branch or a loop"
-    if layer.weight.dtype != FLOAT32:
-        return f"computes in {layer.weight.dtype}"
-    if not layer.weight.size or not np.isfinite(layer.weight).all():
-        return "weights are not finite numbers"
-    if layer.node.inputs[0].type.dims is None:
-        return "input has no fixed rank"
-    return "sums would pass 32 bits" if layer.filters[0, 0].size > MOST_TERMS else None
-
-
-def last_layers(graph: Graph, layers: list[WeightedLayer]) -> list[WeightedLayer]:
-    """Those whose results reach an output without passing another of `layers`."""
-    nodes = {layer.node for layer in layers}
-    reaching = set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if node not in nodes and reaching.intersection(node.outputs):
-            reaching.update(node.reads())
-    return [layer for layer in layers if layer.node.output in reaching]

@@ -1,4 +1,4 @@
-"""Puts int8 layers into a Paddle 2.6 program, in PaddleSlim's linear form."""
+"""Writes int8 layers into a Paddle 2.6 program, in PaddleSlim's QDQ form."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, Array
 from oarlock.formats.program import Operation, Program
+from oarlock.passes.qdq import InputQuantization, Int8Layer, Int8Layers
+from oarlock.passes.weighted_layers import Operand, WeightedLayer
 from oarlock.passes.zero_points import effect_of_shift
-from oarlock.quantizer.layers import Operand, WeightedLayer
-from oarlock.quantizer.ranges import Rounding
-from oarlock.quantizer.weights import Int8Layer, Plan
 from oarlock.writers.pdmodel.draft import Draft
 from oarlock.writers.pdmodel.forms.quantized import linear, pair
 from oarlock.writers.pdmodel.workarounds.int8 import is_right_on_x86, rescaled, unscaled
@@ -26,7 +25,8 @@ _SLOTS = {
     **dict.fromkeys(("matmul", "matmul_v2", "mul"), ("X", "Y", "Out")),
     "fc": ("Input", "W", "Out"),
 }
-_LAST = ("NHWC", "NDHWC")
+_NHWC = ("NHWC", "NDHWC")
+_Input = tuple[Operand, InputQuantization]
 
 
 def has_int8_form(operation: Operation, program: Program) -> bool:
@@ -35,21 +35,21 @@ def has_int8_form(operation: Operation, program: Program) -> bool:
     if operation.type in _CONVOLUTIONS:
         return True
     x, weight = (_rank(program, operation.inputs[slot][0]) for slot in _SLOTS[operation.type][:2])
-    is_turned = operation.attrs.get("trans_x") or operation.attrs.get("transpose_X")
-    return x >= 2 and weight == 2 and not is_turned
+    is_transposed = operation.attrs.get("trans_x") or operation.attrs.get("transpose_X")
+    return x >= 2 and weight == 2 and not is_transposed
 
 
 def _rank(program: Program, name: str) -> int:
     return len(program.block.variables[name].dims or ())
 
 
-def with_int8(program: Program, plan: Plan) -> Program:
-    """Each layer of the plan has the name of an op that `has_int8_form`."""
+def with_int8_ops(program: Program, int8_layers: Int8Layers) -> Program:
+    """Each of the layers must be named after an op that `has_int8_form`."""
     writer = _ProgramWriter(program)
-    layers = {layer.name: layer for layer in plan}
+    layers = {layer.name: layer for layer in int8_layers}
     for operation in program.block.operations:
         if layer := layers.get(operation.describe()):
-            writer.write(operation, layer, plan[layer])
+            writer.write(operation, layer, int8_layers[layer])
         else:
             writer.d.root.operations.append(operation)
     return replace(program, block=writer.d.root, weights=writer.d.weights)
@@ -61,32 +61,32 @@ class _ProgramWriter:
         self.d.root.variables.update(program.block.variables)
         self.d.weights.update(program.weights)
         self._program = program
-        self._rounded: dict[Operand, str] = {}  # each still shifted by its zero point
-        self._unshifted: dict[Operand, str] = {}
+        self._pairs: dict[_Input, str] = {}  # each QDQ pair's result, shifted by its zero point
+        self._unshifted: dict[_Input, str] = {}
 
     def write(self, operation: Operation, layer: WeightedLayer, int8: Int8Layer) -> None:
-        """Paddle reads no zero point, so it is a shift, which `passes/zero_points.py` finds again.
+        """Paddle ignores zero points, so each is written as a shift (see `passes/zero_points.py`).
 
-        Lite uses an int8 kernel only where nothing stands between the pair and the layer. There
-        the layer gets the shifted input, and its bias takes the shift back.
+        Lite uses an int8 kernel only where the QDQ pair feeds the layer directly. There the
+        layer reads the shifted input, and its bias undoes the shift.
         """
         d, attrs, operand = self.d, operation.attrs, layer.operand
         x_slot, weight_slot, result_slot = _SLOTS[operation.type]
         is_dense = isinstance(layer.op, MatMul)
-        axis = operand.value.rank - 1 if is_dense or attrs.get("data_format") in _LAST else 1
-        if operand not in self._rounded:
+        axis = operand.value.rank - 1 if is_dense or attrs.get("data_format") in _NHWC else 1
+        if (key := (operand, int8.quantization)) not in self._pairs:
             x = self._flattened(operation.inputs[x_slot][0], layer)
-            self._rounded[operand] = self._round(x, axis, int8.rounding)
-        alpha, shift = attrs.get("alpha", 1), _shift(int8.rounding)
+            self._pairs[key] = self._qdq_pair(x, axis, int8.quantization)
+        alpha, shift = attrs.get("alpha", 1), _shift(int8.quantization)
         bounds, bias = int8.bounds * FLOAT32.type(abs(alpha)), int8.correction * alpha
         integers = -int8.integers if alpha < 0 else int8.integers
         is_plain = axis == 1 and _suits_lite(layer, integers)
         if is_plain or is_dense:
-            x, bias = self._rounded[operand], bias - effect_of_shift(shift, integers, bounds)
+            x, bias = self._pairs[key], bias - effect_of_shift(shift, integers, bounds)
         else:
-            if operand not in self._unshifted:
-                self._unshifted[operand] = self._shifted(self._rounded[operand], -shift)
-            x = self._unshifted[operand]
+            if key not in self._unshifted:
+                self._unshifted[key] = self._shifted(self._pairs[key], -shift)
+            x = self._unshifted[key]
         stored = d.weight(integers, f"{operation.inputs[weight_slot][0]}.int8")
         op_type = "matmul_v2" if is_dense else operation.type
         scales_after = not is_plain and "3d" not in op_type  # Lite has no 3-D convolutions.
@@ -94,7 +94,7 @@ class _ProgramWriter:
             weight = unscaled(d, stored, len(bounds), layer.filter_axis, op_type)
         else:
             weight = linear(d, "dequantize_linear", stored, bounds, layer.filter_axis)
-        if is_dense:  # Its weight is the matrix as it is multiplied.
+        if is_dense:  # The stored weight is already transposed, if the op asked for that.
             y = d.op(op_type, None, FLOAT32, X=x, Y=weight)
         else:
             y = d.variable(f"{operation.outputs[result_slot][0]}.int8")
@@ -110,7 +110,7 @@ class _ProgramWriter:
         d.give(y, operation.outputs[result_slot][0])
 
     def _flattened(self, x: str, layer: WeightedLayer) -> str:
-        """`mul` and `fc` join the axes that they sum over."""
+        """`mul` and `fc` flatten the axes that they sum over."""
         rank = layer.operand.value.rank
         if not isinstance(layer.op, MatMul) or _rank(self._program, x) == rank:
             return x
@@ -125,14 +125,14 @@ class _ProgramWriter:
             y = d.op("elementwise_add", None, FLOAT32, X=y, Y=flat)
         return d.op("relu", None, FLOAT32, X=y) if operation.attrs.get("activation_type") else y
 
-    def _round(self, x: str, axis: int, rounding: Rounding) -> str:
-        if rounding.has_gain:
-            x = self._by_channel("elementwise_mul", x, rounding.gain, axis)
-        if rounding.has_offset:
-            x = self._by_channel("elementwise_add", x, rounding.offset, axis)
-        if shift := _shift(rounding):
+    def _qdq_pair(self, x: str, axis: int, quantization: InputQuantization) -> str:
+        if quantization.has_gain:
+            x = self._by_channel("elementwise_mul", x, quantization.gain, axis)
+        if quantization.has_offset:
+            x = self._by_channel("elementwise_add", x, quantization.offset, axis)
+        if shift := _shift(quantization):
             x = self._shifted(x, shift)
-        return pair(self.d, x, rounding.bound)
+        return pair(self.d, x, quantization.bound)
 
     def _shifted(self, x: str, amount: float) -> str:
         if not amount:  # Lite would remove a scale op that does nothing.
@@ -144,8 +144,8 @@ class _ProgramWriter:
         return self.d.op(op_type, {"axis": axis}, FLOAT32, X=x, Y=weight)
 
 
-def _shift(rounding: Rounding) -> float:
-    return float(FLOAT32.type(rounding.zero_point * rounding.step))
+def _shift(quantization: InputQuantization) -> float:
+    return float(FLOAT32.type(quantization.zero_point * quantization.step))
 
 
 def _suits_lite(layer: WeightedLayer, integers: Array) -> bool:

@@ -1,4 +1,4 @@
-"""Measures what int8 costs on the test samples, and finds the layers that must stay in float."""
+"""Compares int8 with float32 on the test samples, and leaves sensitive layers in float."""
 
 from __future__ import annotations
 
@@ -14,13 +14,12 @@ import numpy as np
 from oarlock.core.graph import Graph
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.frontends.common.boundary import Lowered
-from oarlock.frontends.programs import lower_program
+from oarlock.passes.qdq import Int8Layers, with_switches
+from oarlock.passes.weighted_layers import WeightedLayer
 from oarlock.quantizer.agreement import Agreement, Limits, agreement_of
-from oarlock.quantizer.held_out import Shelf
-from oarlock.quantizer.in_graph import with_switches
-from oarlock.quantizer.layers import WeightedLayer, last_layers
+from oarlock.quantizer.float_graph import FloatGraph
+from oarlock.quantizer.held_out import DiskList
 from oarlock.quantizer.measures import (
     MEASURES,
     RELATIVE,
@@ -30,49 +29,46 @@ from oarlock.quantizer.measures import (
     is_legible,
     relative_error,
 )
-from oarlock.quantizer.networks import Network
 from oarlock.quantizer.samples import CalibrationSample
-from oarlock.quantizer.weights import Plan
 
-Progress = Callable[[str, int, int], None]  # the stage, the work done, and all its work
+Progress = Callable[[str, int, int], None]  # the stage's name, its steps done, and its total
 
-# Each layer's harm takes a run of each of these samples, so large ones are fewer.
-_HARM_SAMPLES, _HARM_ELEMENTS = 6, 400_000
+# Each layer's sensitivity takes one run per sample, so fewer are used if they are large.
+_SENSITIVITY_SAMPLES, _SENSITIVITY_ELEMENTS = 6, 400_000
 _LEAST_READ = 1 / 4  # of a recognizer's test samples
 
 
 @dataclass(frozen=True)
-class Outcome:
-    program: AnyProgram
-    layers: frozenset[WeightedLayer]  # those in int8
+class Trial:
+    int8_layers: Int8Layers
     agreement: Agreement
 
 
 class AccuracyCheck:
     def __init__(
         self,
-        network: Network,
-        samples: Shelf,
+        source: FloatGraph,
+        samples: DiskList,
         perturbed: Iterable[CalibrationSample],
         task: str | None,
         folder: Path,
         options: Options,
         progress: Progress,
     ) -> None:
-        self._network, self._samples = network, samples
+        self._source, self._samples = source, samples
         self._options, self._progress = options, progress
-        self._expected = Shelf(folder, "expected")
-        run = self._runner(network.lowered)
+        self._expected = DiskList(folder, "expected")
+        run = self._runner(source.lowered)
         for sample in samples:
             self._expected.append(run(sample))
         self._for_task = self._measure_of_task(task)
         # Where float32 finds nothing, any model that finds nothing would pass.
-        is_telling = any(map(self._for_task.has_evidence, self._expected))
-        self.measure = self._for_task if is_telling else RELATIVE
-        self._perturbed = Shelf(folder, "perturbed")
-        self._expected_perturbed = Shelf(folder, "expected-perturbed")
-        # Faint detections change places at a touch, which the relative error would take for ruin.
-        for sample in perturbed if is_telling else ():
+        has_evidence = any(map(self._for_task.has_evidence, self._expected))
+        self.measure = self._for_task if has_evidence else RELATIVE
+        self._perturbed = DiskList(folder, "perturbed")
+        self._expected_perturbed = DiskList(folder, "expected-perturbed")
+        # Weak detections are reordered by any noise, which would inflate the relative error.
+        for sample in perturbed if has_evidence else ():
             with suppress(InputError):  # The model need not take what the user never gave it.
                 outputs = run(sample)
                 if self.measure.fits(outputs[0]) and np.isfinite(outputs[0]).all():
@@ -84,7 +80,7 @@ class AccuracyCheck:
         return lambda sample: sample.run(engine, lowered)[: len(lowered.output_lods)]
 
     def _measure_of_task(self, task: str | None) -> Measure:
-        """Of the task that is named, or else of the one that the outputs' form tells."""
+        """The named task's measure, or else that of the task inferred from the outputs."""
         if task is None:
             ((evident, votes),) = Counter(map(evident_task, self._expected)).most_common(1)
             if evident is None or votes <= len(self._expected) / 2:
@@ -99,7 +95,7 @@ class AccuracyCheck:
         return measure if misfit is None else RELATIVE
 
     def lack_of_text(self) -> str | None:
-        """Samples without text show neither the ranges nor the accuracy of an OCR model."""
+        """A message if the samples hold too little text to calibrate or test an OCR model."""
         task, count = self._for_task.task, len(self._expected)
         if task == "text-boxes" and self.measure is RELATIVE:
             return (
@@ -109,66 +105,68 @@ class AccuracyCheck:
         if task == "text" and (read := sum(map(is_legible, self._expected))) < _LEAST_READ * count:
             return (
                 f"the float model reads text in {read} of the {count} test samples. A recognizer "
-                "needs images of single lines; to cut them from pages, give the command a text "
-                "detector with --detector MODEL."
+                "needs images of single lines; `oarlock quantize` cuts them from pages if it is "
+                "given a text detector with --detector MODEL."
             )
         return None
 
-    def try_out(self, plan: Plan) -> Outcome:
-        """What is measured is the model as it will be saved."""
-        program = self._network.write(plan)
-        run, compare = self._runner(lower_program(program)), self.measure.compare
+    def evaluate(self, int8_layers: Int8Layers) -> Trial:
+        run, compare = self._runner(self._source.with_int8(int8_layers)), self.measure.compare
         given = compare(zip(map(run, self._samples), self._expected))
         perturbed = compare(zip(map(run, self._perturbed), self._expected_perturbed))
         agreement = agreement_of(self.measure, given, perturbed, len(self._perturbed))
-        return Outcome(program, frozenset(plan), agreement)
+        return Trial(int8_layers, agreement)
 
-    def harms(self, plan: Plan) -> dict[WeightedLayer, float]:
-        """They are measured at the last layers, where a decision has not yet hidden them."""
-        network, graph = self._network, self._network.graph
-        usable = [layer for layer in network.layers if layer.node in graph.nodes]
-        ends = [layer.node.output for layer in last_layers(graph, usable)]
-        switched = with_switches(Graph(graph.inputs, graph.nodes, ends), plan)
+    def sensitivities(self, int8_layers: Int8Layers) -> dict[WeightedLayer, float]:
+        """The relative error with each layer alone in int8.
+
+        It is measured at the last layers, before an argmax or NMS can hide it.
+        """
+        source, graph = self._source, self._source.graph
+        ends = [layer.node.output for layer in source.last_layers()]
+        switched = with_switches(Graph(graph.inputs, graph.nodes, ends), int8_layers)
         engine = create_engine("native", switched, self._options)
         samples, elements = [], 0
-        for sample in islice(self._samples, _HARM_SAMPLES):
-            if elements < _HARM_ELEMENTS:
+        for sample in islice(self._samples, _SENSITIVITY_SAMPLES):
+            if elements < _SENSITIVITY_ELEMENTS:
                 samples.append(sample)
                 elements += sum(x.size for x in sample.arrays)
         samples += islice(self._perturbed, (len(samples) + 1) // 2)
 
         def outputs(chosen: WeightedLayer | None) -> Iterator[Outputs]:
-            switches = [np.array(layer is chosen) for layer in plan]
+            switches = [np.array(layer is chosen) for layer in int8_layers]
             for sample in samples:
-                yield [np.array(y) for y in sample.run(engine, network.lowered, switches)]
+                yield [np.array(y) for y in sample.run(engine, source.lowered, switches)]
 
-        expected, harms = list(outputs(None)), {}
-        for done, layer in enumerate(plan):
-            self._progress("weighing layers", done, len(plan))
-            harms[layer] = relative_error(zip(outputs(layer), expected))
-        return harms
+        expected, sensitivities = list(outputs(None)), {}
+        for done, layer in enumerate(int8_layers):
+            self._progress("measuring sensitivity", done, len(int8_layers))
+            sensitivities[layer] = relative_error(zip(outputs(layer), expected))
+        return sensitivities
 
-    def search(self, plan: Plan, harms: dict[WeightedLayer, float], limits: Limits) -> Outcome:
-        """As many of the least harmful layers as keep within the limits."""
-        order = sorted(plan, key=harms.__getitem__)
+    def search(
+        self, int8_layers: Int8Layers, sensitivities: dict[WeightedLayer, float], limits: Limits
+    ) -> Trial:
+        """As many of the least sensitive layers as keep within the limits."""
+        order = sorted(int8_layers, key=sensitivities.__getitem__)
         best, most_passing, fewest_failing = None, 0, len(order) + 1
         count, tries = len(order), 0
         while count > most_passing:
             self._progress("testing accuracy", tries, 2 * len(order).bit_length())
-            outcome = self.try_out({layer: plan[layer] for layer in order[:count]})
-            if limits.breach(outcome.agreement) is None:
-                best, most_passing = outcome, count
+            trial = self.evaluate({layer: int8_layers[layer] for layer in order[:count]})
+            if limits.breach(trial.agreement) is None:
+                best, most_passing = trial, count
             else:
                 fewest_failing = count
-            # Few layers do most harm, and a test can fail by chance, so it steps back gently.
+            # A few layers cause most of the error, and a trial can fail by chance: back off slowly.
             middle = (most_passing + fewest_failing) // 2
             count, tries = middle if best else max(count - 2**tries, middle), tries + 1
         if best is None:
-            breach = limits.breach(outcome.agreement)
+            breach = limits.breach(trial.agreement)
             assert breach is not None
             raise InputError(
                 f"only float32 keeps the {breach.meaning} within {breach.limit:g}: with just the "
-                f"least harmful layer in int8 it is {breach.value:.3g}. Allow more with "
-                "--max-error (max_error in Python), or give more samples, like those of real use."
+                f"least sensitive layer in int8 it is {breach.value:.3g}. Allow more with "
+                "`max_error=`, or give more samples, like those of real use."
             )
         return best
