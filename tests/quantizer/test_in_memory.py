@@ -87,7 +87,8 @@ def test_onnx_has_the_norm_in_the_convolution_and_a_bias_that_fits_int32():
     stored = {x.name: numpy_helper.to_array(x).astype(float) for x in graph.initializer}
     producers = {node.output[0]: node for node in graph.node}
     (relu,) = (node for node in graph.node if node.op_type == "Relu")
-    assert (conv := producers[relu.input[0]]).op_type == "Conv"
+    conv = producers[relu.input[0]]
+    assert conv.op_type == "Conv"
     x, weight, bias = conv.input
     wholes = stored[bias] / stored[producers[x].input[1]] / stored[producers[weight].input[1]]
     assert np.abs(wholes).max() < 2**31
