@@ -1,4 +1,4 @@
-"""Shape arithmetic that rules share, for sizes and axes that only the run may tell."""
+"""Shape arithmetic for rules, which also works on dynamic shapes and axes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.arange import Range
 from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.shape import ExpectRank
+from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64, check_axes, check_axis, product
 from oarlock.errors import OperandError, UnsupportedError
 from oarlock.frontends.common.checks import require
@@ -22,7 +23,7 @@ def within(g: Builder, x: Value, start: int | Value, end: int | Value) -> Value:
 
 
 def length(vector: Value) -> int:
-    """The number of elements, where that decides a rank or a count of outputs."""
+    """A vector's static length. It must be known, since it decides a rank or a count of outputs."""
     count = vector.type.size
     if count is None:
         raise UnsupportedError(f"the length of {vector.name or 'a list'} is unknown before the run")
@@ -56,7 +57,7 @@ def on_axis(g: Builder, vector: Value, axis: int, rank: int) -> Value:
 
 
 def counted_axes(g: Builder, axes: Value, rank: int) -> Value:
-    """`axes` counted from the front."""
+    """`axes` with negative ones made positive, and checked against the rank."""
     if axes.constant is not None:
         return g.ints(check_axes(axes.constant.ravel().tolist(), rank))
     message = f"an axis is out of range for rank {rank}"
@@ -64,7 +65,7 @@ def counted_axes(g: Builder, axes: Value, rank: int) -> Value:
 
 
 def along(g: Builder, x: Value, axis: Value, work: Callable[[Value, int], Value]) -> Value:
-    """`work(x, axis)`, which may change the size of that axis only."""
+    """`work(x, axis)`, for an axis that may be dynamic. It may change only that axis's size."""
     if length(axis) != 1:
         raise OperandError(f"expected one axis, got {axis.type}")
     axis = counted_axes(g, axis, x.rank)
@@ -120,3 +121,8 @@ def as_matrix(g: Builder, x: Value, boundary: int) -> Value:
         return x if x.rank == 2 else g.reshape(x, [0, product(x.shape[1:]) or -1])
     columns = extent(g, x, range(boundary, x.rank))
     return g.reshape(x, [-1, columns], zero_copies=False)
+
+
+def flipped(g: Builder, x: Value, axes: list[int]) -> Value:
+    count = len(axes)
+    return g.slice(x, axes, [-1] * count, [-END] * count, [-1] * count) if count and x.rank else x

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Protocol
 
 from PIL import Image
 
-from oarlock.pipeline.inputs.images import TIFF_MARKS, Decoding, pixels_of, reading_images
+from oarlock.pipeline.inputs.images import TIFF_MARKS, Decoding, page_of, reading_images
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.pdf.document import Pdf
 
@@ -27,9 +27,11 @@ class Document(Protocol):
     def close(self) -> None: ...
 
 
-def is_pdf(path: Path) -> bool:
+def is_pdf(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return bool(_PDF_START.match(source[:_HEAD_BYTES]))
     try:
-        with path.open("rb") as file:
+        with source.open("rb") as file:
             return bool(_PDF_START.match(file.read(_HEAD_BYTES)))
     except OSError:
         return False
@@ -70,7 +72,7 @@ class _Tiff:
         with reading_images(b""):
             self._image.seek(0)  # after a failure, Pillow takes itself to be at that frame
             self._image.seek(self._frames[number - 1])
-            return Page(pixels_of(self._image, self._decoding))
+            return page_of(self._image, self._decoding)
 
     def close(self) -> None:
         self._image.close()
