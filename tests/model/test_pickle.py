@@ -35,8 +35,8 @@ def test_version_2_opens_with_its_outputs():
     assert_right(model)
 
 
-def test_only_a_model_with_other_outputs_needs_version_2():
-    assert oarlock.load(PROGRAM, WEIGHTS).__getstate__()["version"] == 1
+def test_version_2_is_written():
+    assert oarlock.load(PROGRAM, WEIGHTS).__getstate__()["version"] == 2
 
 
 def test_a_pickle_names_public_classes_only():

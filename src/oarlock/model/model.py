@@ -34,8 +34,7 @@ if TYPE_CHECKING:
     from oarlock.quantizer.driver import QuantizeSettings
     from oarlock.quantizer.report import Report
 
-# Version 2 adds "outputs". Only a model that needs them uses it, so older releases open the rest.
-# Version 3 is for a Paddle model that was quantized in memory: see int8_file.py.
+# Version 1 has no "outputs". Only a Paddle model quantized in memory has 3: see int8_file.py.
 _PICKLE_VERSIONS = (1, 2, 3)
 
 
@@ -197,10 +196,9 @@ class Model:
                 "only a model that was loaded from files or bytes can be pickled"
             )
         with self._reading_weights("the pickled model"):
-            state = {"version": 1, **self._program.files.contents()}
-        if isinstance(self._program, Int8Program):
-            return state | {"version": 3, "outputs": self._ends}
-        return state if self._ends is None else state | {"version": 2, "outputs": self._ends}
+            contents = self._program.files.contents()
+        version = 3 if isinstance(self._program, Int8Program) else 2
+        return {"version": version, "outputs": self._ends, **contents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] not in _PICKLE_VERSIONS:

@@ -74,15 +74,13 @@ def quantize(
         if (lack := check.lack_of_text()) and is_checked:
             raise InputError(lack)
         int8_layers = _quantize_layers(layers, seen, progress)
-        sensitivities = (
-            check.sensitivities(int8_layers) if is_checked or settings.reports_sensitivity else {}
-        )
+        needs_sensitivities = is_checked or settings.reports_sensitivity
+        sensitivities = check.sensitivities(int8_layers) if needs_sensitivities else {}
         limits = limits_for(check.measure, settings.max_error)
-        trial = (
-            check.search(int8_layers, sensitivities, limits)
-            if is_checked
-            else check.evaluate(int8_layers)
-        )
+        if is_checked:
+            trial = check.search(int8_layers, sensitivities, limits)
+        else:
+            trial = check.evaluate(int8_layers)
     agreement = trial.agreement
     left |= {layer: _SENSITIVE for layer in int8_layers if layer not in trial.int8_layers}
     report = Report(
