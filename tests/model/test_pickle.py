@@ -69,10 +69,11 @@ def test_a_pickle_needs_no_files(tmp_path, program, weights, params):
 
 def test_a_predictor_keeps_its_settings():
     predictor = pickle.loads(pickle.dumps(oarlock.load(PROGRAM, WEIGHTS).compile("reference", 3)))
-    assert predictor._settings == {"engine": "reference", "threads": 3, "providers": None}
+    expected = {"engine": "reference", "threads": 3, "providers": None, "precision": "float32"}
+    assert predictor._settings == expected
     assert_right(predictor)
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(oarlock.OarlockError, match=r"version 3.*Upgrade"):
-        object.__new__(oarlock.Model).__setstate__({"version": 3})
+    with pytest.raises(oarlock.OarlockError, match=r"version 99.*Upgrade"):
+        object.__new__(oarlock.Model).__setstate__({"version": 99})

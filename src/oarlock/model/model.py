@@ -18,21 +18,24 @@ from oarlock.formats import AnyProgram, Source, read_model
 from oarlock.formats.program import Port
 from oarlock.formats.read import read_files
 from oarlock.formats.snapshot import restore
+from oarlock.frontends.paddle.int8_program import Int8Program
 from oarlock.frontends.programs import lower_program
 from oarlock.model.compiled import Compiled, out_of_memory
 from oarlock.model.cut import cut
+from oarlock.model.int8_file import read_int8_program
 from oarlock.model.predictor import Predictor
 from oarlock.model.tensors import TensorInfo
 
 if TYPE_CHECKING:
     import onnx
 
-    from oarlock.model.quantizing import Labelled
+    from oarlock.model.quantizing import Labeled
+    from oarlock.quantizer.accuracy_check import Progress
     from oarlock.quantizer.driver import QuantizeSettings
-    from oarlock.quantizer.guard import Progress
     from oarlock.quantizer.report import Report
 
-_PICKLE_VERSIONS = (1, 2)  # Version 1 has no "outputs".
+# Version 1 has no "outputs". Only a Paddle model quantized in memory has 3: see int8_file.py.
+_PICKLE_VERSIONS = (1, 2, 3)
 
 
 def load(path: Source, params: Source | None = None, outputs: Sequence[str] | None = None) -> Model:
@@ -192,7 +195,8 @@ class Model:
             )
         with self._reading_weights("the pickled model"):
             contents = self._program.files.contents()
-        return {"version": _PICKLE_VERSIONS[-1], "outputs": self._ends, **contents}
+        version = 3 if isinstance(self._program, Int8Program) else 2
+        return {"version": version, "outputs": self._ends, **contents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] not in _PICKLE_VERSIONS:
@@ -200,7 +204,8 @@ class Model:
                 f"this model was pickled in version {state['version']} of Oarlock's form, but this "
                 f"release reads up to version {_PICKLE_VERSIONS[-1]}. Upgrade Oarlock."
             )
-        Model.__init__(self, read_files(restore(state)), state.get("outputs"))
+        program = read_int8_program(state) if state["version"] == 3 else read_files(restore(state))
+        Model.__init__(self, program, state.get("outputs"))
 
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
@@ -219,7 +224,7 @@ def graph_of(model: Model) -> Graph:
 
 def quantized(
     model: Model,
-    samples: Labelled,
+    samples: Labeled,
     settings: QuantizeSettings,
     progress: Progress = lambda *_: None,
 ) -> tuple[Model, Report]:
@@ -228,10 +233,9 @@ def quantized(
 
     with model._reading_weights("the quantized model"):
         program, report = quantize_program(
-            model._program, model._lowered, model.inputs, samples, settings, progress
+            model._program, model.inputs, samples, settings, progress
         )
-    program.sources = model._program.sources
-    return Model(program), report
+    return Model(program, model._ends if isinstance(program, Int8Program) else None), report
 
 
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:

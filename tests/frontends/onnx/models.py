@@ -1,5 +1,7 @@
 """Small ONNX models, written in the standard's text form, and ONNX Runtime as their oracle."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -7,11 +9,19 @@ from onnx import numpy_helper
 
 import oarlock
 from oarlock.engines.onnxruntime import import_runtime
+from writers.onnx.graphs import all_graphs
+
+OMITTED = "omitted__"
 
 
 def parse(graph, opset=17, **weights):
     header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
-    model = onnx.parser.parse_model(f"{header} model {graph}")
+    # Before 1.18, onnx's parser cannot read "" for an omitted operand.
+    named = re.sub(r'(?<=[(,]) ?""', OMITTED, graph)
+    model = onnx.parser.parse_model(f"{header} model {named}")
+    for node in (node for part in all_graphs(model.graph) for node in part.node):
+        for names in (node.input, node.output):
+            names[:] = ["" if name == OMITTED else name for name in names]
     for name, array in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
     return model
