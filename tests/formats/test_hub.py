@@ -224,7 +224,7 @@ def test_a_malformed_address(address):
         read_model(address)
 
 
-def test_names_the_extra(monkeypatch):
+def test_names_the_missing_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(UnsupportedError, match=r"oarlock\[hub\]"):
+    with pytest.raises(UnsupportedError, match="pip install huggingface_hub"):
         read_model("hf://owner/name")

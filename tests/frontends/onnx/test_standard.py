@@ -27,6 +27,7 @@ UNPASSABLE = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded")
 CORRECTED = re.compile(
     r"test_resize_downsample_scales_(linear|cubic)_align_corners"
     r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|test_qlinearmatmul_.D_int8"
 )
 IS_OLD = is_older("onnx", (1, 24))
 SHARES = 4
