@@ -1,25 +1,20 @@
-"""The real huggingface_hub client against a stand-in for the hub, on loopback."""
+"""The real huggingface_hub client against a mock hub, on loopback."""
 
-import hashlib
-import json
-import os
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import pytest
 
-from formats import writer
+from formats import mock_hub, writer
+from formats.mock_hub import COMMIT
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W
 from frontends.onnx.models import parse
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import read_model
 
-COMMIT = "0123456789" * 4
 # Fluid's loose weights have the names of their variables, which can look like anything.
 LOOSE_WEIGHTS = {"conv1.w_0": W, "fc/bias": W + 1, "w": W}
 LOOSE = {
@@ -64,54 +59,13 @@ NUMBERS = count()
 LEGACY = "legacy [1.5, -2.0]"
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = self.do_HEAD()
-        self.wfile.write(body)
-
-    def do_HEAD(self):
-        path = urlsplit(self.path).path
-        body = self._answer(path) if "/owner/model" in path else None
-        self.send_response(404 if body is None else 200)
-        if body is None:
-            body = b""
-            self.send_header("X-Error-Code", "RepoNotFound")
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.send_header("ETag", f'"{hashlib.sha1(body).hexdigest()}"')
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        return body
-
-    def _answer(self, path):
-        self.server.asked.append(path)
-        if "/resolve/" in path:
-            return FILES.get(unquote(path.split("/", 5)[5]))
-        if "/tree/" in path:
-            entries = [
-                {"type": "file", "path": name, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
-                for name, c in FILES.items()
-            ]
-            return json.dumps(entries).encode()
-        siblings = [{"rfilename": name} for name in FILES]
-        return json.dumps({"id": "owner/model", "sha": COMMIT, "siblings": siblings}).encode()
-
-    def log_message(self, *_):
-        pass
-
-
 @contextmanager
 def client(port, home, **variables):
-    """A process of its own, since the library reads its settings once."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
-    settings = {
-        "HF_ENDPOINT": f"http://127.0.0.1:{port}",
-        "HF_HOME": str(home),
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-        "no_proxy": "127.0.0.1",
-    }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command, environment = [sys.executable, "-c", CLIENT], inherited | settings | variables
+    command, environment = (
+        [sys.executable, "-c", CLIENT],
+        mock_hub.environment(port, home, **variables),
+    )
     with subprocess.Popen(command, env=environment, **pipes) as process:
 
         def read(*addresses):
@@ -124,12 +78,10 @@ def client(port, home, **variables):
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     pytest.importorskip("huggingface_hub")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked, server.home = [], tmp_path_factory.mktemp("hub")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with mock_hub.serving({f"owner/model{number}": FILES for number in range(100)}) as server:
+        server.home = tmp_path_factory.mktemp("hub")
         with client(server.server_port, server.home) as server.read:
             yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -224,7 +176,7 @@ def test_a_malformed_address(address):
         read_model(address)
 
 
-def test_names_the_extra(monkeypatch):
+def test_names_the_missing_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(UnsupportedError, match=r"oarlock\[hub\]"):
+    with pytest.raises(UnsupportedError, match="pip install huggingface_hub"):
         read_model("hf://owner/name")

@@ -31,6 +31,7 @@ from oarlock.pipeline.outputs.exports.pdf.streams import compressed
 
 _UNSTATED_DPI = 96  # a browser's
 _SHORTEST, _LONGEST = 3, 14_400  # a page's side, in points, as viewers need it
+_INSET = 2e-6  # Rounding could take the image past the page's edge, and then it is resampled.
 _LETTER = 612.0, 792.0
 # For each value of EXIF's Orientation, the matrix that shows the stored image upright in a square.
 _PLACINGS = {
@@ -77,7 +78,9 @@ def add_image_page(
     _attach_profile(file, stream, pixels.color_profile)
     page = file.add_blank_page(page_size=(width, height))
     name = page.add_resource(stream, Name.XObject, Name.Scan)
-    content = f"q {width:.6f} 0 0 {height:.6f} 0 0 cm {placing} cm {name} Do Q"
+    x, y = _INSET * width, _INSET * height
+    frame = f"{width - 2 * x:.6f} 0 0 {height - 2 * y:.6f} {x:.6f} {y:.6f}"
+    content = f"q {frame} cm {placing} cm {name} Do Q"
     page.obj.Contents = file.make_stream(content.encode())
     return page, (width, height), len(stream.read_raw_bytes())
 

@@ -74,7 +74,8 @@ def _operators(line: Decoded, font: InvisibleFont) -> Iterator[str]:
         # The matrix holds the size, so each glyph's advance is its share of the word.
         matrix = _numbers(across.real, across.imag, up.real, up.imag, origin.real, origin.imag)
         shown = f"{font.encode(word.text)} Tj"
-        if is_oblique:  # This keeps the word in one piece.
+        # This keeps the word in one piece, but PDFium drops the rarest characters from it.
+        if is_oblique and max(word.text) <= "\uffff":
             actual = ("\ufeff" + word.text).encode("utf-16-be", "replace").hex()
             shown = f"/Span <</ActualText <{actual}>>> BDC {shown} EMC"
         space = f" {font.encode(' ')} Tj" if is_spaced else ""

@@ -47,7 +47,7 @@ def _signed_fields(file: Any) -> Iterator[Any]:
             seen.add(getattr(field, "objgen", None))
             if "/ByteRange" in _entry(field, "/V"):
                 yield field
-            fields += _entry(field, "/Kids")
+            fields.extend(_entry(field, "/Kids"))
 
 
 def _entry(owner: Any, key: str) -> Any:
