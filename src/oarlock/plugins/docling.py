@@ -35,6 +35,7 @@ class OarlockOcrOptions(OcrOptions):
     classifier: str | Path | None = Field(
         None, description="Turn lines upright with this model, or with none."
     )
+    labels: str | Path | None = Field(None, description="The dictionary, if the model has none.")
 
 
 class OarlockOcrModel(BaseOcrModel):
@@ -49,6 +50,7 @@ class OarlockOcrModel(BaseOcrModel):
                 detector=options.detector,
                 recognizer=options.recognizer,
                 classifier=options.classifier,
+                labels=options.labels,
                 threads=min(accelerator_options.num_threads, default_threads()),
             )
 

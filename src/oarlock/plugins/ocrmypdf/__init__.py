@@ -44,7 +44,9 @@ def check_options(options: OcrOptions) -> None:
         raise BadArgsError("Oarlock's plugin replaces Tesseract. To use Tesseract, leave it out")
     for name in options.model_dump(exclude_defaults=True, include=_tesseract_fields()):
         raise BadArgsError(f"{name} is an option of Tesseract, which Oarlock's plugin replaces")
-    chosen_models(options)
+    _, *classifier, _ = chosen_models(options)
+    if options.rotate_pages and not classifier:
+        raise BadArgsError("--rotate-pages needs a line classifier; give --oarlock-classifier")
 
 
 def _tesseract_fields() -> set[str]:

@@ -23,27 +23,28 @@ MODEL_FLAGS = {
     "detector": ("MODEL", "Find lines with this model."),
     "recognizer": ("MODEL", "Recognize lines with this model, whatever -l says."),
     "classifier": ("MODEL", "Turn lines upright with this model, or with none."),
+    "labels": ("FILE", "The dictionary, for a recognizer that has none of its own."),
 }
 
 
 class SharedPipelines:
     """`models` are a detector, any line classifier, and a recognizer."""
 
-    def __init__(self, models: tuple[Any, ...], threads: int) -> None:
-        self._models, self._threads = models, threads
+    def __init__(self, models: tuple[Any, ...], labels: Any, threads: int) -> None:
+        self._models, self._labels, self._threads = models, labels, threads
         self._loading = threading.Lock()
         self._loaded: dict[tuple[Any, ...], Pipeline] = {}
         # With several threads one page keeps them all busy, so pages take turns.
         self._turn = threading.Lock() if threads > 1 else nullcontext()
 
     def read_page(self, image: Any) -> Decoded:
-        return self._run(image, self._models, words=True, **OCR_DEFAULTS)
+        return self._run(image, self._models, labels=self._labels, words=True, **OCR_DEFAULTS)
 
     def find_lines(self, rgb: Array) -> list[Decoded]:
-        return list(self._run(rgb, self._models[:1])["lines"])
+        return list(self._run(rgb, self._models[:1], task="text-boxes")["lines"])
 
     def read_line(self, rgb: Array) -> Decoded:
-        return self._run(rgb, self._models[-1:])
+        return self._run(rgb, self._models[-1:], task="text", labels=self._labels)
 
     def _run(self, image: Any, models: tuple[Any, ...], **options: Any) -> Decoded:
         with _reported_as(ExitCodeException):
@@ -59,13 +60,16 @@ _cache_lock = threading.Lock()
 
 
 def pipelines_for(options: OcrOptions) -> SharedPipelines:
-    models = chosen_models(options)
+    models, given = chosen_models(options), options.extra_attrs
     with _cache_lock:
-        return _cached_pipelines(models, options.extra_attrs.get("oarlock_threads", 1))
+        return _cached_pipelines(
+            models, given.get("oarlock_labels"), given.get("oarlock_threads", 1)
+        )
 
 
 def chosen_models(options: OcrOptions) -> tuple[Any, ...]:
     given = {name: options.extra_attrs.get(f"oarlock_{name}") for name in MODEL_FLAGS}
+    del given["labels"]
     # -l always has a value, and also states the PDF's language.
     lang = "+".join(options.languages) if given["recognizer"] is None else None
     with _reported_as(BadArgsError):
