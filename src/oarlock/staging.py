@@ -1,4 +1,4 @@
-"""Writes a model's files so that a failure leaves nothing behind."""
+"""Writes files so that a failure leaves nothing behind."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PurePath
 
 from oarlock.errors import InputError
 
@@ -32,14 +33,47 @@ def staged(path: Path) -> Iterator[Path]:
             _publish(draft, target)
 
 
+def add_to_folder(draft: Path, folder: str, name: str, data: bytes) -> PurePath:
+    """Adds a file to a folder beside the draft, and gives its path from there.
+
+    It replaces none: if its name is taken by a file that differs, it gets another.
+    """
+    scratch, home = draft.parent, draft.parent.parent
+    folder = next(
+        each
+        for each in _names(folder)
+        if (home / each).is_dir() or not os.path.lexists(home / each)
+    )
+    paths = (PurePath(folder, each) for each in _names(name))
+    while True:
+        path = next(paths)
+        taken = [file for file in (home / path, scratch / path) if os.path.lexists(file)]
+        if not taken:
+            (scratch / folder).mkdir(exist_ok=True)
+            (scratch / path).write_bytes(data)
+        if all(file.is_file() and file.read_bytes() == data for file in taken):
+            return path
+
+
+def _names(name: str) -> Iterator[str]:
+    yield name
+    stem, suffix = os.path.splitext(name)
+    yield from (f"{stem}-{number}{suffix}" for number in count(2))
+
+
 def changed_files(draft: Path, path: Path) -> list[Path]:
     """Those in the draft's folder that the folder of `path` does not hold already."""
-    pairs = ((file, path.resolve().with_name(file.name)) for file in draft.parent.iterdir())
+    files = (file for file in draft.parent.rglob("*") if not file.is_dir())
+    pairs = ((file, _place_of(file, draft, path.resolve())) for file in files)
     return [
         file
         for file, earlier in pairs
         if not (earlier.is_file() and filecmp.cmp(file, earlier, shallow=False))
     ]
+
+
+def _place_of(file: Path, draft: Path, target: Path) -> Path:
+    return target.parent / file.relative_to(draft.parent)
 
 
 def _publish(draft: Path, target: Path) -> None:
@@ -51,7 +85,9 @@ def _publish(draft: Path, target: Path) -> None:
         with file.open("rb+") as written:
             os.fsync(written.fileno())
     for file in files:
-        file.replace(target.with_name(file.name))
+        place = _place_of(file, draft, target)
+        place.parent.mkdir(exist_ok=True)
+        file.replace(place)
 
 
 @contextmanager

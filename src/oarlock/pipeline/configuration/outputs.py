@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from oarlock.model import TensorInfo
 from oarlock.pipeline.postprocessing.layout import ORDERED_COLUMNS
+from oarlock.pipeline.postprocessing.picodet import are_heads
 from oarlock.pipeline.postprocessing.table import USUAL_CLASSES
 
 
@@ -16,6 +17,8 @@ def task_shown_by(outputs: Sequence[TensorInfo]) -> str | None:
         return "instances"
     if not outputs or outputs[0].dtype.kind != "f" or not (dims := outputs[0].dims):
         return None
+    if are_heads([info.dims or () for info in outputs]):
+        return "objects"
     if len(dims) == 2 and dims[1] in ORDERED_COLUMNS:
         return "layout"
     if [(info.dims or ())[2:] for info in outputs] == [(8,), (USUAL_CLASSES,)]:

@@ -13,6 +13,7 @@ from oarlock.errors import ModelError, UnsupportedError
 from oarlock.pipeline.postprocessing import Decoded, label_of, misfit, rounded
 from oarlock.pipeline.postprocessing.box_parts import landmarks, pasted_masks
 from oarlock.pipeline.postprocessing.layout import ORDERED_COLUMNS, fills_the_page
+from oarlock.pipeline.postprocessing.picodet import rows_from_heads
 from oarlock.pipeline.postprocessing.refinement import Refinement
 from oarlock.pipeline.preprocessing.steps import Frame
 
@@ -29,8 +30,11 @@ class Objects:
     has_background: bool = False  # as class 0
     normalized: bool = False  # whether boxes are fractions of the model's input
     has_landmarks: bool = False
+    has_heads: bool = False  # it gives PicoDet's raw outputs, not rows
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
+        if self.has_heads:
+            outputs = [rows_from_heads(outputs, frame, self.threshold)]
         rows = outputs[0]
         if [output.ndim for output in outputs[1:]] == [1, 1, 3]:
             raise ModelError("the model gives masks without boxes; give `task='instances'`")
@@ -82,7 +86,9 @@ class Objects:
 
 
 def _corners_inside(places: Array, frame: Frame) -> Array:
-    return np.asarray(places.reshape(len(places), -1, 2).clip(0, frame.source[::-1]).round(2))
+    return np.asarray(
+        places.reshape(len(places), places.shape[1] // 2, 2).clip(0, frame.source[::-1]).round(2)
+    )
 
 
 def _masks(outputs: Sequence[Array], kept: Array, frame: Frame) -> Decoded:

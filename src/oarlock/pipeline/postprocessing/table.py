@@ -19,10 +19,9 @@ from oarlock.pipeline.postprocessing.geometry import (
     box_corners,
     shared_box_areas,
 )
+from oarlock.pipeline.postprocessing.table_grid import CELL_STARTS, WHOLE_CELL, grid_places
 from oarlock.pipeline.preprocessing.steps import Frame
 
-_WHOLE_CELL = "<td></td>"
-_CELL_STARTS = ("<td>", "<td", _WHOLE_CELL)
 _MARKUP = re.compile(r'</?t(head|body|r|d)>|<td|>|<td></td>| (col|row)span="\d+"')
 # What all the published models of 50 classes were trained with.
 _USUAL_TOKENS = (
@@ -50,7 +49,7 @@ class Table:
         length = next((i for i in range(1, len(best)) if best[i] == end), len(best))
         steps = [i for i in range(length) if 0 < best[i] < end]
         tokens = [vocabulary[best[i] - 1] for i in steps]
-        starts = [step for step, token in zip(steps, tokens) if token in _CELL_STARTS]
+        starts = [step for step, token in zip(steps, tokens) if token in CELL_STARTS]
         corners = self._in_pixels(others[0][0, starts], frame) if others and starts else []
         return {
             "html": _as_html(tokens),
@@ -65,7 +64,7 @@ class Table:
         tokens = [f" {token}" if _MARKUP.fullmatch(f" {token}") else token for token in given]
         if self.whole_cells:
             tokens = [token for token in tokens if token != "<td>"]
-            tokens += [] if _WHOLE_CELL in tokens else [_WHOLE_CELL]
+            tokens += [] if WHOLE_CELL in tokens else [WHOLE_CELL]
         if len(tokens) + 2 != classes:
             hint = title_hint(tokens, classes - 2) if self.labels else "; give its own as `labels=`"
             raise LabelCountError(
@@ -89,7 +88,7 @@ class Table:
 
 def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
     """Put each line, in order, in the cell that fits it best."""
-    if not table["cells"] and set(table["structure"]) & set(_CELL_STARTS):
+    if not table["cells"] and set(table["structure"]) & set(CELL_STARTS):
         raise ModelError("the table model does not say where its cells are, so they get no text")
     boxes = np.array([box_around(cell["corners"]) for cell in table["cells"]])
     held: list[list[str]] = [[] for _ in boxes]
@@ -102,7 +101,10 @@ def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
         holds_it = shared_box_areas(box, boxes) >= box_areas(box) / 2
         doubtful += not holds_it[best] or int(holds_it.sum()) > 2
     texts = [_joined(parts) for parts in held]
-    cells = [{**cell, "text": text} for cell, text in zip(table["cells"], texts)]
+    cells = [
+        {**cell, **place, "text": text}
+        for cell, place, text in zip(table["cells"], grid_places(table["structure"]), texts)
+    ]
     filled = {**table, "html": _as_html(table["structure"], texts), "cells": cells}
     if doubtful > len(lines) / 3:
         filled["warning"] = (

@@ -17,6 +17,7 @@ from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
 from oarlock.pipeline.runners.job import Job
 from oarlock.pipeline.runners.models import JobModels
+from oarlock.pipeline.runners.structure_plan import STRUCTURE_STAGES
 from oarlock.pipeline.tasks.ocr.detection import LineDetector, OnePass
 from oarlock.pipeline.tasks.ocr.order import Order
 from oarlock.pipeline.tasks.ocr.reader import ReadText
@@ -30,12 +31,12 @@ from oarlock.pipeline.tasks.orientation import (
 from oarlock.pipeline.tasks.simple import (
     DetectLines,
     OneModel,
-    ReadTable,
     RecognizeLine,
     Task,
     UprightFirst,
 )
 from oarlock.pipeline.tasks.stages import Stage
+from oarlock.pipeline.tasks.structure.reader import ReadBlocks, ReadTable
 
 _AS_PADDLEOCR_KEEPS = ResizePage(side=64, limit="min", longest=4000)
 _PADDLEOCR_THRESHOLDS: dict[str, Any] = {
@@ -58,7 +59,11 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
     if not has_images and (options.keep_size or options.pages or options.given("input")):
         raise InputError(_FOR_IMAGES)
     stages, task = _plan_task(models, options, has_images)
-    aids: dict[str, Stage] = {}
+    aids = _plan_structure(models, task)
+    if isinstance(task, ReadText) and (aids or options.blocks):
+        options = replace(options, blocks=True)
+        reader = replace(task, words=options.words or "tables" in aids)
+        task = ReadBlocks(reader, options.words, **aids)
     for_ocr = any(_task_of_stage(stage) in _OCR_TASKS for stage in stages)
     decoding = Decoding(
         dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr, text_layer=options.text_layer
@@ -88,6 +93,19 @@ def _plan_task(
     stage = plan_stage(models.first, options, has_images)
     stage = _as_paddleocr(stage, options) if options.keep_size else stage
     return (stage,), _task_of_one(stage, options)
+
+
+def _plan_structure(models: JobModels, task: Task | None) -> dict[str, Stage]:
+    stages = {}
+    for name, plan in STRUCTURE_STAGES.items():
+        if name in models.aids:
+            if not isinstance(task, ReadText):
+                raise InputError(f"`{name}=` is for pages, but this run takes each for one table")
+            with _blaming(f"`{name}=`"):
+                stages[name] = plan(models.aids[name])
+    if "formulas" in stages and "layout" not in stages:
+        raise InputError("`formulas=` reads the formulas that `layout=` finds, so give that too")
+    return stages
 
 
 def _task_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
@@ -128,7 +146,9 @@ def _plan_table(
     stages, reader = _plan_ocr(readers, reading)
     structure = replace(options.without("postprocessing"), task="table")
     table = plan_stage(models[0], structure, has_images=True)
-    return (table, *stages), ReadTable(table, reader)
+    return (table, *stages), ReadTable(
+        table, replace(reader, words=True), options.words, options.blocks
+    )
 
 
 def _plan_ocr(

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from oarlock.core.types import Array
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.postprocessing import Decoded
-from oarlock.pipeline.postprocessing.table import with_text
 from oarlock.pipeline.tasks.ocr.direction import in_logical_order
-from oarlock.pipeline.tasks.ocr.reader import ReadText
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
-from oarlock.pipeline.tasks.orientation import Orienter, turned, turned_back, turned_page
+from oarlock.pipeline.tasks.orientation import Orienter, turned_back, turned_page
 from oarlock.pipeline.tasks.stages import Predictors, Stage
 
 Task = Callable[[Predictors, Page], Decoded]
@@ -54,19 +52,3 @@ class UprightFirst:
         turns = self.orienter.turns(predictors, page.rgb)
         upright = turned_page(page, turns)
         return turned_back(self.task(predictors, upright), upright.rgb, turns)
-
-
-@dataclass(frozen=True)
-class ReadTable:
-    """Finds a table's structure, and fills its cells with the lines that are read."""
-
-    table: Stage
-    reader: ReadText
-
-    def __call__(self, predictors: Predictors, page: Page) -> Decoded:
-        text = self.reader(predictors, page)
-        turns = text.get("angle", 0) // 90
-        upright = turned(page.rgb, turns)
-        lines = turned_back(text, page.rgb, 4 - turns)["lines"] if turns else text["lines"]
-        table = with_text(predictors.decode(self.table, upright), lines)
-        return (turned_back(table, upright, turns) if turns else table) | text

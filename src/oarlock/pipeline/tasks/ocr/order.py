@@ -27,7 +27,7 @@ def in_reading_order(
     if len(records) < 2:
         return list(records)
     is_mirrored = bool(runs_right_to_left(record.get("text", "") for record in records))
-    lines = _lines(records, turns, is_mirrored)
+    lines = leveled_lines(records, turns, is_mirrored)
     if order == "rows":
         ordered = _by_rows(lines, is_mirrored)
     else:
@@ -35,7 +35,7 @@ def in_reading_order(
     return [records[line.index] for line in ordered]
 
 
-def _lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bool) -> list[Line]:
+def leveled_lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bool) -> list[Line]:
     corners = np.array([record["corners"] for record in records], float) @ (1, 1j)
     outlines = leveled(np.roll(corners, -turns, axis=1) * (-1j) ** turns)
     xs = -outlines.real if is_mirrored else outlines.real

@@ -1,0 +1,173 @@
+"""Rows of text as paragraphs. A row joins the one above only where that one had to wrap."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+
+from oarlock.pipeline.tasks.ocr.blocks import Line
+from oarlock.pipeline.tasks.structure.joining import ends_in_hyphen, ends_sentence
+from oarlock.pipeline.tasks.structure.rows import BULLETS, TextRow, text_rows
+
+# In heights of a line.
+_LARGEST_STEP = 2.6  # as in double-spaced text
+_INDENT = 0.55
+_SLACK = 0.6  # how far a detector's box may be off
+_LARGEST_GROWTH = 1.6
+_PARAGRAPH_STEP = 1.3  # times the usual one
+_NEAR = 5  # rows, among which a margin is looked for
+_FIELD = re.compile(r"[^\s:\uff1a]{1,12}( \S{1,12}){0,2} ?[:\uff1a]")
+_AMOUNT = re.compile(r"\d[.,]\d\d\W?[A-Z]{0,2}$|(\. ?){4}\s*\d+$")  # or a page, after leaders
+
+
+@dataclass
+class Paragraph:
+    rows: list[TextRow]
+    is_indented: bool = False
+    is_full: bool = False  # its last row reaches the margin
+    is_first: bool = False  # in its column, or after a gap
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for row in self.rows for line in row.lines]
+
+    @property
+    def type(self) -> str:
+        first = self.rows[0]
+        return "row" if first.has_cells else "list_item" if first.has_marker else "paragraph"
+
+    @property
+    def is_prose(self) -> bool:
+        return len(self.rows) > 1 and self.rows[0].is_running_text
+
+    @property
+    def may_continue(self) -> bool:
+        """Whether it starts as the rest of a paragraph would."""
+        first = self.rows[0]
+        if self.type != "paragraph" or not self.is_first:
+            return False
+        if first.starts_small:
+            return first.is_running_text or ends_sentence(first.text)
+        return not self.is_indented and (self.is_prose or ends_sentence(first.text))
+
+    @property
+    def may_run_on(self) -> bool:
+        """Whether it stops at the margin, in the middle of a sentence."""
+        last = self.rows[-1]
+        return self.is_full and last.is_running_text and not ends_sentence(last.text)
+
+    def runs_into(self, other: Paragraph) -> bool:
+        """Whether `other`, at the top of a column or after a figure, is the rest of it."""
+        last, first = self.rows[-1], other.rows[0]
+        if not (self.may_run_on and other.may_continue and _are_alike(last, first)):
+            return False
+        # After a mere gap, or after what may be a heading, it takes a small letter to be sure.
+        return first.starts_small or (self.is_prose and first.middle < last.middle)
+
+
+def paragraphs_of(lines: Sequence[Line]) -> list[Paragraph]:
+    return [each for column in _columns(text_rows(lines)) for each in _Column(column).paragraphs()]
+
+
+def _columns(rows: Sequence[TextRow]) -> Iterator[Sequence[TextRow]]:
+    breaks = [n for n, pair in enumerate(pairwise(rows), 1) if not _is_below(*pair)]
+    return (rows[start:stop] for start, stop in pairwise([0, *breaks, len(rows)]) if stop)
+
+
+def _is_below(row: TextRow, following: TextRow) -> bool:
+    step = (following.middle - row.middle) / max(row.height, following.height)
+    # A short last line may end before the next paragraph's indent.
+    faces = following.left < row.right + 3 * row.height and following.right > row.left
+    return 0 < step < _LARGEST_STEP and faces
+
+
+def _are_alike(row: TextRow, other: TextRow) -> bool:
+    return max(row.height, other.height) < _LARGEST_GROWTH * min(row.height, other.height)
+
+
+class _Column:
+    """Rows that stand one below the other."""
+
+    def __init__(self, rows: Sequence[TextRow]) -> None:
+        self._rows = rows
+        self._height = median_low(row.height for row in rows)
+        self._steps = [below.middle - row.middle for row, below in pairwise(rows)]
+
+    def paragraphs(self) -> list[Paragraph]:
+        rows = self._rows
+        margin = min(row.left for row in rows[:3])
+        found = [
+            Paragraph([rows[0]], rows[0].left - margin > _INDENT * self._height, is_first=True)
+        ]
+        for number, row in enumerate(rows[1:], 1):
+            if self._belongs_to(found[-1], number):
+                found[-1].rows.append(row)
+            else:
+                found.append(Paragraph([row]))
+        found[-1].is_full = self._room_after(len(rows) - 1) < 0.2 * rows[-1].width
+        return found
+
+    def _belongs_to(self, paragraph: Paragraph, number: int) -> bool:
+        above, row = self._rows[number - 1 : number + 1]
+        if above.has_cells or row.has_cells or self._has_gap_before(number):
+            return False
+        if self._starts_item(paragraph, number) or self._are_entries(above, row):
+            return False
+        room = self._room_after(number - 1) - row.first_word_width - _SLACK * self._height
+        if row.starts_small or ends_in_hyphen(above.text):
+            is_wordy = above.is_running_text or len(paragraph.rows) > 1 or row.is_running_text
+            return room < 0.25 * above.width and (is_wordy or ends_in_hyphen(above.text))
+        if room > 0 or not _are_alike(above, row) or self._is_shifted(paragraph, number):
+            return False
+        if ends_sentence(above.text):  # The longest of several sentences only seems to be full.
+            near = self._rows[max(number - _NEAR, 0) : number + _NEAR]
+            if not any(e.is_running_text and not ends_sentence(e.text) for e in near):
+                return False
+        return above.is_running_text or paragraph.is_prose
+
+    def _has_gap_before(self, number: int) -> bool:
+        steps = sorted(self._steps[max(number - 1 - _NEAR, 0) : number + _NEAR])
+        return self._steps[number - 1] > _PARAGRAPH_STEP * steps[len(steps) // 3]
+
+    def _starts_item(self, paragraph: Paragraph, number: int) -> bool:
+        """A dash or a number may also start a row in the middle of a sentence."""
+        above, row = self._rows[number - 1 : number + 1]
+        if not row.has_marker:
+            return False
+        if row.text[0] in BULLETS or paragraph.type == "list_item" or ends_sentence(above.text):
+            return True
+        following = self._rows[number + 1 : number + 3]
+        return self._room_after(number - 1) > 3 * self._height or any(
+            each.has_marker for each in following
+        )
+
+    @staticmethod
+    def _are_entries(above: TextRow, row: TextRow) -> bool:
+        """Of a form, a bill or a table of contents, each of which was read as one line."""
+        if _FIELD.match(above.text) and _FIELD.match(row.text):
+            return True
+        return bool(_AMOUNT.search(above.text[-20:]) and _AMOUNT.search(row.text[-20:]))
+
+    def _is_shifted(self, paragraph: Paragraph, number: int) -> bool:
+        """Whether an indent begins a paragraph here, or the end of a hanging one does."""
+        above, row = self._rows[number - 1 : number + 1]
+        shift = (row.left - above.left) / self._height
+        if len(paragraph.rows) == 1:
+            is_hanging = paragraph.type == "list_item" or not ends_sentence(above.text)
+            return shift > _INDENT and not is_hanging
+        return abs(shift) > _INDENT and (ends_sentence(above.text) or abs(shift) < 4)
+
+    def _room_after(self, number: int) -> float:
+        """To the margin, which may move in mid-sentence, as it does beside an image."""
+        row = self._rows[number]
+        sides = self._rows[max(number - _NEAR, 0) : number + 1], self._rows[number:][: _NEAR + 1]
+        margins = [max(each.right for each in side) for side in sides]
+        flush = [
+            margin
+            for side, margin in zip(sides, margins)
+            if sum(margin - each.right < 2 * self._height for each in side) > 2
+        ]
+        return (min(flush) if flush and not ends_sentence(row.text) else max(margins)) - row.right

@@ -1,0 +1,123 @@
+"""From a page to its lines and its blocks, with the models for layout, tables and formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oarlock.core.types import Array
+from oarlock.pipeline.inputs.page import Page
+from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.postprocessing.geometry import box_around
+from oarlock.pipeline.postprocessing.table import with_text
+from oarlock.pipeline.tasks.ocr.reader import ReadText
+from oarlock.pipeline.tasks.orientation import turned, turned_back
+from oarlock.pipeline.tasks.stages import Predictors, Stage
+from oarlock.pipeline.tasks.structure.arrangement import Arrangement
+from oarlock.pipeline.tasks.structure.regions import find_regions
+from oarlock.pipeline.tasks.structure.tabular import tabular_regions
+
+
+@dataclass(frozen=True)
+class ReadBlocks:
+    reader: ReadText
+    words: bool = False  # whether they were asked for. Tables need them anyway
+    layout: Stage | None = None
+    tables: Stage | None = None
+    formulas: Stage | None = None
+
+    def __call__(self, predictors: Predictors, page: Page) -> Decoded:
+        record = self.reader(predictors, page)
+        upright, lines = _upright(page, record)
+        arrangement = Arrangement(lines)
+        objects = predictors.decode(self.layout, upright)["objects"] if self.layout else []
+        regions = find_regions(objects, arrangement.boxes, len(upright))
+        if self.tables and not self.layout:
+            regions = tabular_regions(arrangement, upright.shape[1], len(upright))
+        if objects and "order" in objects[0] and self.reader.order == "auto":
+            groups = arrangement.in_models_order(regions)
+        else:
+            groups = arrangement.in_lines_order(regions, self.reader.order)
+        blocks = arrangement.blocks(groups)
+        for block in blocks:
+            if block["type"] == "table" and block["lines"] and self.tables:
+                block |= _cells_of(block, predictors, self.tables, upright, lines)
+            elif block["type"] == "formula" and self.formulas:
+                block |= predictors.decode(self.formulas, crop(upright, block["box"]))
+        return _with_blocks(record, blocks, upright, self.words)
+
+
+@dataclass(frozen=True)
+class ReadTable:
+    """Takes the whole image for a table, and fills its cells with the lines that are read."""
+
+    table: Stage
+    reader: ReadText
+    words: bool = False
+    blocks: bool = False
+
+    def __call__(self, predictors: Predictors, page: Page) -> Decoded:
+        record = self.reader(predictors, page)
+        upright, lines = _upright(page, record)
+        table = with_text(predictors.decode(self.table, upright), lines)
+        turns = record.get("angle", 0) // 90
+        placed = turned_back(table, upright, turns) if turns else table
+        if not self.blocks:
+            return placed | record | {"lines": _shown(record["lines"], self.words)}
+        block = {
+            "type": "table",
+            "box": [0, 0, *upright.shape[1::-1]],
+            "text": record["text"],
+            "lines": list(range(len(lines))),
+            "cells": table["cells"],
+        }
+        return placed | _with_blocks(record, [block], upright, self.words)
+
+
+def crop(rgb: Array, box: Sequence[int]) -> Array:
+    """One pixel at least."""
+    left, top = np.clip(box[:2], 0, np.subtract(rgb.shape[1::-1], 1))
+    return rgb[top : max(box[3], top + 1), left : max(box[2], left + 1)]
+
+
+def _upright(page: Page, record: Decoded) -> tuple[Array, list[Decoded]]:
+    if not (turns := record.get("angle", 0) // 90):
+        return page.rgb, record["lines"]
+    return turned(page.rgb, turns), turned_back(record, page.rgb, 4 - turns)["lines"]
+
+
+def _cells_of(
+    block: Decoded, predictors: Predictors, model: Stage, rgb: Array, lines: Sequence[Decoded]
+) -> Decoded:
+    held = [lines[number] for number in block["lines"]]
+    # A region may cut through its outermost lines.
+    points = np.vstack([np.reshape(block["box"], (2, 2)), *(line["corners"] for line in held)])
+    box = box_around(points).clip(0).astype(int)
+    table = predictors.decode(model, crop(rgb, box.tolist()))
+    cells = [{"corners": (box[:2] + cell["corners"]).tolist()} for cell in table["cells"]]
+    table = with_text(table | {"cells": cells}, held)
+    # Rows of text are better than cells that hold the wrong text.
+    if "warning" in table:
+        return {"warning": "the table model's cells do not fit a table's text, so it has none"}
+    return {"cells": table["cells"]}
+
+
+def _with_blocks(record: Decoded, blocks: list[Decoded], upright: Array, words: bool) -> Decoded:
+    """The lines and the text take the order of the blocks, which were found on `upright`."""
+    lines: list[Decoded] = []
+    warnings = [record["warning"]] if "warning" in record else []
+    for block in blocks:
+        start = len(lines)
+        lines += [record["lines"][number] for number in block["lines"]]
+        block["lines"] = list(range(start, len(lines)))
+        warnings += [block.pop("warning")] if "warning" in block else []
+    placed = turned_back({"blocks": blocks}, upright, record.get("angle", 0) // 90)["blocks"]
+    text = "\n".join(line["text"] for line in lines)
+    record = record | {"text": text, "lines": _shown(lines, words), "blocks": placed}
+    return record | {"warning": "; ".join(dict.fromkeys(warnings))} if warnings else record
+
+
+def _shown(lines: list[Decoded], words: bool) -> list[Decoded]:
+    return lines if words else [{k: v for k, v in each.items() if k != "words"} for each in lines]
