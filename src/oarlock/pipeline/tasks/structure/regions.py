@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import median
 
 import numpy as np
 
@@ -30,6 +29,7 @@ _LABELS = {
 _KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
 FLOATS = ("table", "figure", "formula")  # they are worth a block even with no lines
 
+_PADDING = 0.2  # of a line's height
 _MARGIN = 0.2  # of the page's height
 _MARGIN_ROWS = 3
 _MARGIN_STEP = 1.4  # to the body's nearest line, in heights of a line
@@ -65,8 +65,10 @@ def find_regions(objects: Sequence[Decoded], boxes: Array, height: int) -> list[
     regions = [each for each in regions if not _is_repeat(each, regions)]
     if not regions:
         return []
-    shares = np.array([shared_box_areas(each.box, boxes) for each in regions])
-    shares /= np.maximum(box_areas(boxes), 1)
+    # A region is tight around the ink, and a line's box is not.
+    cores = boxes + _PADDING * _sizes(boxes)[:, None] * (1, 1, -1, -1)
+    shares = np.array([shared_box_areas(each.box, cores) for each in regions])
+    shares /= np.maximum(box_areas(cores), 1)
     # A table keeps all that lies in it, but for its caption. Otherwise the innermost region wins.
     ranks = [(e.kind != "caption", e.kind != "table", float(box_areas(e.box))) for e in regions]
     for line, held in enumerate(shares.T > 0.5):
@@ -78,6 +80,11 @@ def find_regions(objects: Sequence[Decoded], boxes: Array, height: int) -> list[
         if region.kind == "margin" and region.lines:
             region.kind = _margin_kind(boxes[region.lines], body, height)
     return [each for each in regions if each.lines or each.kind in FLOATS]
+
+
+def _sizes(boxes: Array) -> Array:
+    """Of the type in each line."""
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).min(axis=1))
 
 
 def _is_inline(region: PageRegion, boxes: Array) -> bool:
@@ -107,8 +114,7 @@ def _margin_kind(boxes: Array, body: Array, height: int) -> str:
     """A header or a footer is a few rows of ordinary type, beyond the body and apart from it."""
     if not len(body):
         return "text"
-    size = median(np.minimum(*(boxes[:, 2:] - boxes[:, :2]).T).tolist())
-    usual = median(np.minimum(*(body[:, 2:] - body[:, :2]).T).tolist())
+    size, usual = np.median(_sizes(boxes)), np.median(_sizes(body))
     middles, others = boxes[:, 1::2].mean(axis=1), body[:, 1::2].mean(axis=1)
     if size > _LARGE_TYPE * usual or np.ptp(middles) > _MARGIN_ROWS * size:
         return "text"
