@@ -122,8 +122,12 @@ class _Report:
             row, room = [], _WIDTH - indent
             while words:
                 parts = words[0].split("~")
-                starts = ["".join(parts[:n]) + "-" * (n < len(parts)) for n in range(1, len(parts) + 1)]
-                fitting = [each for each in starts if font.getlength(" ".join([*row, each])) <= room]
+                starts = [
+                    "".join(parts[:n]) + "-" * (n < len(parts)) for n in range(1, len(parts) + 1)
+                ]
+                fitting = [
+                    each for each in starts if font.getlength(" ".join([*row, each])) <= room
+                ]
                 row += fitting[-1:]
                 if len(fitting) < len(parts):
                     words[0] = "~".join(parts[len(fitting) :])

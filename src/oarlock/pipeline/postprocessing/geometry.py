@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,6 +20,12 @@ def box_corners(box: ArrayLike) -> Array:
 
 def box_around(points: ArrayLike) -> Array:
     return np.concatenate([np.min(points, axis=0), np.max(points, axis=0)])
+
+
+def crop(pixels: Array, box: Sequence[int]) -> Array:
+    """One pixel at least."""
+    left, top = np.clip(box[:2], 0, np.subtract(pixels.shape[1::-1], 1))
+    return pixels[top : max(box[3], top + 1), left : max(box[2], left + 1)]
 
 
 def box_areas(boxes: Array) -> Array:

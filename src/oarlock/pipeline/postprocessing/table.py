@@ -6,6 +6,7 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ from oarlock.pipeline.postprocessing.geometry import (
 )
 from oarlock.pipeline.postprocessing.table_grid import CELL_STARTS, WHOLE_CELL, grid_places
 from oarlock.pipeline.preprocessing.steps import Frame
+from oarlock.pipeline.text import is_unspaced
 
 _MARKUP = re.compile(r'</?t(head|body|r|d)>|<td|>|<td></td>| (col|row)span="\d+"')
 # What all the published models of 50 classes were trained with.
@@ -28,6 +30,7 @@ _USUAL_TOKENS = (
     *("<thead>", "</thead>", "<tbody>", "</tbody>", "<tr>", "</tr>", "<td>", "<td", ">", "</td>"),
     *(f' {axis}span="{count}"' for axis in ("col", "row") for count in range(2, 21)),
 )
+_WIDE_GAP = 0.4  # between two words, in heights of their line
 USUAL_CLASSES = len(_USUAL_TOKENS) + 2  # with a start and an end
 
 
@@ -87,11 +90,12 @@ class Table:
 
 
 def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
-    """Put each line, in order, in the cell that fits it best."""
+    """Put each line, in order, in the cell that fits it best. One that crosses cells is cut."""
     if not table["cells"] and set(table["structure"]) & set(CELL_STARTS):
         raise ModelError("the table model does not say where its cells are, so they get no text")
     boxes = np.array([box_around(cell["corners"]) for cell in table["cells"]])
     held: list[list[str]] = [[] for _ in boxes]
+    lines = [part for line in lines for part in _cut_at_cells(line, boxes)] if held else lines
     doubtful = 0 if held else len(lines)
     for line in lines if held else ():
         box = box_around(line["corners"])
@@ -115,6 +119,43 @@ def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
     return filled
 
 
+def _cut_at_cells(line: Decoded, cells: Array) -> list[Decoded]:
+    """A detector runs on across a narrow gap. Cells are too loose to cut at a mere space."""
+    words = line.get("words", ())
+    if len(words) < 2:
+        return [line]
+    boxes = np.array([box_around(word["corners"]) for word in words])
+    owners = [_cell_under(cells, box) for box in boxes]
+    gaps = np.maximum(boxes[1:, 0] - boxes[:-1, 2], boxes[:-1, 0] - boxes[1:, 2])
+    gaps = gaps / max(np.median(boxes[:, 3] - boxes[:, 1]), 1)
+    is_figure = [not any(map(str.isalpha, word["text"])) for word in words]
+    firsts = [
+        number
+        for number, gap in enumerate(gaps, 1)
+        if None not in (pair := owners[number - 1 : number + 1]) and pair[0] != pair[1]
+        if gap > _WIDE_GAP or (is_figure[number - 1] and is_figure[number])
+    ]
+    starts, searched = [], 0
+    for word in words:
+        starts.append(line["text"].find(word["text"], searched))
+        searched = starts[-1] + len(word["text"])
+    if not firsts or -1 in starts:
+        return [line]
+    starts = [0, *starts[1:], len(line["text"])]
+    return [
+        {
+            "text": line["text"][starts[first] : starts[stop]].strip(),
+            "corners": box_corners(box_around(boxes[first:stop].reshape(-1, 2))),
+        }
+        for first, stop in pairwise([0, *firsts, len(words)])
+    ]
+
+
+def _cell_under(cells: Array, word: Array) -> int | None:
+    shared = shared_box_areas(word, cells)
+    return int(shared.argmax()) if shared.max() > box_areas(word) / 3 else None
+
+
 def _best_cell(cells: Array, line: Array) -> int:
     """The one that overlaps it most, and of those the nearest."""
     shared = shared_box_areas(line, cells)
@@ -126,7 +167,10 @@ def _best_cell(cells: Array, line: Array) -> int:
 def _joined(parts: list[str]) -> str:
     if len(parts) == 1:
         return parts[0]
-    return " ".join(filter(None, (part.strip(" ") for part in parts)))
+    # A cell's hyphens stay: its words are often codes and names.
+    parts = list(filter(None, (part.strip(" ") for part in parts)))
+    spaces = ("" if is_unspaced(a[-1]) and is_unspaced(b[0]) else " " for a, b in pairwise(parts))
+    return "".join(part + next(spaces, "") for part in parts)
 
 
 def _as_html(tokens: Sequence[str], texts: Sequence[str] = ()) -> str:

@@ -166,7 +166,17 @@ def _link(body: Sequence[tuple[Decoded, Paragraph | None]]) -> None:
     for (block, paragraph), (next_block, following) in pairwise(body):
         if paragraph and following and paragraph.runs_into(following):
             block["runs_on"] = next_block["continues"] = True
-    if body and (first := body[0][1]) and first.may_continue:
-        body[0][0]["continues"] = True
-    if body and (last := body[-1][1]) and last.may_run_on:
-        body[-1][0]["runs_on"] = True
+    for end, inner, key in ((0, 1, "continues"), (-1, -2, "runs_on")):
+        parts = [body[end], body[inner]] if len(body) > 1 else body
+        for block, paragraph in parts:
+            if paragraph and (paragraph.may_run_on if end else paragraph.may_continue):
+                if block is parts[0][0]:
+                    block[key] = True
+                elif end or paragraph.rows[0].starts_small:
+                    block[key], parts[0][0]["type"] = True, "note"
+                break
+            # With no layout model, a page's number or its running head may stand in the way.
+            if not (paragraph and len(paragraph.rows) == 1 and paragraph.type != "list_item"):
+                break
+            if end and not paragraph.rows[0].is_page_number:
+                break

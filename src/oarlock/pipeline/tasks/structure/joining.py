@@ -15,10 +15,11 @@ _SENTENCE_END = re.compile(r"[.!?:\u3002\uff01\uff1f\uff1a\u2026\u061f\u0964][\W
 _CLOSED_SENTENCE = re.compile(r"(?<!\d)[.!?]\d+$|[^\w,;]$")
 _FIRST_WORD = re.compile(r"\w+(?:-\w+)*")
 # English words that keep their hyphen in nearly every compound.
-_HEADS = re.compile(r"self|well|half|quasi|(twen|thir|for|fif|six|seven|eigh|nine)ty")
+_HEADS = re.compile(r"self|well|half|high|low|quasi|(twen|thir|for|fif|six|seven|eigh|nine)ty")
 _TAILS = re.compile(r"based|known|related|specific|term|scale|level|driven|oriented|dependent")
-_SUFFIXES = re.compile(r"ish\w*|less\w*|ness|hood|way")
+_SUFFIXES = re.compile(r"(ish|less|er|est|ly|land|light|way|ness|hood|fold|spring|ing)\w{0,4}")
 _PREFIXES = re.compile(r"un|in|de|re|up|inter|mid|cor")
+_LINKS = re.compile(r"-(to|of|in|by|and) | (to|of|in|by|and)-")
 _CONJUNCTIONS = ("and", "und", "oder")  # as in "pre- and post-war"
 
 
@@ -63,7 +64,7 @@ def _is_compound(head: str, tail: str, context: str) -> bool:
     if head.isupper() != tail.isupper() or (tail[0].isupper() and not head.isupper()):
         return True  # DNA-binding, anti-American
     if "-" in head or "-" in tail:  # "state-of-the-art", but not "well-estab-lished"
-        return len(re.findall("-", head + tail)) > 1 or before.endswith(("-to", "-of", "-in"))
+        return (head + tail).count("-") > 1 or bool(_LINKS.search(f"{before} {after}"))
     if _HEADS.fullmatch(before):
         return not _SUFFIXES.fullmatch(after)
     return bool(_TAILS.fullmatch(after)) and not _PREFIXES.fullmatch(before)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
-from oarlock.pipeline.tasks.ocr.blocks import Line
+from oarlock.pipeline.tasks.ocr.blocks import Line, is_wide
 from oarlock.pipeline.tasks.structure.joining import ends_in_hyphen, ends_sentence
 from oarlock.pipeline.tasks.structure.rows import BULLETS, TextRow, text_rows
 
@@ -41,7 +41,7 @@ class Paragraph:
 
     @property
     def is_prose(self) -> bool:
-        return len(self.rows) > 1 and self.rows[0].is_running_text
+        return len(self.rows) > 1 and any(row.is_running_text for row in self.rows)
 
     @property
     def may_continue(self) -> bool:
@@ -99,34 +99,41 @@ class _Column:
     def paragraphs(self) -> list[Paragraph]:
         rows = self._rows
         margin = min(row.left for row in rows[:3])
-        found = [
-            Paragraph([rows[0]], rows[0].left - margin > _INDENT * self._height, is_first=True)
-        ]
+        is_indented = rows[0].left - margin > _INDENT * self._height
+        is_full = self._room_after(0) < 0.2 * rows[0].width
+        found = [Paragraph([rows[0]], is_indented, is_full, is_first=True)]
         for number, row in enumerate(rows[1:], 1):
             if self._belongs_to(found[-1], number):
                 found[-1].rows.append(row)
             else:
-                found.append(Paragraph([row]))
-        found[-1].is_full = self._room_after(len(rows) - 1) < 0.2 * rows[-1].width
+                is_indented = row.left - margin > _INDENT * self._height
+                found.append(Paragraph([row], is_indented, is_first=self._has_gap_before(number)))
+            found[-1].is_full = self._room_after(number) < 0.2 * row.width
         return found
 
     def _belongs_to(self, paragraph: Paragraph, number: int) -> bool:
         above, row = self._rows[number - 1 : number + 1]
         if above.has_cells or row.has_cells or self._has_gap_before(number):
             return False
-        if self._starts_item(paragraph, number) or self._are_entries(above, row):
+        if self._starts_item(paragraph, number) or self._are_entries(number):
+            return False
+        if row.is_page_number and row.left - above.left > 3 * self._height:
             return False
         room = self._room_after(number - 1) - row.first_word_width - _SLACK * self._height
         if row.starts_small or ends_in_hyphen(above.text):
             is_wordy = above.is_running_text or len(paragraph.rows) > 1 or row.is_running_text
-            return room < 0.25 * above.width and (is_wordy or ends_in_hyphen(above.text))
+            is_shifted = self._is_shifted(paragraph, number)
+            return room < (0 if is_shifted else 0.25 * above.width) and (
+                is_wordy or ends_in_hyphen(above.text)
+            )
         if room > 0 or not _are_alike(above, row) or self._is_shifted(paragraph, number):
             return False
         if ends_sentence(above.text):  # The longest of several sentences only seems to be full.
             near = self._rows[max(number - _NEAR, 0) : number + _NEAR]
             if not any(e.is_running_text and not ends_sentence(e.text) for e in near):
                 return False
-        return above.is_running_text or paragraph.is_prose
+        is_wordy = row.is_running_text and above.width > 0.85 * row.width
+        return above.is_running_text or paragraph.is_prose or is_wordy
 
     def _has_gap_before(self, number: int) -> bool:
         steps = sorted(self._steps[max(number - 1 - _NEAR, 0) : number + _NEAR])
@@ -144,10 +151,13 @@ class _Column:
             each.has_marker for each in following
         )
 
-    @staticmethod
-    def _are_entries(above: TextRow, row: TextRow) -> bool:
+    def _are_entries(self, number: int) -> bool:
         """Of a form, a bill or a table of contents, each of which was read as one line."""
+        above, row = self._rows[number - 1 : number + 1]
         if _FIELD.match(above.text) and _FIELD.match(row.text):
+            return True
+        near = self._rows[max(number - 2, 0) : number + 2]
+        if above.text[-1].isdigit() and sum(each.text[-1].isdigit() for each in near) > 2:
             return True
         return bool(_AMOUNT.search(above.text[-20:]) and _AMOUNT.search(row.text[-20:]))
 
@@ -155,6 +165,10 @@ class _Column:
         """Whether an indent begins a paragraph here, or the end of a hanging one does."""
         above, row = self._rows[number - 1 : number + 1]
         shift = (row.left - above.left) / self._height
+        if any(
+            map(is_wide, row.text[:3])
+        ):  # Its indent is two characters, and its punctuation half blank.
+            shift /= 2
         if len(paragraph.rows) == 1:
             is_hanging = paragraph.type == "list_item" or not ends_sentence(above.text)
             return shift > _INDENT and not is_hanging

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import partial
 
 from oarlock.core.types import Array
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.postprocessing import Decoded
-from oarlock.pipeline.postprocessing.geometry import box_around
-from oarlock.pipeline.postprocessing.table import with_text
+from oarlock.pipeline.postprocessing.geometry import crop
 from oarlock.pipeline.tasks.ocr.reader import ReadText
 from oarlock.pipeline.tasks.orientation import turned, turned_back
 from oarlock.pipeline.tasks.stages import Predictors, Stage
 from oarlock.pipeline.tasks.structure.arrangement import Arrangement
 from oarlock.pipeline.tasks.structure.regions import find_regions
+from oarlock.pipeline.tasks.structure.tables import read_cells
 from oarlock.pipeline.tasks.structure.tabular import tabular_regions
 
 
@@ -43,7 +41,9 @@ class ReadBlocks:
         blocks = arrangement.blocks(groups)
         for block in blocks:
             if block["type"] == "table" and block["lines"] and self.tables:
-                block |= _cells_of(block, predictors, self.tables, upright, lines)
+                held = [lines[number] for number in block["lines"]]
+                model = partial(predictors.decode, self.tables)
+                block |= _cells_of(read_cells(model, upright, block["box"], held))
             elif block["type"] == "formula" and self.formulas:
                 block |= predictors.decode(self.formulas, crop(upright, block["box"]))
         return _with_blocks(record, blocks, upright, self.words)
@@ -61,25 +61,20 @@ class ReadTable:
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
         record = self.reader(predictors, page)
         upright, lines = _upright(page, record)
-        table = with_text(predictors.decode(self.table, upright), lines)
+        box = [0, 0, *upright.shape[1::-1]]
+        table = read_cells(partial(predictors.decode, self.table), upright, box, lines)
         turns = record.get("angle", 0) // 90
         placed = turned_back(table, upright, turns) if turns else table
         if not self.blocks:
             return placed | record | {"lines": _shown(record["lines"], self.words)}
         block = {
             "type": "table",
-            "box": [0, 0, *upright.shape[1::-1]],
+            "box": box,
             "text": record["text"],
             "lines": list(range(len(lines))),
             "cells": table["cells"],
         }
         return placed | _with_blocks(record, [block], upright, self.words)
-
-
-def crop(rgb: Array, box: Sequence[int]) -> Array:
-    """One pixel at least."""
-    left, top = np.clip(box[:2], 0, np.subtract(rgb.shape[1::-1], 1))
-    return rgb[top : max(box[3], top + 1), left : max(box[2], left + 1)]
 
 
 def _upright(page: Page, record: Decoded) -> tuple[Array, list[Decoded]]:
@@ -88,16 +83,7 @@ def _upright(page: Page, record: Decoded) -> tuple[Array, list[Decoded]]:
     return turned(page.rgb, turns), turned_back(record, page.rgb, 4 - turns)["lines"]
 
 
-def _cells_of(
-    block: Decoded, predictors: Predictors, model: Stage, rgb: Array, lines: Sequence[Decoded]
-) -> Decoded:
-    held = [lines[number] for number in block["lines"]]
-    # A region may cut through its outermost lines.
-    points = np.vstack([np.reshape(block["box"], (2, 2)), *(line["corners"] for line in held)])
-    box = box_around(points).clip(0).astype(int)
-    table = predictors.decode(model, crop(rgb, box.tolist()))
-    cells = [{"corners": (box[:2] + cell["corners"]).tolist()} for cell in table["cells"]]
-    table = with_text(table | {"cells": cells}, held)
+def _cells_of(table: Decoded) -> Decoded:
     # Rows of text are better than cells that hold the wrong text.
     if "warning" in table:
         return {"warning": "the table model's cells do not fit a table's text, so it has none"}

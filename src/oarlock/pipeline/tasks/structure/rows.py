@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from oarlock.pipeline.tasks.ocr.blocks import Line, count_letters, is_wide
-from oarlock.pipeline.tasks.structure.joining import joined
+from oarlock.pipeline.text import is_unspaced
 
 BULLETS = "\u2022\u2023\u2043\u25aa\u25cf\u25e6\u25cb\u25a0\u25c6\u25b6\u27a2\uf0b7\uf0a7"
 _MARKER = re.compile(
@@ -17,6 +17,7 @@ _MARKER = re.compile(
     r"|[(\uff08]?(\d{1,3}|[a-z]|[ivx]{2,4})[)\uff09]|\d{1,3}[.\uff0e\u3001](?!\d)"
     r"|([a-z]|[ivx]{2,4})\.(\s|$)|[(\uff08]?[一二三四五六七八九十]+[)\uff09\u3001]"
 )
+_PAGE_NUMBER = re.compile(r"\W{0,2}(\d{1,4}|[ivx]{1,5})\W{0,2}")
 _CELL_GAP = 1.6  # in heights of the line. A detector may cut justified text at a wide space
 _FEWEST_LETTERS = 16
 
@@ -27,9 +28,9 @@ class TextRow:
 
     @cached_property
     def text(self) -> str:
-        texts = [line.text.strip() for line in self.lines]
-        is_marked = len(texts) > 1 and _MARKER.fullmatch(texts[0])
-        return " ".join(texts) if self.has_cells or is_marked else joined(texts)
+        texts = [line.text.strip() or " " for line in self.lines]
+        is_chinese = all(is_unspaced(a[-1]) and is_unspaced(b[0]) for a, b in pairwise(texts))
+        return ("" if is_chinese and not self.has_cells else " ").join(texts)
 
     @property
     def left(self) -> float:
@@ -63,7 +64,12 @@ class TextRow:
 
     @property
     def has_marker(self) -> bool:
-        return bool(_MARKER.match(self.text))
+        return bool(_MARKER.match(self.text)) and not self.is_page_number
+
+    @property
+    def is_page_number(self) -> bool:
+        """Whether it could be one."""
+        return bool(_PAGE_NUMBER.fullmatch(self.text))
 
     @property
     def starts_small(self) -> bool:
