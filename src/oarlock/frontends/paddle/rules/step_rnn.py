@@ -1,6 +1,6 @@
 """Recurrent nets whose step is a block of ops: StaticRNN, and the ops around DynamicRNN's loop.
 
-A rank table is a Tensor: the sequences' numbers, longest first, with the LoD down to their level.
+A rank table is a LodValue: the sequences' numbers, longest first, with the LoD down to their level.
 """
 
 from __future__ import annotations
@@ -11,18 +11,21 @@ from oarlock.core.ops.lists import ListJoin
 from oarlock.core.ops.slicing import END
 from oarlock.core.types import INT64
 from oarlock.errors import ModelError
-from oarlock.frontends.common.checks import readable, require
-from oarlock.frontends.paddle import ragged
+from oarlock.frontends.common import ragged
+from oarlock.frontends.common.checks import require
+from oarlock.frontends.common.lod_value import LodValue
+from oarlock.frontends.paddle import ragged_inputs
 from oarlock.frontends.paddle.driver import lower_block
+from oarlock.frontends.paddle.guards import readable
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.regions.lists import build_array, map_array, with_member
 from oarlock.frontends.paddle.regions.loop import repeat
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.control import MEMORY_HINT, blocks
 from oarlock.frontends.paddle.rules.tensor_arrays import array_input
-from oarlock.frontends.paddle.scope import LodValue, Scope, State
+from oarlock.frontends.paddle.scope import Scope, State
 
-_TURN = "@turn"
+_ITERATION = "@iteration"
 
 
 @lowers("rnn_memory_helper", ignores=["dtype"], any_rank=True)
@@ -53,19 +56,19 @@ def static_rnn(op: PaddleOp, g: Builder) -> list[Value]:
     reverse = op.attr("reverse", False)
 
     def step(entry: Scope) -> tuple[Value, State]:
-        inner, turn = entry.child(block), _written(g, entry, _TURN).value
-        following = g.add(turn, 1)
-        time = g.sub(count, following) if reverse else turn
+        inner, iteration = entry.child(block), _written(g, entry, _ITERATION).value
+        following = g.add(iteration, 1)
+        time = g.sub(count, following) if reverse else iteration
         inner.update({name: LodValue(g.gather(x, time)) for name, x in inputs.items()})
         lower_block(inner, g)
         assigned: State = {old: _written(g, inner, new) for old, new in zip(previous, states)}
         for name in outputs:
             result = LodValue(_written(g, inner, name).value)
             assigned[f"@{name}"] = with_member(g, entry.variable(f"@{name}"), result)
-        return g.apply("less", following, count), assigned | {_TURN: LodValue(following)}
+        return g.apply("less", following, count), assigned | {_ITERATION: LodValue(following)}
 
     arguments: State = dict.fromkeys(f"@{name}" for name in outputs)
-    arguments |= {_TURN: LodValue(g.constant(0, INT64))} | dict(zip(previous, first))
+    arguments |= {_ITERATION: LodValue(g.constant(0, INT64))} | dict(zip(previous, first))
     # With no steps at all, the first gather stops the run, as Paddle's first slice does.
     final = repeat(g, op.scope, block, g.constant(True), arguments, step)
     lists = filter(None, (final[f"@{name}"] for name in outputs))
@@ -78,7 +81,7 @@ def rank_table(op: PaddleOp, g: Builder) -> LodValue:
     depth = op.attr("level", 0) + 1
     if depth < 1:
         raise op.unsupported("level", depth - 1)
-    lod = ragged.ragged_input(op, "x", depth).lod[:depth]
+    lod = ragged_inputs.ragged_input(op, "x", depth).lod[:depth]
     return LodValue(ragged.stable_order(g, ragged.lengths(g, lod[-1]), descending=True), lod)
 
 
@@ -116,7 +119,7 @@ def shrink(op: PaddleOp, g: Builder) -> LodValue:
 def split_steps(op: PaddleOp, g: Builder) -> LodValue:
     table = _table(op)
     depth = len(table.lod)
-    x = ragged.ragged_input(op, "x", depth)
+    x = ragged_inputs.ragged_input(op, "x", depth)
     offsets, sizes = x.lod[depth - 1], ragged.lengths(g, table.lod[-1])
     message = "X and the rank table have sequences of different lengths"
     offsets = ragged.require_equal(g, offsets, offsets, table.lod[-1], message)

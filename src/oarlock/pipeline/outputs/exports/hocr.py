@@ -28,7 +28,7 @@ _START = f"""<?xml version="1.0" encoding="UTF-8"?>
 
 
 def write(documents: Iterable[OcrDocument], target: ExportTarget) -> None:
-    with target.path.open("w", encoding="utf-8", newline="") as file:
+    with target.text() as file:
         file.write(_START)
         pages = ((document, record) for document in documents for record in document.records())
         for number, (document, record) in enumerate(pages, 1):

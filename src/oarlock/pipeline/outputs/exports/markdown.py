@@ -38,7 +38,7 @@ Cropper = Callable[[Decoded], str]
 
 
 def write(documents: Iterable[OcrDocument], target: ExportTarget) -> None:
-    with target.path.open("w", encoding="utf-8", newline="") as file:
+    with target.text() as file:
         parts = (part for document in documents for part in _parts(document, target))
         for number, part in enumerate(filter(None, parts)):
             file.write(f"\n{part}\n" if number else f"{part}\n")
@@ -147,7 +147,7 @@ def _save_crop(
 ) -> str:
     upright = turned(crop(pixels(), block["box"]), record.get("angle", 0) // 90)
     png = encode_png(Image.fromarray(upright))
-    if target.is_alone:
+    if target.path is None:
         return f"data:image/png;base64,{base64.b64encode(png).decode()}"
     name = f"page{record.get('page', 1)}-{block['type']}-{block['box'][0]}x{block['box'][1]}.png"
     path = add_to_folder(target.path, f"{target.path.stem}_figures", name, png)

@@ -18,8 +18,8 @@ _FORMULA_START = re.compile(r'(^|;)(?="*[-+=@\uff0b\uff0d\uff1d\uff20]|\s+=)')
 
 
 def write(documents: Iterable[OcrDocument], target: ExportTarget) -> None:
-    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
-    with target.path.open("w", encoding="utf-8-sig", newline="") as file:
+    with target.text() as file:
+        file.write("\ufeff")  # Excel takes a file for UTF-8 only by this mark.
         writer, is_first = csv.writer(file), True
         for document in documents:
             for record in document.records():

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 
+from oarlock.pipeline.direction import runs_right_to_left
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.geometry import box_areas, box_around, box_corners
 from oarlock.pipeline.tasks.ocr.blocks import Line
-from oarlock.pipeline.tasks.ocr.direction import runs_right_to_left
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order, leveled_lines
 from oarlock.pipeline.tasks.orientation import lie_sideways
 from oarlock.pipeline.tasks.structure.joining import joined
