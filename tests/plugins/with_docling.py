@@ -153,16 +153,38 @@ def test_the_command_takes_the_engine_and_its_options(models):
     from docling.cli.main import app  # It lists the engines as it is imported.
 
     Path("in.pdf").write_bytes(pages.pdf(pages.pdf_page(LINES)))
-    flags = "--allow-external-plugins --ocr-engine oarlock --layout-engine given --no-tables"
-    named = [f"--ocr-option={role}={path}" for role, path in models.items()]
-    done = CliRunner().invoke(app, ["convert", *flags.split(), *named, "--to=json", "in.pdf"])
+    _, *words = [
+        "docling",
+        "convert",
+        "--allow-external-plugins",
+        "--ocr-engine",
+        "oarlock",
+        "in.pdf",
+    ]
+    words += ["--layout-engine=given", "--no-tables", "--to=json"]
+    words += [f"--ocr-option={role}={path}" for role, path in models.items()]
+    done = CliRunner().invoke(app, words)
     assert done.exit_code == 0, done.output
     document = json.loads(Path("in.json").read_text())
     assert [item["text"] for item in document["texts"]] == ["rgb", "bg"]
 
 
+EXAMPLE = """
+from docling.datamodel.pipeline_options import PdfPipelineOptions
+from oarlock.plugins.docling import OarlockOcrOptions
+
+options = PdfPipelineOptions(allow_external_plugins=True, ocr_options=OarlockOcrOptions())
+"""
+
+
+def test_the_manuals_options_select_the_plugin():
+    exec(EXAMPLE, names := {})
+    options = names["options"]
+    engines = get_ocr_factory(options.allow_external_plugins).classes
+    assert engines[type(options.ocr_options)].__name__ == "OarlockOcrModel"
+
+
 def test_docling_imports_nothing_of_oarlock_unless_plugins_are_allowed():
-    assert "oarlock" in get_ocr_factory(allow_external_plugins=True).registered_kind
     script = """
 import sys
 from docling.models.factories import get_ocr_factory

@@ -20,6 +20,7 @@ from pipeline import pages, toys
 from plugins import tally
 
 PLUGIN = "oarlock.plugins.ocrmypdf"
+COMMAND = "ocrmypdf --plugin oarlock.plugins.ocrmypdf -l eng+deu --sidecar out.txt in.pdf out.pdf"
 WHITE = {"fillcolor": "white", "resample": Image.Resampling.BICUBIC}
 # Green is a space, so these are "rb r", then "b".
 LINES = [("rbgr", 20, 40), ("b", 20, 120)]
@@ -59,9 +60,10 @@ def ocr(models, source="in.pdf", target="out.pdf", **options):
     subprocess.run(["qpdf", "--check", target], check=True, capture_output=True)
 
 
-def command(*arguments):
+def command(models):
     """With no other programs to be found, Tesseract among them."""
-    line = [sys.executable, "-m", "ocrmypdf", "--plugin", PLUGIN, *map(str, arguments)]
+    flags = [f"--oarlock-{role}={path}" for role, path in models.items()]
+    line = [sys.executable, "-m", *COMMAND.split(), *flags]
     return subprocess.run(line, env=os.environ | {"PATH": ""}, capture_output=True, text=True)
 
 
@@ -96,10 +98,7 @@ def assert_on_their_ink(count):
 
 def test_the_command_needs_no_tesseract(colors):
     scan(pages.drawn(LINES), pages.drawn([]), pages.drawn(pages.stacked("br")))
-    flags = [f"--oarlock-{role}={path}" for role, path in colors.items()]
-    done = command(
-        *flags, "-l", "eng+deu", "--jobs", 2, "--sidecar", "out.txt", "in.pdf", "out.pdf"
-    )
+    done = command(colors)
     assert done.returncode == 0, done.stderr
     assert page_words() == [["rb", "r", "b"], [], ["br"]]
     with open("out.txt") as sidecar:
@@ -127,6 +126,17 @@ def test_each_renderer_puts_words_on_their_ink_unseen(colors, renderer):
     assert shown() == shown(path="in.pdf")
     with open("out.txt") as sidecar:
         assert sidecar.read() == "rb r\nb\n"
+
+
+def test_the_two_steps_through_hocr(colors, tmp_path):
+    scan(pages.drawn(LINES), pages.drawn([]))
+    named = {f"oarlock_{role}": str(path) for role, path in colors.items()}
+    work = tmp_path / "work"
+    work.mkdir()
+    ocrmypdf.api._pdf_to_hocr(tmp_path / "in.pdf", work, plugins=[PLUGIN], **named)
+    ocrmypdf.api._hocr_to_ocr_pdf(work, tmp_path / "out.pdf", plugins=[PLUGIN], optimize=0)
+    assert page_words() == [["rb", "r", "b"], []]
+    assert_on_their_ink(3)
 
 
 @pytest.mark.parametrize("angle", [90, 180, 270])
@@ -305,8 +315,7 @@ def test_what_cannot_be_done_is_refused(made, options, cause):
 
 def test_a_missing_model_is_named_without_a_traceback(colors):
     scan(pages.drawn(LINES))
-    flags = "--oarlock-detector=./absent", f"--oarlock-recognizer={colors['recognizer']}"
-    done = command(*flags, "in.pdf", "out.pdf")
+    done = command(colors | {"detector": "./absent"})
     assert done.returncode != 0 and not os.path.exists("out.pdf")
     assert "absent" in done.stderr and "Traceback" not in done.stderr
 

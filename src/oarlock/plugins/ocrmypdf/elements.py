@@ -15,13 +15,13 @@ _QUARTER = np.pi / 2
 _MOST_SKEW = np.radians(10)
 
 
-def page_element(record: Decoded, dpi: float, page_number: int) -> OcrElement:
+def page_element(record: Decoded, page_number: int) -> OcrElement:
     lines = [line for line in record["lines"] if line["words"]]
     return OcrElement(
         OcrClass.PAGE,
         BoundingBox(0, 0, *record["size"]),
         children=[each for line in lines for each in _line_elements(line)],
-        dpi=dpi,
+        dpi=record["dpi"],
         page_number=page_number,
     )
 

@@ -14,7 +14,10 @@ from PIL import Image
 
 from oarlock._version import __version__
 from oarlock.core.types import Array
-from oarlock.errors import UnsupportedError
+from oarlock.pipeline.inputs.images import Decoding
+from oarlock.pipeline.outputs.exports import hocr
+from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
+from oarlock.pipeline.postprocessing import Decoded
 from oarlock.plugins.ocrmypdf.angles import page_orientation, page_skew
 from oarlock.plugins.ocrmypdf.elements import page_element
 from oarlock.plugins.ocrmypdf.models import pipelines_for
@@ -57,12 +60,8 @@ class OarlockOcrEngine(OcrEngine):
     def generate_ocr(
         input_file: Path, options: OcrOptions, page_number: int = 0
     ) -> tuple[OcrElement, str]:
-        with Image.open(input_file) as image:
-            record, dpi = pipelines_for(options).read_page(image), image.info["dpi"][0]
-        if "warning" in record:
-            _log.warning("%s", record["warning"])
-        text = "".join(f"{line['text']}\n" for line in record["lines"])
-        return page_element(record, float(dpi), page_number), text
+        record = _read(input_file, options)
+        return page_element(record, page_number), _sidecar(record)
 
     @staticmethod
     def generate_pdf(
@@ -78,7 +77,23 @@ class OarlockOcrEngine(OcrEngine):
         input_file: Path, output_hocr: Path, output_text: Path, options: OcrOptions
     ) -> None:
         """Only OCRmyPDF's experimental `_pdf_to_hocr` asks for it."""
-        raise UnsupportedError("Oarlock's plugin writes no hOCR; `oarlock ocr -o FILE.hocr` does")
+        record = _read(input_file, options)
+        document = OcrDocument(input_file.name, input_file, Decoding(), lambda: iter([record]))
+        with output_hocr.open("wb") as file:
+            hocr.write([document], ExportTarget(file))
+        output_text.write_text(_sidecar(record), "utf-8")
+
+
+def _read(path: Path, options: OcrOptions) -> Decoded:
+    with Image.open(path) as image:
+        record = pipelines_for(options).read_page(image) | {"dpi": float(image.info["dpi"][0])}
+    if "warning" in record:
+        _log.warning("%s", record["warning"])
+    return record
+
+
+def _sidecar(record: Decoded) -> str:
+    return "".join(f"{line['text']}\n" for line in record["lines"])
 
 
 def _rgb(path: Path) -> Array:

@@ -25,6 +25,7 @@ MODEL_FLAGS = {
     "classifier": ("MODEL", "Turn lines upright with this model, or with none."),
     "labels": ("FILE", "The dictionary, for a recognizer that has none of its own."),
 }
+_PAGE_OPTIONS = OCR_DEFAULTS | {"words": True, "blocks": True}
 
 
 class SharedPipelines:
@@ -38,7 +39,7 @@ class SharedPipelines:
         self._turn = threading.Lock() if threads > 1 else nullcontext()
 
     def read_page(self, image: Any) -> Decoded:
-        return self._run(image, self._models, labels=self._labels, words=True, **OCR_DEFAULTS)
+        return self._run(image, self._models, labels=self._labels, **_PAGE_OPTIONS)
 
     def find_lines(self, rgb: Array) -> list[Decoded]:
         return list(self._run(rgb, self._models[:1], task="text-boxes")["lines"])
