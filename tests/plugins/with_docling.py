@@ -153,14 +153,8 @@ def test_the_command_takes_the_engine_and_its_options(models):
     from docling.cli.main import app  # It lists the engines as it is imported.
 
     Path("in.pdf").write_bytes(pages.pdf(pages.pdf_page(LINES)))
-    _, *words = [
-        "docling",
-        "convert",
-        "--allow-external-plugins",
-        "--ocr-engine",
-        "oarlock",
-        "in.pdf",
-    ]
+    command = "docling convert --allow-external-plugins --ocr-engine oarlock in.pdf"
+    _, *words = command.split()
     words += ["--layout-engine=given", "--no-tables", "--to=json"]
     words += [f"--ocr-option={role}={path}" for role, path in models.items()]
     done = CliRunner().invoke(app, words)
