@@ -31,6 +31,7 @@ from .contest import Contest
 from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
 from .machine import describe_machine, heading
+from .pages import cells
 from .pages import contest as pages
 from .report import Report
 
@@ -130,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     command("page-text", documents.speed, 7).add_argument("image", type=Path, nargs="?")
     scored, long = command("pages", pages.pages, 1), command("page-growth", pages.growth, 3)
     scored.add_argument("rows", nargs="*", help="kinds of page (default: all)")
-    for sub in (scored, long):
+    for sub in (scored, long, command("table-cells", cells.cells, 1)):
         purpose = "folder of pages with ground truth"
         sub.add_argument("--pages", type=_folder, default=SHARED / "pages", help=purpose)
     command("page-errors", documents.errors, 1)

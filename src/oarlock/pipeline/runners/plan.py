@@ -101,6 +101,8 @@ def _plan_task(
 
 
 def _plan_structure(models: JobModels, task: Task | None) -> dict[str, Stage]:
+    if "formulas" in models.aids and "layout" not in models.aids:
+        raise InputError("`formulas=` reads the formulas that `layout=` finds, so give that too")
     stages = {}
     for name, plan in STRUCTURE_STAGES.items():
         if name in models.aids:
@@ -108,8 +110,6 @@ def _plan_structure(models: JobModels, task: Task | None) -> dict[str, Stage]:
                 raise InputError(f"`{name}=` is for pages, but this run takes each for one table")
             with _blaming(f"`{name}=`"):
                 stages[name] = plan(models.aids[name])
-    if "formulas" in stages and "layout" not in stages:
-        raise InputError("`formulas=` reads the formulas that `layout=` finds, so give that too")
     return stages
 
 

@@ -10,9 +10,9 @@ from statistics import median
 from oarlock.pipeline.direction import runs_right_to_left
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.geometry import box_areas, box_around, box_corners
-from oarlock.pipeline.tasks.ocr.blocks import Line
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order, leveled_lines
 from oarlock.pipeline.tasks.orientation import lie_sideways
+from oarlock.pipeline.tasks.structure.headings import add_headings, rank_headings
 from oarlock.pipeline.tasks.structure.joining import joined
 from oarlock.pipeline.tasks.structure.paragraphs import Paragraph, paragraphs_of
 from oarlock.pipeline.tasks.structure.regions import FLOATS, PageRegion, line_boxes
@@ -22,9 +22,9 @@ from oarlock.pipeline.tasks.structure.rows import TextRow, text_rows
 BESIDE_THE_TEXT = ("table", "figure", "caption", "note", "header", "footer")
 
 _HEADING_ROWS = 3
-_TITLE_SIZE = 1.5  # times the height of the page's usual line
 _TEXT_SHARE = 0.2  # of a figure's area. Its labels cover less
-_SECTION_NUMBER = re.compile(r"\d{1,2}((?:\.\d{1,2})*)\b")
+_OPERATOR = re.compile(r"[=<>+^_/|\\\u00b1\u00d7\u0391-\u03c9\u2190-\u22ff]")
+_LONG_WORD = re.compile(r"[^\W\d]{4,}")
 
 # Lines by their numbers, and the region that they lie in.
 Group = tuple[PageRegion | None, list[int]]
@@ -58,14 +58,18 @@ class Arrangement:
                 strays.setdefault(before, []).append(line)
         groups: list[Group] = [(None, strays.get(None, []))]
         for region in regions:
-            groups += [
-                (region, self._ordered(region.lines, "auto")),
-                (None, strays.get(region, [])),
-            ]
+            lines = self._ordered(region.lines, "auto")
+            if self._is_text(region):
+                groups += [(region, [])] * (region.kind == "figure") + [(None, lines)]
+            else:
+                groups.append((region, lines))
+            groups.append((None, strays.get(region, [])))
         return [(region, lines) for region, lines in groups if region or lines]
 
     def in_lines_order(self, regions: Sequence[PageRegion], order: Order) -> list[Group]:
         """For a model that gives no order. The lines tell paragraphs better than it does."""
+        doubted = list(filter(self._is_text, regions))
+        regions = [region for region in regions if region not in doubted]
         owners = {line: each for each in regions if each.kind != "text" for line in each.lines}
         places = [(owners.get(line), line) for line in range(len(self.lines))]
         if floats := [region for region in regions if region.kind in FLOATS]:
@@ -81,6 +85,9 @@ class Arrangement:
                 corners = box_corners([left, top, right, top + self._height])
                 items.append({"corners": corners, "place": (region, -1)})
             places = [item["place"] for item in in_reading_order(items, order, self._turns)]
+        for figure in (region for region in doubted if region.kind == "figure"):
+            first = next(n for n, (_, line) in enumerate(places) if line in figure.lines)
+            places.insert(first, (PageRegion("figure", figure.box), -1))
         groups: list[Group] = []
         for region, run in groupby(places, key=lambda place: place[0]):
             if region is None:
@@ -89,12 +96,14 @@ class Arrangement:
                 groups.append((region, region.lines))
         return groups
 
-    def blocks(self, groups: Sequence[Group]) -> list[Decoded]:
+    def blocks(self, groups: Sequence[Group], has_headings: bool = False) -> list[Decoded]:
         found = [each for group in groups for each in self._blocks_in(*group)]
-        _link([each for each in found if each[0]["type"] not in BESIDE_THE_TEXT])
-        blocks = [block for block, _ in found]
-        self._rank_headings(blocks)
-        return blocks
+        body = [each for each in found if each[0]["type"] not in BESIDE_THE_TEXT]
+        if has_headings:
+            add_headings(body)
+            rank_headings([block for block, _ in body], self.lines)
+        _link([(block, None if block["type"] == "heading" else each) for block, each in body])
+        return [block for block, _ in found]
 
     def _blocks_in(
         self, region: PageRegion | None, numbers: Sequence[int]
@@ -105,12 +114,9 @@ class Arrangement:
         lines = [self.lines[number] for number in numbers]
         rows = text_rows(lines)
         if region and kind in FLOATS:
-            is_misread = kind != "table" and self._holds_text(region, rows)
-            block = self._block(kind, [] if is_misread else rows, wraps=False)
-            yield block | {"box": region.box.round().astype(int).tolist()}, None
-            if not is_misread:
-                return
-        if kind == "listing":
+            box = region.box.round().astype(int).tolist()
+            yield self._block(kind, rows, wraps=False) | {"box": box}, None
+        elif kind == "listing":
             yield from ((self._block("row", [row]), None) for row in rows)
         elif kind in ("title", "heading") and len(rows) <= _HEADING_ROWS:
             yield self._block("heading", rows) | {"level": 1 if kind == "title" else 2}, None
@@ -121,12 +127,18 @@ class Arrangement:
                 name = kind if kind in ("caption", "note") else paragraph.type
                 yield self._block(name, paragraph.rows), paragraph
 
-    def _holds_text(self, region: PageRegion, rows: Sequence[TextRow]) -> bool:
-        """Whether a figure or a formula has more than labels and symbols, so may be neither."""
-        if any(row.is_running_text and row.letters > 30 and "=" not in row.text for row in rows):
+    def _is_text(self, region: PageRegion) -> bool:
+        """Whether a figure has more than labels, or a formula has words and no operator."""
+        rows = text_rows([self.lines[number] for number in region.lines])
+        if region.kind == "formula":
+            text = " ".join(row.text for row in rows)
+            return len("".join(_LONG_WORD.findall(text))) > 7 and not _OPERATOR.search(text)
+        if region.kind != "figure":
+            return False
+        if any(row.is_running_text and row.letters > 30 for row in rows):
             return True
         covered = box_areas(self.boxes[region.lines]).sum()
-        return region.kind == "figure" and bool(covered > _TEXT_SHARE * box_areas(region.box))
+        return bool(covered > _TEXT_SHARE * box_areas(region.box))
 
     def _block(self, kind: str, rows: Sequence[TextRow], wraps: bool = True) -> Decoded:
         numbers = [line.index for row in rows for line in row.lines]
@@ -142,23 +154,6 @@ class Arrangement:
     def _ordered(self, numbers: Sequence[int], order: Order) -> list[int]:
         items = [{**self._records[number], "number": number} for number in numbers]
         return [item["number"] for item in in_reading_order(items, order, self._turns)]
-
-    def _rank_headings(self, blocks: Sequence[Decoded]) -> None:
-        """By their numbers. Some models call the title a heading too, but it is larger."""
-
-        def size(block: Decoded) -> float:
-            lines: list[Line] = [self.lines[number] for number in block["lines"]]
-            return median(line.height for line in lines)
-
-        headings = [block for block in blocks if block["type"] == "heading"]
-        has_title = any(block["level"] == 1 for block in headings)
-        for block in headings:
-            if block["level"] > 1 and (number := _SECTION_NUMBER.match(block["text"])):
-                block["level"] = min(2 + number[1].count("."), 6)
-            elif block is headings[0] and not has_title:
-                others = [1.15 * size(each) for each in headings[1:]]
-                if size(block) > max([_TITLE_SIZE * self._height, *others]):
-                    block["level"] = 1
 
 
 def _link(body: Sequence[tuple[Decoded, Paragraph | None]]) -> None:

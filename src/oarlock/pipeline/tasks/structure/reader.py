@@ -38,7 +38,7 @@ class ReadBlocks:
             groups = arrangement.in_models_order(regions)
         else:
             groups = arrangement.in_lines_order(regions, self.reader.order)
-        blocks = arrangement.blocks(groups)
+        blocks = arrangement.blocks(groups, has_headings=self.layout is not None)
         for block in blocks:
             if block["type"] == "table" and block["lines"] and self.tables:
                 held = [lines[number] for number in block["lines"]]
@@ -87,7 +87,11 @@ def _cells_of(table: Decoded) -> Decoded:
     # Rows of text are better than cells that hold the wrong text.
     if "warning" in table:
         return {"warning": "the table model's cells do not fit a table's text, so it has none"}
-    return {"cells": table["cells"]}
+    # The model may take the last rule for one more row.
+    rows = max(
+        (each["row"] + each["rowspan"] for each in table["cells"] if each["text"]), default=0
+    )
+    return {"cells": [cell for cell in table["cells"] if cell["row"] < rows]}
 
 
 def _with_blocks(record: Decoded, blocks: list[Decoded], upright: Array, words: bool) -> Decoded:

@@ -126,6 +126,7 @@ def _margin_kind(boxes: Array, body: Array, height: int) -> str:
     is_outermost = (others > middles.min() - size / 2).all() and len(inner) >= len(others) - 2
     if not (is_outermost and len(inner) and middles.max() < _MARGIN * height):
         return "text"
-    if inner.min() - middles.max() < _MARGIN_STEP * usual:
+    is_page_number = np.ptp(boxes[:, ::2]) < 2 * usual
+    if inner.min() - middles.max() < _MARGIN_STEP * usual and not is_page_number:
         return "text"
     return "header" if is_top else "footer"
