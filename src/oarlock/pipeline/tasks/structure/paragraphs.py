@@ -69,7 +69,7 @@ class Paragraph:
 
 
 def paragraphs_of(lines: Sequence[Line]) -> list[Paragraph]:
-    return [each for column in _columns(text_rows(lines)) for each in _Column(column).paragraphs()]
+    return [each for column in _columns(text_rows(lines)) for each in _TextColumn(column).paragraphs()]
 
 
 def _columns(rows: Sequence[TextRow]) -> Iterator[Sequence[TextRow]]:
@@ -88,7 +88,7 @@ def _are_alike(row: TextRow, other: TextRow) -> bool:
     return max(row.height, other.height) < _LARGEST_GROWTH * min(row.height, other.height)
 
 
-class _Column:
+class _TextColumn:
     """Rows that stand one below the other."""
 
     def __init__(self, rows: Sequence[TextRow]) -> None:
