@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from oarlock.pipeline.tasks.structure.joining import joined
+from oarlock.pipeline.joining import joined
 from pipeline.typed import column, export, line, read
 
 

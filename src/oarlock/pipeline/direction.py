@@ -25,7 +25,7 @@ def _letters(text: str) -> list[bool]:
 def runs_right_to_left(texts: Iterable[str]) -> bool | None:
     """By most of the words. None if they have no letters."""
     text = " ".join(texts)
-    if max(text, default="") < _FIRST_RIGHT_TO_LEFT:
+    if not any(unicodedata.bidirectional(c) in _RIGHT_TO_LEFT for c in set(text)):
         return False if any(map(str.isalpha, text)) else None
     words = [letters[0] for letters in map(_letters, text.split()) if letters]
     return 2 * sum(words) >= len(words) if words else None

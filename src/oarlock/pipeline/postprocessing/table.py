@@ -13,6 +13,7 @@ import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.errors import ModelError
+from oarlock.pipeline.joining import joined
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError, misfit, rounded, title_hint
 from oarlock.pipeline.postprocessing.geometry import (
     box_areas,
@@ -22,7 +23,6 @@ from oarlock.pipeline.postprocessing.geometry import (
 )
 from oarlock.pipeline.postprocessing.table_grid import CELL_STARTS, WHOLE_CELL, grid_places
 from oarlock.pipeline.preprocessing.steps import Frame
-from oarlock.pipeline.text import is_unspaced
 
 _MARKUP = re.compile(r'</?t(head|body|r|d)>|<td|>|<td></td>| (col|row)span="\d+"')
 # What all the published models of 50 classes were trained with.
@@ -104,7 +104,7 @@ def with_text(table: Decoded, lines: Sequence[Decoded]) -> Decoded:
         # SLANeXt is not trained to place its cells, so they may be anywhere and of any size.
         holds_it = shared_box_areas(box, boxes) >= box_areas(box) / 2
         doubtful += not holds_it[best] or int(holds_it.sum()) > 2
-    texts = [_joined(parts) for parts in held]
+    texts = [joined(parts) for parts in held]
     cells = [
         {**cell, **place, "text": text}
         for cell, place, text in zip(table["cells"], grid_places(table["structure"]), texts)
@@ -162,15 +162,6 @@ def _best_cell(cells: Array, line: Array) -> int:
     overlaps = shared / np.maximum(box_areas(cells) + box_areas(line) - shared, 1)
     corner_gaps = abs(cells - line).reshape(-1, 2, 2).sum(axis=2)
     return int(np.lexsort((corner_gaps.sum(axis=1) + corner_gaps.min(axis=1), -overlaps))[0])
-
-
-def _joined(parts: list[str]) -> str:
-    if len(parts) == 1:
-        return parts[0]
-    # A cell's hyphens stay: its words are often codes and names.
-    parts = list(filter(None, (part.strip(" ") for part in parts)))
-    spaces = ("" if is_unspaced(a[-1]) and is_unspaced(b[0]) else " " for a, b in pairwise(parts))
-    return "".join(part + next(spaces, "") for part in parts)
 
 
 def _as_html(tokens: Sequence[str], texts: Sequence[str] = ()) -> str:

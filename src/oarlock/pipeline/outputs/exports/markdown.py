@@ -14,6 +14,7 @@ from PIL import Image
 
 from oarlock.core.types import Array
 from oarlock.pipeline.inputs.images import encode_png
+from oarlock.pipeline.joining import joined
 from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
 from oarlock.pipeline.outputs.exports.plain import failure_note, on_one_line
 from oarlock.pipeline.postprocessing import Decoded
@@ -21,7 +22,6 @@ from oarlock.pipeline.postprocessing.geometry import crop
 from oarlock.pipeline.postprocessing.table_grid import text_grid
 from oarlock.pipeline.tasks.orientation import turned
 from oarlock.pipeline.tasks.structure.arrangement import BESIDE_THE_TEXT
-from oarlock.pipeline.tasks.structure.joining import joined
 from oarlock.pipeline.tasks.structure.rows import BULLETS
 from oarlock.staging import add_to_folder
 

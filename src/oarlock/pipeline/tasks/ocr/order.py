@@ -37,7 +37,10 @@ def in_reading_order(
 
 def leveled_lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bool) -> list[Line]:
     corners = np.array([record["corners"] for record in records], float) @ (1, 1j)
-    outlines = leveled(np.roll(corners, -turns, axis=1) * (-1j) ** turns)
+    outlines = np.roll(corners, -turns, axis=1) * (-1j) ** turns
+    # A PDF's own lines say exactly how they lie.
+    if not all("source" in each for each in records) or np.diff(outlines[:, :2]).imag.any():
+        outlines = leveled(outlines)
     xs = -outlines.real if is_mirrored else outlines.real
     heights = np.maximum(abs(outlines[:, 3] - outlines[:, 0]), 1)
     padding = _PADDING * np.minimum(heights, np.ptp(xs, axis=1))

@@ -8,12 +8,12 @@ from itertools import groupby, pairwise
 from statistics import median
 
 from oarlock.pipeline.direction import runs_right_to_left
+from oarlock.pipeline.joining import joined
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.geometry import box_areas, box_around, box_corners
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order, leveled_lines
 from oarlock.pipeline.tasks.orientation import lie_sideways
 from oarlock.pipeline.tasks.structure.headings import add_headings, rank_headings
-from oarlock.pipeline.tasks.structure.joining import joined
 from oarlock.pipeline.tasks.structure.paragraphs import Paragraph, paragraphs_of
 from oarlock.pipeline.tasks.structure.regions import FLOATS, PageRegion, line_boxes
 from oarlock.pipeline.tasks.structure.rows import TextRow, text_rows

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
+from oarlock.pipeline.joining import ends_sentence
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.tasks.ocr.blocks import Line
-from oarlock.pipeline.tasks.structure.joining import ends_sentence
 from oarlock.pipeline.tasks.structure.paragraphs import Paragraph
 
 # Times the height of the body's lines.

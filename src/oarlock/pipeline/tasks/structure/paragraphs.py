@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
+from oarlock.pipeline.joining import ends_in_hyphen, ends_sentence
 from oarlock.pipeline.tasks.ocr.blocks import Line, is_wide
-from oarlock.pipeline.tasks.structure.joining import ends_in_hyphen, ends_sentence
 from oarlock.pipeline.tasks.structure.rows import BULLETS, TextRow, text_rows
 
 # In heights of a line.
@@ -69,7 +69,9 @@ class Paragraph:
 
 
 def paragraphs_of(lines: Sequence[Line]) -> list[Paragraph]:
-    return [each for column in _columns(text_rows(lines)) for each in _TextColumn(column).paragraphs()]
+    return [
+        each for column in _columns(text_rows(lines)) for each in _TextColumn(column).paragraphs()
+    ]
 
 
 def _columns(rows: Sequence[TextRow]) -> Iterator[Sequence[TextRow]]:
@@ -94,6 +96,7 @@ class _TextColumn:
     def __init__(self, rows: Sequence[TextRow]) -> None:
         self._rows = rows
         self._height = median_low(row.height for row in rows)
+        self._rights = [row.right for row in rows]
         self._steps = [below.middle - row.middle for row, below in pairwise(rows)]
 
     def paragraphs(self) -> list[Paragraph]:
@@ -176,12 +179,10 @@ class _TextColumn:
 
     def _room_after(self, number: int) -> float:
         """To the margin, which may move in mid-sentence, as it does beside an image."""
-        row = self._rows[number]
-        sides = self._rows[max(number - _NEAR, 0) : number + 1], self._rows[number:][: _NEAR + 1]
-        margins = [max(each.right for each in side) for side in sides]
-        flush = [
-            margin
-            for side, margin in zip(sides, margins)
-            if sum(margin - each.right < 2 * self._height for each in side) > 2
-        ]
-        return (min(flush) if flush and not ends_sentence(row.text) else max(margins)) - row.right
+        rights, right = self._rights, self._rights[number]
+        sides = rights[max(number - _NEAR, 0) : number + 1], rights[number : number + _NEAR + 1]
+        room = max(map(max, sides)) - right
+        if room < self._height or ends_sentence(self._rows[number].text):
+            return room
+        ends = (sorted(side)[-3:] for side in sides if len(side) > 2)
+        return min((c - right for a, _, c in ends if c - a < 2 * self._height), default=room)

@@ -18,6 +18,7 @@ _MARKER = re.compile(
     r"|([a-z]|[ivx]{2,4})\.(\s|$)|[(\uff08]?[一二三四五六七八九十]+[)\uff09\u3001]"
 )
 _PAGE_NUMBER = re.compile(r"\W{0,2}(\d{1,4}|[ivx]{1,5})\W{0,2}")
+_WIDE_OR_MARKED = re.compile("[^\x00-\u02ff\u2000-\u206f]")
 _CELL_GAP = 1.6  # in heights of the line. A detector may cut justified text at a wide space
 _FEWEST_LETTERS = 16
 
@@ -84,8 +85,8 @@ class TextRow:
 
     @cached_property
     def letters(self) -> float:
-        text = self.text
-        return sum(map(str.isalpha, text)) if text.isascii() else count_letters(text)
+        is_narrow = not _WIDE_OR_MARKED.search(self.text)
+        return sum(map(str.isalpha, self.text)) if is_narrow else count_letters(self.text)
 
     @cached_property
     def is_running_text(self) -> bool:
