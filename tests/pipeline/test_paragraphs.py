@@ -148,3 +148,9 @@ def test_an_item_keeps_its_wrapped_lines():
 
 def test_a_blank_page_has_no_blocks():
     assert read([])["blocks"] == read([], [("text", [0, 0, 9, 9])])["blocks"] == []
+
+
+def test_a_small_gap_counts_though_wider_rows_follow():
+    prose = column("\n".join(INDENTED.split("\n")[:3]))
+    rows = [line(text, 50, 340 + 38 * n) for n, text in enumerate(["Table of ships", *"ABCDEF"])]
+    assert parts(read(prose + rows))[:2] == [FIRST, "Table of ships"]

@@ -128,3 +128,13 @@ def test_each_line_is_in_one_block_whatever_the_regions(seed):
     record = read(lines, list(zip(rng.choice(labels, 6), boxes)), is_ordered=seed % 2)
     assert [n for block in record["blocks"] for n in block["lines"]] == list(range(len(lines)))
     assert sorted(map(str, record["lines"])) == sorted(map(str, lines))
+
+
+@pytest.mark.parametrize("label", ["text", "figure", "footer", "equation"])
+def test_a_table_that_the_model_missed_is_found(label):
+    rows = column("Ship            Tons\nStar            412\nMoon            97", 110, 400)
+    model = two_by_two()
+    model["structure"] += model["structure"][:4]
+    model["cells"] += [{"corners": corners(x, 52, x + 150, 78)} for x in (0, 150)]
+    record = read(column(PROSE) + rows, [(label, [100, 395, 400, 480])], tables=model)
+    assert export("csv", record) == "\ufeffShip,Tons\r\nStar,412\r\nMoon,97\r\n"

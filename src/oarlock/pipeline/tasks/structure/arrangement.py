@@ -59,7 +59,7 @@ class Arrangement:
         groups: list[Group] = [(None, strays.get(None, []))]
         for region in regions:
             lines = self._ordered(region.lines, "auto")
-            if self._is_text(region):
+            if self.is_text(region):
                 groups += [(region, [])] * (region.kind == "figure") + [(None, lines)]
             else:
                 groups.append((region, lines))
@@ -68,7 +68,7 @@ class Arrangement:
 
     def in_lines_order(self, regions: Sequence[PageRegion], order: Order) -> list[Group]:
         """For a model that gives no order. The lines tell paragraphs better than it does."""
-        doubted = list(filter(self._is_text, regions))
+        doubted = list(filter(self.is_text, regions))
         regions = [region for region in regions if region not in doubted]
         owners = {line: each for each in regions if each.kind != "text" for line in each.lines}
         places = [(owners.get(line), line) for line in range(len(self.lines))]
@@ -86,7 +86,7 @@ class Arrangement:
                 items.append({"corners": corners, "place": (region, -1)})
             places = [item["place"] for item in in_reading_order(items, order, self._turns)]
         for figure in (region for region in doubted if region.kind == "figure"):
-            first = next(n for n, (_, line) in enumerate(places) if line in figure.lines)
+            first = next((n for n, (_, line) in enumerate(places) if line in figure.lines), 0)
             places.insert(first, (PageRegion("figure", figure.box), -1))
         groups: list[Group] = []
         for region, run in groupby(places, key=lambda place: place[0]):
@@ -127,7 +127,7 @@ class Arrangement:
                 name = kind if kind in ("caption", "note") else paragraph.type
                 yield self._block(name, paragraph.rows), paragraph
 
-    def _is_text(self, region: PageRegion) -> bool:
+    def is_text(self, region: PageRegion) -> bool:
         """Whether a figure has more than labels, or a formula has words and no operator."""
         rows = text_rows([self.lines[number] for number in region.lines])
         if region.kind == "formula":

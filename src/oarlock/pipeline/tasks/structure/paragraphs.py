@@ -69,9 +69,10 @@ class Paragraph:
 
 
 def paragraphs_of(lines: Sequence[Line]) -> list[Paragraph]:
-    return [
-        each for column in _columns(text_rows(lines)) for each in _TextColumn(column).paragraphs()
-    ]
+    columns = list(_columns(text_rows(lines)))
+    pairs = (pair for column in columns for pair in pairwise(column) if pair[1].starts_small)
+    step = median_low([(b.middle - a.middle) / a.height for a, b in pairs] or [_LARGEST_STEP])
+    return [each for column in columns for each in _TextColumn(column, step).paragraphs()]
 
 
 def _columns(rows: Sequence[TextRow]) -> Iterator[Sequence[TextRow]]:
@@ -93,8 +94,8 @@ def _are_alike(row: TextRow, other: TextRow) -> bool:
 class _TextColumn:
     """Rows that stand one below the other."""
 
-    def __init__(self, rows: Sequence[TextRow]) -> None:
-        self._rows = rows
+    def __init__(self, rows: Sequence[TextRow], usual_step: float) -> None:
+        self._rows, self._usual_step = rows, usual_step  # in the page's prose, in heights of a line
         self._height = median_low(row.height for row in rows)
         self._rights = [row.right for row in rows]
         self._steps = [below.middle - row.middle for row, below in pairwise(rows)]
@@ -140,7 +141,11 @@ class _TextColumn:
 
     def _has_gap_before(self, number: int) -> bool:
         steps = sorted(self._steps[max(number - 1 - _NEAR, 0) : number + _NEAR])
-        return self._steps[number - 1] > _PARAGRAPH_STEP * steps[len(steps) // 3]
+        # Wider rows, such as a table's, may outnumber the paragraph's own.
+        usual = min(steps[len(steps) // 3], max(self._steps[: number - 1][-2:], default=steps[-1]))
+        if number == 1 and ends_sentence(self._rows[0].text):  # Its own are in another column.
+            usual = min(usual, self._usual_step * self._height)
+        return self._steps[number - 1] > _PARAGRAPH_STEP * usual
 
     def _starts_item(self, paragraph: Paragraph, number: int) -> bool:
         """A dash or a number may also start a row in the middle of a sentence."""

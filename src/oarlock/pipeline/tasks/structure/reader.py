@@ -15,7 +15,7 @@ from oarlock.pipeline.tasks.stages import Predictors, Stage
 from oarlock.pipeline.tasks.structure.arrangement import Arrangement
 from oarlock.pipeline.tasks.structure.regions import find_regions
 from oarlock.pipeline.tasks.structure.tables import read_cells
-from oarlock.pipeline.tasks.structure.tabular import tabular_regions
+from oarlock.pipeline.tasks.structure.tabular import tabular_regions, with_missed_tables
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,12 @@ class ReadBlocks:
         arrangement = Arrangement(lines)
         objects = predictors.decode(self.layout, upright)["objects"] if self.layout else []
         regions = find_regions(objects, arrangement.boxes, len(upright))
+        is_ordered = objects and "order" in objects[0] and self.reader.order == "auto"
         if self.tables and not self.layout:
-            regions = tabular_regions(arrangement, upright.shape[1], len(upright))
-        if objects and "order" in objects[0] and self.reader.order == "auto":
+            regions = tabular_regions(arrangement, *upright.shape[1::-1])
+        elif self.tables and not is_ordered:
+            regions = with_missed_tables(arrangement, regions)
+        if is_ordered:
             groups = arrangement.in_models_order(regions)
         else:
             groups = arrangement.in_lines_order(regions, self.reader.order)

@@ -61,7 +61,8 @@ class TextRow:
     def has_cells(self) -> bool:
         """As a table's or a receipt's has. A list's marker is no cell."""
         lines = self.lines[bool(_MARKER.fullmatch(self.lines[0].text.strip())) :]
-        return any(b.left - a.right > _CELL_GAP * self.height for a, b in pairwise(lines))
+        gaps = [(b.left - a.right) / self.height for a, b in pairwise(lines)]
+        return any(gap > _CELL_GAP for gap in gaps) or sum(gap > 1 for gap in gaps) > 1
 
     @property
     def has_marker(self) -> bool:
