@@ -31,9 +31,8 @@ from .contest import Contest
 from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
 from .machine import describe_machine, heading
-from .pages import cells
+from .pages import cells, exports
 from .pages import contest as pages
-from .pages import exports
 from .report import Report
 
 BUILD = ROOT / "build" / "benchmarks"

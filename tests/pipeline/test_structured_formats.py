@@ -17,7 +17,7 @@ from PIL import Image
 from oarlock import Pipeline
 from oarlock.pipeline.postprocessing.table_grid import grid_places
 from pipeline import pages, toys
-from pipeline.families import replaying
+from pipeline.families import recordings, replaying
 from pipeline.typed import export, line, read
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -225,3 +225,15 @@ def test_models_that_do_not_fit_are_refused(oarlock, readers, table_model):
         (["--formulas", pets], "give that too"),
     ]:
         assert message in oarlock(*command, *options, status=1).err
+
+
+def test_a_formula_is_an_image_until_a_model_reads_it(oarlock, readers):
+    case = recordings("formula")[0]
+    formulas = replaying("formulas", case["outputs"], case["yml"], channels=1)
+    pages.drawn(pages.stacked("rgb")).save("a.png")
+    layout = layout_model("layout", "formula", [[0, 0.9, 15, 15, 145, 45]])
+    command = ["run", readers[0], "a.png", "--then", readers[1], "--layout", layout, "-o", "a.md"]
+    oarlock(*command)
+    assert Path("a.md").read_text() == "![rgb](a_figures/page1-formula-15x15.png)\n"
+    oarlock(*command, "--formulas", formulas)
+    assert Path("a.md").read_text().startswith(r"$$ \frac{a b}{2}+\alpha x_{1}^{2}")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oarlock.pipeline.postprocessing.table_grid import text_grid
+from oarlock.pipeline.tasks.ocr.lines import DetectedLine, without_repeated_rows
 from oarlock.pipeline.tasks.structure.tables import read_cells
 from pipeline.families import cv2
 from pipeline.typed import corners
@@ -44,3 +45,11 @@ def test_a_table_that_stays_too_long_brings_a_warning():
     image[5:15, ::4] = 0
     lines = [{"text": "a", "corners": corners(0, 5, 1, 15)}]
     assert "more cells" in read_cells(model, image, [0, 0, 2400, 20], lines)["warning"]
+
+
+def test_a_digit_that_is_also_a_row_of_a_tall_box_is_read_once():
+    first, second, again = (
+        DetectedLine({"corners": corners(*box)})
+        for box in [(10, 10, 16, 19), (10, 22, 16, 31), (9, 24, 18, 30)]
+    )
+    assert without_repeated_rows([[first, second], [again]]) == [first, again]

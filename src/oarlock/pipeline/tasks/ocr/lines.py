@@ -13,6 +13,7 @@ from oarlock.core.types import Array
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.text_boxes import TALL
+from oarlock.pipeline.tasks.ocr.detection import covered_shares
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 
 _END_MARGIN = 0.4  # from a character's middle to the end of its box, in heights of the line
@@ -79,3 +80,11 @@ class DetectedLine:
             for x, y in ((left, top), (right, top), (right, bottom), (left, bottom))
         ]
         return self.box | {"corners": np.round(corners).astype(int).tolist()}
+
+
+def without_repeated_rows(parts: Sequence[Sequence[DetectedLine]]) -> list[DetectedLine]:
+    """Of the parts of each box. A row of a tall one may have been detected on its own too."""
+    whole = [each[0].box["corners"] for each in parts if len(each) == 1]
+    rows = [row for each in parts if len(each) > 1 for row in each]
+    shares = dict(zip(rows, covered_shares([row.box["corners"] for row in rows], whole)))
+    return [line for each in parts for line in each if shares.get(line, 0) < 0.5]

@@ -17,7 +17,7 @@ from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
 from oarlock.pipeline.tasks.ocr.detection import covered_shares
 from oarlock.pipeline.tasks.ocr.doubts import LOW_SCORE, warning_for
 from oarlock.pipeline.tasks.ocr.font_check import FontCheck
-from oarlock.pipeline.tasks.ocr.lines import DetectedLine
+from oarlock.pipeline.tasks.ocr.lines import DetectedLine, without_repeated_rows
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
 from oarlock.pipeline.tasks.ocr.words import find_words
@@ -96,7 +96,7 @@ class ReadText:
                 return [whole]
             return self._read_as_figures(predictors, rgb, whole, np.rot90(pixels, -1)) or [whole]
 
-        return [line for parts in predictors.for_each(read, lines) for line in parts]
+        return without_repeated_rows(predictors.for_each(read, lines))
 
     def _read_either_way_up(
         self, predictors: Predictors, line: DetectedLine, pixels: Array
