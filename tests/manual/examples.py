@@ -66,7 +66,8 @@ def run_page(page, folder, with_tools=False):
         process = subprocess.Popen(
             [sys.executable, "-c", _script(page, chosen)],
             cwd=folder,
-            env={**os.environ, "PATH": path, "PIP_NO_INDEX": "1"},  # an example must not install
+            # An example must not install or download.
+            env={**os.environ, "PATH": path, "PIP_NO_INDEX": "1", "HF_HUB_OFFLINE": "1"},
             stdout=log,
             stderr=log,
             start_new_session=True,

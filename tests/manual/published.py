@@ -26,6 +26,8 @@ def _folder_of_pages(folder):
 
 
 STAND_INS = {
+    "PP-OCRv6_small_det": toys.ink_detector,
+    "PP-OCRv6_small_rec": lambda folder: toys.color_reader(folder, pages.READER % "b, g, r"),
     "PP-OCRv5_mobile_det": toys.ink_detector,
     "PP-OCRv5_mobile_rec": lambda folder: toys.color_reader(folder, pages.READER % "b, g, r"),
     "PP-LCNet_x0_25_textline_ori": pages.line_classifier,
@@ -43,5 +45,8 @@ STAND_INS = {
 
 
 def lay_out(folder, code):
-    for name in STAND_INS.keys() & re.findall(r"[\w.-]+", code):
+    names = set(re.findall(r"[\w.-]+", code))
+    if "ocr" in code:  # Without these folders, it would download the default models.
+        names |= {"PP-OCRv6_small_det", "PP-OCRv6_small_rec", "PP-LCNet_x0_25_textline_ori"}
+    for name in STAND_INS.keys() & names:
         STAND_INS[name](folder / name)

@@ -12,8 +12,8 @@ from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.text_boxes import cut_out
 from oarlock.pipeline.tasks.ocr.doubts import LOW_SCORE
 from oarlock.pipeline.tasks.ocr.skew import weighted_quantile
+from oarlock.pipeline.tasks.ocr.vertical import is_vertical_writing
 from oarlock.pipeline.tasks.orientation import lie_sideways
-from oarlock.pipeline.text import is_unspaced
 from oarlock.plugins.ocrmypdf.elements import outline, upright_outline
 from oarlock.plugins.ocrmypdf.models import SharedPipelines
 
@@ -53,7 +53,8 @@ def page_orientation(pipelines: SharedPipelines, rgb: Array) -> tuple[int, float
     if not margin:
         return 0, 0
     turns += 2 * (margin < 0)
-    turns -= _is_vertical_writing(pipelines, sheet, lines)
+    words = [word for line in lines for word in line["words"]]
+    turns -= is_vertical_writing(sheet, words, pipelines.read_line)
     return 90 * turns % 360, abs(margin)
 
 
@@ -72,19 +73,3 @@ def _upright_characters(line: Decoded) -> int:
     """Negative if it is upside down."""
     corners = upright_outline(line)
     return len(line["text"]) * round(float(np.cos(np.angle(corners[1] - corners[0]))))
-
-
-def _is_vertical_writing(pipelines: SharedPipelines, sheet: Array, lines: list[Decoded]) -> bool:
-    """A column of Chinese or Japanese is read as a line whose characters lie on their left sides.
-
-    Only then are they still legible when each is turned clockwise.
-    """
-    words = [word for line in lines for word in line["words"]]
-    characters = [word for word in words if is_unspaced(word["text"][0])]
-    if 2 * len(characters) <= len(words):
-        return False
-    cells = [cut_out(sheet, each["corners"], turn_tall=False) for each in characters]
-    square = _LINE_HEIGHT, _LINE_HEIGHT
-    turned = [Image.fromarray(np.rot90(cell, -1)).resize(square) for cell in cells[:_SAMPLE_LENGTH]]
-    reading = pipelines.read_line(np.hstack([np.asarray(each) for each in turned]))
-    return bool(reading["score"] >= LOW_SCORE and 2 * len(reading["text"]) > len(turned))

@@ -20,6 +20,7 @@ from oarlock.pipeline.tasks.ocr.font_check import FontCheck
 from oarlock.pipeline.tasks.ocr.lines import DetectedLine
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
+from oarlock.pipeline.tasks.ocr.vertical import is_vertical_writing
 from oarlock.pipeline.tasks.ocr.words import find_words
 from oarlock.pipeline.tasks.orientation import Orienter, lie_sideways, turned_back, turned_page
 from oarlock.pipeline.tasks.stages import Predictors
@@ -57,10 +58,26 @@ class ReadText:
         turns = int(lie_sideways([line.box for line in lines]))
         if sum(line.is_upside_down for line in lines) > len(lines) / 2:
             turns += 2
+        if turns % 2:
+            turns -= self._is_vertical(predictors, page.rgb, lines)
         if turns:  # Starting again gives just what the upright page would, in its order.
             page = turned_page(page, turns)
             lines = self._find(predictors, page)
         return turned_back(self._read_page(predictors, page, lines), page.rgb, turns)
+
+    def _is_vertical(self, predictors: Predictors, rgb: Array, lines: list[DetectedLine]) -> bool:
+        def read_line(pixels: Array) -> Decoded:
+            reading = self.recognizer(predictors, pixels)
+            return {"text": reading.text, "score": reading.score}
+
+        longest = sorted(lines, key=lambda line: -line.tallness)[:2]
+        words = [
+            word
+            for line in self._read(predictors, rgb, longest)
+            if line.reading and line.reading.text and "outline" not in line.box
+            for word in find_words(line.reading, rgb, line.corners_as_read, None)
+        ]
+        return is_vertical_writing(rgb, words, read_line)
 
     def _with_angle(self, result: Decoded) -> Decoded:
         return result if self.orienter is None else result | {"angle": 0}
