@@ -207,9 +207,10 @@ def test_a_pickle_needs_none_of_the_files(tmp_path):
     assert_reads_the_second_page_in_digits(pickle.loads(data))
 
 
-def test_a_pickle_of_version_1_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_pickle_opens(version):
     """It holds the pipeline of the test above. Never write it again with later code."""
-    data = (Path(__file__).parent / "pipeline_1.pickle").read_bytes()
+    data = (Path(__file__).parent / f"pipeline_{version}.pickle").read_bytes()
     assert_reads_the_second_page_in_digits(pickle.loads(data))
 
 

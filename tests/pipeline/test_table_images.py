@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from oarlock.pipeline.postprocessing.table import Table
 from oarlock.pipeline.postprocessing.table_grid import text_grid
+from oarlock.pipeline.preprocessing.steps import Frame
 from oarlock.pipeline.tasks.ocr.lines import DetectedLine, without_repeated_rows
 from oarlock.pipeline.tasks.structure.tables import read_cells
 from pipeline.families import cv2
@@ -53,3 +55,12 @@ def test_a_digit_that_is_also_a_row_of_a_tall_box_is_read_once():
         for box in [(10, 10, 16, 19), (10, 22, 16, 31), (9, 24, 18, 30)]
     )
     assert without_repeated_rows([[first, second], [again]]) == [first, again]
+
+
+def test_a_table_that_the_model_cuts_short_gets_a_warning():
+    frame, scores = Frame(np.zeros((2, 2, 3)), (2, 2), (2, 2)), np.zeros((1, 501, 4), np.float32)
+    scores[..., 1] = 1
+    table = Table(("<tr>", "<td></td>"))
+    assert "more cells" in table([scores], frame)["warning"]
+    scores[0, 499, 3] = 2  # the end
+    assert "warning" not in table([scores], frame)

@@ -134,7 +134,7 @@ class _Delivery:
         finally:
             if self.file is not None:
                 self.file.close(finished)
-                self._report_file_errors()
+                self._report_on_outputs()
 
     def _deliver_one(self, result: Result) -> None:
         if "warning" in result.decoded:
@@ -155,12 +155,14 @@ class _Delivery:
             complain(f"{result.sample.label}: {result.error}")
         elif "warning" in result.decoded:
             complain(f"{result.sample.label}: {result.decoded['warning']}", "warning")
-        self._report_file_errors()
+        self._report_on_outputs()
 
-    def _report_file_errors(self) -> None:
+    def _report_on_outputs(self) -> None:
         while self.file and self.file.errors:
             self.failures += 1
             complain(self.file.errors.pop(0))
+        while self.file and self.file.notes:
+            complain(self.file.notes.pop(0), "note")
 
     @contextmanager
     def _progress(self) -> Iterator[Callable[[], None]]:

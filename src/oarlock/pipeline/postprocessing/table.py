@@ -31,6 +31,8 @@ _USUAL_TOKENS = (
     *(f' {axis}span="{count}"' for axis in ("col", "row") for count in range(2, 21)),
 )
 _WIDE_GAP = 0.4  # between two words, in heights of their line
+MOST_TOKENS = 500  # the published models stop there, even in the middle of a row
+CUT_SHORT = "the table has more cells than the table model can give"
 USUAL_CLASSES = len(_USUAL_TOKENS) + 2  # with a start and an end
 
 
@@ -55,6 +57,7 @@ class Table:
         starts = [step for step, token in zip(steps, tokens) if token in CELL_STARTS]
         corners = self._in_pixels(others[0][0, starts], frame) if others and starts else []
         return {
+            **({"warning": CUT_SHORT} if len(tokens) >= MOST_TOKENS else {}),
             "html": _as_html(tokens),
             "score": rounded(scores[0, steps, best[steps]].mean() if steps else 0),
             "cells": [{"corners": cell} for cell in corners],

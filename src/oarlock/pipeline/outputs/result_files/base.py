@@ -31,6 +31,7 @@ class ResultFile:
         self._stale: set[tuple[str, str]] = set()  # inputs, with the checksums that they had
         self._stream: BinaryIO | None = None
         self.errors: list[str] = []  # of outputs that could not be made, until they are reported
+        self.notes: list[str] = []  # likewise
 
     @property
     def paths(self) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -65,6 +66,9 @@ class _Exported(Journal):
                 place = None if export.is_alone else draft
                 target = ExportTarget(stream, place, len(samples) > 1, export.drop_signature)
                 export.format.write(map(self._document, samples), target)
+            if export.format.name == "csv" and draft.stat().st_size <= len(codecs.BOM_UTF8):
+                inputs = samples[0].label if len(samples) == 1 else "the inputs"
+                self.notes.append(f"no table was found in {inputs}")
             for file in draft.parent.rglob("*"):
                 export.guard.check(path.parent / file.relative_to(draft.parent))
 

@@ -11,11 +11,10 @@ from oarlock.core.types import Array
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded, rounded
 from oarlock.pipeline.postprocessing.geometry import box_around, box_corners, crop
-from oarlock.pipeline.postprocessing.table import with_text
+from oarlock.pipeline.postprocessing.table import CUT_SHORT, MOST_TOKENS, with_text
 from oarlock.pipeline.postprocessing.table_grid import grid_places
 from oarlock.pipeline.tasks.ocr.skew import leveled
 
-_MOST_TOKENS = 500  # the published models stop there, even in the middle of a row
 _DRIFT = 0.4  # of a row from end to end, in heights of a line, from which a table is leveled
 _FEWEST_LINES = 6  # that show a slant
 _SECTIONS = ("<thead>", "</thead>", "<tbody>", "</tbody>")
@@ -69,7 +68,7 @@ def _moved(found: Decoded, matrix: Array) -> Decoded:
 def _structure(model: TableModel, pixels: Array, lines: Sequence[Decoded]) -> Decoded:
     """A table that is too long for the model is read in halves."""
     table = model(pixels)
-    if len(table["structure"]) < _MOST_TOKENS:
+    if len(table["structure"]) < MOST_TOKENS:
         return table
     cut = _blank_row(lines, len(pixels))
     if cut is not None:
@@ -89,7 +88,7 @@ def _structure(model: TableModel, pixels: Array, lines: Sequence[Decoded]) -> De
                 "cells": upper["cells"] + [_moved(cell, down) for cell in lower["cells"]],
                 "structure": [*upper["structure"][:place], *rows, *upper["structure"][place:]],
             }
-    return table | {"warning": "the table has more cells than the table model can give"}
+    return table | {"warning": CUT_SHORT}
 
 
 def _blank_row(lines: Sequence[Decoded], height: int) -> int | None:
