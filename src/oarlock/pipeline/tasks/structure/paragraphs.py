@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 
+from oarlock.pipeline.joining import ends_in_hyphen, ends_sentence
 from oarlock.pipeline.tasks.ocr.blocks import Line, is_wide
-from oarlock.pipeline.tasks.structure.joining import ends_in_hyphen, ends_sentence
 from oarlock.pipeline.tasks.structure.rows import BULLETS, TextRow, text_rows
 
 # In heights of a line.
@@ -69,7 +69,10 @@ class Paragraph:
 
 
 def paragraphs_of(lines: Sequence[Line]) -> list[Paragraph]:
-    return [each for column in _columns(text_rows(lines)) for each in _Column(column).paragraphs()]
+    columns = list(_columns(text_rows(lines)))
+    pairs = (pair for column in columns for pair in pairwise(column) if pair[1].starts_small)
+    step = median_low([(b.middle - a.middle) / a.height for a, b in pairs] or [_LARGEST_STEP])
+    return [each for column in columns for each in _TextColumn(column, step).paragraphs()]
 
 
 def _columns(rows: Sequence[TextRow]) -> Iterator[Sequence[TextRow]]:
@@ -88,12 +91,13 @@ def _are_alike(row: TextRow, other: TextRow) -> bool:
     return max(row.height, other.height) < _LARGEST_GROWTH * min(row.height, other.height)
 
 
-class _Column:
+class _TextColumn:
     """Rows that stand one below the other."""
 
-    def __init__(self, rows: Sequence[TextRow]) -> None:
-        self._rows = rows
+    def __init__(self, rows: Sequence[TextRow], usual_step: float) -> None:
+        self._rows, self._usual_step = rows, usual_step  # in the page's prose, in heights of a line
         self._height = median_low(row.height for row in rows)
+        self._rights = [row.right for row in rows]
         self._steps = [below.middle - row.middle for row, below in pairwise(rows)]
 
     def paragraphs(self) -> list[Paragraph]:
@@ -137,7 +141,11 @@ class _Column:
 
     def _has_gap_before(self, number: int) -> bool:
         steps = sorted(self._steps[max(number - 1 - _NEAR, 0) : number + _NEAR])
-        return self._steps[number - 1] > _PARAGRAPH_STEP * steps[len(steps) // 3]
+        # Wider rows, such as a table's, may outnumber the paragraph's own.
+        usual = min(steps[len(steps) // 3], max(self._steps[: number - 1][-2:], default=steps[-1]))
+        if number == 1 and ends_sentence(self._rows[0].text):  # Its own are in another column.
+            usual = min(usual, self._usual_step * self._height)
+        return self._steps[number - 1] > _PARAGRAPH_STEP * usual
 
     def _starts_item(self, paragraph: Paragraph, number: int) -> bool:
         """A dash or a number may also start a row in the middle of a sentence."""
@@ -176,12 +184,10 @@ class _Column:
 
     def _room_after(self, number: int) -> float:
         """To the margin, which may move in mid-sentence, as it does beside an image."""
-        row = self._rows[number]
-        sides = self._rows[max(number - _NEAR, 0) : number + 1], self._rows[number:][: _NEAR + 1]
-        margins = [max(each.right for each in side) for side in sides]
-        flush = [
-            margin
-            for side, margin in zip(sides, margins)
-            if sum(margin - each.right < 2 * self._height for each in side) > 2
-        ]
-        return (min(flush) if flush and not ends_sentence(row.text) else max(margins)) - row.right
+        rights, right = self._rights, self._rights[number]
+        sides = rights[max(number - _NEAR, 0) : number + 1], rights[number : number + _NEAR + 1]
+        room = max(map(max, sides)) - right
+        if room < self._height or ends_sentence(self._rows[number].text):
+            return room
+        ends = (sorted(side)[-3:] for side in sides if len(side) > 2)
+        return min((c - right for a, _, c in ends if c - a < 2 * self._height), default=room)

@@ -15,7 +15,7 @@ from oarlock.pipeline.tasks.stages import Predictors, Stage
 from oarlock.pipeline.tasks.structure.arrangement import Arrangement
 from oarlock.pipeline.tasks.structure.regions import find_regions
 from oarlock.pipeline.tasks.structure.tables import read_cells
-from oarlock.pipeline.tasks.structure.tabular import tabular_regions
+from oarlock.pipeline.tasks.structure.tabular import tabular_regions, with_missed_tables
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,16 @@ class ReadBlocks:
         arrangement = Arrangement(lines)
         objects = predictors.decode(self.layout, upright)["objects"] if self.layout else []
         regions = find_regions(objects, arrangement.boxes, len(upright))
+        is_ordered = objects and "order" in objects[0] and self.reader.order == "auto"
         if self.tables and not self.layout:
-            regions = tabular_regions(arrangement, upright.shape[1], len(upright))
-        if objects and "order" in objects[0] and self.reader.order == "auto":
+            regions = tabular_regions(arrangement, *upright.shape[1::-1])
+        elif self.tables and not is_ordered:
+            regions = with_missed_tables(arrangement, regions)
+        if is_ordered:
             groups = arrangement.in_models_order(regions)
         else:
             groups = arrangement.in_lines_order(regions, self.reader.order)
-        blocks = arrangement.blocks(groups)
+        blocks = arrangement.blocks(groups, has_headings=self.layout is not None)
         for block in blocks:
             if block["type"] == "table" and block["lines"] and self.tables:
                 held = [lines[number] for number in block["lines"]]
@@ -87,7 +90,11 @@ def _cells_of(table: Decoded) -> Decoded:
     # Rows of text are better than cells that hold the wrong text.
     if "warning" in table:
         return {"warning": "the table model's cells do not fit a table's text, so it has none"}
-    return {"cells": table["cells"]}
+    # The model may take the last rule for one more row.
+    rows = max(
+        (each["row"] + each["rowspan"] for each in table["cells"] if each["text"]), default=0
+    )
+    return {"cells": [cell for cell in table["cells"] if cell["row"] < rows]}
 
 
 def _with_blocks(record: Decoded, blocks: list[Decoded], upright: Array, words: bool) -> Decoded:
