@@ -38,11 +38,11 @@ def images():
     import cv2
     import numpy as np
 
-    Path("images").mkdir()
+    Path("pictures").mkdir()  # The recorded results hold this name.
     for seed, size in enumerate([(320, 240), (200, 300)]):
         colors = np.random.RandomState(seed).randint(0, 256, (120, 160, 3)).astype(np.uint8)
-        cv2.imwrite(f"images/{seed}.png", cv2.resize(colors, size))
-    return "images"
+        cv2.imwrite(f"pictures/{seed}.png", cv2.resize(colors, size))
+    return "pictures"
 
 
 def ruled_table(rows, columns):
