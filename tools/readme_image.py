@@ -32,14 +32,8 @@ def notice():
 
 
 def main(detector, recognizer):
-    pipeline = oarlock.Pipeline(detector, recognizer, columns=True, draw=True)
-    record = pipeline(notice())
-    image = Image.new("RGB", (SIZE[0] + 520, SIZE[1]), "white")
-    image.paste(record["drawing"])
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(26)
-    for row, line in enumerate(record["lines"]):
-        pen.text((SIZE[0] + 35, 35 + 50 * row), f"{line['score']:.2f}", DESK, font)
-        pen.text((SIZE[0] + 115, 35 + 50 * row), line["text"], INK, font)
+    pipeline = oarlock.Pipeline(detector, recognizer, columns=True, draw_text=True)
+    image = pipeline(notice())["drawing"]
     image.quantize(128).save(Path(__file__).parents[1] / "docs" / "result.png", optimize=True)
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,10 +17,12 @@ from starlette.responses import Response
 from model import handmade
 from oarlock.cli import main
 from oarlock.cli.serve import name_of
+from oarlock.errors import LimitError
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.runners.plan import plan_job
 from oarlock.serving import service as service_module
+from oarlock.serving.deadlines import Deadline
 from oarlock.serving.limits import RequestLimits
 from oarlock.serving.protocol import InferenceProtocol
 from oarlock.serving.service import Service
@@ -97,15 +100,16 @@ def test_a_token_guards_all_but_the_page_and_the_probes(counter):
         assert [server.ask(x).status for x in ("/", "/v2/health/live", "/v2/health/ready")] == [
             200
         ] * 3
-        assert b"count" not in server.ask("/").body
+        assert b"count" not in server.ask("/").body.partition(b"<script>")[0]
         for path, body in [("/metrics", None), ("/v2/models/count", None), (INFER, counting(5))]:
             statuses = [
                 server.ask(path, body, {"Authorization": given} if given else {}).status
                 for given in ("", "Bearer", "Bearer s3creé", "Basic s3cret", "bearer s3cret")
             ]
             assert statuses == [401, 401, 401, 401, 200]
-        refused = server.ask("/predict", b"image")
-        assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
+        for path in ("/predict", "/export?format=txt"):
+            refused = server.ask(path, b"image")
+            assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
 
 
 def request_of(body=b""):
@@ -149,11 +153,11 @@ def test_one_request_gets_all_threads_and_many_get_one_each(service):
     async def threads_given(count):
         together = threading.Barrier(count, timeout=60)
 
-        def work(body, ticket):
+        def work(body, deadline):
             while service.admitted < count:
                 time.sleep(0.001)
             together.wait()
-            threads = service.predictors(ticket).threads
+            threads = service.predictors(deadline).threads
             together.wait()
             return Response(str(threads))
 
@@ -161,6 +165,21 @@ def test_one_request_gets_all_threads_and_many_get_one_each(service):
         return [int(answer.body) for answer in answers]
 
     assert [asyncio.run(threads_given(count)) for count in (1, 2, 1)] == [[2], [1, 1], [2]]
+
+
+def test_a_canceled_request_stops_before_its_next_run(service):
+    service.start().result()
+    stage, inputs = service.job.stages[0], {"x": np.zeros((1, 3, 32, 32), np.float32)}
+    predictors = service.predictors(deadline := Deadline(60))
+
+    def run(predictors, line):
+        deadline.is_canceled = len(done) >= 2
+        done.append(predictors.run(stage, inputs))
+
+    done = []
+    with pytest.raises(LimitError):
+        predictors.for_each(run, range(50))
+    assert 2 <= len(done) <= 3  # one may have begun on the other thread
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import sys
-import zlib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,8 +13,9 @@ import pytest
 from PIL import Image
 
 from model import handmade
-from pipeline import pages, toys
+from pipeline import toys
 from serving.servers import finish, saved, serving, tensor, wait_until
+from serving.uploads import pdf_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it caps another process")
 
@@ -117,14 +117,6 @@ def test_the_body_of_a_client_that_hung_up_is_freed(tmp_path):
         running.close()
 
 
-def pdf_of(marks):
-    """A page whose content is compressed."""
-    stream = zlib.compress(marks).hex() + ">"
-    length = f"/Length {len(stream)}".encode()
-    plain = pages.pdf(("/MediaBox [0 0 360 360]", stream))
-    return plain.replace(length, length + b" /Filter [/ASCIIHexDecode /FlateDecode]")
-
-
 def decoders(server):
     return psutil.Process(server.process.pid).children()
 
@@ -144,6 +136,7 @@ class TestDocuments:
         with serving(toys.SHAPES, "--engine", "reference", "--threads", 1) as server:
             slow = server.begin("/predict", self.SLOW)
             server.wait_for(running=1, queued=0)
+            wait_until(lambda: decoders(server))
             (decoder,) = decoders(server)
             slow.close()
             wait_until(lambda: not decoder.is_running())
@@ -151,6 +144,8 @@ class TestDocuments:
 
     def test_a_decoder_that_dies_costs_only_its_own_request(self):
         with serving(toys.SHAPES, "--engine", "reference") as server:
+            assert decoders(server) == []
+            assert server.ask("/predict", self.BLANK).status == 200
             (idle,) = decoders(server)
             idle.kill()
             wait_until(lambda: idle.status() == psutil.STATUS_ZOMBIE)

@@ -1,6 +1,5 @@
 """POST /predict."""
 
-import base64
 import gzip
 import io
 import random
@@ -14,11 +13,11 @@ from PIL import Image
 import oarlock
 from pipeline import pages, toys
 from serving.servers import finish, serving
+from serving.uploads import FORM, form, image_in, pdf, png
 
 pytest.importorskip("cv2")
 pytest.importorskip("pypdfium2")
 
-FORM = {"Content-Type": "multipart/form-data; boundary=EDGE"}
 LIMITS = ["--max-megabytes", 0.5, "--max-megapixels", 1, "--max-pages", 3]
 
 
@@ -31,28 +30,6 @@ def models(tmp_path_factory):
 def server(models):
     with serving(models[0], "--then", models[1], "--dpi", 72, "--threads", 2, *LIMITS) as started:
         yield started
-
-
-def png(*texts, size=pages.SIZE):
-    pages.drawn(pages.stacked(*texts), size).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
-
-
-def pdf(*texts):
-    return pages.pdf(*(text and pages.pdf_page(pages.stacked(text)) for text in texts))
-
-
-def form(*parts):
-    """Each part is what follows `form-data;` in its head, and its content."""
-    heads = [f"--EDGE\r\nContent-Disposition: form-data; {head}\r\n\r\n" for head, _ in parts]
-    body = b"".join(head.encode() + part[1] + b"\r\n" for head, part in zip(heads, parts))
-    return body + b"--EDGE--\r\n"
-
-
-def image_in(url):
-    head, _, data = url.partition(",")
-    assert head == "data:image/png;base64"
-    return Image.open(io.BytesIO(base64.b64decode(data)))
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,8 @@ class Destination:
 
     def adapt(self, options: PipelineOptions, gives_lines: bool) -> PipelineOptions:
         """With what this format needs."""
+        if self.draw is None and (options.draw_text or options.font):
+            raise InputError("--draw-text and --font are for drawings, so they need --draw FOLDER")
         options = replace(options, draw=self.draw is not None)
         if self.kind == "npz":
             return replace(options, raw=True)

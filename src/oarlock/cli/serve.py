@@ -6,16 +6,18 @@ import re
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import PurePath, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
 from oarlock.cli._jobs import JobArguments, ModelArguments, OcrArguments, with_job_arguments
 from oarlock.cli._options import ModelPath, option
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.pipeline.inputs.paths import as_text
+from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.runners.job import Job
+from oarlock.pipeline.runners.models import JobModels
 from oarlock.pipeline.runners.plan import plan_job
-from oarlock.serving.limits import RequestLimits
+from oarlock.serving.limits import OCR_LIMITS, RequestLimits
 
 _TOKEN = "OARLOCK_TOKEN"
 _MODULES = (
@@ -33,6 +35,11 @@ _NO_NAME = re.compile(r"(_*model_*|inference|params|[0-9]+)?", re.IGNORECASE)
 _DEFAULT = RequestLimits()
 
 
+def _limit(purpose: str, field: str, **bounds: int) -> Any:
+    usual, for_ocr = getattr(_DEFAULT, field), getattr(OCR_LIMITS, field)
+    return option("N", f"{purpose} The default is {usual}, or {for_ocr} for `ocr`.", **bounds)
+
+
 @with_job_arguments(ModelArguments, OcrArguments)
 def command(
     model: ModelPath,
@@ -43,23 +50,23 @@ def command(
         str | None, option("NAME", "The model's name. The default is its folder's.", "--name")
     ] = None,
     max_megabytes: Annotated[
-        float, option("N", "The most in a request's body.")
-    ] = _DEFAULT.body_megabytes,
+        float | None, _limit("The most in a request's body.", "body_megabytes")
+    ] = None,
     max_megapixels: Annotated[
         float, option("N", "The most in an image or a page.")
     ] = _DEFAULT.megapixels,
-    max_pages: Annotated[int, option("N", "The most in a request.", min=1)] = _DEFAULT.pages,
-    max_queue: Annotated[int, option("N", "The most requests that wait.", min=0)] = _DEFAULT.queue,
+    max_pages: Annotated[int | None, _limit("The most in a request.", "pages", min=1)] = None,
+    max_queue: Annotated[int | None, _limit("The most requests that wait.", "queue", min=0)] = None,
     timeout: Annotated[
-        float, option("SECONDS", "Stop a request this long after it arrived.")
+        float, option("SECONDS", "Stop a request, or a page of a stream, after this long.")
     ] = _DEFAULT.seconds,
     allow_host: Annotated[
         list[str] | None, option("HOST", "Also answer under this name, such as a proxy's.")
     ] = None,
 ) -> None:
-    """Serve a model over HTTP, or with MODEL as `ocr` what that command does.
+    """Serve a model over HTTP, or with `ocr` as MODEL the default OCR pipeline.
 
-    If OARLOCK_TOKEN is set, requests must bear it.
+    If OARLOCK_TOKEN is set, requests must send it as a bearer token.
     """
     if missing := [name.replace("_", "-") for name in _MODULES if find_spec(name) is None]:
         raise UnsupportedError(f"serving needs more packages: pip install {' '.join(missing)}")
@@ -67,12 +74,23 @@ def command(
     from oarlock.serving.server import listen, serve
     from oarlock.serving.service import Service
 
-    limits = RequestLimits(max_megabytes, max_megapixels, max_pages, max_queue, timeout)
+    is_ocr = model == "ocr" and not os.path.exists(model)
+    given: dict[str, Any] = {
+        "body_megabytes": max_megabytes,
+        "pages": max_pages,
+        "queue": max_queue,
+    }
+    limits = replace(
+        OCR_LIMITS if is_ocr else _DEFAULT,
+        megapixels=max_megapixels,
+        seconds=timeout,
+        **{field: value for field, value in given.items() if value is not None},
+    )
     if name is not None and (name.strip(". ") == "" or "/" in name):
         raise InputError(f"--name must be one part of a URL's path, got {name!r}")
     token, allowed_hosts = _token(), parse_allowed_hosts(allow_host or ())
     with listen(host, port) as listener:
-        job, no_images = _plan(model, arguments)
+        job, no_images = _plan(*(arguments.for_ocr() if is_ocr else arguments.for_model(model)))
         job = replace(job, decoding=replace(job.decoding, most_pixels=limits.pixels))
         service = Service(job, as_text(name or name_of(model)), limits, no_images)
         address, port = listener.getsockname()[:2]
@@ -103,10 +121,8 @@ def _token() -> bytes | None:
     return token.encode()
 
 
-def _plan(model: str, arguments: JobArguments) -> tuple[Job, str | None]:
+def _plan(models: JobModels, options: PipelineOptions) -> tuple[Job, str | None]:
     """The job, and why it takes no images if it does not."""
-    is_ocr = model == "ocr" and not os.path.exists(model)
-    models, options = arguments.for_ocr() if is_ocr else arguments.for_model(model)
     try:
         return plan_job(models, options), None
     except OarlockError as error:

@@ -115,6 +115,12 @@ def _pages(given: Any) -> str:
     return text
 
 
+def _font(given: Any) -> str:
+    if not isinstance(given, str | os.PathLike) or not given:
+        raise ValueError
+    return os.fsdecode(given)
+
+
 FLAG = ValueKind("True or False", _flag, bool)
 COUNT = ValueKind("a whole number from 1 up", _count, int)
 SCORE = number("a number", lambda value: not math.isnan(value))
@@ -130,6 +136,7 @@ PER_CHANNEL = ValueKind(
     parsed=lambda typed: list(map(float, _split(typed, "[ ,]+"))),
 )
 LABELS = ValueKind("a file's path, or a list of strings", _label_lines, Path)
+FONT = ValueKind("a font file's path or name", _font)
 TENSOR_NAMES = ValueKind(
     "the names of one or more tensors",
     _tensor_names,

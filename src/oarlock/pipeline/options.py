@@ -97,6 +97,12 @@ class PipelineOptions:
         None, kinds.PAGES, "execution", "Read only these pages of documents.", "1-3,7"
     )
     draw: bool = _option(False, kinds.FLAG, "execution", "")
+    draw_text: bool = _option(
+        False, kinds.FLAG, "execution", "In a drawing, put the text beside the boxes."
+    )
+    font: str | None = _option(
+        None, kinds.FONT, "execution", "Draw text in this font, before any other.", "FILE"
+    )
     engine: str = _option(
         "native", kinds.NAME, "engine", "native, reference, onnxruntime or zynqmp.", "NAME"
     )
@@ -115,6 +121,7 @@ class PipelineOptions:
             except ValueError:
                 raise _misfit(name, given) from None
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "draw", self.draw or self.draw_text)
         if self.columns and self.rows:
             raise InputError("give `columns=True` or `rows=True`, not both")
 

@@ -30,14 +30,14 @@ def answer_in_pieces(
     pieces: Iterable[bytes], media_type: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     """A large answer is encoded as the client reads it, so it is never in memory whole."""
-    chunks = _chunks(pieces)
+    chunks = in_chunks(pieces)
     first = next(chunks)
     if len(first) < _CHUNK_BYTES:  # Only the last chunk is short.
         return Response(first, 200, headers, media_type)
     return StreamingResponse(chain([first], chunks), 200, headers, media_type)
 
 
-def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     held, size = [], 0
     for piece in pieces:
         held.append(piece)

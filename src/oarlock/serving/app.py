@@ -14,6 +14,8 @@ from starlette.routing import Route
 from oarlock.errors import OarlockError
 from oarlock.serving.access import Access, RefusingOtherSites, RequiringToken
 from oarlock.serving.answers import error_answer
+from oarlock.serving.export import ExportRoute
+from oarlock.serving.job_variants import JobVariants
 from oarlock.serving.lingering import Lingering
 from oarlock.serving.metrics import Counting, Metrics
 from oarlock.serving.page import WebPage
@@ -26,6 +28,9 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 
 def make_app(service: Service, access: Access) -> Starlette:
     metrics, protocol, token = Metrics(service), InferenceProtocol(service), access.token
+    variants = JobVariants(service.job)
+    page = WebPage(service, variants.formats, needs_token=token is not None)
+    predict = Predict(service, variants, metrics.pages.inc)
     guard = [] if token is None else [Middleware(RequiringToken, token=token)]
 
     def guarded(name: str, method: str, path: str, endpoint: _Endpoint) -> Route:
@@ -33,10 +38,11 @@ def make_app(service: Service, access: Access) -> Starlette:
 
     routes = [
         # A browser cannot send a token for a page, and a cluster's probes have none.
-        Route("/", WebPage(service, needs_token=token is not None).answer, name="page"),
+        Route("/", page.answer, name="page"),
         Route("/v2/health/live", protocol.live, name="health"),
         Route("/v2/health/ready", protocol.ready, name="health"),
-        guarded("predict", "POST", "/predict", Predict(service, metrics.pages.inc).answer),
+        guarded("predict", "POST", "/predict", predict.answer),
+        guarded("export", "POST", "/export", ExportRoute(service, variants).answer),
         guarded("metrics", "GET", "/metrics", metrics.answer),
         guarded("metadata", "GET", "/v2", protocol.server),
         guarded("metadata", "GET", "/v2/models", protocol.models),

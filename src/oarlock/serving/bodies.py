@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import io
 import zlib
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from oarlock.errors import InputError, LimitError
-from oarlock.serving.forms import file_of_form
+from oarlock.serving.forms import Payload, file_of_form, parts_of_form
 from oarlock.serving.limits import RequestLimits
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-
-
-class Payload(NamedTuple):
-    content: bytes
-    file_name: str | None  # of a form's file
 
 
 class Body:
@@ -41,14 +35,19 @@ class Body:
 
     def take(self, check: Callable[[], None]) -> Payload:
         """Works once, and is too slow for the event loop. `check` raises to stop the work."""
+        content, kind = self._take_content(), self._content_type.lower()
+        if kind.startswith("multipart/form-data") and "boundary=" in kind:
+            return file_of_form(content, self._content_type, check)
+        return Payload(content, None)
+
+    def take_parts(self, names: Sequence[str], check: Callable[[], None]) -> list[Payload]:
+        """As `take`, for a form that must have exactly these parts."""
+        return parts_of_form(self._take_content(), self._content_type, names, check)
+
+    def _take_content(self) -> bytes:
         content = self._sent.getvalue()
         self.discard()
-        if self._encoding != "identity":
-            content = self._decompress(content)
-        kind = self._content_type.lower()
-        if kind.startswith("multipart/form-data") and "boundary=" in kind:
-            return Payload(*file_of_form(content, self._content_type, check))
-        return Payload(content, None)
+        return content if self._encoding == "identity" else self._decompress(content)
 
     def _decompress(self, sent: bytes) -> bytes:
         stream = zlib.decompressobj(_GZIP_OR_ZLIB)

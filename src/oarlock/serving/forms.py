@@ -1,10 +1,11 @@
-"""The one file of a multipart form, which never touches the disk."""
+"""Multipart forms, parsed in memory so that no upload touches the disk."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
@@ -19,15 +20,41 @@ _MOST_PARTS_NAMED = 8
 logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
 
 
-def file_of_form(form: bytes, content_type: str, check: Callable[[], None]) -> tuple[bytes, str]:
-    """The file's content and name. `check` is called for each block, and raises to stop."""
+class Payload(NamedTuple):
+    content: bytes
+    file_name: str | None  # of a form's file
+
+
+def file_of_form(form: bytes, content_type: str, check: Callable[[], None]) -> Payload:
+    """`check` is called for each block, and raises to stop."""
+    parts = _parse(form, content_type, _ONE_FILE, check)
+    if len(parts) != 1 or not isinstance(parts[0], File):
+        raise _wrong_parts(_ONE_FILE, parts)
+    return _payload(parts[0])
+
+
+def parts_of_form(
+    form: bytes, content_type: str, names: Sequence[str], check: Callable[[], None]
+) -> list[Payload]:
+    example = " ".join(f"-F {name}=@PATH" for name in names)
+    expected = f"expected a form with {' and '.join(names)}, as from curl {example}"
+    parts = _parse(form, content_type, expected, check)
+    by_name = {_text(part.field_name): part for part in parts}
+    if len(parts) != len(names) or by_name.keys() != set(names):
+        raise _wrong_parts(expected, parts)
+    return [_payload(by_name[name]) for name in names]
+
+
+def _parse(
+    form: bytes, content_type: str, expected: str, check: Callable[[], None]
+) -> list[Field | File]:
     parts: list[Field | File] = []
     is_complete = False
 
     def on_part(part: Field | File) -> None:
         parts.append(part)
         if len(parts) == _MOST_PARTS_NAMED:
-            raise _wrong_parts(parts)
+            raise _wrong_parts(expected, parts)
 
     def on_end() -> None:
         nonlocal is_complete
@@ -45,17 +72,21 @@ def file_of_form(form: bytes, content_type: str, check: Callable[[], None]) -> t
     except FormParserError:  # Its message quotes bytes as Python writes them.
         is_complete = False
     if not is_complete:
-        raise InputError(f"{_ONE_FILE}; this form is malformed or cut short")
-    if len(parts) != 1 or not isinstance(file := parts[0], File):
-        raise _wrong_parts(parts)
-    with file.file_object as held:  # closed now, since the parser is in a reference cycle
+        raise InputError(f"{expected}; this form is malformed or cut short")
+    return parts
+
+
+def _payload(part: Field | File) -> Payload:
+    if isinstance(part, Field):
+        return Payload(part.value or b"", None)
+    with part.file_object as held:  # closed now, since the parser is in a reference cycle
         held.seek(0)
-        return held.read(), _text(file.file_name)
+        return Payload(held.read(), _text(part.file_name))
 
 
-def _wrong_parts(parts: list[Field | File]) -> InputError:
+def _wrong_parts(expected: str, parts: list[Field | File]) -> InputError:
     names = [f"{type(part).__name__.lower()} {_text(part.field_name)!r}" for part in parts]
-    return InputError(f"{_ONE_FILE}; got {', '.join(names) or 'none'}")
+    return InputError(f"{expected}; got {', '.join(names) or 'none'}")
 
 
 def _text(name: bytes | None) -> str:

@@ -1,4 +1,4 @@
-"""JSON for answers that hold arrays or PNG files, written a block at a time.
+"""JSON for answers that hold arrays or image files, written a block at a time.
 
 One call to an encoder would hold the GIL for seconds, and need a Python object for each number.
 """
@@ -19,11 +19,11 @@ _BLOCK_BYTES = 3 << 18  # a multiple of 3, so that base64 pads only the last blo
 
 
 def json_pieces(value: object) -> Iterator[bytes]:
-    """An array is written as nested lists, and bytes as the `data:` URL of a PNG file."""
+    """An array is written as nested lists, and bytes as the `data:` URL of a PNG or JPEG."""
     if isinstance(value, np.ndarray):
         yield from _array(np.stack([value.real, value.imag], -1) if _is_complex(value) else value)
     elif isinstance(value, bytes):
-        yield b'"data:image/png;base64,'
+        yield b'"data:image/%b;base64,' % (b"png" if value.startswith(b"\x89PNG") else b"jpeg")
         for start in range(0, len(value), _BLOCK_BYTES):
             yield base64.b64encode(value[start : start + _BLOCK_BYTES])
         yield b'"'

@@ -14,7 +14,7 @@ class RequestLimits:
     megapixels: float = 64  # of an image or a page
     pages: int = 100
     queue: int = 64  # requests that wait, beside the one that each thread runs
-    seconds: float = 120  # from a request's arrival to its answer
+    seconds: float = 120  # from a request's arrival to its answer, or for each page of a stream
 
     def __post_init__(self) -> None:
         for option, value in [
@@ -32,3 +32,7 @@ class RequestLimits:
     @property
     def pixels(self) -> int:
         return round(self.megapixels * 1e6)
+
+
+# A color scan takes 1 or 2 MB a page. The shorter queue keeps the memory for bodies about the same.
+OCR_LIMITS = RequestLimits(body_megabytes=256, pages=1000, queue=16)

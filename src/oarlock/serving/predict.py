@@ -1,10 +1,10 @@
-"""POST /predict: an image or a document in, `run`'s records out."""
+"""POST /predict: an image or a document in; `run`'s records, or an exported file, out."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -12,72 +12,134 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from oarlock.errors import InputError, OarlockError, with_flags
-from oarlock.pipeline.inputs.images import Decoding
+from oarlock.errors import InputError, LimitError, OarlockError, with_flags
 from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.outputs.exports import ExportFormat
 from oarlock.pipeline.runners.job import Result
 from oarlock.serving.answers import JSON, answer_in_pieces, status_of
-from oarlock.serving.bodies import Body
+from oarlock.serving.deadlines import Deadline
+from oarlock.serving.export import check_signature, exported
+from oarlock.serving.export_task import ExportTask
+from oarlock.serving.job_variants import STREAMED, JobVariants, rebound
 from oarlock.serving.json_writer import json_pieces
-from oarlock.serving.service import Service
-from oarlock.serving.tickets import Ticket
-
-_TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
+from oarlock.serving.queries import Query, parse_query
+from oarlock.serving.service import Service, Slot
+from oarlock.serving.streams import RecordStream
+from oarlock.serving.uploaded_file import DecodeTask, UploadedFile
 
 
 @dataclass(frozen=True)
 class Predict:
     service: Service
+    variants: JobVariants
     count_page: Callable[[], None]
 
     async def answer(self, request: Request) -> Response:
-        if self.service.no_images:
+        service = self.service
+        if service.no_images:
             raise InputError(
-                f"this server takes only tensors, at /v2/models/{self.service.name}/infer, "
-                f"since {self.service.no_images}"
+                f"this server takes only tensors, at /v2/models/{service.name}/infer, "
+                f"since {service.no_images}"
             )
-        return await self.service.answer(request, partial(self._work, *self._query(request)))
-
-    def _query(self, request: Request) -> tuple[Decoding, bool]:
-        """How to decode the body, and whether to draw."""
-        decoding, draw = self.service.job.decoding, False
-        for name in request.query_params:
-            value = ",".join(request.query_params.getlist(name))
-            if name == "pages":
-                decoding = replace(decoding, pages=PipelineOptions(pages=value).page_ranges)
-            elif name == "draw" and value.lower() in _TRUTHS:
-                draw = _TRUTHS[value.lower()]
-            else:
-                raise InputError(f"the query takes pages=1-3,7 and draw=true, got {name}={value}")
-        if draw and self.service.job.task is None:
+        query = parse_query(request.query_params, *(each.name for each in fields(Query)))
+        format = None if query.format is None else self.variants.format_named(query.format)
+        if query.draw and service.job.task is None:
             raise InputError("draw paints postprocessed results, but this server gives arrays")
-        return decoding, draw
+        if query.draw and format not in (None, STREAMED):
+            raise InputError(f"draw adds to records, so it does not go with format={query.format}")
+        prediction = _Prediction(self, query, format)
+        with ExitStack() as stack:
+            slot = await service.admit(request)
+            stack.callback(slot.close)
+            slot.cleanup.callback(prediction.close)
+            if format is None:
+                return await service.run(slot, partial(prediction.as_json, slot))
+            await service.run(slot, partial(prediction.open, slot))
+            if format != STREAMED:
+                return await self._as_file(slot, prediction, format)
+            first = await service.run_next(slot, prediction.next_record)
+            stack.pop_all()  # The stream closes the slot.
+            step = partial(service.run_next, slot, prediction.next_record)
+            return RecordStream(slot, first, step, 1 + prediction.file.pages_left)
 
-    def _work(self, decoding: Decoding, draw: bool, body: Body, ticket: Ticket) -> Response:
-        content, file_name = body.take(ticket.check)
+    async def _as_file(self, slot: Slot, prediction: _Prediction, format: ExportFormat) -> Response:
+        """A file cannot say that a page is missing, so one that fails ends the request."""
+        service, file, records = self.service, prediction.file, bytearray()
+        options = prediction.decoding, prediction.query.drop_signature
+        task = ExportTask(format, file.name, file.content, b"", *options)
+        await service.run_next(slot, partial(check_signature, service.children, task))
+        while file.pages_left:
+            records += await service.run_next(slot, prediction.next_json_line)
+            if len(records) > service.limits.body_bytes:
+                most = service.limits.body_megabytes
+                raise LimitError(f"the pages' records are larger than --max-megabytes {most:g}")
+        task = replace(task, records=bytes(records))
+        return await service.run_next(slot, partial(exported, service.children, task))
+
+
+class _Prediction:
+    """One request's way through its pages. The methods that take a deadline run on a thread."""
+
+    file: UploadedFile  # once it is open
+
+    def __init__(self, route: Predict, query: Query, format: ExportFormat | None) -> None:
+        self._route, self.query = route, query
+        self.decoding = route.service.job.decoding
+        if query.pages is not None:
+            self.decoding = replace(
+                self.decoding, pages=PipelineOptions(pages=query.pages).page_ranges
+            )
+        asked = [name for name in ("words", "blocks") if getattr(query, name)]
+        self._options = [*asked, *(format.needs if format else ())]
+        self._failures: list[HTTPException] = []
+
+    def open(self, slot: Slot, deadline: Deadline) -> None:
+        service = self._route.service
+        self._job = self._route.variants.with_options(self._options)
+        content, name = slot.body.take(deadline.check)
         if not content:
             raise InputError("the body is empty; send an image or a document")
-        records: list[dict[str, Any]] = []
-        statuses: list[int] = []  # of the pages that failed
-        with closing(self.service.decoders.items(content, decoding, ticket)) as items:
-            for item in items:
-                try:
-                    predictors = self.service.predictors(ticket)
-                    record = _record(self.service.runner.process(item, predictors, draw))
-                    self.count_page()
-                except OarlockError as error:
-                    ticket.check()
-                    statuses.append(status_of(error))
-                    record = item.sample.record() | {"error": with_flags(str(error))}
-                records.append(record | {"input": file_name})
-        if len(statuses) == len(records):
-            page = f"page {records[0]['page']}: " if "page" in records[0] else ""
-            raise HTTPException(statuses[0], page + records[0]["error"])
+        task = DecodeTask(content, self.decoding, service.limits.pages)
+        self.file = UploadedFile(task, name, service.children)
+
+    def close(self) -> None:
+        if hasattr(self, "file"):
+            self.file.close()
+
+    def as_json(self, slot: Slot, deadline: Deadline) -> Response:
+        self.open(slot, deadline)
+        records = []
+        while self.file.pages_left:
+            records.append(self.next_record(deadline))
+        if len(self._failures) == len(records):
+            raise self._failures.pop(0)
         return answer_in_pieces(json_pieces(records if len(records) > 1 else records[0]), JSON)
+
+    def next_json_line(self, deadline: Deadline) -> bytes:
+        record = self.next_record(deadline)
+        if self._failures:
+            raise self._failures.pop()
+        return b"".join([*json_pieces(record), b"\n"])
+
+    def next_record(self, deadline: Deadline) -> dict[str, Any]:
+        """A page that fails has a record with `error`. An image that fails raises."""
+        service, draw = self._route.service, self.query.draw
+        item = self.file.next_page(deadline)
+        try:
+            runner, predictors = rebound(service.runner, service.predictors(deadline), self._job)
+            record = _record(runner.process(item, predictors, bool(draw), draw == "preview"))
+            self._route.count_page()
+        except OarlockError as error:
+            deadline.check()
+            if (page := item.sample.page) is None:
+                raise
+            record = item.sample.record() | {"error": with_flags(str(error))}
+            self._failures.append(HTTPException(status_of(error), f"page {page}: {error}"))
+        return record | {"input": self.file.name}
 
 
 def _record(result: Result) -> dict[str, Any]:
-    """Arrays and PNG files are left as they are, for `json_pieces`."""
+    """Arrays and image files are left as they are, for `json_pieces`."""
     if "warning" in result.decoded:
         result.decoded["warning"] = with_flags(result.decoded["warning"])
     arrays = {"outputs": result.arrays} if result.arrays else {}

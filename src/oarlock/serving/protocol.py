@@ -22,6 +22,7 @@ from oarlock.pipeline.inputs.sources import with_offsets
 from oarlock.pipeline.runners.job import outputs_by_name
 from oarlock.serving.answers import JSON, answer_in_pieces, json_answer
 from oarlock.serving.bodies import Body
+from oarlock.serving.deadlines import Deadline
 from oarlock.serving.json_writer import json_pieces
 from oarlock.serving.schema import RequestJson, RequestOutput, RequestParameters
 from oarlock.serving.service import Service
@@ -32,7 +33,6 @@ from oarlock.serving.tensors import (
     output_entry,
     read_tensor,
 )
-from oarlock.serving.tickets import Ticket
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _VERSION = "1"
@@ -98,14 +98,14 @@ class InferenceProtocol:
             raise HTTPException(404, f"there is no version {version!r}, only {_VERSION!r}")
         return self.service.name
 
-    def _infer(self, json_length: str | None, body: Body, ticket: Ticket) -> Response:
+    def _infer(self, json_length: str | None, body: Body, deadline: Deadline) -> Response:
         stage = self.service.job.stages[0]
-        call = _read_call(body.take(ticket.check).content, json_length, ticket)
+        call = _read_call(body.take(deadline.check).content, json_length, deadline)
         for info in stage.model.inputs:
             if info.name in call.inputs:
                 call.inputs[info.name] = as_model_dtype(call.inputs[info.name], info)
         inputs = with_offsets(call.inputs, stage.input_names)
-        arrays = outputs_by_name(stage, self.service.predictors(ticket).run(stage, inputs))
+        arrays = outputs_by_name(stage, self.service.predictors(deadline).run(stage, inputs))
         wanted = _wanted(call.outputs, list(arrays), call.binary_output)
         answer = {
             "model_name": self.service.name,
@@ -152,18 +152,20 @@ class _Call:
     binary_output: bool
 
 
-def _read_call(content: bytes, json_length: str | None, ticket: Ticket) -> _Call:
+def _read_call(content: bytes, json_length: str | None, deadline: Deadline) -> _Call:
     length = len(content) if json_length is None else _checked_length(json_length, len(content))
     parsed, binary = RequestJson(content[:length]), memoryview(content)[length:]
     request = parsed.request
     parameters = request.parameters or RequestParameters()
     if parameters.timeout:
-        ticket.seconds = min(ticket.seconds * 1e6, max(parameters.timeout, 0)) / 1e6
+        deadline.seconds = min(deadline.seconds * 1e6, max(parameters.timeout, 0)) / 1e6
     inputs: dict[str, Array] = {}
     for entry in request.inputs:
         if entry.name in inputs:
             raise InputError(f"input {entry.name!r} is given twice")
-        inputs[entry.name], binary = read_tensor(entry, parsed.data_of(entry), binary, ticket.check)
+        inputs[entry.name], binary = read_tensor(
+            entry, parsed.data_of(entry), binary, deadline.check
+        )
     if binary:
         raise InputError(f"{len(binary)} bytes of the body belong to no input")
     return _Call(request.id or "", inputs, request.outputs or [], parameters.binary_data_output)

@@ -30,7 +30,7 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(f"cannot listen on {host}, port {port}: {cause}") from None
-    # Connections inherit this. Without it, an answer's body waits for its head's receipt.
+    # Connections inherit this. Without it, an answer's body waits for the ACK of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -51,7 +51,7 @@ def serve(
         server_header=False,
         timeout_graceful_shutdown=int(service.limits.seconds) + _LAST_ANSWER_SECONDS,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config, service)
 
     def stop(*_: object) -> None:
         server.should_exit = True
@@ -73,6 +73,16 @@ def serve(
         service.close()
     if not compiling.cancelled():
         compiling.result()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.is_stopping = True  # A long document would outlast the graceful shutdown.
+        await super().shutdown(sockets)
 
 
 def _allow_many_connections() -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -16,17 +19,44 @@ from starlette.responses import Response
 from oarlock.errors import LimitError
 from oarlock.machine.cores import default_threads
 from oarlock.pipeline.runners.job import Job, Runner
-from oarlock.pipeline.tasks.stages import Predictors
+from oarlock.pipeline.tasks.stages import Predictors, Stage
 from oarlock.serving.answers import try_again
 from oarlock.serving.bodies import Body
-from oarlock.serving.decoders import Decoders
+from oarlock.serving.children import ChildPool
+from oarlock.serving.deadlines import Deadline
 from oarlock.serving.limits import RequestLimits
-from oarlock.serving.tickets import Ticket
 from oarlock.serving.uploads import Uploads
-from oarlock.serving.warming import warm_up
+from oarlock.serving.warm_up import warm_up
 
-# Runs on one of the service's threads.
-Work = Callable[[Body, Ticket], Response]
+_Outcome = TypeVar("_Outcome")
+_STALLED_SECONDS = 2  # for which a stream must be left unread before it can lose its slot
+
+
+@dataclass(eq=False)
+class Slot:
+    """A request's place in the queue. One that runs page by page keeps it between the pages."""
+
+    request: Request
+    body: Body
+    deadline: Deadline  # of its current or next step
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    unread_since: float = math.inf  # by time.monotonic, while a stream waits for its client
+    is_closed: bool = False
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.cleanup.close()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CancelablePredictors(Predictors):
+    """A page is many runs, so a canceled request stops at its next line of text."""
+
+    check: Callable[[], None]
+
+    def run(self, stage: Stage, inputs: Mapping[str, Any]) -> list[Any]:
+        self.check()
+        return super().run(stage, inputs)
 
 
 class Service:
@@ -37,10 +67,12 @@ class Service:
         self.job, self.name, self.limits, self.no_images = job, name, limits, no_images
         self.threads = job.options.threads or default_threads()
         self.is_ready = False
-        self.decoders = Decoders(limits)
-        # Each free place in the queue is room for one body of the largest size.
-        self.uploads = Uploads(lambda: self._free_places * limits.body_bytes)
-        self._unfinished: set[Future[Response]] = set()  # running, or waiting for a thread
+        self.is_stopping = False
+        self.children = ChildPool(limits, self.threads)
+        # Each free slot is room for one body of the largest size.
+        self.uploads = Uploads(lambda: self._free_slots * limits.body_bytes)
+        self._slots: set[Slot] = set()  # the open ones
+        self._unfinished: dict[Future[Any], Slot] = {}  # running, or waiting for a thread
         self._pool = ThreadPoolExecutor(self.threads, "oarlock-request")
         self._is_closing = threading.Event()
 
@@ -50,22 +82,21 @@ class Service:
 
     @property
     def admitted(self) -> int:
-        return len(self._unfinished)
+        """A request that timed out counts until its thread is free."""
+        return len(self._slots.union(self._unfinished.copy().values()))
 
     @property
-    def _free_places(self) -> int:
+    def _free_slots(self) -> int:
         return self.threads + self.limits.queue - self.admitted
 
     def start(self) -> Future[None]:
-        """Compiles in the background, so that the server can say meanwhile that it lives."""
-        if not self.no_images:
-            self.decoders.start_one()
+        """Compiles in the background, so that the liveness route answers meanwhile."""
         return self._pool.submit(self._compile)
 
     def close(self) -> None:
         self._is_closing.set()
         self._pool.shutdown(cancel_futures=True)
-        self.decoders.close()
+        self.children.close()
 
     def _compile(self) -> None:
         self.runner = Runner(self.job, self.threads)
@@ -77,66 +108,94 @@ class Service:
                 warm_up(stage, predictors)
         self.is_ready = True
 
-    def predictors(self, ticket: Ticket) -> Predictors:
+    def predictors(self, deadline: Deadline) -> Predictors:
         """For the request's next image or run: on all cores only if it is the only one."""
-        ticket.check()
+        deadline.check()
         is_crowded = len(self._unfinished) > 1
         chosen = self._on_one_thread if is_crowded else self.runner.predictors
-        return replace(chosen, deadline=ticket.deadline)
+        shared: dict[str, Any] = vars(chosen) | {"deadline": deadline.end}
+        return _CancelablePredictors(**shared, check=deadline.check)
 
-    async def answer(self, request: Request, work: Work) -> Response:
+    async def answer(
+        self, request: Request, work: Callable[[Body, Deadline], Response]
+    ) -> Response:
+        """For a request that runs in one step. `work` is called on one of the threads."""
+        with closing(await self.admit(request)) as slot:
+            return await self.run(slot, lambda deadline: work(slot.body, deadline))
+
+    async def admit(self, request: Request) -> Slot:
+        """Receives the body. The caller must close the slot."""
         if not self.is_ready:
             raise try_again("the model is still compiling")
         self._check_room()
-        ticket = Ticket(time.monotonic(), self.limits.seconds)
-        body = Body(request.headers, self.limits)
+        slot = Slot(request, Body(request.headers, self.limits), Deadline(self.limits.seconds))
         try:
-            await asyncio.wait_for(self.uploads.receive(request, body), ticket.seconds_left)
+            receiving = self.uploads.receive(request, slot.body)
+            await asyncio.wait_for(receiving, slot.deadline.seconds_left)
         except asyncio.TimeoutError:
             message = f"the body did not arrive within --timeout {self.limits.seconds:g}"
             raise HTTPException(408, message) from None
         self._check_room()
-        future = self._pool.submit(self._work, work, body, ticket)
-        self._unfinished.add(future)
-        future.add_done_callback(self._unfinished.discard)
+        self._slots.add(slot)
+        slot.cleanup.callback(self._slots.discard, slot)
+        return slot
+
+    async def run(self, slot: Slot, step: Callable[[Deadline], _Outcome]) -> _Outcome:
+        """Runs a step on a thread, after all that wait for one."""
+        future = self._pool.submit(_run_step, step, slot.deadline)
+        self._unfinished[future] = slot
+        future.add_done_callback(self._unfinished.pop)
         try:
-            return await self._outcome(request, future, ticket)
+            return await _outcome(slot, future)
         finally:
-            if future.cancel():  # The pool holds a canceled request until a thread is free.
-                body.discard()
+            if future.cancel():  # The pool holds a canceled step until a thread is free.
+                slot.body.discard()
             del future  # or an error's traceback would keep itself, and the body, alive
 
+    async def run_next(self, slot: Slot, step: Callable[[Deadline], _Outcome]) -> _Outcome:
+        """A later step of a request, with a timeout of its own."""
+        if slot.is_closed:
+            raise try_again("the server was full, and this stream was not being read; try again")
+        if self.is_stopping:
+            raise try_again("the server is stopping")
+        slot.deadline = Deadline(self.limits.seconds)
+        return await self.run(slot, step)
+
     def _check_room(self) -> None:
-        if self._free_places <= 0:
+        if self._free_slots <= 0 and self._slots:
+            stalled = min(self._slots, key=lambda slot: slot.unread_since)
+            if stalled.unread_since < time.monotonic() - _STALLED_SECONDS:
+                stalled.close()
+        if self._free_slots <= 0:
             raise try_again(f"the server is full, at --max-queue {self.limits.queue}; try again")
 
-    def _work(self, work: Work, body: Body, ticket: Ticket) -> Response:
-        try:
-            return work(body, ticket)
-        except LimitError:
-            if ticket.seconds_left <= 0:
-                raise _too_late(ticket) from None
-            raise
 
-    async def _outcome(
-        self, request: Request, future: Future[Response], ticket: Ticket
-    ) -> Response:
-        """On time, even if the thread is in something that cannot be stopped."""
-        result = asyncio.wrap_future(future)
-        hang_up = asyncio.ensure_future(request.receive())  # nothing else follows a body
-        try:
-            done, _ = await asyncio.wait(
-                (result, hang_up), timeout=ticket.seconds_left, return_when=asyncio.FIRST_COMPLETED
-            )
-            if result in done:
-                return result.result()
-            raise ClientDisconnect if hang_up in done else _too_late(ticket)
-        finally:
-            ticket.is_abandoned = True
-            result.cancel()
-            hang_up.cancel()
-            del result, future  # as in `answer`
+def _run_step(step: Callable[[Deadline], _Outcome], deadline: Deadline) -> _Outcome:
+    try:
+        return step(deadline)
+    except LimitError:
+        if deadline.seconds_left <= 0:
+            raise _too_late(deadline) from None
+        raise
 
 
-def _too_late(ticket: Ticket) -> HTTPException:
-    return HTTPException(504, f"the request was stopped at its timeout of {ticket.seconds:g} s")
+async def _outcome(slot: Slot, future: Future[_Outcome]) -> _Outcome:
+    """Returns by the deadline, even if the thread is in a call that cannot be interrupted."""
+    result, deadline = asyncio.wrap_future(future), slot.deadline
+    hang_up = asyncio.ensure_future(slot.request.receive())  # nothing else follows a body
+    try:
+        done, _ = await asyncio.wait(
+            (result, hang_up), timeout=deadline.seconds_left, return_when=asyncio.FIRST_COMPLETED
+        )
+        if result in done:
+            return result.result()
+        raise ClientDisconnect if hang_up in done else _too_late(deadline)
+    finally:
+        deadline.is_canceled = True
+        result.cancel()
+        hang_up.cancel()
+        del result, future  # as in `Service.run`
+
+
+def _too_late(deadline: Deadline) -> HTTPException:
+    return HTTPException(504, f"the request was stopped at its timeout of {deadline.seconds:g} s")

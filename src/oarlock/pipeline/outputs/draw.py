@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from oarlock.core.types import Array
+from oarlock.pipeline.inputs.images import encode_png
+from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.outputs.fonts import FontChoice
+from oarlock.pipeline.outputs.transcript import transcript
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.geometry import box_corners
 
@@ -19,6 +24,9 @@ _COLORS = [
 ]
 _MASK_PALETTE = np.array([(0, 0, 0), *_COLORS], np.uint8)
 _NARROWEST, _WIDEST = 320, 1600  # for an image with something shown below it
+_FAINT = (235, 190, 190)
+_PREVIEW_SIZE, _PREVIEW_QUALITY = (1600, 1600), 85
+_WORD_COLOR, _BLOCK_COLOR = _COLORS[1], (20, 130, 60)
 # Between COCO's 17 points: the face, the arms, the trunk and the legs.
 _LIMBS = (
     *((0, 1), (0, 2), (1, 3), (2, 4)),
@@ -42,7 +50,16 @@ def mask_image(mask: Array) -> Image.Image:
     return image
 
 
-def paint(rgb: Array, decoded: Decoded) -> Image.Image:
+def encode_preview(image: Image.Image) -> bytes:
+    """At a screen's size, and as JPEG unless it is transparent."""
+    image.thumbnail(_PREVIEW_SIZE, reducing_gap=1)
+    if image.has_transparency_data:
+        return encode_png(image)
+    image.save(file := io.BytesIO(), "JPEG", quality=_PREVIEW_QUALITY, subsampling=0)
+    return file.getvalue()
+
+
+def paint(rgb: Array, decoded: Decoded, options: PipelineOptions) -> Image.Image:
     image = Image.fromarray(rgb)
     if "picture" in decoded:
         return _side_by_side(image, Image.fromarray(decoded["picture"]))
@@ -60,9 +77,16 @@ def paint(rgb: Array, decoded: Decoded) -> Image.Image:
         image = Image.blend(image, tint, 0.5)
     pen = ImageDraw.Draw(image)
     stroke = max(1, round(max(image.size) / 500))
-    _paint_places(pen, decoded, stroke)
+    _paint_places(pen, decoded, stroke, options.font)
     for owner in (decoded, *decoded.get("objects", ())):
         _paint_keypoints(pen, owner.get("keypoints", ()), stroke)
+    if options.draw_text:
+        lines = decoded.get("lines", ())
+        beside = transcript(image.size, lines, options.font)
+        pen = ImageDraw.Draw(beside)
+        for line in lines:
+            _outline(pen, line, _FAINT, max(1, stroke // 2))
+        return _side_by_side(image, beside)
     return image
 
 
@@ -70,22 +94,51 @@ def _color(index: int) -> tuple[int, ...]:
     return _COLORS[index % len(_COLORS)]
 
 
-def _paint_places(pen: ImageDraw.ImageDraw, decoded: Decoded, stroke: int) -> None:
-    font = ImageFont.load_default(max(10, 6 * stroke))
+def _paint_places(
+    pen: ImageDraw.ImageDraw, decoded: Decoded, stroke: int, font: str | None
+) -> None:
+    lines, blocks = decoded.get("lines", ()), decoded.get("blocks", ())
+    for word in (word for line in lines for word in line.get("words", ())):
+        _outline(pen, word, _WORD_COLOR, max(1, stroke // 2))
     cells = [{**cell, "id": i} for i, cell in enumerate(decoded.get("cells", ()))]
-    for found in reversed([*decoded.get("objects", ()), *decoded.get("lines", ()), *cells]):
+    objects = [*decoded.get("objects", ()), *lines, *cells]
+    fonts = FontChoice("0" + "".join(found.get("label", "") for found in objects), font)
+    size = max(10, 6 * stroke)
+    for found in reversed(objects):
         color = _color(found.get("id", 0))
-        points = found.get("outline") or found.get("corners") or box_corners(found["box"]).tolist()
-        corners = [(x, y) for x, y in points]
-        pen.line([*corners, corners[0]], color, stroke, joint="curve")
+        corner = _outline(pen, found, color, stroke)
         if "label" in found:
-            # The built-in font has Latin letters only.
-            name = found["label"] if found["label"].isascii() else found["id"]
-            caption = f"{name} {found['score']:.2f}"
-            if found.get("order"):
-                caption = f"{found['order']}. {caption}"
-            pen.rectangle(pen.textbbox(corners[0], caption, font), color)
-            pen.text(corners[0], caption, "white", font)
+            name = found["label"] if fonts.covers(found["label"]) else found["id"]
+            order = f"{found['order']}. " if found.get("order") else ""
+            _caption(pen, corner, fonts.runs(f"{order}{name} {found['score']:.2f}", size), color)
+    for number, block in enumerate(blocks, 1):
+        left, top = _outline(pen, block, _BLOCK_COLOR, stroke)
+        runs = fonts.runs(f"{number}. {block['kind']}", size)
+        _caption(pen, (left, max(top - 1.2 * size, 0)), runs, _BLOCK_COLOR)
+
+
+def _outline(
+    pen: ImageDraw.ImageDraw, found: Decoded, color: tuple[int, ...], stroke: int
+) -> tuple[float, float]:
+    """Gives its first corner."""
+    points = found.get("outline") or found.get("corners") or box_corners(found["box"]).tolist()
+    corners = [(x, y) for x, y in points]
+    pen.line([*corners, corners[0]], color, stroke, joint="curve")
+    return corners[0]
+
+
+def _caption(
+    pen: ImageDraw.ImageDraw,
+    corner: tuple[float, float],
+    runs: Iterable[tuple[str, ImageFont.FreeTypeFont]],
+    color: tuple[int, ...],
+) -> None:
+    left, top = corner
+    for text, font in runs:
+        right = left + font.getlength(text)
+        pen.rectangle((left, top, right, top + 1.2 * font.size), color)
+        pen.text((left, top + 0.95 * font.size), text, "white", font, anchor="ls")
+        left = right
 
 
 def _paint_keypoints(pen: ImageDraw.ImageDraw, keypoints: Sequence[Decoded], stroke: int) -> None:

@@ -22,7 +22,7 @@ from oarlock.pipeline.inputs.items import Item
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.sources import Sample, read_arrays
 from oarlock.pipeline.options import PipelineOptions
-from oarlock.pipeline.outputs.draw import mask_image, paint
+from oarlock.pipeline.outputs.draw import encode_preview, mask_image, paint
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError
 from oarlock.pipeline.postprocessing.table import Table
 from oarlock.pipeline.postprocessing.text import Text
@@ -137,7 +137,9 @@ class Runner:
         result.notice = self.notice
         return result
 
-    def process(self, item: Item, predictors: Predictors, draw: bool) -> Result:
+    def process(
+        self, item: Item, predictors: Predictors, draw: bool, as_preview: bool = False
+    ) -> Result:
         """`predictors` are this runner's, with the caller's deadline or turn."""
         sample, content = item.sample, item.content
         first = self.job.stages[0]
@@ -157,16 +159,18 @@ class Runner:
             resolution["size"] = list(page.rgb.shape[1::-1])
         if self.job.task is not None:
             decoded = resolution | self.job.task(predictors, page)
-            images = _take_images(page.rgb, decoded, draw)
-            return Result(sample, decoded, {}, {k: encode_png(v) for k, v in images.items()})
+            encode = encode_preview if as_preview else encode_png
+            images = {"drawing": encode(paint(page.rgb, decoded, self.job.options))} if draw else {}
+            images |= {key: encode_png(image) for key, image in _take_images(decoded).items()}
+            return Result(sample, decoded, {}, images)
         assert first.configuration is not None
         inputs = first.configuration.feed(first.configuration.prepare(page.rgb), first.input_names)
         return Result(sample, resolution, outputs_by_name(first, predictors.run(first, inputs)))
 
 
-def _take_images(rgb: Array, decoded: Decoded, draw: bool) -> dict[str, Image.Image]:
+def _take_images(decoded: Decoded) -> dict[str, Image.Image]:
     """Takes out of `decoded` what JSON cannot hold."""
-    images = {"drawing": paint(rgb, decoded)} if draw else {}
+    images = {}
     if "mask" in decoded:
         images["mask"] = mask_image(decoded.pop("mask"))
     if "picture" in decoded:

@@ -13,6 +13,7 @@ from oarlock.pipeline.configuration.overrides import choose_configuration, own_t
 from oarlock.pipeline.inputs.images import Decoding, decode_image
 from oarlock.pipeline.inputs.sources import Sample, read_arrays
 from oarlock.pipeline.options import PipelineOptions
+from oarlock.pipeline.outputs.fonts import check_font
 from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
 from oarlock.pipeline.runners.job import Job
@@ -63,6 +64,10 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
     decoding = Decoding(
         dpi=options.dpi, pages=options.page_ranges, for_ocr=for_ocr, text_layer=options.text_layer
     )
+    if options.draw_text and len(stages) == 1:
+        raise InputError("`draw_text=True` is for OCR, so it needs a recognizer after `*then`")
+    if options.font:
+        check_font(options.font)
     if options.draw and (kind := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
         raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {kind}")
     if (classifier := models.aids.get("page_orientation")) is not None:

@@ -1,0 +1,68 @@
+"use strict";
+// A record as elements. Whatever a model or a file says reaches the page only as text nodes.
+
+const MOST_SHOWN = 100000; // characters of a record's JSON
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function list(rows, firstClass = "score") {
+  const cell = (text, column) => element("td", { dir: "auto", className: column ? "" : firstClass }, text);
+  const lines = rows.map((row) => element("tr", {}, ...row.map(cell)));
+  return lines.length ? element("table", { className: "list" }, ...lines) : "Nothing found.";
+}
+
+// Keeps only the rows, the spans and the text of a table model's HTML.
+function grid(html) {
+  const rows = new DOMParser().parseFromString(html, "text/html").querySelectorAll("tr");
+  const cell = ({ colSpan, rowSpan, textContent }) =>
+    element("td", { colSpan, rowSpan, dir: "auto" }, textContent);
+  const lines = [...rows].map((row) => element("tr", {}, ...[...row.cells].map(cell)));
+  return element("table", { className: "grid" }, ...lines);
+}
+
+function shapeOf(value) {
+  return Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : [];
+}
+
+function findings(record) {
+  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const named = (found) => found.text ?? found.label ?? ("point" in found ? `point ${found.id}` : "");
+  if (record.html) return grid(record.html);
+  if (record.outputs) {
+    return list(Object.entries(record.outputs).map(([name, x]) => [name, `[${shapeOf(x)}]`]), "");
+  }
+  if (record.areas) return list(record.areas.map((area) => [percent(area.share), area.label]));
+  if (record.vector) return `${record.vector.length} features`;
+  if ("latex" in record) return element("code", {}, record.latex);
+  if ("share" in record) return `${percent(record.share)} is anomalous`;
+  if ("foreground" in record) return `${percent(record.foreground)} is foreground`;
+  const many = record.classes ?? record.objects ?? record.lines ?? record.keypoints;
+  if (!many && !("score" in record)) return record.picture ? "Before and after unwarping." : "";
+  return list((many ?? [record]).map((found) => [found.score.toFixed(3), named(found)]));
+}
+
+function jsonOf(record) {
+  const { drawing, mask, picture, ...rest } = record;
+  const shown = element("pre", {});
+  const details = element("details", {}, element("summary", {}, "JSON"), shown);
+  details.ontoggle = () => {
+    const json = JSON.stringify(rest);
+    shown.textContent = json.length > MOST_SHOWN ? `${json.slice(0, MOST_SHOWN)}…` : json;
+  };
+  return details;
+}
+
+function section(record) {
+  const parts = record.page ? [element("h3", {}, `Page ${record.page}`)] : [];
+  const fault = record.error ?? record.warning;
+  if (fault) parts.push(element("p", { className: "fault" }, fault));
+  if (record.drawing) {
+    parts.push(element("img", { src: record.drawing, alt: "The image, with the result drawn" }));
+  }
+  if (!record.error) parts.push(element("div", { className: "found", tabIndex: 0 }, findings(record)));
+  return element("section", {}, ...parts, jsonOf(record));
+}
