@@ -11,7 +11,8 @@ from oarlock.core.ops.random import Random
 from oarlock.core.ops.reduction import ArgReduce, Softmax
 from oarlock.core.types import check_axis
 from oarlock.frontends.common.axes import on_axis, positions
-from oarlock.frontends.paddle.layout import channel_axis, per_channel
+from oarlock.frontends.common.layout import per_channel
+from oarlock.frontends.paddle.layout import channel_axis
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -187,7 +188,7 @@ def softmax(op: PaddleOp, g: Builder, x: Value) -> Value:
     axis, log = op.attr("axis", -1), op.type == "log_softmax"
     if x.type.dims:
         return g.emit(Softmax(check_axis(axis, x.rank), log), x)
-    shape = g.shape(x)  # The rank is 0, or only the run will tell it.
+    shape = g.shape(x)  # The rank is 0, or dynamic.
     size = g.gather(shape, g.ints([axis])) if x.type.dims is None else g.ints([1])
     if axis == -1:
         rows = g.reshape(x, [-1, size])
