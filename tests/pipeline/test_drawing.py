@@ -117,7 +117,7 @@ def test_the_text_is_beside_the_boxes(tmp_path):
 
 def test_words_and_blocks_are_outlined_in_colors_of_their_own():
     word = {"text": "a", "corners": [[30, 20], [90, 20], [90, 70], [30, 70]]}
-    block = {"kind": "text", "corners": [[10, 15], [230, 15], [230, 90], [10, 90]]}
+    block = {"type": "paragraph", "box": [10, 15, 230, 90]}
     record = {"lines": [{"text": "a", "corners": ACROSS, "words": [word]}], "blocks": [block]}
     image = paint(np.full((100, 240, 3), 255, np.uint8), record, PipelineOptions())
     assert len({image.getpixel((x, 45)) for x in (10, 20, 30, 50)}) == 4
@@ -130,6 +130,5 @@ def test_what_cannot_be_drawn_is_refused(oarlock, tmp_path):
     with pytest.raises(InputError, match=r"cannot load 'none\.ttf'"):
         Pipeline(detector, recognizer, draw=True, font="none.ttf")
     image = toys.image(tmp_path / "a.png")
-    assert (
-        "--draw FOLDER" in oarlock("run", detector, image, "--then", recognizer, "--draw-text").err
-    )
+    refused = oarlock("run", detector, image, "--then", recognizer, "--draw-text", status=1)
+    assert "--draw FOLDER" in refused.err

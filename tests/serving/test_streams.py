@@ -37,10 +37,9 @@ def server(reader):
 
 
 @contextmanager
-def streaming(server, body, query=""):
-    with closing(server.begin(STREAM + query, body)) as connection:
-        with connection.getresponse() as response:
-            yield response
+def streaming(server, body):
+    with closing(server.begin(STREAM, body)) as connection, connection.getresponse() as response:
+        yield response
 
 
 def records_of(answer):
@@ -137,20 +136,22 @@ def test_an_unread_stream_holds_no_thread_and_gives_way_when_the_server_is_full(
 
 
 def test_the_timeout_is_for_each_page(tmp_path):
-    options = "--rgb", "--engine", "reference", "--timeout", 6
-    with serving(toys.echo(tmp_path / "echo"), *options) as server:
-        with closing(unread_stream(server, noise(4))) as connection:
-            response = connection.getresponse()
-            for page in range(1, 5):
-                assert response.readline().startswith(b'{"input": null, "page": %d' % page)
-                time.sleep(2.1 if page < 4 else 0)
+    options = "--rgb", "--engine", "reference", "--timeout", 10
+    with (
+        serving(toys.echo(tmp_path / "echo"), *options) as server,
+        closing(unread_stream(server, noise(5))) as connection,
+    ):
+        response = connection.getresponse()
+        for page in range(1, 6):
+            assert response.readline().startswith(b'{"input": null, "page": %d' % page)
+            time.sleep(3.5 if page < 4 else 0)
 
 
 def test_a_page_past_the_timeout_ends_the_stream_with_an_error(reader):
-    with serving(*reader, "--timeout", 6) as server:
+    with serving(*reader, "--timeout", 10) as server:
         first, last = records_of(server.ask(STREAM, slow_pdf("rg", None, "gb")))
     assert first["text"] == "rg"
-    assert last == {"error": "the request was stopped at its timeout of 6 s"}
+    assert last == {"error": "the request was stopped at its timeout of 10 s"}
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM that a process can catch")

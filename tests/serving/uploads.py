@@ -45,3 +45,22 @@ def slow_pdf(*texts):
     """A page for each text. One for None takes PDFium minutes to draw."""
     large = "/MediaBox [0 0 3000 3000]", "0 0 m 3000 9 l 9 3000 l f\n" * 20_000
     return pages.pdf(*(pages.pdf_page(pages.stacked(text)) if text else large for text in texts))
+
+
+def signed(data):
+    """With a signature's dictionary, though no valid signature."""
+    import pikepdf
+
+    with pikepdf.open(io.BytesIO(data)) as file:
+        value = pikepdf.Dictionary(ByteRange=[0, 1, 2, 3], Contents="")
+        field = pikepdf.Dictionary(FT=pikepdf.Name.Sig, T="seal", V=value)
+        file.Root.AcroForm = pikepdf.Dictionary(Fields=[file.make_indirect(field)])
+        file.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def text_of_pdf(data):
+    import pypdfium2
+
+    with pypdfium2.PdfDocument(data) as file:
+        return [page.get_textpage().get_text_range().strip() for page in file]

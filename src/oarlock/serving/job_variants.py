@@ -32,7 +32,8 @@ class JobVariants:
             aids = {name: stage.model for name, stage in job.aids.items()}
             options = replace(job.options, **dict.fromkeys(missing, True))  # type: ignore[arg-type]
             planned = plan_job(JobModels(first, tuple(then), aids), options)
-            self._planned[missing] = replace(planned, decoding=job.decoding)
+            decoding = replace(planned.decoding, most_pixels=job.decoding.most_pixels)
+            self._planned[missing] = replace(planned, decoding=decoding)
         return self._planned[missing]
 
     def format_named(self, name: str) -> ExportFormat:

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from oarlock.errors import InputError, LimitError, OarlockError, with_flags
+from oarlock.pipeline.inputs.images import Decoding
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.outputs.exports import ExportFormat
 from oarlock.pipeline.runners.job import Result
@@ -65,7 +66,7 @@ class Predict:
     async def _as_file(self, slot: Slot, prediction: _Prediction, format: ExportFormat) -> Response:
         """A file cannot say that a page is missing, so one that fails ends the request."""
         service, file, records = self.service, prediction.file, bytearray()
-        options = prediction.decoding, prediction.query.drop_signature
+        options = prediction.decoding, prediction.query.drop_signature, service.limits
         task = ExportTask(format, file.name, file.content, b"", *options)
         await service.run_next(slot, partial(check_signature, service.children, task))
         while file.pages_left:
@@ -80,15 +81,13 @@ class Predict:
 class _Prediction:
     """One request's way through its pages. The methods that take a deadline run on a thread."""
 
-    file: UploadedFile  # once it is open
+    # Once it is open.
+    file: UploadedFile
+    decoding: Decoding
 
     def __init__(self, route: Predict, query: Query, format: ExportFormat | None) -> None:
         self._route, self.query = route, query
-        self.decoding = route.service.job.decoding
-        if query.pages is not None:
-            self.decoding = replace(
-                self.decoding, pages=PipelineOptions(pages=query.pages).page_ranges
-            )
+        self._pages = PipelineOptions(pages=query.pages).page_ranges
         asked = [name for name in ("words", "blocks") if getattr(query, name)]
         self._options = [*asked, *(format.needs if format else ())]
         self._failures: list[HTTPException] = []
@@ -96,6 +95,7 @@ class _Prediction:
     def open(self, slot: Slot, deadline: Deadline) -> None:
         service = self._route.service
         self._job = self._route.variants.with_options(self._options)
+        self.decoding = replace(self._job.decoding, pages=self._pages or self._job.decoding.pages)
         content, name = slot.body.take(deadline.check)
         if not content:
             raise InputError("the body is empty; send an image or a document")

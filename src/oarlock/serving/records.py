@@ -6,7 +6,7 @@ import codecs
 import io
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, TypedDict
 
 import msgspec
 from msgspec import Meta
@@ -25,6 +25,7 @@ _Coordinate = (
 _Point = Annotated[list[_Coordinate], Meta(min_length=2, max_length=2)]
 _Corners = Annotated[list[_Point], Meta(min_length=4, max_length=4)]
 _Box = Annotated[list[_Coordinate], Meta(min_length=4, max_length=4)]
+_Span = Annotated[int, Meta(ge=1, le=1000)]
 _Count = Annotated[int, Meta(ge=1, le=_FARTHEST)]
 
 
@@ -37,6 +38,30 @@ class _WordRecord(TypedDict):
 class _LineRecord(_WordRecord, total=False):
     words: list[_WordRecord]
     outline: list[_Point]
+    source: str
+
+
+class _CellRecord(TypedDict):
+    text: str
+    row: Annotated[int, Meta(ge=0, le=10_000)]
+    column: Annotated[int, Meta(ge=0, le=1000)]
+    rowspan: _Span
+    colspan: _Span
+
+
+class _AnyBlockRecord(TypedDict):
+    type: Annotated[str, Meta(pattern=r"^[a-z_]+\Z")]
+    box: _Box
+    text: str
+    lines: list[Annotated[int, Meta(ge=0)]]
+
+
+class _BlockRecord(_AnyBlockRecord, total=False):
+    level: Annotated[int, Meta(ge=1, le=6)]
+    cells: list[_CellRecord]
+    latex: str
+    continues: bool
+    runs_on: bool
 
 
 class _PageRecord(TypedDict, total=False):
@@ -50,8 +75,9 @@ class _PageRecord(TypedDict, total=False):
     size: Annotated[list[_Count], Meta(min_length=2, max_length=2)]
     dpi: Annotated[float, Meta(gt=0, le=_FARTHEST)]
     angle: Annotated[int, Meta(ge=0, le=270, multiple_of=90)]
-    html: str
-    blocks: list[Any]
+    warning: str
+    cells: list[_CellRecord]
+    blocks: list[_BlockRecord]
 
 
 _DECODER = msgspec.json.Decoder(_PageRecord)

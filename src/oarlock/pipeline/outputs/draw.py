@@ -100,7 +100,10 @@ def _paint_places(
     lines, blocks = decoded.get("lines", ()), decoded.get("blocks", ())
     for word in (word for line in lines for word in line.get("words", ())):
         _outline(pen, word, _WORD_COLOR, max(1, stroke // 2))
-    cells = [{**cell, "id": i} for i, cell in enumerate(decoded.get("cells", ()))]
+    tables = [decoded] if "cells" in decoded else blocks
+    cells = [
+        {**cell, "id": i} for table in tables for i, cell in enumerate(table.get("cells", ()))
+    ]
     objects = [*decoded.get("objects", ()), *lines, *cells]
     fonts = FontChoice("0" + "".join(found.get("label", "") for found in objects), font)
     size = max(10, 6 * stroke)
@@ -113,7 +116,7 @@ def _paint_places(
             _caption(pen, corner, fonts.runs(f"{order}{name} {found['score']:.2f}", size), color)
     for number, block in enumerate(blocks, 1):
         left, top = _outline(pen, block, _BLOCK_COLOR, stroke)
-        runs = fonts.runs(f"{number}. {block['kind']}", size)
+        runs = fonts.runs(f"{number}. {block['type']}", size)
         _caption(pen, (left, max(top - 1.2 * size, 0)), runs, _BLOCK_COLOR)
 
 

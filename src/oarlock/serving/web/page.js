@@ -33,15 +33,15 @@ function summary() {
   if (jobs.length === 1) {
     const [job] = jobs;
     if (job.error) return `${job.file.name}: ${faultOf(job)}`;
-    const pages = job.count > 1 ? `${job.count} pages, ` : "";
-    return [`${job.file.name}, ${pages}${time}`, ...faulty.map(faultOf)].join("; ");
+    const pages = job.count > 1 ? `${job.count} pages ` : "";
+    return [`${job.file.name}: ${pages}done in ${time}`, ...faulty.map(faultOf)].join("; ");
   }
   const namesByFault = new Map();
   for (const job of faulty) {
     namesByFault.set(faultOf(job), [...(namesByFault.get(faultOf(job)) ?? []), job.file.name]);
   }
   const faults = [...namesByFault].map(([fault, names]) => `${names.join(", ")}: ${fault}`);
-  return [`${answered.length} of ${jobs.length} files, ${time}`, ...faults].join(". ");
+  return [`${answered.length} of ${jobs.length} files done in ${time}`, ...faults].join(". ");
 }
 
 function showProgress(job) {

@@ -30,8 +30,12 @@ function shapeOf(value) {
 
 function findings(record) {
   const percent = (share) => `${(100 * share).toFixed(1)}%`;
-  const named = (found) => found.text ?? found.label ?? ("point" in found ? `point ${found.id}` : "");
-  if (record.html) return grid(record.html);
+  const named = (found, index) =>
+    found.text ?? found.label ?? ("point" in found ? `point ${found.id}` : `line ${index + 1}`);
+  if (record.html) {
+    const caption = "text" in record ? "" : `${record.cells?.length} cells, with no text`;
+    return element("div", {}, caption, grid(record.html));
+  }
   if (record.outputs) {
     return list(Object.entries(record.outputs).map(([name, x]) => [name, `[${shapeOf(x)}]`]), "");
   }
@@ -42,7 +46,7 @@ function findings(record) {
   if ("foreground" in record) return `${percent(record.foreground)} is foreground`;
   const many = record.classes ?? record.objects ?? record.lines ?? record.keypoints;
   if (!many && !("score" in record)) return record.picture ? "Before and after unwarping." : "";
-  return list((many ?? [record]).map((found) => [found.score.toFixed(3), named(found)]));
+  return list((many ?? [record]).map((found, index) => [found.score.toFixed(3), named(found, index)]));
 }
 
 function jsonOf(record) {
