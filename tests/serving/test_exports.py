@@ -16,7 +16,11 @@ for module in ("cv2", "pikepdf", "pypdfium2"):
     pytest.importorskip(module)
 
 SCAN = pdf("rg", "gb")
-TIFF = pages.save_tiff(io.BytesIO(), *(pages.drawn(pages.stacked(text)) for text in ("rg", "gb")), compression="tiff_deflate").getvalue()
+TIFF = pages.save_tiff(
+    io.BytesIO(),
+    *(pages.drawn(pages.stacked(text)) for text in ("rg", "gb")),
+    compression="tiff_deflate",
+).getvalue()
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +66,9 @@ def test_a_download_is_named_after_the_upload(server):
 
 @pytest.mark.parametrize("format", ["txt", "pdf", "md", "hocr"])
 def test_records_give_the_same_file_with_no_second_run(server, records, format):
-    whole = server.ask(f"/predict?format={format}", form(('name="f"; filename="a.pdf"', SCAN)), FORM)
+    whole = server.ask(
+        f"/predict?format={format}", form(('name="f"; filename="a.pdf"', SCAN)), FORM
+    )
     done = server.metric("oarlock_pages_total")
     answer = export(server, format, SCAN, records)
     assert (answer.status, answer.body) == (200, whole.body)
@@ -83,7 +89,10 @@ def test_a_page_that_fails_is_never_left_out_unasked(server):
 
 def test_a_signed_pdf_is_refused_before_any_run(server, records):
     done = server.metric("oarlock_pages_total")
-    for answer in server.ask("/predict?format=pdf", signed(SCAN)), export(server, "pdf", signed(SCAN), records):
+    for answer in (
+        server.ask("/predict?format=pdf", signed(SCAN)),
+        export(server, "pdf", signed(SCAN), records),
+    ):
         assert answer.status == 409 and "drop_signature=true" in answer.json["error"]
     assert server.metric("oarlock_pages_total") == done
     answer = server.ask("/predict?format=pdf&drop_signature=true", signed(SCAN))
@@ -106,10 +115,20 @@ BAD_RECORDS = {
     "markup for a size": ("hocr", lambda r: [r | {"size": ['"><b>', 1]}], 400, "$.size[0]"),
     "far corners": ("pdf", lambda r: with_line(r, corners=[[1e99, 0]] * 4), 400, "corners[0][0]"),
     "a huge heading": ("md", lambda r: with_block(r, level=10**9), 400, "$.blocks[0].level"),
-    "a huge table": ("md", lambda r: with_block(r, type="table", cells=[CELL | {"row": 10**9}]), 400, ".row"),
-    "a huge file": ("hocr", lambda r: [with_block(with_line(r, words=[], text="a" * 9000)[0], lines=[0] * 500)[0]], 413, "4 times"),
+    "a huge table": (
+        "md",
+        lambda r: with_block(r, type="table", cells=[CELL | {"row": 10**9}]),
+        400,
+        ".row",
+    ),
+    "a huge file": (
+        "hocr",
+        lambda r: [with_block(with_line(r, words=[], text="a" * 9000)[0], lines=[0] * 500)[0]],
+        413,
+        "4 times",
+    ),
     "no such line": ("hocr", lambda r: with_block(r, lines=[7]), 400, "do not fit the file"),
-    "no such page": ("pdf", lambda r: [r | {"page": 3}], 400, "page 3"),
+    "no such page": ("pdf", lambda r: [r | {"page": 3}], 400, "pages are missing"),
     "no words": ("pdf", lambda r: [{"page": 1, "text": "rg"}], 400, "jsonl&words=true"),
     "out of order": ("txt", lambda r: [r | {"page": 2}, r], 400, "page 1 follows page 2"),
     "a cut stream": ("txt", lambda r: [r, {"error": "late"}], 400, "end in an error: late"),
@@ -148,5 +167,8 @@ def test_an_expanded_form_is_within_the_limit(server):
 
 def test_a_model_that_reads_no_text_gives_only_records():
     with serving(toys.SHAPES, "--engine", "reference") as server:
-        assert server.ask("/predict?format=pdf", SCAN).refusal == (400, "this server gives jsonl, but not pdf")
+        assert server.ask("/predict?format=pdf", SCAN).refusal == (
+            400,
+            "this server gives jsonl, but not pdf",
+        )
         assert "--words is for OCR" in server.ask("/predict?words=true", SCAN).json["error"]

@@ -1,9 +1,6 @@
 """The page at / in Chromium. It needs the extra `clients`, so `.ci/run` names it."""
 
-import base64
 import json
-import os
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,13 +9,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 from selenium import webdriver
-from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
 from pipeline import pages, toys
 from pipeline.families import lay_out, recordings
-from serving.browsing import DROP, PIXEL, chromium, click, downloaded, drop, encoded, find, note_after, on_a_phone, pasted, status_once, texts, visit
+from serving.browsing import (
+    DROP,
+    PIXEL,
+    chromium,
+    click,
+    downloaded,
+    drop,
+    encoded,
+    find,
+    note_after,
+    on_a_phone,
+    pasted,
+    status_once,
+    texts,
+    visit,
+)
 from serving.servers import serving
 from serving.uploads import signed, slow_pdf, text_of_pdf
 
@@ -175,7 +185,9 @@ def test_a_page_from_elsewhere_cannot_post(browser, reader, tmp_path):
 
 def test_pages_show_as_they_arrive_and_cancel_stops_the_rest(browser, reader, tmp_path):
     visit(browser, reader)
-    browser.execute_script(DROP, encoded({"a.pdf": slow_pdf("rg", "gb", None, "br"), "b.pdf": document("r")}))
+    browser.execute_script(
+        DROP, encoded({"a.pdf": slow_pdf("rg", "gb", None, "br"), "b.pdf": document("r")})
+    )
     status_once(browser, "Reading a.pdf (file 1 of 2): 2 of 4 pages done")
     assert texts(browser, "td:last-child") == ["rg", "gb"]
     assert find(browser, "#progress")[0].get_property("value") == 0.5
@@ -199,7 +211,9 @@ def test_a_server_that_dies_in_a_document_is_not_taken_for_its_end(browser, tmp_
     assert status_once(browser, "stopped").endswith("1 of 2 pages: the server's answer was cut off")
 
 
-@pytest.mark.parametrize("setup", ["", "delete Navigator.prototype.clipboard"], ids=["https", "http"])
+@pytest.mark.parametrize(
+    "setup", ["", "delete Navigator.prototype.clipboard"], ids=["https", "http"]
+)
 def test_the_text_of_all_pages_is_copied(browser, reader, setup):
     visit(browser, reader)
     browser.execute_script(setup)
@@ -218,9 +232,15 @@ def test_each_format_is_downloaded_with_no_second_run(browser, reader, tmp_path)
     assert downloaded(browser, "Text", tmp_path / "扫描.txt") == b"rg\n\fgb\n"
     assert downloaded(browser, "Markdown", tmp_path / "扫描.md").split() == [b"rg", b"gb"]
     assert b">gb</span>" in downloaded(browser, "hOCR", tmp_path / "扫描.hocr")
-    assert text_of_pdf(downloaded(browser, "Searchable PDF", tmp_path / "扫描-ocr.pdf")) == ["rg", "gb"]
+    assert text_of_pdf(downloaded(browser, "Searchable PDF", tmp_path / "扫描-ocr.pdf")) == [
+        "rg",
+        "gb",
+    ]
     lines = downloaded(browser, "JSON Lines", tmp_path / "扫描.jsonl").splitlines()
-    assert [(r["input"], r["text"]) for r in map(json.loads, lines)] == [("扫描.pdf", "rg"), ("扫描.pdf", "gb")]
+    assert [(r["input"], r["text"]) for r in map(json.loads, lines)] == [
+        ("扫描.pdf", "rg"),
+        ("扫描.pdf", "gb"),
+    ]
     assert reader.metric("oarlock_pages_total") == done
 
 
@@ -243,9 +263,20 @@ def two_colors(model):
 DETECTOR = "{arch: YOLO, label_list: [cat, dog], Preprocess: [type: Permute]}"
 # For each kind: its model, image and options, and some of what the page shows.
 KINDS = {
-    "objects": (lambda: two_colors(toys.fixed_detector(Path("m"), [[1, 0.75, 2, 2, 30, 15]], DETECTOR)), "0.750 dog"),
-    "mask": (lambda: two_colors(toys.echo(Path("m"), "Deploy: {transforms: []}", yml_name="deploy.yaml")), "75.0% 0\n25.0% 2"),
-    "lines": (lambda: (*two_colors(toys.ink_detector(Path("m"))), "--task", "text-boxes"), "line 1"),
+    "objects": (
+        lambda: two_colors(toys.fixed_detector(Path("m"), [[1, 0.75, 2, 2, 30, 15]], DETECTOR)),
+        "0.750 dog",
+    ),
+    "mask": (
+        lambda: two_colors(
+            toys.echo(Path("m"), "Deploy: {transforms: []}", yml_name="deploy.yaml")
+        ),
+        "75.0% 0\n25.0% 2",
+    ),
+    "lines": (
+        lambda: (*two_colors(toys.ink_detector(Path("m"))), "--task", "text-boxes"),
+        "line 1",
+    ),
     "instances": (recorded("instances"), "0.500 cat"),
     "layout": (recorded("layout"), "0."),
     "formula": (recorded("formula"), r"\frac{a b}{2}+\alpha x_{1}^{2}"),

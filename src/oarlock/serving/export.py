@@ -46,7 +46,9 @@ class ExportRoute:
         service = self.service
         file, records = body.take_parts(("file", "records"), deadline.check)
         options = service.job.decoding, drop_signature, service.limits
-        task = ExportTask(format, file.file_name, file.content, records.content, *options, is_trusted=False)
+        task = ExportTask(
+            format, file.file_name, file.content, records.content, *options, is_trusted=False
+        )
         check_signature(service.children, task, deadline)
         return exported(service.children, task, deadline)
 

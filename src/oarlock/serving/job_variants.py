@@ -41,6 +41,7 @@ class JobVariants:
             names = ", ".join(each.name for each in self.formats)
             hint = "; tables need --tables" if found.name == "csv" else ""
             raise InputError(f"this server gives {names}, but not {found.name}{hint}")
+        found.check_packages()
         return found
 
     def _gives(self, format: ExportFormat) -> bool:

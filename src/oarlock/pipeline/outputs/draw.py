@@ -101,9 +101,7 @@ def _paint_places(
     for word in (word for line in lines for word in line.get("words", ())):
         _outline(pen, word, _WORD_COLOR, max(1, stroke // 2))
     tables = [decoded] if "cells" in decoded else blocks
-    cells = [
-        {**cell, "id": i} for table in tables for i, cell in enumerate(table.get("cells", ()))
-    ]
+    cells = [{**cell, "id": i} for table in tables for i, cell in enumerate(table.get("cells", ()))]
     objects = [*decoded.get("objects", ()), *lines, *cells]
     fonts = FontChoice("0" + "".join(found.get("label", "") for found in objects), font)
     size = max(10, 6 * stroke)

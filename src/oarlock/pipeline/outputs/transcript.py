@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from oarlock.pipeline.direction import runs_right_to_left
 from oarlock.pipeline.outputs.fonts import FontChoice
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.text_boxes import TALL
-from oarlock.pipeline.direction import runs_right_to_left
 from oarlock.pipeline.text import is_unspaced
 
 _INK = (25, 25, 30)
