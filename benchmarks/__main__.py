@@ -22,6 +22,7 @@ from . import (
     scaling,
     serving,
     serving_limits,
+    serving_memory,
     startup,
     streams,
 )
@@ -137,6 +138,11 @@ def _parser() -> argparse.ArgumentParser:
     served = command("serve", serving.throughput, 5)
     served.add_argument("rows", nargs="*", help="parts of workloads' names (default: all)")
     served.set_defaults(seconds=2.0)
+    command("serve-memory", serving_memory.beside_run, 1)
+    scan = command("serve-scan", serving_memory.long_scan, 1)
+    scan.add_argument("--count", type=_positive, default=100, help="pages (100)")
+    scan.add_argument("--models", default="tiny", help="as for oarlock ocr (tiny)")
+    scan.add_argument("--pages", type=_folder, default=SHARED / "pages", help="scanned pages")
     worst = command("serve-limits", serving_limits.limits, 1)
     worst.add_argument("rows", nargs="*", help="parts of requests' names (default: all)")
     worst.add_argument("--clients", type=_positive, default=1, help="send each at once (1)")

@@ -74,13 +74,13 @@ def throughput(args: Namespace, contest: Contest) -> Report:
         ):
             request = _request_for(workload, loops.submit(_once).result())
             list(loops.map(_loop, [0.5] * cores))
-            asyncio.run(_send_all(port, repeat(request, 2 * cores)))
+            asyncio.run(send_all(port, repeat(request, 2 * cores)))
             plain, served = [], []
             for _ in range(args.rounds):
                 plain.append(sum(loops.map(_loop, [args.seconds] * cores)))
                 count = max(round(plain[-1] * args.seconds), CLIENTS)
                 start = time.perf_counter()
-                if wrong := asyncio.run(_send_all(port, repeat(request, count))):
+                if wrong := asyncio.run(send_all(port, repeat(request, count))):
                     raise Failure(f"{name}: {wrong} of {count} answers were wrong")
                 served.append(count / (time.perf_counter() - start))
         share = statistics.median(np.divide(served, plain).tolist())
@@ -134,10 +134,10 @@ def _loop(seconds: float) -> float:
 def _request_for(workload: Workload, expected: Any) -> Request:
     if isinstance(workload.given, bytes):
         return Request("/predict", workload.given, partial(_says, "text", expected["text"]))
-    return _tensor_request(workload.given, expected[0])
+    return tensor_request(workload.given, expected[0])
 
 
-def _tensor_request(inputs: dict[str, np.ndarray], expected: np.ndarray) -> Request:
+def tensor_request(inputs: dict[str, np.ndarray], expected: np.ndarray) -> Request:
     entries = [
         {"name": name, "datatype": "FP32", "shape": x.shape}
         | {"parameters": {"binary_data_size": x.nbytes}}
@@ -173,7 +173,7 @@ def soak(args: Namespace, contest: Contest) -> Report:
     with running_server([SHAPES, "--max-megabytes", "1", "--max-megapixels", "1"]) as (port, pid):
         share = args.count // 10
         for tenth in range(1, 11):
-            wrong = asyncio.run(_send_all(port, iter([next(requests) for _ in range(share)])))
+            wrong = asyncio.run(send_all(port, iter([next(requests) for _ in range(share)])))
             report.add({"Requests": tenth * share, "Wrong": wrong, "MB": megabytes(pid, "VmRSS")})
     growth = report.rows[-1]["MB"] / report.rows[0]["MB"]
     report.summary["Memory after ten times the requests, as a ratio"] = growth
@@ -195,7 +195,7 @@ def _mixed_requests() -> Iterator[Request]:
             yield rng.choice(_bad_requests(number, huge))
         elif rng.random() < 0.5:
             x = noise.standard_normal((rng.randint(1, 4), 3, 32, 32), np.float32)
-            yield _tensor_request({"x": x}, model.run({"x": x})[0])
+            yield tensor_request({"x": x}, model.run({"x": x})[0])
         else:
             image = Image.new("RGB", (rng.randint(64, 256), rng.randint(64, 256)), "white")
             ImageDraw.Draw(image).ellipse((9, 9, 60, 60), tuple(rng.randbytes(3)))
@@ -245,7 +245,7 @@ def running_server(
             process.send_signal(signal.SIGTERM)
 
 
-async def _send_all(port: int, requests: Iterator[Request]) -> int:
+async def send_all(port: int, requests: Iterator[Request]) -> int:
     """How many got a wrong answer. The clients are bare, since they take the server's cores."""
 
     async def client() -> int:

@@ -299,7 +299,6 @@ def test_each_kind_of_result_is_shown_and_fits_a_phone(browser, tmp_path, monkey
         visit(browser, server)
         drop(browser, "a.png", Path(image).read_bytes())
         assert status_once(browser, "a.png: ").startswith("a.png: done in ")
-        browser.save_screenshot(f"/tmp/e-shots/{kind}.png")  # TEMP
     assert shown in texts(browser, ".found")[0]
     (drawing,) = find(browser, "img")
     assert browser.execute_script(PIXEL, drawing, 0, 0) and drawing.size["height"] > 20
