@@ -62,7 +62,7 @@ def test_half_a_head_times_out(impatient, is_second):
         connection.sendall(LIVE[:-5])
         assert answer_on(connection).refusal == (
             408,
-            "the request's head did not arrive within 1 s",
+            "the request's headers did not arrive within 1 s",
         )
         assert connection.recv(1) == b""
 

@@ -108,6 +108,20 @@ def test_a_table_keeps_only_its_cells_and_their_text(browser):
     )
 
 
+def test_a_table_on_a_page_is_a_grid_between_the_lines(browser, reader):
+    lines = [{"text": text, "score": 0.5} for text in ("above", "<b>", "x", "y", "below")]
+    cells = [
+        {"text": text, "row": row, "rowspan": 1, "colspan": 2 - row}
+        for text, row in [("<b>", 0), ("x", 1), ("y", 1)]
+    ]
+    blocks = [{"lines": [0]}, {"lines": [1, 2, 3], "cells": cells}, {"lines": [4]}]
+    visit(browser, reader)
+    show = "byId('results').append(section(arguments[0]))"
+    browser.execute_script(show, {"lines": lines, "blocks": blocks})
+    assert texts(browser, "tr") == ["0.500 above", "<b>", "x y", "0.500 below"]
+    assert find(browser, ".grid td")[0].get_property("colSpan") == 2
+
+
 @pytest.mark.parametrize("typed", ["secret", "s3cr\u20act"])
 def test_a_wrong_token_is_called_wrong(browser, typed):
     with serving(toys.SHAPES, "--engine", "reference", token="s3cret") as server:
@@ -129,6 +143,7 @@ def test_copied_lines_are_only_their_text(browser, reader):
     drop(browser, "a.pdf", document("rg gb br"))
     status_once(browser, " done in ")
     cells = find(browser, "td:last-child")
+    browser.execute_script("arguments[0].scrollIntoView()", cells[-1])
     drag = webdriver.ActionChains(browser)
     drag.move_to_element_with_offset(cells[0], 2 - cells[0].size["width"] // 2, 0).click_and_hold()
     drag.move_to_element(cells[-1]).release()

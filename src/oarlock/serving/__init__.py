@@ -1,1 +1,1 @@
-"""`oarlock serve`: one job over HTTP."""
+"""`oarlock serve`: the HTTP server for one model or pipeline."""

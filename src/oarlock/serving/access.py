@@ -68,7 +68,7 @@ class RefusingOtherSites:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
         self._checks_origin = access.token is None
-        # Off the loopback, the server cannot know its own names unless it is told.
+        # On a public address, the server cannot know its own host names unless it is told.
         self._checks_host = bool(access.allowed_hosts) or (access.is_loopback and not access.token)
         self._is_own_host = lru_cache(16)(self._names_this_server)
 

@@ -29,6 +29,7 @@ _BYTES_PER_FILE_BYTE = 8
 _BYTES_PER_PIXEL = 30  # A transparent JPEG 2000 image takes 28.
 _PIPE_BYTES = 1 << 20  # so that a page crosses in few writes
 _WATCH_SECONDS = 0.02
+_IDLE_SECONDS = 30  # after which processes with no task are ended
 _VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     # So that glibc keeps one page's memory for the next, and does not fault it in again.
@@ -55,8 +56,9 @@ class ChildPool:
         threading.Thread(target=self._watch, name="oarlock-watchdog", daemon=True).start()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with self._changed:
+            while self._idle:
+                self._idle.pop().close()
 
     @contextmanager
     def borrow(self, owner: object, task: ChildTask, deadline: Deadline) -> Iterator[_Child]:
@@ -75,7 +77,7 @@ class ChildPool:
                 child.close()
 
     def release(self, owner: object) -> None:
-        """Ends any idle process that holds the file of a request that is over. Does not block."""
+        """Ends the idle processes of `owner`, without blocking."""
         with self._changed:
             for child in [child for child in self._idle if child.owner is owner]:
                 self._idle.remove(child)
@@ -88,7 +90,7 @@ class ChildPool:
                 is_clean = child.owner is None or child.owner is owner
                 self._busy[child] = deadline, most_bytes if is_clean else sys.maxsize
                 self._changed.notify()
-            if not is_clean:
+            if not is_clean:  # The other request's memory must not count against this one.
                 child.reset()
             with self._changed:
                 if child.is_reusable or deadline.is_over:
@@ -111,7 +113,8 @@ class ChildPool:
         while True:
             time.sleep(_WATCH_SECONDS)
             with self._changed:
-                self._changed.wait_for(lambda: self._busy)
+                if not self._changed.wait_for(lambda: self._busy, _IDLE_SECONDS):
+                    self.release(None)
                 for child, (deadline, most_bytes) in self._busy.items():
                     if deadline.is_over:
                         child.kill("decoding the file went past the timeout")

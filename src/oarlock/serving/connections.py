@@ -1,4 +1,4 @@
-"""Limits on a connection that Uvicorn lacks, and that an ASGI app cannot see to enforce."""
+"""Read and write timeouts for a connection, which Uvicorn lacks and an ASGI app cannot add."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from oarlock.serving.answers import refusal
 
-MOST_HEAD_BYTES = 1 << 16
-_HEAD_SECONDS = 10
+MOST_HEADER_BYTES = 1 << 16
+_HEADER_SECONDS = 10
 _MOST_PIPELINED_BYTES = 1 << 20
 # A read is parsed on the event loop, and may hold thousands of tiny chunks. So reads are short,
 # except in a body of known length.
@@ -22,11 +22,11 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
     # Shared, since the event loop hands over each read before it makes the next.
     _buffer = memoryview(bytearray(_LONG_READ))
 
-    def __init__(self, *, seconds: float, **uvicorns: Any) -> None:
+    def __init__(self, *, seconds: float, **uvicorn_options: Any) -> None:
         """`seconds` is --timeout."""
-        super().__init__(**uvicorns)
+        super().__init__(**uvicorn_options)
         self._seconds = seconds
-        self._head_seconds = min(seconds, _HEAD_SECONDS)
+        self._header_seconds = min(seconds, _HEADER_SECONDS)
         self._awaited: object = None  # h11's state of the client, while the read timer runs
         self._read_timer: asyncio.TimerHandle | None = None
         self._write_timer: asyncio.TimerHandle | None = None
@@ -57,25 +57,25 @@ class Connection(H11Protocol, asyncio.BufferedProtocol):
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
-        if self.conn.trailing_data[0]:  # The next head has begun already.
+        if self.conn.trailing_data[0]:  # A pipelined request has begun.
             self._time_reading()
 
     def _time_reading(self) -> None:
-        """Times a head, or the rest of a refused body. The app times all else."""
+        """Times the headers, or the rest of a refused body. The app times everything else."""
         is_with_app = self.cycle is not None and not self.cycle.response_complete
         awaited = None if is_with_app else self.conn.their_state
         if awaited is not self._awaited:
             self._awaited = awaited
             _cancel(self._read_timer)
             if awaited is not None:
-                seconds = self._seconds if awaited is h11.SEND_BODY else self._head_seconds
+                seconds = self._seconds if awaited is h11.SEND_BODY else self._header_seconds
                 self._read_timer = self.loop.call_later(seconds, self._give_up)
 
     def _give_up(self) -> None:
         if self.transport.is_closing():
             return
         if self._awaited is h11.IDLE and self.conn.trailing_data[0]:
-            cause = f"the request's head did not arrive within {self._head_seconds:g} s"
+            cause = f"the request's headers did not arrive within {self._header_seconds:g} s"
             answer = refusal(408, cause, {"Connection": "close"})
             head = h11.Response(
                 status_code=408, headers=answer.raw_headers, reason="Request Timeout"

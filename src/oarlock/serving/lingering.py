@@ -1,4 +1,4 @@
-"""Middleware that lets a client read an early refusal."""
+"""Middleware for a lingering close, so that a client can read an early error response."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ _LINGER_SECONDS = 5
 
 
 class Lingering:
-    """Sends a refusal at once, but lets the rest of the request's body arrive before it ends.
+    """Sends the response at once, but drains the request's body before it finishes.
 
-    Many clients read nothing until they have sent all. If the connection closed first, they would
-    see a broken pipe and not the cause.
+    Many clients read nothing until they have sent their whole body. If the connection closed first,
+    they would see a broken pipe and not the error.
     """
 
     def __init__(self, app: ASGIApp) -> None:

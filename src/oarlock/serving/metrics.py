@@ -47,7 +47,7 @@ class Metrics:
 
 
 class Counting:
-    """Middleware. A label never holds what a client typed, so their number is bounded."""
+    """Middleware. Labels never hold a client's text, so their cardinality is bounded."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, routes: Sequence[Route]) -> None:
         self._app, self._metrics = app, metrics
@@ -69,6 +69,6 @@ class Counting:
 
         try:
             await self._app(scope, receive, counting_send)
-        except Exception:  # Starlette answers it further out.
+        except Exception:  # Starlette's outer middleware sends the response.
             count(500)
             raise

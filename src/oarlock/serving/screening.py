@@ -1,4 +1,4 @@
-"""A quick look at an uploaded file, to tell where it can be decoded."""
+"""Decides from an upload's header whether it needs a child process to decode it."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ _FEW_SEGMENTS_BYTES = 50_000
 
 
 def is_ordinary_image(content: bytes) -> bool:
-    """Whether it is a JPEG or PNG file that the server can decode without harm.
+    """Whether it is a JPEG or PNG file that is safe to decode in the server's own process.
 
-    Refuses a file of countless segments. Pillow keeps each, at up to 35 times its size.
+    Refuses a file of very many segments, since Pillow keeps each at up to 35 times its size.
     """
     if len(content) > _FEW_PIXELS_BYTES or not content.startswith(_PNG):
         try:

@@ -16,7 +16,7 @@ import uvicorn
 from oarlock.errors import InputError
 from oarlock.serving.access import Access
 from oarlock.serving.app import make_app
-from oarlock.serving.connections import MOST_HEAD_BYTES, Connection
+from oarlock.serving.connections import MOST_HEADER_BYTES, Connection
 from oarlock.serving.service import Service
 
 _LAST_ANSWER_SECONDS = 10  # for a client to take its answer, once the server is stopping
@@ -42,7 +42,7 @@ def serve(
     config = uvicorn.Config(
         make_app(service, access),
         http=cast("type[Connection]", partial(Connection, seconds=service.limits.seconds)),
-        h11_max_incomplete_event_size=MOST_HEAD_BYTES,
+        h11_max_incomplete_event_size=MOST_HEADER_BYTES,
         loop="asyncio",  # uvloop would not let `Connection` size its reads
         ws="none",
         lifespan="off",

@@ -34,7 +34,7 @@ _STALLED_SECONDS = 2  # for which a stream must be left unread before it can los
 
 @dataclass(eq=False)
 class Slot:
-    """A request's place in the queue. One that runs page by page keeps it between the pages."""
+    """A request's place in the queue, which it keeps from one page to the next."""
 
     request: Request
     body: Body

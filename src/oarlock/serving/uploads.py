@@ -1,4 +1,4 @@
-"""Bodies that are still arriving. They take memory, but no place in the queue."""
+"""Bodies that are still arriving. They take memory, but no slot in the queue."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from oarlock.serving.bodies import Body
 
 
 class Uploads:
-    """When memory runs short, the upload that has been silent the longest is dropped.
+    """When memory runs short, the upload that has stalled the longest is dropped.
 
     Refusing the newest would let stalled clients shut out all others.
     """
 
     def __init__(self, most_bytes: Callable[[], int]) -> None:
         self._most_bytes = most_bytes
-        self._sizes: dict[Body, int] = {}  # the longest silent first
+        self._sizes: dict[Body, int] = {}  # the longest stalled first
         self._total = 0
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""A model's kernels are compiled when it first runs, so no request should be the first."""
+"""A warm-up run on dummy input, since kernels are compiled when a model first runs."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from oarlock.pipeline.tasks.stages import Predictors, Stage
 
 _LINE, _IMAGE = (48, 480, 3), (480, 640, 3)
 _DYNAMIC_SIZE = 64
-_SECONDS = 60  # A loop may never end on made-up input.
+_SECONDS = 60  # A loop may never end on dummy input.
 
 
 def warm_up(stage: Stage, predictors: Predictors) -> None:
@@ -28,7 +28,7 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
             )
             for info in stage.model.inputs
         }
-        with suppress(OarlockError):  # the model may well refuse what is made up
+        with suppress(OarlockError):  # the model may reject dummy input
             predictors.run(stage, made_up_inputs(stage.model, shapes))
         return
     rgb = np.full(_LINE if stage.per_line else _IMAGE, 255, np.uint8)

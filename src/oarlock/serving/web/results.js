@@ -24,6 +24,23 @@ function grid(html) {
   return element("table", { className: "grid" }, ...lines);
 }
 
+// Lines in order, with a grid in place of those that a table's cells hold.
+function linesAndTables({ lines, blocks }) {
+  const parts = [[]];
+  for (const { cells, lines: numbers } of blocks) {
+    if (!cells?.length) {
+      parts.at(-1).push(...numbers.map((number) => [lines[number].score.toFixed(3), lines[number].text]));
+      continue;
+    }
+    const rows = Array.from({ length: cells.at(-1).row + 1 }, () => element("tr", {}));
+    for (const { row, rowspan, colspan, text } of cells) {
+      rows[row].append(element("td", { rowSpan: rowspan, colSpan: colspan, dir: "auto" }, text));
+    }
+    parts.push(element("table", { className: "grid" }, ...rows), []);
+  }
+  return element("div", {}, ...parts.map((part) => (Array.isArray(part) ? (part.length ? list(part) : "") : part)));
+}
+
 function shapeOf(value) {
   return Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : [];
 }
@@ -36,6 +53,7 @@ function findings(record) {
     const caption = "text" in record ? "" : `${record.cells?.length} cells, with no text`;
     return element("div", {}, caption, grid(record.html));
   }
+  if (record.blocks?.some((block) => block.cells?.length)) return linesAndTables(record);
   if (record.outputs) {
     return list(Object.entries(record.outputs).map(([name, x]) => [name, `[${shapeOf(x)}]`]), "");
   }
