@@ -27,6 +27,7 @@ CAP_BYTES = 3 * 10**9
 BYTES_PER_PIXEL = 32  # the server's own allowance, and what its watchdog may overshoot
 BUFFERS_MB = 8  # blocks and socket buffers, whatever the size
 _MB_PER_MIB = 1.048576
+_OCR = ["ocr", "--models", "tiny", "--max-megabytes", "64"]
 
 
 def limits(args: Namespace, contest: Contest) -> Report:
@@ -39,8 +40,9 @@ def limits(args: Namespace, contest: Contest) -> Report:
     relu, without_pixels = _relu(args.work), []
     for name in chosen(REQUESTS, args.rows):
         request = REQUESTS[name]()
-        model = SHAPES if request.path.startswith("/predict") else relu
-        with running_server([model, "--timeout", "30"], subprocess.DEVNULL) as (port, pid):
+        route = request.path.partition("?")[0]
+        model = {"/predict": [SHAPES], "/export": _OCR}.get(route, [relu])
+        with running_server([*model, "--timeout", "30"], subprocess.DEVNULL) as (port, pid):
             statuses, growth, slowest = _measure(request, port, pid, args.clients)
         size = request.expanded_bytes / 1e6
         row = {"Request": name, "Status": statuses, "Sent, MB": len(request.body) / 1e6}

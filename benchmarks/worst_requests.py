@@ -15,6 +15,10 @@ FULL = 63_900_000  # bytes, just within --max-megabytes
 SIDE = 8000  # of a square at --max-megapixels
 _FORM = {"Content-Type": "multipart/form-data; boundary=E"}
 _PART = b'--E\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\n'
+_CORNERS = b"[[0,0],[9,0],[9,9],[0,9]]"
+_WORD = b'{"text":"a","score":1,"corners":%b}' % _CORNERS
+_LAST_CELL = b'[{"text":"","row":9999,"column":999,"rowspan":1,"colspan":1}]'
+_RECORD_BYTES = 7_900_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,22 @@ def ordinary(path: str) -> list[Request]:
     """Small requests, which make the server load what it needs for that route."""
     if path.startswith("/predict"):
         return [Request(path, _image(kind)) for kind in ("PNG", "JPEG", "TIFF", "PDF")]
+    if path.startswith("/export"):
+        return [_export(_record(), path.rpartition("=")[2], pages=1)]
     return [_numbers(b"0", size=1000)]
+
+
+def _record(words: bytes = b"[]", lines: bytes = b"[0]", cells: bytes = b"[]") -> bytes:
+    """With `%d` for its page."""
+    line = b'{"text":"a","score":1,"corners":%b,"words":%b}' % (_CORNERS, words)
+    block = b'{"type":"table","box":[0,0,9,9],"text":"a","lines":%b,"cells":%b}' % (lines, cells)
+    return b'{"page":%%d,"size":[9,9],"text":"a","lines":[%b],"blocks":[%b]}\n' % (line, block)
+
+
+def _export(record: bytes, format: str, pages: int = 8) -> Request:
+    parts = {b"file": _image("PNG"), b"records": b"".join(record % (n + 1) for n in range(pages))}
+    body = b"".join(_PART.replace(b'"f"', b'"%b"' % k) + v + b"\r\n" for k, v in parts.items())
+    return Request(f"/export?format={format}", body + b"--E--\r\n", _FORM, pixels=SIDE**2)
 
 
 def _filled(piece: bytes, size: int = FULL) -> bytes:
@@ -214,6 +233,15 @@ REQUESTS: dict[str, Callable[[], Request]] = {
     "document: PDF of saved states": lambda: _pdf(_filled(b"q ")),
     "document: PDF of 100 pages, drawn": lambda: _pdf(count=100, side=720, query="?draw=true"),
     "document: PDF page at the limit": lambda: _pdf(side=2879),
+    "stream: PDF of 100 pages, drawn": lambda: _pdf(
+        count=100, side=720, query="?draw=true&format=jsonl"
+    ),
+    "export: countless words": lambda: _export(_record(_list(_WORD, _RECORD_BYTES)), "hocr"),
+    "export: a line used countless times": lambda: _export(
+        _record(lines=_list(b"0", _RECORD_BYTES)), "hocr"
+    ),
+    "export: huge empty tables": lambda: _export(_record(cells=_LAST_CELL), "md", pages=100),
+    "export: countless records": lambda: _export(b'{"page":%d,"text":""}\n', "txt", 2_000_000),
     "other: a body for a health route": lambda: Request(
         "/v2/health/live", bytes(FULL), method="GET"
     ),

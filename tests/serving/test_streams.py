@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from pipeline import pages, toys
-from serving.servers import serving, wait_until
+from serving.servers import finish, serving, wait_until
 from serving.uploads import image_in, pdf, png, slow_pdf
 
 pytest.importorskip("cv2")
@@ -148,8 +148,10 @@ def test_the_timeout_is_for_each_page(tmp_path):
 
 
 def test_a_page_past_the_timeout_ends_the_stream_with_an_error(reader):
-    with serving(*reader, "--timeout", 10) as server:
-        first, last = records_of(server.ask(STREAM, slow_pdf("rg", None, "gb")))
+    with serving(*reader, "--timeout", 10, "--threads", 2) as server:
+        plain = server.begin("/predict", body := slow_pdf("rg", None, "gb"))
+        first, last = records_of(server.ask(STREAM, body))
+        assert "with format=jsonl in the query" in finish(plain).json["error"]
     assert first["text"] == "rg"
     assert last == {"error": "the request was stopped at its timeout of 10 s"}
 

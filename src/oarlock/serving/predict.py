@@ -54,7 +54,7 @@ class Predict:
             stack.callback(slot.close)
             slot.cleanup.callback(prediction.close)
             if format is None:
-                return await service.run(slot, partial(prediction.as_json, slot))
+                return await self._as_json(slot, prediction)
             await service.run(slot, partial(prediction.open, slot))
             if format != STREAMED:
                 return await self._as_file(slot, prediction, format)
@@ -62,6 +62,14 @@ class Predict:
             stack.pop_all()  # The stream closes the slot.
             step = partial(service.run_next, slot, prediction.next_record)
             return RecordStream(slot, first, step, 1 + prediction.file.pages_left)
+
+    async def _as_json(self, slot: Slot, prediction: _Prediction) -> Response:
+        try:
+            return await self.service.run(slot, partial(prediction.as_json, slot))
+        except HTTPException as error:
+            if error.status_code == 504 and prediction.has_pages:
+                error.detail += "; with format=jsonl in the query, each page has that long"
+            raise
 
     async def _as_file(self, slot: Slot, prediction: _Prediction, format: ExportFormat) -> Response:
         """A file cannot say that a page is missing, so one that fails ends the request."""
@@ -91,6 +99,7 @@ class _Prediction:
         asked = [name for name in ("words", "blocks") if getattr(query, name)]
         self._options = [*asked, *(format.needs if format else ())]
         self._failures: list[HTTPException] = []
+        self.has_pages = False
 
     def open(self, slot: Slot, deadline: Deadline) -> None:
         service = self._route.service
@@ -125,6 +134,7 @@ class _Prediction:
         """A page that fails has a record with `error`. An image that fails raises."""
         service, draw = self._route.service, self.query.draw
         item = self.file.next_page(deadline)
+        self.has_pages |= self.file.pages_left > 0
         try:
             runner, predictors = rebound(service.runner, service.predictors(deadline), self._job)
             record = _record(runner.process(item, predictors, bool(draw), draw == "preview"))
