@@ -114,8 +114,12 @@ def _paint_places(
             _caption(pen, corner, fonts.runs(f"{order}{name} {found['score']:.2f}", size), color)
     for number, block in enumerate(blocks, 1):
         left, top = _outline(pen, block, _BLOCK_COLOR, stroke)
-        runs = fonts.runs(f"{number}. {block['type']}", size)
-        _caption(pen, (left, max(top - 1.2 * size, 0)), runs, _BLOCK_COLOR)
+        name = "" if block["type"] == "paragraph" else f" {block['type']}"
+        runs = list(fonts.runs(f"{number}{name}", size))
+        # In the margin if there is room, where it hides no text.
+        width = sum(font.getlength(text) for text, font in runs)
+        corner = (left - width, top) if left >= width else (left, max(top - 1.2 * size, 0))
+        _caption(pen, corner, runs, _BLOCK_COLOR)
 
 
 def _outline(

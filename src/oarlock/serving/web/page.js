@@ -66,6 +66,8 @@ function copy(text) {
 async function download(job, format, dropSignature = false) {
   const { file, count } = job;
   const records = [...job.records];
+  const hasTable = (record) => record.cells || record.blocks?.some((block) => block.type === "table");
+  if (format === "csv" && !records.some(hasTable)) return "No tables were found.";
   const blob = await exported(file, records, format, token(), dropSignature);
   // The name of a partial result says so.
   const part = records.length < count ? `-pages-${records[0].page}-${records.at(-1).page}` : "";
