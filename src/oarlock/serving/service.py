@@ -111,8 +111,8 @@ class Service:
     def predictors(self, deadline: Deadline) -> Predictors:
         """For the request's next image or run: on all cores only if it is the only one."""
         deadline.check()
-        is_crowded = len(self._unfinished) > 1
-        chosen = self._on_one_thread if is_crowded else self.runner.predictors
+        stalled = sum(slot.unread_since < math.inf for slot in self._slots.copy())
+        chosen = self._on_one_thread if self.admitted - stalled > 1 else self.runner.predictors
         shared: dict[str, Any] = vars(chosen) | {"deadline": deadline.end}
         return _CancelablePredictors(**shared, check=deadline.check)
 
