@@ -54,7 +54,7 @@ def _record(words: bytes = b"[]", lines: bytes = b"[0]", cells: bytes = b"[]") -
 def _export(record: bytes, format: str, pages: int = 8) -> Request:
     parts = {b"file": _image("PNG"), b"records": b"".join(record % (n + 1) for n in range(pages))}
     body = b"".join(_PART.replace(b'"f"', b'"%b"' % k) + v + b"\r\n" for k, v in parts.items())
-    return Request(f"/export?format={format}", body + b"--E--\r\n", _FORM, pixels=SIDE**2)
+    return Request(f"/export?format={format}", body + b"--E--\r\n", _FORM)
 
 
 def _filled(piece: bytes, size: int = FULL) -> bytes:

@@ -108,6 +108,7 @@ def with_block(record, **changes):
 
 
 CELL = {"text": "", "row": 9999, "column": 999, "rowspan": 1, "colspan": 1}
+WORD = {"score": 1, "corners": [[0, 0], [9, 0], [9, 9], [0, 9]]}
 BAD_RECORDS = {
     "none": ("pdf", lambda r: b"\n", 400, "there are no records"),
     "not JSON": ("pdf", lambda r: b"\xff{", 400, "line 1 of the records"),
@@ -121,13 +122,16 @@ BAD_RECORDS = {
         400,
         ".row",
     ),
+    "an empty table": ("md", lambda r: with_block(r, cells=[CELL]), 400, "10,000 by 1,000"),
     "a huge file": (
         "hocr",
-        lambda r: [with_block(with_line(r, words=[], text="a" * 9000)[0], lines=[0] * 500)[0]],
+        lambda r: with_line(r, words=[WORD | {"text": "&" * 900_000}]),
         413,
         "4 times",
     ),
-    "no such line": ("hocr", lambda r: with_block(r, lines=[7]), 400, "do not fit the file"),
+    "a line twice": ("hocr", lambda r: with_block(r, lines=[0, 0]), 400, "name a line twice"),
+    "no such line": ("hocr", lambda r: with_block(r, lines=[1]), 400, "one that it lacks"),
+    "no level": ("md", lambda r: with_block(r, type="heading"), 400, "do not fit the file"),
     "no such page": ("pdf", lambda r: [r | {"page": 3}], 400, "pages are missing"),
     "no words": ("pdf", lambda r: [{"page": 1, "text": "rg"}], 400, "jsonl&words=true"),
     "out of order": ("txt", lambda r: [r | {"page": 2}, r], 400, "page 1 follows page 2"),

@@ -16,6 +16,7 @@ from oarlock.pipeline.outputs.exports import ExportFormat
 from oarlock.pipeline.postprocessing import Decoded
 
 _MOST_RECORD_BYTES = 8_000_000  # Parsed, a record takes many times its size.
+_MOST_PLACES_PER_CELL = 32  # of a table's grid, on average
 _FARTHEST = 1 << 24  # pixels
 
 _Coordinate = (
@@ -114,6 +115,7 @@ def check_records(json_lines: bytes, format: ExportFormat, most_pages: int) -> N
         if (page := record.get("page", 1)) <= last:
             raise InputError(f"the records must be in order, but page {page} follows page {last}")
         last = page
+        _check_structure(record, page)
         if "error" not in record and not _is_complete(record, format):
             query = "".join(f"&{name}=true" for name in format.needs)
             raise InputError(
@@ -122,6 +124,23 @@ def check_records(json_lines: bytes, format: ExportFormat, most_pages: int) -> N
             )
     if not count:
         raise InputError("there are no records")
+
+
+def _check_structure(record: Decoded, page: int) -> None:
+    """Without these, a small record could ask for a huge file."""
+    blocks = record.get("blocks", ())
+    numbers = sorted(number for block in blocks for number in block["lines"])
+    if numbers and (
+        numbers[-1] >= len(record.get("lines", ())) or len(set(numbers)) < len(numbers)
+    ):
+        raise InputError(f"the blocks of page {page} name a line twice, or one that it lacks")
+    for cells in filter(None, (table.get("cells") for table in (record, *blocks))):
+        height = max(cell["row"] + cell["rowspan"] for cell in cells)
+        width = max(cell["column"] + cell["colspan"] for cell in cells)
+        if height * width > _MOST_PLACES_PER_CELL * len(cells):
+            raise InputError(
+                f"a table on page {page} is {height:,} by {width:,}, with only {len(cells):,} cells"
+            )
 
 
 def _is_complete(record: Decoded, format: ExportFormat) -> bool:
