@@ -1,13 +1,16 @@
 """`draw_text` and `font`."""
 
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from oarlock import Pipeline
 from oarlock.errors import InputError
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.outputs import fonts
-from oarlock.pipeline.outputs.draw import paint
+from oarlock.pipeline.outputs.draw import encode_preview, paint
 from oarlock.pipeline.outputs.transcript import transcript
 from pipeline import pages, toys
 
@@ -132,3 +135,8 @@ def test_what_cannot_be_drawn_is_refused(oarlock, tmp_path):
     image = toys.image(tmp_path / "a.png")
     refused = oarlock("run", detector, image, "--then", recognizer, "--draw-text", status=1)
     assert "--draw FOLDER" in refused.err
+
+
+def test_the_preview_of_a_cutout_stays_transparent():
+    preview = Image.open(io.BytesIO(encode_preview(Image.new("RGBA", (40, 3200), (9, 9, 9, 0)))))
+    assert preview.size == (20, 1600) and preview.getpixel((5, 5))[3] == 0

@@ -13,6 +13,11 @@ import pytest
 from PIL import Image
 
 from model import handmade
+from oarlock.pipeline.inputs.images import Decoding
+from oarlock.serving import children
+from oarlock.serving.deadlines import Deadline
+from oarlock.serving.limits import RequestLimits
+from oarlock.serving.uploaded_file import DecodeTask, UploadedFile
 from pipeline import toys
 from serving.servers import finish, saved, serving, tensor, wait_until
 from serving.uploads import pdf_of
@@ -157,3 +162,14 @@ class TestDocuments:
             busy.kill()
             assert "the decoder crashed" in finish(slow).json["error"]
             assert server.ask("/predict", self.BLANK).status == 200
+
+
+def test_an_idle_child_ends(monkeypatch):
+    monkeypatch.setattr(children, "_IDLE_SECONDS", 2)
+    Image.new("RGB", (8, 6)).save(file := io.BytesIO(), "BMP")
+    before = set(psutil.Process().children())
+    pool = children.ChildPool(RequestLimits(), 1)
+    upload = UploadedFile(DecodeTask(file.getvalue(), Decoding(), 1), None, pool)
+    assert upload.next_page(Deadline(60)).content.rgb.shape == (6, 8, 3)
+    (child,) = set(psutil.Process().children()) - before
+    wait_until(lambda: not child.is_running())

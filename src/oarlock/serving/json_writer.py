@@ -23,7 +23,7 @@ def json_pieces(value: object) -> Iterator[bytes]:
     if isinstance(value, np.ndarray):
         yield from _array(np.stack([value.real, value.imag], -1) if _is_complex(value) else value)
     elif isinstance(value, bytes):
-        yield b'"data:image/%b;base64,' % (b"png" if value.startswith(b"\x89PNG") else b"jpeg")
+        yield b'"data:image/%b;base64,' % (b"jpeg" if value.startswith(b"\xff\xd8") else b"png")
         for start in range(0, len(value), _BLOCK_BYTES):
             yield base64.b64encode(value[start : start + _BLOCK_BYTES])
         yield b'"'

@@ -32,7 +32,7 @@ _Count = Annotated[int, Meta(ge=1, le=_FARTHEST)]
 
 class _WordRecord(TypedDict):
     text: str
-    score: Annotated[float, Meta(ge=0, le=1)]
+    score: float
     corners: _Corners
 
 
