@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 
@@ -104,7 +105,11 @@ def serving(*arguments, token=None):
             yield server
             assert "Traceback" not in server.log, server.log
         finally:
+            children = psutil.Process(process.pid).children() if process.poll() is None else []
             process.kill()
+            for child in children:  # One that is drawing a slow page would go on to its deadline.
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
 
 
 def saved(folder, files):
