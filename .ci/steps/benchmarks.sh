@@ -1,5 +1,4 @@
 # Several benchmarks, too short for their times to mean anything. They fail on a wrong answer.
-uv pip install --quiet rapidfuzz
 for name in paddle33 paddle26 peers; do peer "$name"; done
 benchmark() {
   python -m benchmarks "$@" --rounds 1 --seconds 0.01 --threads 1 \
