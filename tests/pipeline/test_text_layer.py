@@ -148,6 +148,33 @@ def test_an_accent_that_is_drawn_apart_joins_its_letter(read):
     assert read(pdf(content)) == [("café au lait", "text layer")]
 
 
+def narrow_type(meanings, codes):
+    """In a Type 3 font whose glyphs are much narrower than their advances, and of two heights."""
+    file = pikepdf.new()
+    font = block_font(file, meanings)
+    for n in range(6):
+        shape = f"0.2 0 0.1 {0.7 if n % 2 else 0.2}"
+        font.CharProcs[f"/g{n}"] = file.make_stream(f"0.5 0 d0 {shape} re f".encode())
+    font.Widths = [0.5] * 6
+    page = file.add_blank_page(page_size=pages.SIZE)
+    page.Resources = Dictionary(Font={"/B": font})
+    page.Contents = file.make_stream(f"BT /B 20 Tf 20 150 Td [{codes}] TJ ET".encode())
+    file.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("meanings", "codes", "text"),
+    [
+        ("il.1,t", "(abc) -500 (ddef)", "il. 11,t"),
+        ("אבגדהו", "(fed) -500 (cba)", "אבג דהו"),
+        (["ب", "لا", "ع", "م", "1", "2"], "(ef) -500 (dcba)", "بلاعم 12"),
+    ],
+)
+def test_spaces_and_order_come_from_the_advances(read, meanings, codes, text):
+    assert read(narrow_type(meanings, codes)) == [(text, "text layer")]
+
+
 def test_a_cluster_and_a_pickle_give_the_same(models, cluster):
     ocr, data = Pipeline.ocr(**models), pdf(HELLO + SCAN)
     (remote,) = ocr.map([data], scheduler=cluster.scheduler_address)

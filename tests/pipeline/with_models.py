@@ -25,12 +25,14 @@ FILES = {
 NOTICE = Path(__file__).parents[2] / "examples" / "notice.png"
 TEXT = """\
 Spring regatta, 14 March
-Eights launch at 08:30.
-Fours follow at 09:15.
-Entry costs $12 a seat.
-High tide is at 10:42.
-Keep left of buoy 7.
-Call 555-0134 if late.
+Eights launch from the upper
+slip at 08:30, and the fours
+follow them at 09:15. Entry
+costs $12 a seat.
+High tide is at 10:42, so all
+crews must keep well to the
+left of buoy 7 on the way
+down to the start.
 """
 
 

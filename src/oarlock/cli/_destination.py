@@ -121,14 +121,10 @@ class Destination:
                 yield file
 
     def _check(self, job: Job) -> None:
-        if self.kind == "txt" and not job.gives_text:
-            raise InputError("a .txt file holds text, but this run reads none; save it as .jsonl")
-        if self.kind == "csv" and not job.gives_tables:
-            raise InputError("a .csv file holds tables, but this run reads none; give --tables")
-        if self.kind in ("pdf", "md", "hocr") and not job.gives_lines:
+        if lack := job.lack_for(self.kind or ""):
             if self.is_folder and not self.format:
                 raise InputError(f"results are saved as {_SUFFIXES}, not as {self.path}")
-            raise InputError(f"a .{self.kind} file needs OCR: a detector, with --then RECOGNIZER")
+            raise InputError(lack)
 
     @contextmanager
     def _real_path(self) -> Iterator[Path]:

@@ -45,10 +45,8 @@ class JobVariants:
         return found
 
     def _gives(self, format: ExportFormat) -> bool:
-        job = self._job
-        conditions = {STREAMED.name: True, "txt": job.gives_text, "csv": job.gives_tables}
         with suppress(OarlockError):
-            if conditions.get(format.name, job.gives_lines):
+            if self._job.lack_for(format.name) is None:
                 self.with_options(format.needs)
                 return True
         return False

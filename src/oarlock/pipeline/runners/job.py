@@ -53,12 +53,17 @@ class Job:
     def gives_lines(self) -> bool:
         return len(self.stages) > 1
 
-    @property
-    def gives_tables(self) -> bool:
-        """With the text of their cells."""
+    def lack_for(self, format: str) -> str | None:
+        """Why its results cannot be exported in the format of this name, if they cannot."""
         first = self.stages[0].configuration
-        is_table = first is not None and isinstance(first.decoder, Table)
-        return self.gives_lines and (is_table or "tables" in self.aids)
+        has_tables = "tables" in self.aids or isinstance(first and first.decoder, Table)
+        if format == "txt" and not self.gives_text:
+            return "a .txt file holds text, but this run reads none; save it as .jsonl"
+        if format == "csv" and not (self.gives_lines and has_tables):
+            return "a .csv file holds tables, but this run reads none; give `tables=`"
+        if format in ("pdf", "md", "hocr") and not self.gives_lines:
+            return f"a .{format} file needs OCR: a detector, and a recognizer after `*then`"
+        return None
 
     @property
     def notice(self) -> str | None:

@@ -102,9 +102,34 @@ class TextPage:
         directions = baselines @ self._axes
         directions /= abs(directions)
         sides = _sides(ends[:, 1] - ends[:, 0], directions)
-        return Characters(
+        characters = Characters(
             codes, indices, is_spaced, owners, fonts, ends.mean(axis=1), directions, *sides
         )[fonts != 0]
+        drawn = [at for at in set(texts.values()) if _is_type_3(at)]
+        self._give_full_size(characters, np.flatnonzero(np.isin(characters.fonts, drawn)))
+        return characters
+
+    def _give_full_size(self, characters: Characters, chosen: Array) -> None:
+        """PDFium knows only the ink of a Type 3 font's glyphs. Each gets its row's height."""
+        if not len(chosen):
+            return
+        points = np.zeros((len(chosen), 2))
+        get = quick_call("FPDFText_GetCharOrigin", INT, ADDRESS, INT, ADDRESS, ADDRESS)
+        part, start = characters[chosen], points.ctypes.data
+        for at, index in zip(range(start, start + points.nbytes, 16), part.indices.tolist()):
+            get(self._address, index, at, at + 8)
+        origins = np.nan_to_num(points - self._origin) @ self._axes / part.directions
+        centers = part.centers / part.directions - origins
+        is_first = np.r_[True, abs(np.diff(origins.imag)) > 0.5]
+        starts, rows = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+        tops = np.minimum.reduceat(centers.imag - part.heights / 2, starts)[rows]
+        bottoms = np.maximum.reduceat(centers.imag + part.heights / 2, starts)[rows]
+        tops, bottoms = np.minimum(tops, -1) * 1.2, np.maximum(bottoms, -tops / 4)
+        # A glyph is taken to have as much room after its ink as before.
+        widths = np.clip(2 * centers.real, part.widths, part.widths + (bottoms - tops))
+        centers = origins + centers.real + 1j * (tops + bottoms) / 2
+        characters.centers[chosen] = centers * part.directions
+        characters.widths[chosen], characters.heights[chosen] = widths, bottoms - tops
 
     def _is_hyphen(self, codes: Array) -> Array:
         """A font with no encoding also gives code 2."""
@@ -125,6 +150,14 @@ class TextPage:
         for at, index in zip(range(start, start + boxes.nbytes, 32), characters.indices.tolist()):
             get(self._address, index, at, at + 16, at + 8, at + 24)  # left, right, bottom, top
         return np.asarray(np.nan_to_num(boxes.reshape(-1, 2, 2) - self._origin) @ self._axes)
+
+
+def _is_type_3(font: int) -> bool:
+    """Its glyphs are drawings, so it counts as embedded though it has no file."""
+    size = ctypes.c_size_t()
+    get = quick_call("FPDFFont_GetFontData", INT, ADDRESS, ADDRESS, ctypes.c_size_t, ADDRESS)
+    get(font, None, 0, ctypes.addressof(size))
+    return not size.value and quick_call("FPDFFont_GetIsEmbedded", INT, ADDRESS)(font) == 1
 
 
 def _is_space(character: str) -> bool:

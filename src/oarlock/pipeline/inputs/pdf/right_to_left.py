@@ -16,7 +16,7 @@ from oarlock.core.types import Array
 from oarlock.pipeline.direction import in_logical_order
 from oarlock.pipeline.inputs.pdf.characters import Characters
 
-_SPACE = 0.1  # in heights
+_SPACE = 0.15  # in heights
 _LAM = 0x644
 _PRESENTATION_FORMS = re.compile("[\ufb1d-\ufdff\ufe70-\ufefc]+")
 _MIRRORED = str.maketrans("()[]{}", ")(][}{")
@@ -36,21 +36,38 @@ def in_visual_order(characters: Characters) -> Characters:
     ends = np.flatnonzero(abs(characters.steps()[1]) >= 0.5) + 1
     for start, stop in pairwise([0, *ends.tolist(), len(characters)]):
         if is_letter[start:stop].any():
+            _join_marks(characters[start:stop], is_mark[start:stop])
             order[start:stop] = start + _sorted_row(characters[start:stop], is_mark[start:stop])
             is_sorted[start:stop] = True
     ordered, is_mark = characters[order], is_mark[order]
     bases = np.flatnonzero(~is_mark)
+    before, after, gaps = order[bases[:-1]], order[bases[1:]], ordered[bases].steps()[2]
+    # The boxes of some fonts leave gaps in a word, but then PDFium has put no space there.
+    is_joined = (abs(before - after) == 1) & is_letter[before] & is_letter[after]
+    is_joined &= ~characters.is_spaced[np.maximum(before, after)]
     is_apart = np.zeros(len(ordered), bool)
-    is_apart[bases[:-1] + 1] = ordered[bases].steps()[2] > _SPACE
+    is_apart[bases[1:]] = (gaps > _SPACE) & ~(is_joined & (gaps < 3 * _SPACE))
     return replace(ordered, is_spaced=np.where(is_sorted, is_apart, ordered.is_spaced))
 
 
+def _join_marks(row: Characters, is_mark: Array) -> None:
+    """Gives a letter and its vowel marks one box."""
+    bases, places = np.flatnonzero(~is_mark), (row.centers / row.directions[0]).real
+    clusters: dict[int, list[int]] = {}
+    for mark in np.flatnonzero(is_mark).tolist() if len(bases) else ():
+        is_foreign = row.owners[bases] != row.owners[mark]
+        base = bases[np.argmin(abs(places[bases] - places[mark]) + is_foreign * row.heights[mark])]
+        clusters.setdefault(base, [base]).append(mark)
+    for base, cluster in clusters.items():
+        left = (places[cluster] - row.widths[cluster] / 2).min()
+        right = (places[cluster] + row.widths[cluster] / 2).max()
+        shift = ((left + right) / 2 - places[base]) * row.directions[0]
+        row.centers[cluster], row.widths[cluster] = row.centers[base] + shift, right - left
+
+
 def _sorted_row(row: Characters, is_mark: Array) -> Array:
-    """The letters of one ligature share a place. Read from the right, a mark follows its letter."""
+    """The letters of one ligature share a place. A mark comes after its letter."""
     places = (row.centers / row.directions[0]).real
-    if not is_mark.all():
-        bases = places[~is_mark]
-        places[is_mark] = bases[abs(places[is_mark, None] - bases).argmin(axis=1)]
     # Where PDFium has reversed a run, it has reversed each ligature's letters with it.
     steps = np.diff(places, prepend=places[0])
     within_words = np.flatnonzero((steps != 0) & ~row.is_spaced & (abs(steps) < row.heights))
@@ -60,7 +77,7 @@ def _sorted_row(row: Characters, is_mark: Array) -> Array:
         is_reversed = steps[within_words[abs(numbers[:, None] - within_words).argmin(axis=1)]] < 0
     is_in_a_pair = (places[:, None] == places[~is_mark]).sum(axis=1) == 2
     begins_ligature = is_in_a_pair & (row.codes == _LAM)
-    return np.lexsort((np.where(is_reversed, numbers, -numbers), begins_ligature, ~is_mark, places))
+    return np.lexsort((np.where(is_reversed, numbers, -numbers), begins_ligature, is_mark, places))
 
 
 def logical_text(visual: str, on_right_to_left_page: bool | None) -> str:

@@ -15,7 +15,7 @@ from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.text import is_unspaced
 
 _WIDEST_GAP = 1.0  # between two characters of a line, in their heights
-_SPACE = 0.2
+_SPACE = 0.3  # PDFium marks the narrower ones
 _WIDEST_STEP = 1.35  # down a column of Chinese or Japanese
 _MARGIN = 0.25  # before and after a line, as a detector's box has
 # TeX's older fonts draw an accent as a character of its own, over the letter that follows.
