@@ -13,6 +13,7 @@ from oarlock.pipeline.tasks.ocr.skew import leveled
 
 # In heights of a line.
 _NARROWEST_GUTTER = 0.35  # beyond the usual distance from character to character
+_WIDE_GUTTER = 1.2  # from character to character
 _NARROWEST_COLUMN = 4
 _FLUSH, _CLEAR = 0.42, 0.6  # before a column starts
 _REACH, _LARGEST_STEP = 12, 2.2
@@ -39,7 +40,7 @@ def gutter_crossings(outlines: Array, readings: Sequence[RecognizedText]) -> lis
     reaches = (rights - lefts) / 2 + 3 * heights  # as far as an indent
     runs = list(map(_runs_of, readings, lefts, rights, heights))
 
-    def count_flush(number: int, start: float, side: int) -> int:
+    def count_flush(number: int, start: float, is_wide: bool, side: int) -> int:
         steps = side * (middles - middles[number]) / heights[number]
         slack = _FLUSH * heights[number]
         inside = start - _CLEAR * heights[number]
@@ -49,16 +50,19 @@ def gutter_crossings(outlines: Array, readings: Sequence[RecognizedText]) -> lis
             is_crossed = ((runs[other].starts < inside) & (runs[other].ends > inside)).any()
             if is_crossed or steps[other] - reached > _LARGEST_STEP:
                 break
-            count += int((abs(runs[other].starts - start) < slack).any())
+            is_flush = abs(runs[other].starts - start) < slack
+            # A box of its own there is the detector's word for the gutter.
+            count += int(is_flush.any()) + int(is_wide and is_flush[:1].any())
             reached = steps[other]
         return count
 
     return [
         [
             int(first)
-            for first, start in zip(line.firsts[1:], line.starts[1:])
+            for first, start, end in zip(line.firsts[1:], line.starts[1:], line.ends)
             if start - lefts[number] > _NARROWEST_COLUMN * heights[number]
-            and count_flush(number, start, -1) + count_flush(number, start, 1) >= _FEWEST_ROWS
+            for is_wide in [start - end > _WIDE_GUTTER * heights[number]]
+            if sum(count_flush(number, start, is_wide, side) for side in (-1, 1)) >= _FEWEST_ROWS
         ]
         for number, line in enumerate(runs)
     ]

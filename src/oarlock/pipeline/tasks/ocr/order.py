@@ -39,7 +39,7 @@ def leveled_lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bo
     corners = np.array([record["corners"] for record in records], float) @ (1, 1j)
     outlines = np.roll(corners, -turns, axis=1) * (-1j) ** turns
     # A PDF's own lines say exactly how they lie.
-    if not all("source" in each for each in records) or np.diff(outlines[:, :2]).imag.any():
+    if not all("source" in each for each in records) or np.angle(np.diff(outlines[:, :2])).any():
         outlines = leveled(outlines)
     xs = -outlines.real if is_mirrored else outlines.real
     heights = np.maximum(abs(outlines[:, 3] - outlines[:, 0]), 1)
