@@ -13,7 +13,7 @@ from oarlock.pipeline.tasks.ocr.skew import leveled
 
 # In heights of a line.
 _NARROWEST_GUTTER = 0.35  # beyond the usual distance from character to character
-_WIDE_GUTTER = 1.2  # from character to character
+_WIDE_GUTTER = 1.0  # from character to character
 _NARROWEST_COLUMN = 4
 _FLUSH, _CLEAR = 0.42, 0.6  # before a column starts
 _REACH, _LARGEST_STEP = 12, 2.2
