@@ -23,6 +23,9 @@ OLD_RUNTIME_FAULTS = {
     r"test_pooling.*SAME_UPPER.*count_include_pad": "AveragePool miscounts automatic padding",
 }
 OLD_RUNTIME_ABORTS = {r"test_recurrent_layers.*Affine": "RNN aborts on these activations"}
+OLD_ONNX_LACKS = {
+    r"test_onnx_rms_norm|stash_type.*RMSNormalization|test_a_stash_type_must": "opset 23 is unknown"
+}
 # The recordings are Pillow 13's. PaddleX calls Pillow too, so its results would move likewise.
 OLD_PILLOW_DIFFERENCES = {r"test_preparing\[formula-[17]\]": "a narrow image is rounded otherwise"}
 
@@ -32,6 +35,8 @@ def pytest_collection_modifyitems(items):
         on_runtime = [item for item in items if re.search("onnx", item.nodeid)]
         expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_FAULTS)
         expect_failures(on_runtime, "ONNX Runtime", OLD_RUNTIME_ABORTS, run=False)
+    if is_older("onnx", (1, 18)):
+        expect_failures(items, "onnx", OLD_ONNX_LACKS, run=False)
     if is_older("pillow", (13, 0)):
         expect_failures(items, "Pillow", OLD_PILLOW_DIFFERENCES)
 

@@ -21,7 +21,7 @@ _FED_ASPECTS: tuple[Aspect, ...] = ("data", "shape", "lod")
 
 
 @dataclass
-class Slot:
+class TensorSlot:
     """An input or output, as one thread sees it."""
 
     info: TensorInfo
@@ -49,7 +49,7 @@ class PredictorSession:
         self.predictor = predictor
         self._tensors = SharedTensors(partial(_blank_slots, predictor.outputs))
 
-    def input(self, position: int) -> Slot:
+    def input(self, position: int) -> TensorSlot:
         parts = [TensorAspect(position, aspect) for aspect in _FED_ASPECTS]
         fed = {part: entry for part in parts if (entry := self._tensors.input(part))}
         return self._input_from(fed, position)
@@ -61,7 +61,7 @@ class PredictorSession:
     def feed(self, part: TensorAspect, value: Any) -> None:
         self._tensors.feed(part, value)
 
-    def output(self, part: TensorAspect) -> Slot:
+    def output(self, part: TensorAspect) -> TensorSlot:
         return self._tensors.outputs(part)[part.position]
 
     def run(self) -> None:
@@ -71,7 +71,7 @@ class PredictorSession:
         ]
         self._tensors.run(parts, self._compute)
 
-    def _compute(self, fed: Mapping[TensorAspect, Entry]) -> list[Slot]:
+    def _compute(self, fed: Mapping[TensorAspect, Entry]) -> list[TensorSlot]:
         inputs = [self._input_from(fed, position) for position in range(len(self.predictor.inputs))]
         feed = {slot.info.name: with_lod(slot.read(), slot.lod) for slot in inputs}
         outputs = _blank_slots(self.predictor.outputs)
@@ -80,9 +80,9 @@ class PredictorSession:
             slot.shape, slot.lod = slot.data.shape, getattr(result, "lod", [])
         return outputs
 
-    def _input_from(self, fed: Mapping[TensorAspect, Entry], position: int) -> Slot:
+    def _input_from(self, fed: Mapping[TensorAspect, Entry], position: int) -> TensorSlot:
         data, shape, lod = (fed.get(TensorAspect(position, aspect)) for aspect in _FED_ASPECTS)
-        slot = Slot(self.predictor.inputs[position])
+        slot = TensorSlot(self.predictor.inputs[position])
         if data:
             slot.data, slot.shape = data.value, data.value.shape
         if shape and not (data and data.made > shape.made):
@@ -92,8 +92,8 @@ class PredictorSession:
         return slot
 
 
-def _blank_slots(infos: Sequence[TensorInfo]) -> list[Slot]:
-    return [Slot(info) for info in infos]
+def _blank_slots(infos: Sequence[TensorInfo]) -> list[TensorSlot]:
+    return [TensorSlot(info) for info in infos]
 
 
 class Handle:
@@ -142,7 +142,7 @@ class Handle:
             )
         self._write(array.reshape(shape), copy=False)
 
-    def _slot(self, aspect: Aspect) -> Slot:
+    def _slot(self, aspect: Aspect) -> TensorSlot:
         """The tensor as this thread sees it, in order to read `aspect`."""
         if self._is_input:
             return self._session.input(self._position)
