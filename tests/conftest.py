@@ -23,9 +23,7 @@ OLD_RUNTIME_FAULTS = {
     r"test_pooling.*SAME_UPPER.*count_include_pad": "AveragePool miscounts automatic padding",
 }
 OLD_RUNTIME_ABORTS = {r"test_recurrent_layers.*Affine": "RNN aborts on these activations"}
-OLD_ONNX_LACKS = {
-    r"test_onnx_rms_norm|stash_type.*RMSNormalization|test_a_stash_type_must": "opset 23 is unknown"
-}
+OLD_ONNX_LACKS = {r"test_onnx_rms_norm|test_a_stash_type_": "opset 23 is unknown"}
 # The recordings are Pillow 13's. PaddleX calls Pillow too, so its results would move likewise.
 OLD_PILLOW_DIFFERENCES = {r"test_preparing\[formula-[17]\]": "a narrow image is rounded otherwise"}
 
