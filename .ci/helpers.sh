@@ -34,9 +34,9 @@ install_project() {
   touch "$scratch/installed"
 }
 
-# apt_install COMMAND PACKAGE...: installs the packages, unless the command is there.
+# apt_install COMMAND PACKAGE...: installs the packages, unless that command or file is there.
 apt_install() {
-  command -v "$1" >/dev/null && return
+  if command -v "$1" >/dev/null || [[ "$1" = /* && -e "$1" ]]; then return; fi
   local as_root=(env DEBIAN_FRONTEND=noninteractive)
   [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
   "${as_root[@]}" apt-get update -qq

@@ -37,7 +37,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [lint, wheel, docs, runtimes, lowest, benchmarks, corpus]
+        step: [lint, wheel, ocr, plugins, docs, runtimes, lowest, benchmarks, corpus]
     runs-on: ubuntu-latest
     timeout-minutes: 40
     steps:
