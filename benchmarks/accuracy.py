@@ -73,7 +73,7 @@ def _run(
         setups = [next(contest.engines.setups(engine, job)) for engine in PRECISIONS.values()]
         workers = [contest.enter_unchecked(s, max(args.threads), stack).worker for s in setups]
         for image in images:
-            frame = configuration.prepare(image)
+            frame = configuration.preprocess(image)
             np.savez(feed, **configuration.feed(frame, list(job.shapes)))
             outputs = []
             for precision, worker in zip(PRECISIONS, workers):
@@ -81,7 +81,7 @@ def _run(
                 worker.call("set_feed", path=feed)
                 outputs.append(outputs_of(worker))
                 worker.freeze()
-                records[precision].append(configuration.decoder(outputs[-1], frame))
+                records[precision].append(configuration.postprocessor(outputs[-1], frame))
             fell_back &= identical(*outputs)
     if fell_back:
         report.alarms.append(FELL_BACK.format(model))

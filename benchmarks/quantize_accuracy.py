@@ -104,7 +104,7 @@ def _narrow_rows(args: Namespace, contest: Contest) -> Iterator[Row]:
     truths = np.resize(training["LABELS"], FRESH_SHAPES).tolist()
     fresh, configuration = drawn(truths), choose_configuration(load(model), PipelineOptions())
     job = Job(model, args.work / "shapes.npz")
-    np.savez(job.feed, **configuration.feed(configuration.prepare(fresh[0]), ["x"]))
+    np.savez(job.feed, **configuration.feed(configuration.preprocess(fresh[0]), ["x"]))
     sample = Image.open(model / "sample.png")
     for name, images in {
         "shapes-rotations": [np.asarray(sample.rotate(angle)) for angle in range(0, 360, 10)],
@@ -143,7 +143,7 @@ def _entrants(
             yield title, Setup(job, OWN, "oarlock", {"path": small})
     source = float_onnx(model, args.work / f"{name}-free.onnx", {})
     for peer, title in QUANTIZERS.items():
-        feeds = (configuration.feed(configuration.prepare(image), ["x"]) for image in images)
+        feeds = (configuration.feed(configuration.preprocess(image), ["x"]) for image in images)
         path = quantized_by(contest, peer, source, feeds, args.work / f"{name}-drawn-by-{peer}")
         yield title, next(file_setups(peer, job, path, fixed_shapes=False))
 
@@ -174,10 +174,10 @@ def _decoded(
         worker = contest.enter_unchecked(setup, 1, stack).worker
         assert worker
         for image in images:
-            frame = configuration.prepare(image)
+            frame = configuration.preprocess(image)
             np.savez(feed, **configuration.feed(frame, ["x"]))
             worker.call("set_feed", path=feed)
-            records.append(configuration.decoder(outputs_of(worker), frame))
+            records.append(configuration.postprocessor(outputs_of(worker), frame))
     return records
 
 

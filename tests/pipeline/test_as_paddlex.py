@@ -46,9 +46,9 @@ def on_image(mask, case):
 def test_preparing(oarlock, family, case):
     model = load(lay_out(case)[0])
     configuration = choose_configuration(model, PipelineOptions())
-    assert task_of(configuration.decoder) == TASKS.get(family, family)
+    assert task_of(configuration.postprocessor) == TASKS.get(family, family)
     fed = configuration.feed(
-        configuration.prepare(case["picture"]), [info.name for info in model.inputs]
+        configuration.preprocess(case["picture"]), [info.name for info in model.inputs]
     )
     for (name, got), wanted in zip(fed.items(), case["inputs"], strict=True):
         if name != "image" and "keep_res: false" in case["yml"]:

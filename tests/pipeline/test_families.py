@@ -236,7 +236,7 @@ def test_a_letterbox_centers_the_image_on_gray(source, inner, corner):
     window = tuple(slice(start, start + length) for start, length in zip(corner, inner))
     wanted[window] = cv2.resize(pixels, inner[::-1], interpolation=cv2.INTER_AREA)
     configuration = Configuration((Letterbox((32, 40)),), channels_first=False)
-    fed = configuration.feed(configuration.prepare(pixels), GEOMETRY)
+    fed = configuration.feed(configuration.preprocess(pixels), GEOMETRY)
     np.testing.assert_array_equal(fed["image"][0], wanted)
     assert fed["im_shape"].tolist() == [list(inner)]
     assert fed["scale_factor"][0] == pytest.approx([min(32 / source[0], 40 / source[1])] * 2)
@@ -250,14 +250,14 @@ def test_a_letterbox_is_read_from_the_file(arrays, tmp_path):
 
 def test_a_model_is_told_how_a_warp_scaled_the_image():
     configuration = Configuration((WarpToWidth((40, 40), long_side=True),))
-    fed = configuration.feed(configuration.prepare(np.zeros((80, 20, 3), np.uint8)), GEOMETRY)
+    fed = configuration.feed(configuration.preprocess(np.zeros((80, 20, 3), np.uint8)), GEOMETRY)
     assert (fed["im_shape"].tolist(), fed["scale_factor"].tolist()) == ([[40, 10]], [[0.5, 0.5]])
 
 
 def test_a_formula_that_is_one_long_rule_is_not_blown_up():
     rule = np.full((9, 30_000, 3), 255, np.uint8)
     rule[4] = 100
-    pixels = Configuration((FitFormula((384, 384)),)).prepare(rule).pixels
+    pixels = Configuration((FitFormula((384, 384)),)).preprocess(rule).pixels
     assert pixels[..., 0].sum(axis=1).nonzero()[0].tolist() == [191]
 
 

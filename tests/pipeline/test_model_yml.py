@@ -42,7 +42,7 @@ def record(model, case):
 @pytest.mark.parametrize("case", CASES)
 def test_inputs(model, case):
     configuration = choose_configuration(load(model), PipelineOptions())
-    fed = configuration.feed(configuration.prepare(case["picture"]), list(case["inputs"]))
+    fed = configuration.feed(configuration.preprocess(case["picture"]), list(case["inputs"]))
     for name, wanted in case["inputs"].items():
         assert (fed[name].dtype, fed[name].shape) == (wanted.dtype, wanted.shape)
         # Releases of OpenCV differ in the last bits of their cubic weights.

@@ -173,7 +173,7 @@ def test_a_thin_image_costs_no_more_than_its_crop(axes, between):
     configuration = Configuration(
         (steps.ResizeToFit(short=256), *between, steps.CropCenter((224, 224)))
     )
-    frame, peak = peak_bytes(lambda: configuration.prepare(line.transpose(axes)))
+    frame, peak = peak_bytes(lambda: configuration.preprocess(line.transpose(axes)))
     assert peak < 20 * 224 * 224 * 3 * 4
     # The ramp between the two middle pixels is 256 wide, and the crop leaves 16 on each side.
     ramp = np.round((np.arange(16, 240) + 0.5) / 256 * 255)
@@ -199,7 +199,7 @@ def test_a_crop_made_alone_matches_the_crop_of_the_whole(monkeypatch, method, si
     )
     # One level, as the libraries work in fixed point.
     np.testing.assert_allclose(
-        configuration.prepare(pixels).pixels.astype(int), wanted, rtol=0, atol=1
+        configuration.preprocess(pixels).pixels.astype(int), wanted, rtol=0, atol=1
     )
 
 

@@ -36,7 +36,7 @@ def reader():
     return [toys.ink_detector(Path("det")), "--then", recognizer, "--labels", "keys.txt"]
 
 
-# Between them, these have every step and every decoder. Each gives a model and its options.
+# Between them, these have every step and every postprocessor. Each gives a model and its options.
 JOBS = {
     "classes": classifier,
     "mask": lambda: [toys.echo(Path("m"), SEGMENTING, yml_name="deploy.yaml")],

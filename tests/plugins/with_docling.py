@@ -1,4 +1,4 @@
-"""Docling's PDF pipeline and command with the plugin, without PyTorch. See `.ci/plugins`.
+"""Docling's PDF pipeline and command with the plugin, without PyTorch.
 
 So a layout engine that needs no model stands in for docling's, and tables are off.
 """

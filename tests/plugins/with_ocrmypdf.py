@@ -1,4 +1,4 @@
-"""Unmodified OCRmyPDF with the plugin, judged by Poppler, PDFium and qpdf. See `.ci/plugins`."""
+"""Unmodified OCRmyPDF with the plugin, judged by Poppler, PDFium and qpdf."""
 
 import io
 import os

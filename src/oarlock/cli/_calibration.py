@@ -92,7 +92,7 @@ class SampleReader:
     def _inputs(self, rgb: Array) -> dict[str, Any]:
         configuration = self._stage.configuration
         assert configuration is not None
-        return configuration.feed(configuration.prepare(rgb), self._stage.input_names)
+        return configuration.feed(configuration.preprocess(rgb), self._stage.input_names)
 
     def _refuse_pages(self, excess: int) -> None:
         if self._pages - (self._tried - self._faults) >= excess:

@@ -24,7 +24,7 @@ def tolerate_any_text() -> None:
 
 
 class _StandardOutput:
-    """Stands in for the stream, to put its name in its errors."""
+    """Wraps the stream, to put its name in its errors."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

@@ -33,7 +33,7 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="[NAME=]DIMS",
-            help="An input's dims, with -1 for a free size, such as x=1,3,-1,-1. May be repeated.",
+            help="An input's dims, with -1 if dynamic, such as x=1,3,-1,-1. May be repeated.",
         ),
     ] = None,
     outputs: Annotated[

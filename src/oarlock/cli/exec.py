@@ -1,4 +1,4 @@
-"""`oarlock exec`: run a program with the stand-ins for Paddle in place."""
+"""`oarlock exec`: run a program with drop-in replacements for Paddle."""
 
 import os
 import shutil
@@ -29,13 +29,13 @@ def command(
         typer.Option(metavar="NAME", help="float32 or bfloat16, whatever the program asks for."),
     ] = None,
     onnxruntime: Annotated[
-        bool, typer.Option("--onnxruntime", help="Stand in for ONNX Runtime's sessions too.")
+        bool, typer.Option("--onnxruntime", help="Replace ONNX Runtime's sessions too.")
     ] = False,
 ) -> None:
     """Run a Python program with Oarlock in the place of Paddle.
 
     In the program and its child processes, paddle.inference, paddle.fluid, paddlelite and
-    paddle2onnx are Oarlock's stand-ins.
+    paddle2onnx are Oarlock's drop-in replacements.
     """
     compat.install(onnxruntime)
     line = _command_line(program)
@@ -52,7 +52,7 @@ def _command_line(program: list[str]) -> list[str]:
     first = program[0]
     if first.startswith("-") or os.path.isfile(first):
         return [sys.executable, *program]
-    if first == "paddle2onnx":  # Its stand-in on the PATH is a script that Windows cannot start.
+    if first == "paddle2onnx":  # Its shim on the PATH is a script that Windows cannot start.
         return [sys.executable, "-m", "oarlock", *program]
     # This environment's commands count even if it has not been activated.
     found = shutil.which(first) or shutil.which(first, path=os.path.dirname(sys.executable))

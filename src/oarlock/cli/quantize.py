@@ -135,8 +135,8 @@ def _own_task(model: Model) -> str | None:
     from oarlock.quantizer.measures import MEASURES
 
     configuration = read_configuration(program_of(model).side_files, model.outputs)
-    decoder = configuration and configuration.decoder
-    return next((task for task in MEASURES if isinstance(decoder, TASKS[task])), None)
+    postprocessor = configuration and configuration.postprocessor
+    return next((task for task in MEASURES if isinstance(postprocessor, TASKS[task])), None)
 
 
 def _line_finder(

@@ -1,1 +1,1 @@
-"""Images in, decoded results out, over folders and clusters."""
+"""Images in, records out, over folders and clusters."""

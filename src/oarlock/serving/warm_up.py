@@ -34,12 +34,13 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
     rgb = np.full(_LINE if stage.per_line else _IMAGE, 255, np.uint8)
     rgb[16:32, 16:-16] = 0
     try:
-        if stage.configuration.decoder is None:
+        if stage.configuration.postprocessor is None:
             predictors.run(
-                stage, stage.configuration.feed(stage.configuration.prepare(rgb), stage.input_names)
+                stage,
+                stage.configuration.feed(stage.configuration.preprocess(rgb), stage.input_names),
             )
         else:
-            predictors.decode(stage, rgb)
+            predictors.predict(stage, rgb)
     except LabelCountError:  # every request would fail
         raise
     except OarlockError:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.pipeline.preprocessing.resample import OPENCV_METHODS, PILLOW_METHODS, Size
-from oarlock.pipeline.preprocessing.steps import Preparation
+from oarlock.pipeline.preprocessing.steps import Transform
 
 _T = TypeVar("_T")
 _NULLS = (None, "", "~", "null", "Null", "NULL", "None")
@@ -155,21 +155,21 @@ class Fields:
             raise ModelError(f"{self.name} {key} should be {kind}, got {got}".lstrip()) from None
 
 
-PreparationReaders = Mapping[str, Callable[[Fields], list[Preparation]]]
+StepReaders = Mapping[str, Callable[[Fields], list[Transform]]]
 
 
-def read_step(fields: Fields, readers: PreparationReaders) -> list[Preparation]:
+def read_step(fields: Fields, readers: StepReaders) -> list[Transform]:
     if fields.name not in readers:
         raise UnsupportedError(
             f"the preprocessing step {fields.name} is not supported; "
-            "prepare the input yourself and give it as a .npy or .npz file"
+            "preprocess the input yourself and give it as a .npy or .npz file"
         )
     steps = readers[fields.name](fields)
     fields.refuse_unread()
     return steps
 
 
-def read_typed_steps(entries: list[Fields], readers: PreparationReaders) -> list[Preparation]:
+def read_typed_steps(entries: list[Fields], readers: StepReaders) -> list[Transform]:
     """Steps that are each written as `{type: NAME, ...}`."""
     for entry in entries:
         entry.name = entry.text("type")

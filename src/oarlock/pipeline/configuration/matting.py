@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from oarlock.pipeline.configuration import segmentation
-from oarlock.pipeline.configuration.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.configuration.fields import Fields, StepReaders, read_typed_steps
 from oarlock.pipeline.configuration.settled import Configuration
 from oarlock.pipeline.postprocessing.matting import Matting
 from oarlock.pipeline.preprocessing import steps as s
@@ -37,7 +37,7 @@ def _fixed_size(deploy: Fields) -> tuple[int, int] | None:
     return (dims[2], dims[3]) if len(dims) == 4 and min(dims[2:]) > 0 else None
 
 
-def _resize(fields: Fields) -> list[s.Preparation]:
+def _resize(fields: Fields) -> list[s.Transform]:
     fields.skip("random_interp")  # linear is one of those that it picks from
     return [
         s.ResizeImage(
@@ -46,12 +46,12 @@ def _resize(fields: Fields) -> list[s.Preparation]:
     ]
 
 
-def _pad(fields: Fields) -> list[s.Preparation]:
+def _pad(fields: Fields) -> list[s.Transform]:
     fill = fields.numbers("im_padding_value", (127.5,))
     return [PadToAtLeast(fields.width_height("target_size"), fill)]
 
 
-_STEPS: PreparationReaders = {
+_STEPS: StepReaders = {
     **{
         name: segmentation.STEPS[name]
         for name in ("Normalize", "ResizeByLong", "ResizeByShort", "LimitLong")

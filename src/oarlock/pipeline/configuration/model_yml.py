@@ -6,14 +6,14 @@ import math
 from dataclasses import dataclass
 
 from oarlock.errors import ModelError, UnsupportedError
-from oarlock.pipeline.configuration.fields import Fields, PreparationReaders, read_step
+from oarlock.pipeline.configuration.fields import Fields, StepReaders, read_step
 from oarlock.pipeline.configuration.settled import (
     IMAGENET_MEAN,
     IMAGENET_STD,
     Color,
     Configuration,
 )
-from oarlock.pipeline.postprocessing import Decoder
+from oarlock.pipeline.postprocessing import Postprocessor
 from oarlock.pipeline.postprocessing.classes import Classes
 from oarlock.pipeline.postprocessing.mask import Mask
 from oarlock.pipeline.postprocessing.objects import Objects
@@ -34,7 +34,7 @@ def read(root: Fields) -> Configuration:
     channels = int(parameters.choice("input_channel", "3", "1"))
     reader = _StepReader(_major_version(root), kind, channels)
     # PaddleX 1 resizes in floats, and PaddleX 2 in whole levels.
-    steps: list[s.Preparation] = [s.AsFloat()] if reader.version == 1 else []
+    steps: list[s.Transform] = [s.AsFloat()] if reader.version == 1 else []
     if not (entries := root.sections("Transforms")):
         raise ModelError("it lists no Transforms")
     for entry in entries:
@@ -47,12 +47,12 @@ def read(root: Fields) -> Configuration:
         steps.append(s.PadToMultiple(32))  # PaddleX does so to each batch, and does not list it
     color: Color = "BGR" if root.choice("TransformsMode", "RGB", "BGR") == "BGR" else "RGB"
     labels = attributes.labels("labels")
-    decoders: dict[str, Decoder] = {
+    postprocessors: dict[str, Postprocessor] = {
         "classifier": Classes(labels),
         "detector": Objects(labels, has_background=reader.version == 1 and "RCNN" in model),
         "segmenter": Mask(labels),
     }
-    return Configuration(tuple(steps), decoders[kind], color)
+    return Configuration(tuple(steps), postprocessors[kind], color)
 
 
 def _major_version(root: Fields) -> int:
@@ -70,7 +70,7 @@ class _StepReader:
     kind: str
     channels: int
 
-    def readers(self) -> PreparationReaders:
+    def readers(self) -> StepReaders:
         return {
             "Resize": self._resize,
             "ResizeByShort": self._resize_by_short,
@@ -83,19 +83,19 @@ class _StepReader:
             "Padding": self._pad_in_version_1 if self.version == 1 else self._pad_in_version_2,
         }
 
-    def _resize(self, fields: Fields) -> list[s.Preparation]:
+    def _resize(self, fields: Fields) -> list[s.Transform]:
         if self.version == 1:
             return [s.ResizeImage(fields.width_height("target_size"), _method(fields))]
         step = ResizeWithin if fields.flag("keep_ratio", False) else s.ResizeImage
         return [step(fields.height_width("target_size"), _method(fields))]
 
-    def _resize_by_short(self, fields: Fields) -> list[s.Preparation]:
+    def _resize_by_short(self, fields: Fields) -> list[s.Transform]:
         is_capped = self.version == 1 and self.kind != "classifier" and not fields.has("max_size")
         long = fields.limit("max_size") or (1333 if is_capped else math.inf)
         method = "nearest" if (self.version, self.kind) == (1, "segmenter") else _method(fields)
         return [s.ResizeToFit(fields.count("short_size"), long, method)]
 
-    def _normalize(self, fields: Fields) -> list[s.Preparation]:
+    def _normalize(self, fields: Fields) -> list[s.Transform]:
         fields.skip("is_scale")  # PaddleX scales whatever it says
         is_centered = (self.version, self.kind) == (1, "segmenter")
         mean = fields.numbers("mean", (0.5,) if is_centered else IMAGENET_MEAN)
@@ -115,7 +115,7 @@ class _StepReader:
         if max(highs) > 255:
             raise UnsupportedError(
                 f"{fields.name} max_val: {max(highs):g} is for images of more than 8 bits; "
-                "prepare the input yourself and give it as a .npy or .npz file"
+                "preprocess the input yourself and give it as a .npy or .npz file"
             )
         return self._each(lows), self._each(highs)
 
@@ -131,7 +131,7 @@ class _StepReader:
         fields.skip("label_padding_value")
         return self._each(fields.numbers("im_padding_value", (127.5,)))
 
-    def _pad_in_version_1(self, fields: Fields) -> list[s.Preparation]:
+    def _pad_in_version_1(self, fields: Fields) -> list[s.Transform]:
         if self.kind == "segmenter":
             return [PadToAtLeast(fields.width_height("target_size"), self._fill(fields))]
         stride = fields.count("coarsest_stride", 1)
@@ -139,7 +139,7 @@ class _StepReader:
             return [s.PadImage(fields.width_height("target_size"))]
         return [s.PadToMultiple(stride)]
 
-    def _pad_in_version_2(self, fields: Fields) -> list[s.Preparation]:
+    def _pad_in_version_2(self, fields: Fields) -> list[s.Transform]:
         fields.skip("offsets")  # for pad_mode -1 alone
         before = _PADDING_BEFORE[fields.choice("pad_mode", *_PADDING_BEFORE)]
         if before and self.kind == "detector":  # PaddleX leaves such a model's boxes shifted

@@ -76,7 +76,7 @@ _CENTERING_STEPS = (Letterbox, WarpToWidth, FitFormula)
 def own_task(model: Model) -> str:
     """The task that its file names. With no file, only a few models' outputs leave no doubt."""
     if configuration := read_configuration(program_of(model).side_files, model.outputs):
-        return task_of(configuration.decoder)
+        return task_of(configuration.postprocessor)
     shown = task_shown_by(model.outputs)
     return shown if shown in ("table", "objects") else "arrays"
 
@@ -113,7 +113,7 @@ def choose_configuration(model: Model, options: PipelineOptions) -> Configuratio
     if options.mean or options.std:
         configuration = _with_statistics(configuration, options.mean, options.std)
     if options.raw:
-        return replace(configuration, decoder=None, undecodable="")
+        return replace(configuration, postprocessor=None, undecodable="")
     return _with_decoder(configuration, model, options)
 
 
@@ -130,7 +130,7 @@ def _for_picodet(dims: tuple[int, ...]) -> Configuration:
 
 
 def _default_configuration(dims: tuple[int, ...], options: PipelineOptions) -> Configuration:
-    """For a model with no file of its own. PaddleOCR prepares all its pages and lines alike."""
+    """For a model with no file of its own. PaddleOCR treats all its pages and lines alike."""
     normalize = s.Normalize.after_scaling(IMAGENET_MEAN, IMAGENET_STD)
     if options.task in ("text-boxes", "seals"):
         resize = SEAL_SIZING if options.task == "seals" else s.ResizePage()
@@ -152,7 +152,7 @@ def _default_configuration(dims: tuple[int, ...], options: PipelineOptions) -> C
     if not options.given("preprocessing"):
         raise InputError(
             "the model has no inference.yml, infer_cfg.yml, deploy.yaml or model.yml that says how "
-            "to prepare images. Give `size=`, `mean=`, `std=` and `bgr=True` as it needs them, "
+            "to preprocess images. Give `size=`, `mean=`, `std=` and `bgr=True` as it needs them, "
             "or `task='text-boxes'` or `task='text'` for one of PaddleOCR's. The tasks layout, "
             "table, seals and unwarping also have usual settings."
         )
@@ -180,7 +180,7 @@ def _with_fixed_dims(configuration: Configuration, batch: int, size: Size) -> Co
     """Pages and lines come in any size, so their steps must bring them to one that is declared."""
     height, width = size
 
-    def fitted(step: s.Preparation) -> s.Preparation:
+    def fitted(step: s.Transform) -> s.Transform:
         if isinstance(step, s.ResizePage) and max(size) > 0:
             return s.FitInside((height if height > 0 else width, width if width > 0 else height))
         if isinstance(step, s.ResizeLine) and width > 0:
@@ -216,64 +216,74 @@ def _with_statistics(
 def _with_decoder(
     configuration: Configuration, model: Model, options: PipelineOptions
 ) -> Configuration:
-    decoder: Any = configuration.decoder
+    postprocessor: Any = configuration.postprocessor
     settings = options.given("postprocessing")
     if configuration.undecodable and (options.task or settings):
         raise UnsupportedError(f"cannot decode this model's results: {configuration.undecodable}")
-    if options.task and decoder is not None and not isinstance(decoder, TASKS[options.task]):
-        raise InputError(f"expected a model for {options.task}, got one for {task_of(decoder)}")
+    if (
+        options.task
+        and postprocessor is not None
+        and not isinstance(postprocessor, TASKS[options.task])
+    ):
+        raise InputError(
+            f"expected a model for {options.task}, got one for {task_of(postprocessor)}"
+        )
     own_labels = _metadata_labels(model)
     is_classifier = [len(info.dims or ()) for info in model.outputs] == [2]
-    if decoder is None and (
+    if postprocessor is None and (
         options.task
         or options.labels
         or (own_labels and is_classifier and not configuration.undecodable)
     ):
-        decoder = TASKS[options.task or "classes"]()
+        postprocessor = TASKS[options.task or "classes"]()
     for key in settings:
-        if decoder is None or key not in [field.name for field in fields(decoder)]:
-            raise InputError(f"`{key}=` does not apply to {task_of(decoder)}")
-    if decoder is None:
+        if postprocessor is None or key not in [field.name for field in fields(postprocessor)]:
+            raise InputError(f"`{key}=` does not apply to {task_of(postprocessor)}")
+    if postprocessor is None:
         return configuration
-    if lines := options.labels or (getattr(decoder, "labels", ()) is None and own_labels):
+    if lines := options.labels or (getattr(postprocessor, "labels", ()) is None and own_labels):
         settings["labels"] = _fitted_labels(
-            lines, decoder, model, configuration, bool(options.labels)
+            lines, postprocessor, model, configuration, bool(options.labels)
         )
-    decoder = replace(decoder, **settings)
-    if isinstance(decoder, Objects) and task_shown_by(model.outputs) == "objects":
-        decoder = replace(decoder, has_heads=True)
-    if isinstance(decoder, Unwarping):
-        decoder = Unwarping(bgr=configuration.color == "BGR")
-    if isinstance(decoder, Formula) and not decoder.vocabulary:
+    postprocessor = replace(postprocessor, **settings)
+    if isinstance(postprocessor, Objects) and task_shown_by(model.outputs) == "objects":
+        postprocessor = replace(postprocessor, has_heads=True)
+    if isinstance(postprocessor, Unwarping):
+        postprocessor = Unwarping(bgr=configuration.color == "BGR")
+    if isinstance(postprocessor, Formula) and not postprocessor.vocabulary:
         raise InputError("the model's file holds no vocabulary for formulas")
-    if isinstance(decoder, Text) and decoder.labels is None:
+    if isinstance(postprocessor, Text) and postprocessor.labels is None:
         raise InputError(
             "the recognizer has no dictionary; give the one it was trained with as `labels=` "
             "(for PaddleOCR's Chinese models, ppocr_keys_v1.txt)"
         )
     if reason := _why_boxes_have_no_place(
-        decoder, configuration, {info.name for info in model.inputs}
+        postprocessor, configuration, {info.name for info in model.inputs}
     ):
-        return replace(configuration, decoder=None, undecodable=reason)
-    if not isinstance(decoder, Classes | Text | Features | Formula | Unwarping) and any(
+        return replace(configuration, postprocessor=None, undecodable=reason)
+    if not isinstance(postprocessor, Classes | Text | Features | Formula | Unwarping) and any(
         isinstance(step, s.CropCenter) for step in configuration.steps
     ):
-        raise UnsupportedError(f"cannot map {task_of(decoder)} back onto a cropped image")
-    return replace(configuration, decoder=decoder)
+        raise UnsupportedError(f"cannot map {task_of(postprocessor)} back onto a cropped image")
+    return replace(configuration, postprocessor=postprocessor)
 
 
 def _why_boxes_have_no_place(
-    decoder: object, configuration: Configuration, inputs: set[str]
+    postprocessor: object, configuration: Configuration, inputs: set[str]
 ) -> str:
     """A detector must give fractions, or be told enough to give pixels of the image."""
-    if not isinstance(decoder, Objects | Layout | Instances) or "scale_factor" in inputs:
+    if not isinstance(postprocessor, Objects | Layout | Instances) or "scale_factor" in inputs:
         return ""
-    if isinstance(decoder, Objects) and decoder.has_heads:
+    if isinstance(postprocessor, Objects) and postprocessor.has_heads:
         return ""
     if "im_info" in inputs and any(isinstance(step, s.ResizeImage) for step in configuration.steps):
         return "its input im_info holds one scale, so boxes cannot be placed on a stretched image"
     is_told = inputs & {"im_size", "im_info"}
-    if is_told or isinstance(decoder, Instances) or getattr(decoder, "normalized", False):
+    if (
+        is_told
+        or isinstance(postprocessor, Instances)
+        or getattr(postprocessor, "normalized", False)
+    ):
         return ""
     return "it has no input scale_factor, so the units of its boxes are unknown"
 
@@ -288,23 +298,23 @@ def _metadata_labels(model: Model) -> tuple[str, ...]:
 
 def _fitted_labels(
     lines: tuple[str, ...],
-    decoder: object,
+    postprocessor: object,
     model: Model,
     configuration: Configuration,
     are_typed: bool,
 ) -> tuple[str, ...]:
-    if isinstance(decoder, Mask | Objects | Layout | Instances):
-        names = object_names(lines, decoder.labels)
-        if isinstance(decoder, Objects) and decoder.has_background:
-            return background_first(names, len(decoder.labels or ()))
+    if isinstance(postprocessor, Mask | Objects | Layout | Instances):
+        names = object_names(lines, postprocessor.labels)
+        if isinstance(postprocessor, Objects) and postprocessor.has_background:
+            return background_first(names, len(postprocessor.labels or ()))
         return names
-    if not isinstance(decoder, Text):
+    if not isinstance(postprocessor, Text):
         return listed_labels(lines)
 
     def count_classes() -> int:
         if (dims := model.outputs[0].dims) and dims[-1] > 0:
             return dims[-1]
-        blank = configuration.prepare(np.zeros((48, 48, 3), np.uint8))
+        blank = configuration.preprocess(np.zeros((48, 48, 3), np.uint8))
         return int(
             model.run(configuration.feed(blank, [info.name for info in model.inputs]))[0].shape[-1]
         )
@@ -312,5 +322,5 @@ def _fitted_labels(
     return dictionary(lines, count_classes, are_typed)
 
 
-def task_of(decoder: object) -> str:
-    return next((name for name, kind in TASKS.items() if type(decoder) is kind), "arrays")
+def task_of(postprocessor: object) -> str:
+    return next((name for name, kind in TASKS.items() if type(postprocessor) is kind), "arrays")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import cast
 
 from oarlock.errors import UnsupportedError
-from oarlock.pipeline.configuration.fields import Fields, PreparationReaders, read_step
+from oarlock.pipeline.configuration.fields import Fields, StepReaders, read_step
 from oarlock.pipeline.configuration.postprocess import read_decoder
 from oarlock.pipeline.configuration.settled import (
     IMAGENET_MEAN,
@@ -36,7 +36,7 @@ def read(root: Fields) -> Configuration:
     if "NormalizeFeatures" in post.names():
         # PaddleX overrules the file, and vectors must compare with those that it has indexed.
         readers["ResizeImage"] = partial(_resize, method="linear")
-    steps: list[s.Preparation] = []
+    steps: list[s.Transform] = []
     color, channels_first = "RGB", False
     for fields in listed:
         channels_first |= fields.name in _MAKE_CHANNELS_FIRST
@@ -48,7 +48,7 @@ def read(root: Fields) -> Configuration:
             steps += read_step(fields, readers)
     configuration = Configuration(tuple(steps), None, cast(Color, color), channels_first)
     try:
-        return replace(configuration, decoder=read_decoder(root, listed))
+        return replace(configuration, postprocessor=read_decoder(root, listed))
     except UnsupportedError as error:
         return replace(configuration, undecodable=str(error))
 
@@ -64,7 +64,7 @@ def _color(fields: Fields) -> str:
     return fields.choice("img_mode", "RGB", "BGR", "GRAY")
 
 
-def _resize(fields: Fields, method: str | None = None) -> list[s.Preparation]:
+def _resize(fields: Fields, method: str | None = None) -> list[s.Transform]:
     fields.skip("return_numpy")  # only says which library holds the pixels
     library = "pillow" if fields.choice("backend", "cv2", "pil") == "pil" else ""
     named = fields.method("interpolation", library)
@@ -74,14 +74,14 @@ def _resize(fields: Fields, method: str | None = None) -> list[s.Preparation]:
     return [s.ResizeImage(fields.width_height("size"), method)]
 
 
-def _normalize(fields: Fields) -> list[s.Preparation]:
+def _normalize(fields: Fields) -> list[s.Transform]:
     fields.choice("channel_num", "3")
     fields.choice("order", "hwc", "chw")  # only says where the channels are at this point
     mean, std = fields.numbers("mean", IMAGENET_MEAN), fields.numbers("std", IMAGENET_STD)
     return [s.Normalize.after_scaling(mean, std, fields.number("scale", 1 / 255))]
 
 
-def _resize_page(fields: Fields, usual: s.ResizePage) -> list[s.Preparation]:
+def _resize_page(fields: Fields, usual: s.ResizePage) -> list[s.Transform]:
     if fields.has("image_shape"):
         if fields.flag("keep_ratio", False):
             raise fields.unsupported("keep_ratio")
@@ -94,7 +94,7 @@ def _resize_page(fields: Fields, usual: s.ResizePage) -> list[s.Preparation]:
     return [s.ResizePage(fields.count("resize_long", usual.side), limit)]
 
 
-def _resize_line(fields: Fields) -> list[s.Preparation]:
+def _resize_line(fields: Fields) -> list[s.Transform]:
     fields.skip("eval_mode", "infer_mode", "character_dict_path")
     if not fields.flag("padding", True):
         raise fields.unsupported("padding")
@@ -104,13 +104,13 @@ def _resize_line(fields: Fields) -> list[s.Preparation]:
     return [*line_steps((height, width))]
 
 
-def _resize_table(fields: Fields) -> list[s.Preparation]:
+def _resize_table(fields: Fields) -> list[s.Transform]:
     fields.skip("resize_bboxes", "infer_mode")  # they are about the ground truth
     return [s.ResizeToFit(long=fields.count("max_len"))]
 
 
 _FORMULA_LEVELS = s.Normalize.after_scaling((0.7931,), (0.1738,))
-_STEPS: PreparationReaders = {
+_STEPS: StepReaders = {
     "ResizeImage": _resize,
     "CropImage": lambda fields: [s.CropCenter(fields.width_height("size"))],
     "NormalizeImage": _normalize,

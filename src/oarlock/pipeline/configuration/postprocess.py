@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.errors import UnsupportedError
 from oarlock.pipeline.configuration.fields import Fields
 from oarlock.pipeline.configuration.tokenizer import read_vocabulary
-from oarlock.pipeline.postprocessing import Decoder
+from oarlock.pipeline.postprocessing import Postprocessor
 from oarlock.pipeline.postprocessing.classes import Classes
 from oarlock.pipeline.postprocessing.features import Features
 from oarlock.pipeline.postprocessing.formula import Formula
@@ -17,7 +17,7 @@ from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 ATTRIBUTE_STEPS = ("PersonAttribute", "VehicleAttribute", "TableAttribute")
 
 
-def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
+def read_decoder(root: Fields, steps: list[Fields]) -> Postprocessor | None:
     """PaddleOCR names its step in a field, and PaddleClas by a key."""
     post = root.section("PostProcess")
     if not post.names():
@@ -32,22 +32,22 @@ def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
         post.refuse_unread()
     # Files elsewhere on the author's disk are never opened; `--labels` takes their place.
     fields.skip("class_id_map_file", "character_dict_path", "rec_char_dict_path")
-    decoder: Decoder
+    postprocessor: Postprocessor
     if fields.name in ("Topk", "ClsPostProcess"):
-        decoder = Classes(fields.labels("label_list"), fields.count("topk", 1))
+        postprocessor = Classes(fields.labels("label_list"), fields.count("topk", 1))
     elif fields.name == "MultiLabelThreshOutput":
-        decoder = Classes(fields.labels("label_list"), None, fields.number("threshold"))
+        postprocessor = Classes(fields.labels("label_list"), None, fields.number("threshold"))
     elif fields.name in ATTRIBUTE_STEPS:
         # Each attribute has a threshold of its own or competes in a group, so all are listed.
         fields.skip(*(key for key in fields.names() if key.endswith("threshold")))
-        decoder = Classes(fields.labels("label_list"), None)
+        postprocessor = Classes(fields.labels("label_list"), None)
     elif fields.name == "CTCLabelDecode":
         fields.skip("use_space_char")  # the number of classes tells
-        decoder = Text(fields.labels("character_dict"))
+        postprocessor = Text(fields.labels("character_dict"))
     elif fields.name == "DBPostProcess":
         kind = Seals if fields.choice("box_type", "quad", "poly") == "poly" else TextBoxes
         fields.skip("max_candidates")  # no line is dropped for being one too many
-        decoder = kind(
+        postprocessor = kind(
             pixel_threshold=fields.number("thresh", 0.3),
             threshold=fields.number("box_thresh", 0.6),
             unclip_ratio=fields.number("unclip_ratio", 2.0),
@@ -55,15 +55,15 @@ def read_decoder(root: Fields, steps: list[Fields]) -> Decoder | None:
             score_outline=fields.choice("score_mode", "fast", "slow") == "slow",
         )
     elif fields.name == "TableLabelDecode":
-        decoder = _table(fields, root.section("Global").text("model_name", ""), steps)
+        postprocessor = _table(fields, root.section("Global").text("model_name", ""), steps)
     elif fields.name == "UniMERNetDecode":
-        decoder = Formula(read_vocabulary(fields.section("character_dict")))
+        postprocessor = Formula(read_vocabulary(fields.section("character_dict")))
     elif fields.name == "NormalizeFeatures":
-        decoder = Features()
+        postprocessor = Features()
     else:
         raise UnsupportedError(f"the postprocessing step {fields.name} is not supported")
     fields.refuse_unread()
-    return decoder
+    return postprocessor
 
 
 def _table(fields: Fields, model_name: str, steps: list[Fields]) -> Table:

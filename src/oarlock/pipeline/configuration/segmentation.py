@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from oarlock.pipeline.configuration.fields import Fields, PreparationReaders, read_typed_steps
+from oarlock.pipeline.configuration.fields import Fields, StepReaders, read_typed_steps
 from oarlock.pipeline.configuration.settled import Configuration
-from oarlock.pipeline.postprocessing import Decoder
+from oarlock.pipeline.postprocessing import Postprocessor
 from oarlock.pipeline.postprocessing.anomalies import Anomalies
 from oarlock.pipeline.postprocessing.mask import Mask
 from oarlock.pipeline.postprocessing.matting import Matting
@@ -18,16 +18,18 @@ from oarlock.pipeline.preprocessing.sizing import PadToRatio
 def read(root: Fields, task: str | None, for_paddlex: bool) -> Configuration:
     """PaddleX resizes in whole levels, and for a segmenter with other defaults than PaddleSeg."""
     is_map = task == "anomalies"
-    readers: PreparationReaders = {
+    readers: StepReaders = {
         **STEPS,
         "Resize": partial(_resize, fits=for_paddlex and not is_map),
     }
     steps = read_typed_steps(root.section("Deploy").sections("transforms"), readers)
-    decoder: Decoder = Anomalies() if is_map else Matting() if task == "matting" else Mask()
-    return Configuration(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), decoder)
+    postprocessor: Postprocessor = (
+        Anomalies() if is_map else Matting() if task == "matting" else Mask()
+    )
+    return Configuration(tuple(steps if for_paddlex else [s.AsFloat(), *steps]), postprocessor)
 
 
-def _resize(fields: Fields, fits: bool) -> list[s.Preparation]:
+def _resize(fields: Fields, fits: bool) -> list[s.Transform]:
     size, method = fields.width_height("target_size"), fields.method("interp")
     multiple = fields.count("size_divisor", 32 if fits else 1)
     if fields.flag("keep_ratio", fits):
@@ -36,26 +38,26 @@ def _resize(fields: Fields, fits: bool) -> list[s.Preparation]:
     return [s.ResizeImage((height, width), method)]
 
 
-def _normalize(fields: Fields) -> list[s.Preparation]:
+def _normalize(fields: Fields) -> list[s.Transform]:
     mean, std = fields.numbers("mean", (0.5,)), fields.numbers("std", (0.5,))
     return [s.Normalize.after_scaling(mean, std)]
 
 
-def _pad(fields: Fields) -> list[s.Preparation]:
+def _pad(fields: Fields) -> list[s.Transform]:
     fields.skip("label_padding_value")
     return [
         s.PadImage(fields.width_height("target_size"), fields.numbers("im_padding_value", (127.5,)))
     ]
 
 
-def _pad_to_ratio(fields: Fields) -> list[s.Preparation]:
+def _pad_to_ratio(fields: Fields) -> list[s.Transform]:
     fields.skip("label_padding_value")
     if (ratio := fields.number("aspect_ratio", 1)) <= 0:
         raise fields.unsupported("aspect_ratio")
     return [PadToRatio(ratio, fields.numbers("im_padding_value", (127.5,)))]
 
 
-STEPS: PreparationReaders = {
+STEPS: StepReaders = {
     "Normalize": _normalize,
     "Padding": _pad,
     "PaddingByAspectRatio": _pad_to_ratio,

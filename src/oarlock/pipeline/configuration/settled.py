@@ -1,4 +1,4 @@
-"""How images are prepared for one model, and what its outputs mean."""
+"""One model's preprocessing and postprocessing."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from PIL import Image
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError
-from oarlock.pipeline.postprocessing import Decoder
+from oarlock.pipeline.postprocessing import Postprocessor
 from oarlock.pipeline.postprocessing.unwarping import Unwarping
 from oarlock.pipeline.preprocessing.resample import Size
 from oarlock.pipeline.preprocessing.steps import (
     Frame,
     Normalize,
     PadLine,
-    Preparation,
     ResizeLine,
     ResizePage,
+    Transform,
     with_crops_joined,
 )
 
@@ -35,16 +35,16 @@ _GEOMETRY_INPUTS = ("im_shape", "scale_factor", "im_size", "im_info")
 
 @dataclass(frozen=True)
 class Configuration:
-    steps: tuple[Preparation, ...]
-    decoder: Decoder | None = None  # without one, results are arrays
+    steps: tuple[Transform, ...]
+    postprocessor: Postprocessor | None = None  # without one, results are arrays
     color: Color = "RGB"
     channels_first: bool = True
-    undecodable: str = ""  # why the task that the model's file describes has no decoder
+    undecodable: str = ""  # why the task that the model's file describes has no postprocessor
     batch: int = 1  # a model may take no other; the image fills each row
     static_graph: bool = False  # such models take `im_shape` and `scale_factor` in longer forms
     padded_im_info: bool = False  # whether the size in `im_info` counts the padding
 
-    def prepare(self, rgb: Array) -> Frame:
+    def preprocess(self, rgb: Array) -> Frame:
         pixels = rgb
         if self.color == "GRAY":
             pixels = np.asarray(Image.fromarray(rgb).convert("L"))[..., None]
@@ -85,6 +85,6 @@ def image_input(names: Sequence[str]) -> str:
     return others[0]
 
 
-def line_steps(size: Size, widest: int = 3200) -> tuple[Preparation, ...]:
+def line_steps(size: Size, widest: int = 3200) -> tuple[Transform, ...]:
     """What PaddleOCR does to a line of text."""
     return ResizeLine(size, max(widest, size[1])), Normalize((127.5,), (127.5,)), PadLine(size[1])

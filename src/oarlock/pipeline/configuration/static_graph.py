@@ -7,9 +7,9 @@ from functools import partial
 
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.pipeline.configuration.detection import pad_to_stride
-from oarlock.pipeline.configuration.fields import Fields, PreparationReaders, read_step
+from oarlock.pipeline.configuration.fields import Fields, StepReaders, read_step
 from oarlock.pipeline.configuration.settled import Color, Configuration
-from oarlock.pipeline.postprocessing import Decoder
+from oarlock.pipeline.postprocessing import Postprocessor
 from oarlock.pipeline.postprocessing.instances import Instances
 from oarlock.pipeline.postprocessing.objects import Objects, background_first
 from oarlock.pipeline.preprocessing import steps as s
@@ -32,8 +32,8 @@ def is_static_graph(root: Fields) -> bool:
 
 def read(root: Fields) -> Configuration:
     arch = root.text("arch", "")
-    readers: PreparationReaders = {**_STEPS, "Resize": partial(_resize, root=root)}
-    steps: list[s.Preparation] = []
+    readers: StepReaders = {**_STEPS, "Resize": partial(_resize, root=root)}
+    steps: list[s.Transform] = []
     is_bgr = channels_first = False
     for fields in root.sections("Preprocess"):
         fields.name = fields.text("type")
@@ -48,17 +48,17 @@ def read(root: Fields) -> Configuration:
     is_padded = arch != "SOLOv2" and any(isinstance(step, s.PadToMultiple) for step in steps)
     color: Color = "BGR" if is_bgr else "RGB"
     return Configuration(
-        tuple(steps), _decoder(root), color, channels_first, padded_im_info=is_padded
+        tuple(steps), _postprocessor(root), color, channels_first, padded_im_info=is_padded
     )
 
 
-def _with_channels_swapped(step: s.Preparation) -> s.Preparation:
+def _with_channels_swapped(step: s.Transform) -> s.Transform:
     if isinstance(step, s.Normalize):
         return replace(step, mean=step.mean[::-1], std=step.std[::-1])
     return step
 
 
-def _decoder(root: Fields) -> Decoder:
+def _postprocessor(root: Fields) -> Postprocessor:
     arch, threshold = root.text("arch", ""), root.number("draw_threshold", 0.5)
     labels, has_background = root.labels("label_list"), root.flag("with_background", False)
     if labels and has_background:
@@ -80,7 +80,7 @@ def _decoder(root: Fields) -> Decoder:
     )
 
 
-def _resize(fields: Fields, root: Fields) -> list[s.Preparation]:
+def _resize(fields: Fields, root: Fields) -> list[s.Transform]:
     fields.skip("resize_box")  # it is about the ground truth
     # TTFNet calls it `target_dim`, and the exporter adds `target_size` for a fixed input.
     is_dim = fields.has("target_dim") and not fields.has("target_size")
@@ -100,13 +100,13 @@ def _resize(fields: Fields, root: Fields) -> list[s.Preparation]:
     return [resize, s.PadImage((most, most))] if is_padded else [resize]
 
 
-def _normalize(fields: Fields) -> list[s.Preparation]:
+def _normalize(fields: Fields) -> list[s.Transform]:
     fields.skip("is_channel_first")  # only says where the channels are at this point
     scale = 1 / 255 if fields.flag("is_scale", True) else 1
     return [s.Normalize.after_scaling(fields.numbers("mean"), fields.numbers("std"), scale)]
 
 
-_STEPS: PreparationReaders = {
+_STEPS: StepReaders = {
     "Normalize": _normalize,
     "Permute": lambda fields: [],
     "PadStride": pad_to_stride,

@@ -15,10 +15,10 @@ from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError, UnsupportedError
+from oarlock.formats.sniff import quoted_start
 from oarlock.pipeline.extras import require
 from oarlock.pipeline.inputs.levels import to_eight_bits, to_rgb
 from oarlock.pipeline.inputs.page import Page
-from oarlock.pipeline.inputs.paths import quoted_start
 
 # Pillow knows more, but some of the others run outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")

@@ -16,12 +16,6 @@ def as_text(name: str) -> str:
         return name
 
 
-def quoted_start(data: bytes) -> str:
-    """A file's first bytes, as text if they are that, or else in hexadecimal."""
-    start = data[:8].decode("latin-1")
-    return f'"{start}"' if start.isascii() and start.isprintable() else data[:8].hex(" ")
-
-
 def path_key(path: str | Path) -> str:
     """The same for each spelling of a path, whether it was typed or read from a record."""
     return os.path.normcase(as_text(os.path.abspath(path)))

@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
+from oarlock.formats.sniff import quoted_start
 from oarlock.frontends.common.boundary import offsets_name
 from oarlock.model import LoDTensor
 from oarlock.pipeline.inputs.images import TIFF_MARKS, is_image
-from oarlock.pipeline.inputs.paths import as_text, quoted_start
+from oarlock.pipeline.inputs.paths import as_text
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 IMAGE_SUFFIXES = (

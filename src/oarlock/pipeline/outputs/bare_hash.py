@@ -70,8 +70,8 @@ def is_bare_hash(saved: str) -> bool:
 
 def bare_hashes(stages: Sequence[Stage], options: PipelineOptions) -> set[str]:
     """It took a label file's lines as they were. If that shifted labels, nothing may match."""
-    decoder = stages[-1].configuration and stages[-1].configuration.decoder
-    labels, lines = getattr(decoder, "labels", None), options.labels
+    postprocessor = stages[-1].configuration and stages[-1].configuration.postprocessor
+    labels, lines = getattr(postprocessor, "labels", None), options.labels
     spellings = {labels}
     if lines and labels and all(label_on(a) == label_on(b) for a, b in zip(lines, labels)):
         spellings.add(lines)
@@ -91,7 +91,7 @@ def _hash(stages: Sequence[Stage], options: PipelineOptions, labels: tuple[str, 
 
 def _reason_for_arrays(stage: Stage) -> str:
     """It also gave arrays for refined boxes and for attributes."""
-    is_classifier = isinstance(stage.configuration and stage.configuration.decoder, Classes)
+    is_classifier = isinstance(stage.configuration and stage.configuration.postprocessor, Classes)
     for data in program_of(stage.model).side_files.values():
         root = Fields("", parse_yaml(data))
         if root.has("PreProcess"):
@@ -113,18 +113,22 @@ def _configuration_text(
 ) -> str:
     if (configuration := stage.configuration) is None:
         return "None"
-    decoder, most = configuration.decoder, 1000
-    undecodable = _UNDECODED.get(task_of(decoder), configuration.undecodable)
-    if reason := decoder and _reason_for_arrays(stage):
-        decoder, undecodable = None, reason
-    if type(decoder) is TextBoxes:
+    postprocessor, most = configuration.postprocessor, 1000
+    undecodable = _UNDECODED.get(task_of(postprocessor), configuration.undecodable)
+    if reason := postprocessor and _reason_for_arrays(stage):
+        postprocessor, undecodable = None, reason
+    if type(postprocessor) is TextBoxes:
         side_files = program_of(stage.model).side_files
         for data in side_files.values():
             most = Fields("", parse_yaml(data)).section("PostProcess").count("max_candidates", most)
-        if getattr(read_configuration(side_files), "decoder", None) is None:
-            decoder = TextBoxes(0.3, 0.6 if options.threshold is None else options.threshold, 1.5)
+        if getattr(read_configuration(side_files), "postprocessor", None) is None:
+            postprocessor = TextBoxes(
+                0.3, 0.6 if options.threshold is None else options.threshold, 1.5
+            )
     steps = [_FORMS.get(type(step), "").format(step) for step in configuration.steps]
-    decoding = _FORMS.get(type(decoder), "None").format(decoder, labels=labels, most=most)
+    decoding = _FORMS.get(type(postprocessor), "None").format(
+        postprocessor, labels=labels, most=most
+    )
     return (
         f"Recipe(steps=({', '.join(steps)}{',' * (len(steps) == 1)}), decoder={decoding}, "
         f"colour={configuration.color!a}, channels_first={configuration.channels_first}, "

@@ -84,7 +84,7 @@ def ignores_model_yml(saved: str, model: Model) -> bool:
 
 
 def _labels_of(stage: Stage) -> tuple[str, ...] | None:
-    return getattr(stage.configuration and stage.configuration.decoder, "labels", None)
+    return getattr(stage.configuration and stage.configuration.postprocessor, "labels", None)
 
 
 def _stage_digest(stage: Stage) -> str:

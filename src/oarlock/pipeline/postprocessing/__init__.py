@@ -10,7 +10,7 @@ from oarlock.pipeline.preprocessing.steps import Frame
 # What JSON can hold, except that "mask" is an array of the image's size (of integers, or for
 # matting of floats from 0 to 1), and "picture" an RGB one.
 Decoded = dict[str, Any]
-Decoder = Callable[[Sequence[Array], Frame], Decoded]
+Postprocessor = Callable[[Sequence[Array], Frame], Decoded]
 
 
 class LabelCountError(ModelError):

@@ -1,1 +1,1 @@
-"""From an image to a model's input. `config` reads which steps a model wants."""
+"""From an image to a model's input. `configuration` reads which steps a model wants."""

@@ -1,4 +1,4 @@
-"""The steps that prepare an image of a formula."""
+"""Preprocessing for an image of a formula."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class Frame:
         return np.array(values, np.float32)
 
 
-Preparation = Callable[[Frame], Frame]
+Transform = Callable[[Frame], Frame]
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -279,9 +279,9 @@ class Normalize:
         return replace(frame, pixels=planes.transpose(1, 2, 0))
 
 
-def with_crops_joined(steps: Sequence[Preparation]) -> list[Preparation]:
+def with_crops_joined(steps: Sequence[Transform]) -> list[Transform]:
     """Join each crop to the resize before it. Normalizing between them can as well come after."""
-    joined: list[Preparation] = []
+    joined: list[Transform] = []
     for step in steps:
         last = len(joined) - 1
         while last >= 0 and isinstance(joined[last], Normalize):

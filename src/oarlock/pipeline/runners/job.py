@@ -47,7 +47,7 @@ class Job:
     @property
     def gives_text(self) -> bool:
         configuration = self.stages[-1].configuration
-        return configuration is not None and isinstance(configuration.decoder, Text)
+        return configuration is not None and isinstance(configuration.postprocessor, Text)
 
     @property
     def gives_lines(self) -> bool:
@@ -56,7 +56,7 @@ class Job:
     def lack_for(self, format: str) -> str | None:
         """Why its results cannot be exported in the format of this name, if they cannot."""
         first = self.stages[0].configuration
-        has_tables = "tables" in self.aids or isinstance(first and first.decoder, Table)
+        has_tables = "tables" in self.aids or isinstance(first and first.postprocessor, Table)
         if format == "txt" and not self.gives_text:
             return "a .txt file holds text, but this run reads none; save it as .jsonl"
         if format == "csv" and not (self.gives_lines and has_tables):
@@ -169,7 +169,9 @@ class Runner:
             images |= {key: encode_png(image) for key, image in _take_images(decoded).items()}
             return Result(sample, decoded, {}, images)
         assert first.configuration is not None
-        inputs = first.configuration.feed(first.configuration.prepare(page.rgb), first.input_names)
+        inputs = first.configuration.feed(
+            first.configuration.preprocess(page.rgb), first.input_names
+        )
         return Result(sample, resolution, outputs_by_name(first, predictors.run(first, inputs)))
 
 

@@ -16,7 +16,7 @@ from oarlock.pipeline.tasks.stages import pools_take_work
 # Gives the items' results, in their order.
 Mapper = Callable[[Iterable[Item]], Iterator[Result]]
 
-# While one item is in the model, the others are being prepared or decoded.
+# While one item is in the model, the others are in preprocessing or postprocessing.
 _THREADS = 3
 _BYTES_AHEAD = 24 << 20  # about two pages, as pixels
 

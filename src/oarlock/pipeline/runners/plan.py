@@ -130,11 +130,11 @@ def _task_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
 def _line_detector(stage: Stage, options: PipelineOptions) -> LineDetector | OnePass:
     configuration = stage.configuration
     assert configuration is not None
-    if options.keep_size or options.size or type(configuration.decoder) is not TextBoxes:
+    if options.keep_size or options.size or type(configuration.postprocessor) is not TextBoxes:
         return OnePass(stage)
     # A file that names one size is for a model that was trained on that size, or fixed to it.
     sizes = [step.size for step in configuration.steps if isinstance(step, FitInside | ResizeImage)]
-    return LineDetector(stage, configuration.decoder, sizes[0] if sizes else None)
+    return LineDetector(stage, configuration.postprocessor, sizes[0] if sizes else None)
 
 
 def plan_stage(model: Model, options: PipelineOptions, has_images: bool) -> Stage:
@@ -214,11 +214,14 @@ def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:
     steps = [
         _AS_PADDLEOCR_KEEPS if isinstance(s, ResizePage) else s for s in stage.configuration.steps
     ]
-    decoder = stage.configuration.decoder
-    if type(decoder) is TextBoxes:
-        decoder = replace(decoder, **_PADDLEOCR_THRESHOLDS | options.given("postprocessing"))
+    postprocessor = stage.configuration.postprocessor
+    if type(postprocessor) is TextBoxes:
+        postprocessor = replace(
+            postprocessor, **_PADDLEOCR_THRESHOLDS | options.given("postprocessing")
+        )
     return replace(
-        stage, configuration=replace(stage.configuration, steps=tuple(steps), decoder=decoder)
+        stage,
+        configuration=replace(stage.configuration, steps=tuple(steps), postprocessor=postprocessor),
     )
 
 
@@ -233,13 +236,13 @@ def _blaming(option: str) -> Iterator[None]:
 def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
     """What the stage's model is given for a sample."""
     if stage.configuration and sample.is_image:
-        frame = stage.configuration.prepare(decode_image(sample.read()[0]))
+        frame = stage.configuration.preprocess(decode_image(sample.read()[0]))
         return stage.configuration.feed(frame, stage.input_names)
     return read_arrays(sample, sample.read(), stage.input_names)
 
 
 def _task_of_stage(stage: Stage) -> str:
-    return task_of(stage.configuration and stage.configuration.decoder)
+    return task_of(stage.configuration and stage.configuration.postprocessor)
 
 
 def image_kind(stage: Stage) -> str | None:

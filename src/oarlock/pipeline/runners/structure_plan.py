@@ -17,9 +17,9 @@ def layout_stage(model: Model) -> Stage:
         got = "one whose file does not say" if task == "arrays" else f"one for {task}"
         raise InputError(f"expected a model that finds a page's regions, got {got}")
     configuration = choose_configuration(model, PipelineOptions(task=task))
-    if configuration.decoder is None:
+    if configuration.postprocessor is None:
         raise InputError(f"cannot decode this model's results: {configuration.undecodable}")
-    labels = getattr(configuration.decoder, "labels", None)
+    labels = getattr(configuration.postprocessor, "labels", None)
     if not labels:
         raise InputError("the model has no labels; keep its inference.yml beside it")
     if not any(map(kind_of, labels)):

@@ -42,7 +42,7 @@ class Orienter:
     angles: tuple[int, ...]  # for each class
 
     def turns(self, predictors: Predictors, rgb: Array) -> int:
-        (best,) = predictors.decode(self.stage, rgb)["classes"]
+        (best,) = predictors.predict(self.stage, rgb)["classes"]
         return self.angles[int(best["id"])] // 90
 
 
@@ -63,12 +63,12 @@ def choose_orienter(model: Model, angles: tuple[int, ...]) -> Orienter:
     )
     if not is_described:
         configuration = _as_published(configuration, angles)
-    assert isinstance(configuration.decoder, Classes)
-    labels = configuration.decoder.labels or tuple(map(str, angles))
+    assert isinstance(configuration.postprocessor, Classes)
+    labels = configuration.postprocessor.labels or tuple(map(str, angles))
     stated = tuple(int(digits) for label in labels for digits in re.findall("[0-9]+", label)[:1])
     if len(labels) != len(angles) or sorted(stated) != list(angles):
         raise InputError(f"{expected}, got one of {', '.join(labels[:5])}")
-    configuration = replace(configuration, decoder=Classes(labels, top=1))
+    configuration = replace(configuration, postprocessor=Classes(labels, top=1))
     return Orienter(Stage(model, configuration, per_line=angles == LINE_ANGLES), stated)
 
 

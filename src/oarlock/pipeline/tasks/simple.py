@@ -21,7 +21,7 @@ class OneModel:
     stage: Stage
 
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
-        return predictors.decode(self.stage, page.rgb)
+        return predictors.predict(self.stage, page.rgb)
 
 
 @dataclass(frozen=True)

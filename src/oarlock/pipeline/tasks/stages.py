@@ -59,7 +59,7 @@ class Predictors:
         """Preprocess an image, by this configuration or the stage's own, and run the model."""
         configuration = configuration or stage.configuration
         assert configuration is not None
-        frame = configuration.prepare(rgb)
+        frame = configuration.preprocess(rgb)
         outputs = self.run(stage, configuration.feed(frame, stage.input_names))
         arrays = [np.asarray(output) for output in outputs]
         if configuration.batch > 1:
@@ -68,9 +68,9 @@ class Predictors:
             raise InputError("the model gave NaN for it; `raw=True` shows the arrays")
         return arrays, frame
 
-    def decode(self, stage: Stage, rgb: Array) -> Decoded:
-        assert stage.configuration is not None and stage.configuration.decoder is not None
-        return stage.configuration.decoder(*self.infer(stage, rgb))
+    def predict(self, stage: Stage, rgb: Array) -> Decoded:
+        assert stage.configuration is not None and stage.configuration.postprocessor is not None
+        return stage.configuration.postprocessor(*self.infer(stage, rgb))
 
     def for_each(
         self, work: Callable[[Predictors, Line], Outcome], lines: Sequence[Line]

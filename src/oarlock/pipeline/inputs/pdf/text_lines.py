@@ -17,7 +17,7 @@ from oarlock.pipeline.text import is_unspaced
 _WIDEST_GAP = 1.0  # between two characters of a line, in their heights
 _SPACE = 0.3  # PDFium marks the narrower ones
 _WIDEST_STEP = 1.35  # down a column of Chinese or Japanese
-_MARGIN = 0.25  # before and after a line, as a detector's box has
+_MARGIN = 0.25  # before and after text that is cut out, as a detector's box has
 # TeX's older fonts draw an accent as a character of its own, over the letter that follows.
 _ACCENTS = dict(zip("`\xb4\u02c6\u02dc\xaf\u02d8\u02d9\xa8\u02da\u02dd\u02c7\xb8",
     "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"))  # fmt: skip
@@ -69,7 +69,7 @@ class TextLines:
     def records(self, with_words: bool) -> list[Decoded]:
         if not len(self):
             return []
-        boxes = self._boxes(self.bounds[:-1], self.bounds, _MARGIN)
+        boxes = self._boxes(self.bounds[:-1], self.bounds, 0)
         records: list[Decoded] = [
             {
                 "text": self.text(start, stop),

@@ -47,7 +47,7 @@ class OnePass:
     stage: Stage
 
     def __call__(self, predictors: Predictors, rgb: Array) -> list[Decoded]:
-        return list(predictors.decode(self.stage, rgb)["lines"])
+        return list(predictors.predict(self.stage, rgb)["lines"])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _LONG = 5  # a line's length over its height, from which its characters are wort
 _FEWEST_CHARACTERS = 0.7  # to each height of a line's length; print has about two
 _SURE_BOX = 0.7  # rules and rows of dashes score less
 _MANY_UNREAD, _UNREAD_SHARE = 3, 0.2
-_TURN = "add a line classifier, or give `page_orientation=`"
+_TURN = "give a line classifier, as `classifier=` or after `*then`, or `page_orientation=`"
 _SCRIPT = (
     "The recognizer or its dictionary probably does not fit the script: "
     "use one that was trained for this language"

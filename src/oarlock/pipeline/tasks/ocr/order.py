@@ -15,7 +15,7 @@ from oarlock.pipeline.tasks.ocr.skew import leveled
 
 Order = Literal["auto", "columns", "rows"]
 
-_PADDING = 0.25  # that a box has before and after its text, in heights of the line
+_PADDING = 0.25  # that a detector's box has before and after its text, in heights of the line
 _LEAST_CAPTION = 5  # letters in a line
 _CROSSWISE = 4  # height over width of a line that runs across the others
 
@@ -44,6 +44,7 @@ def leveled_lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bo
     xs = -outlines.real if is_mirrored else outlines.real
     heights = np.maximum(abs(outlines[:, 3] - outlines[:, 0]), 1)
     padding = _PADDING * np.minimum(heights, np.ptp(xs, axis=1))
+    padding *= ["source" not in each for each in records]
     places = xs.min(axis=1) + padding, xs.max(axis=1) - padding, outlines.imag.mean(axis=1), heights
     return [
         Line(index, record.get("text", ""), *place)

@@ -55,15 +55,15 @@ class LineRecognizer:
     greedy: bool = False  # take only the spaces on the best path, as PaddleOCR does
 
     @property
-    def _decoder(self) -> Text:
+    def _postprocessor(self) -> Text:
         assert self.stage.configuration is not None and isinstance(
-            self.stage.configuration.decoder, Text
+            self.stage.configuration.postprocessor, Text
         )
-        return self.stage.configuration.decoder
+        return self.stage.configuration.postprocessor
 
     @cached_property
     def _known(self) -> frozenset[str]:
-        return frozenset("".join(self._decoder.labels or ()).lower())
+        return frozenset("".join(self._postprocessor.labels or ()).lower())
 
     def knows(self, character: str) -> bool:
         """Whether its dictionary has this character, in either case."""
@@ -73,7 +73,7 @@ class LineRecognizer:
         windows = [self._run(predictors, pixels, left) for left, pixels in self._windows(line)]
         path, places = _stitched(windows)
         starts = path.starts
-        characters = self._decoder.spell(path.classes[starts])
+        characters = self._postprocessor.spell(path.classes[starts])
         if not self.greedy:
             characters = _with_spaces(characters, starts, path.spaces)
         return RecognizedText(characters, places[starts] / windows[-1].right, path.scores[starts])
@@ -97,7 +97,7 @@ class LineRecognizer:
 
     def _run(self, predictors: Predictors, pixels: Array, left: int) -> _Window:
         outputs, frame = predictors.infer(self.stage, pixels)
-        path = self._decoder.best_path(outputs)
+        path = self._postprocessor.best_path(outputs)
         places = left + (np.arange(len(path.classes)) + 0.5) * frame.size[1] / len(path.classes)
         return _Window(path, places, left, left + frame.extent[1])
 

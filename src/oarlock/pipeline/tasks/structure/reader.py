@@ -30,7 +30,7 @@ class ReadBlocks:
         record = self.reader(predictors, page)
         upright, lines = _upright(page, record)
         arrangement = Arrangement(lines)
-        objects = predictors.decode(self.layout, upright)["objects"] if self.layout else []
+        objects = predictors.predict(self.layout, upright)["objects"] if self.layout else []
         regions = find_regions(objects, arrangement.boxes, len(upright))
         is_ordered = objects and "order" in objects[0] and self.reader.order == "auto"
         if self.tables and not self.layout:
@@ -45,10 +45,10 @@ class ReadBlocks:
         for block in blocks:
             if block["type"] == "table" and block["lines"] and self.tables:
                 held = [lines[number] for number in block["lines"]]
-                model = partial(predictors.decode, self.tables)
+                model = partial(predictors.predict, self.tables)
                 block |= _cells_of(read_cells(model, upright, block["box"], held))
             elif block["type"] == "formula" and self.formulas:
-                block |= predictors.decode(self.formulas, crop(upright, block["box"]))
+                block |= predictors.predict(self.formulas, crop(upright, block["box"]))
         return _with_blocks(record, blocks, upright, self.words)
 
 
@@ -65,7 +65,7 @@ class ReadTable:
         record = self.reader(predictors, page)
         upright, lines = _upright(page, record)
         box = [0, 0, *upright.shape[1::-1]]
-        table = read_cells(partial(predictors.decode, self.table), upright, box, lines)
+        table = read_cells(partial(predictors.predict, self.table), upright, box, lines)
         turns = record.get("angle", 0) // 90
         placed = turned_back(table, upright, turns) if turns else table
         if not self.blocks:
