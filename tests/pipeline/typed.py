@@ -54,7 +54,7 @@ class _Reader:
 class _Models:
     """A stage is its own result."""
 
-    def decode(self, stage, rgb):
+    def predict(self, stage, rgb):
         return stage
 
 

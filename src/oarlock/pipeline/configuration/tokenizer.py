@@ -10,9 +10,9 @@ _SPECIAL = ("<s>", "</s>", "<pad>", "<unk>")
 def read_vocabulary(dictionary: Fields) -> dict[int, str]:
     """Each token by its number, without the special ones, which spell nothing."""
     tokenizer = dictionary.section("fast_tokenizer_file")
-    postprocessor = tokenizer.section("postprocessor")
-    if postprocessor.text("type") != "ByteLevel":
-        raise postprocessor.unsupported("type")
+    decoder = tokenizer.section("decoder")
+    if decoder.text("type") != "ByteLevel":
+        raise decoder.unsupported("type")
     words = tokenizer.section("model").section("vocab")
     vocabulary = {words.index(word): word for word in words.names()}
     listed = dictionary.section("tokenizer_config_file").section("added_tokens_decoder")

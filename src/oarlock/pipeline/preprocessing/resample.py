@@ -43,7 +43,8 @@ def resize(pixels: Array, size: Size, method: str = "linear", scale: float | Non
     if method == "nearest":
         return _pick_nearest(pixels, exact, _whole(size))
     if method in ("linear", "cubic"):
-        return _interpolate(pixels, exact, _whole(size), method, as_opencv=True)
+        is_fixed_point = method == "linear" and pixels.dtype == np.uint8
+        return _interpolate(pixels, exact, _whole(size), method, is_fixed_point)
     cv2 = require_opencv(f"{method} interpolation")
     target = {"dsize": size[::-1]} if scale is None else {"dsize": None, "fx": scale, "fy": scale}
     resized = cv2.resize(pixels, **target, interpolation=OPENCV_METHODS.index(method))
@@ -118,14 +119,14 @@ def _resize_with_pillow(pixels: Array, size: Size, window: Window, method: str) 
 
 
 def _interpolate(
-    pixels: Array, size: tuple[float, float], window: Window, method: str, as_opencv: bool = False
+    pixels: Array, size: tuple[float, float], window: Window, method: str, fixed_point: bool = False
 ) -> Array:
-    """OpenCV holds places in float32, which is too coarse for a window far along a thin image."""
+    """`fixed_point` is OpenCV's arithmetic for 8 bits, which holds places in float32."""
     taps = []
     for axis in 0, 1:
         count = pixels.shape[axis]
         centers = _centers(window[axis], count, size[axis], method)
-        centers = centers.astype(np.float32) if as_opencv else centers
+        centers = centers.astype(np.float32) if fixed_point else centers
         if method == "linear" and axis:
             centers = centers.clip(0, count - 1)
         first = np.floor(centers)
@@ -133,7 +134,7 @@ def _interpolate(
         distances = np.abs((centers - first)[:, None] - offsets.astype(np.float32))
         sources = first.astype(np.intp)[:, None] + offsets
         taps.append((sources, _weights(distances, method).astype(np.float32)))
-    return _resample(pixels, taps, as_opencv and method == "linear" and pixels.dtype == np.uint8)
+    return _resample(pixels, taps, fixed_point)
 
 
 def _resample(pixels: Array, taps: list[tuple[Array, Array]], fixed_point: bool = False) -> Array:

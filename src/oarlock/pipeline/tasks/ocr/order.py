@@ -44,7 +44,7 @@ def leveled_lines(records: Sequence[dict[str, Any]], turns: int, is_mirrored: bo
     xs = -outlines.real if is_mirrored else outlines.real
     heights = np.maximum(abs(outlines[:, 3] - outlines[:, 0]), 1)
     padding = _PADDING * np.minimum(heights, np.ptp(xs, axis=1))
-    padding *= ["source" not in each for each in records]
+    padding *= np.array(["source" not in each for each in records], bool)
     places = xs.min(axis=1) + padding, xs.max(axis=1) - padding, outlines.imag.mean(axis=1), heights
     return [
         Line(index, record.get("text", ""), *place)
