@@ -90,6 +90,11 @@ def test_any_script_comes_back(text, words):
     assert texts(data) == [text.split()]
 
 
+def test_lines_whose_boxes_overlap_stay_apart():
+    lines = [line("TAX", [(0, "TAX")]), line("DUE", [(0.75, "DUE")])]
+    assert texts(exported(saved(Image.new("L", (400, 400))), [400, 400], lines)) == [["TAX", "DUE"]]
+
+
 def test_hebrew_is_set_as_it_looks_and_read_in_logical_order():
     placed = line("שלום עולם", [(1, "שלום"), (0, "עולם")])
     (found,) = texts(exported(saved(Image.new("L", (400, 400))), [400, 400], [placed]))

@@ -73,13 +73,14 @@ def _operators(line: Decoded, font: InvisibleFont) -> Iterator[str]:
         across, up = direction * width / (ADVANCE * len(word.text)), direction * -1j * size
         # The matrix holds the size, so each glyph's advance is its share of the word.
         matrix = _numbers(across.real, across.imag, up.real, up.imag, origin.real, origin.imag)
-        shown = f"{font.encode(word.text)} Tj"
+        text = word.text + " " * is_spaced
+        shown = f"{font.encode(text)} Tj"
         # This keeps the word in one piece, but PDFium drops the rarest characters from it.
-        if is_oblique and max(word.text) <= "\uffff":
+        if is_oblique and max(text) <= "\uffff":
             actual = ("\ufeff" + word.text).encode("utf-16-be", "replace").hex()
-            shown = f"/Span <</ActualText <{actual}>>> BDC {shown} EMC"
-        space = f" {font.encode(' ')} Tj" if is_spaced else ""
-        yield f"{matrix} Tm {shown}{space}"
+            shown = f"/Span <</ActualText <{actual}>>> BDC {font.encode(word.text)} Tj EMC"
+            shown += f" {font.encode(' ')} Tj" * is_spaced
+        yield f"{matrix} Tm {shown}"
 
 
 def _has_space(line: str, word: str, following: str) -> bool:
