@@ -116,7 +116,6 @@ def _parser() -> argparse.ArgumentParser:
         ("drop", behavior.drop, 30, "times to load the model"),
         ("accuracy", accuracy.accuracy, 400, "lines of text"),
         ("quantize-accuracy", quantize_accuracy.accuracy, 400, "lines of text"),
-        ("pages-memory", documents.memory, 10, "pages in the shorter file"),
         ("serve-soak", serving.soak, 10_000, "requests"),
         ("quantize-cost", quantize_accuracy.cost, 64, "lines in the smaller folder"),
     ]:

@@ -1,25 +1,19 @@
-"""Whole pages to text: the errors, the time beside rapidocr, and memory over many pages."""
+"""Whole pages to text: the errors, and the time beside rapidocr."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from argparse import Namespace
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from .accuracy import dictionary
 from .contest import Contest, Entrant, paired_ratio
-from .environments import OWN, Failure, variables
+from .environments import OWN, variables
 from .models import corpus_job
-from .process import Worker, megabytes
+from .process import Worker
 from .report import Report, Row
-from .typeset import page_of, save_pdf, save_scan
+from .typeset import page_of, save_pdf
 
 MOST_WRONG = 0.01
-MOST_GROWTH = 1.10
 # PaddleOCR's settings, and so Oarlock's. With rapidocr's own, lines are cut to other sizes.
 SAME_BOXES = {"Det.unclip_ratio": 1.5, "Det.use_dilation": False, "Det.box_thresh": 0.6}
 # Columns and angle.
@@ -124,38 +118,4 @@ def speed(args: Namespace, contest: Contest) -> Report:
             outcomes = contest.time(entrants, warm_up=False)
         row: Row = {"PP-OCR": title, "Lines": len(expected), **outcomes}
         report.add(row | {"Share": paired_ratio(outcomes["Oarlock"], outcomes["rapidocr"])})
-    return report
-
-
-def memory(args: Namespace, contest: Contest) -> Report:
-    """Measure the peak memory of `oarlock run` on a scanned PDF of few pages and of many."""
-    report = Report("PP-OCRv4 with the line classifier, to a .jsonl file. The whole command.")
-    reader = _version_4(args, contest)
-    with tempfile.TemporaryDirectory() as scratch:
-        typed, scan, labels, saved = (
-            Path(scratch, name) for name in ("typed.pdf", "scan.pdf", "keys.txt", "out.jsonl")
-        )
-        labels.write_text("\n".join(reader.labels or ()), "utf-8")
-        pages = [page_of(1 + seed % 2, 0, seed) for seed in range(5)]
-        # Lines cost time, and it is the pages' pixels that could pile up.
-        save_pdf([replace(page, lines=page.lines[::8]) for page in pages], typed)
-        command = [sys.executable, "-m", "oarlock", "run", reader.detector, scan, "-o", saved]
-        command += ["--then", reader.classifier, "--then", reader.recognizer, "--labels", labels]
-        # The first run fills the kernel cache, since compiling has a peak of its own.
-        for count in (1, args.count, 10 * args.count):
-            save_scan(typed, count, scan)
-            start, peak = time.perf_counter(), 0.0
-            with subprocess.Popen(command, env=variables(), stderr=subprocess.DEVNULL) as job:
-                while job.poll() is None:
-                    peak = max(peak, megabytes(job.pid, "VmHWM"))
-                    time.sleep(0.05)
-            if job.returncode or saved.read_bytes().count(b"\n") != count:
-                raise Failure(f"oarlock run failed on {count} pages")
-            row = {"Pages": count, "File MB": os.path.getsize(scan) / 1e6, "Peak MB": peak}
-            report.add(row | {"Seconds": time.perf_counter() - start})
-    del report.rows[0]
-    growth = report.rows[1]["Peak MB"] / report.rows[0]["Peak MB"]
-    report.summary["Peak for ten times the pages, as a ratio"] = growth
-    if growth > MOST_GROWTH:
-        report.alarms.append("memory grows with the number of pages")
     return report

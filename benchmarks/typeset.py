@@ -74,13 +74,3 @@ def save_pdf(pages: Sequence[Page], path: Path) -> None:
             sheet.gen_content()
             sheet.set_rotation(page.angle)
         document.save(path)
-
-
-def save_scan(pdf: Path, count: int, path: Path) -> None:
-    """A PDF of `count` JPEG images, each stored apart, as a scanner would make of those pages."""
-    import pypdfium2
-
-    with pypdfium2.PdfDocument(pdf) as document:
-        images = [page.render(200 / 72).to_pil() for page in document]
-    first, *rest = (images[number % len(images)] for number in range(count))
-    first.save(path, save_all=True, append_images=rest, resolution=200, quality=90)
