@@ -26,6 +26,14 @@ def is_vertical_writing(
     characters = [word for word in words if is_unspaced(word["text"][0])]
     if 2 * len(characters) <= len(words):
         return False
-    cells = [cut_out(rgb, each["corners"], turn_tall=False) for each in characters[:_SAMPLE_LENGTH]]
+    boxes = np.array([each["corners"] for each in characters[:_SAMPLE_LENGTH]]) @ (1, 1j)
+    centers, downs = boxes.mean(axis=1, keepdims=True), boxes[:, 3:] - boxes[:, :1]
+    # A word's box fits its ink, but a character's cell is as long as the step to the next.
+    pitch = np.median(abs(np.diff(centers, axis=0))) if len(boxes) > 1 else abs(downs[0, 0])
+    alongs = -1j * pitch * downs / np.maximum(abs(downs), 1)
+    outlines = centers + (alongs * (-1, 1, 1, -1) + downs * (-1, -1, 1, 1)) / 2
+    cells = [
+        cut_out(rgb, np.c_[each.real, each.imag].tolist(), turn_tall=False) for each in outlines
+    ]
     reading = read_line(np.hstack([resize(np.rot90(cell, -1), _CELL) for cell in cells]))
     return bool(reading["score"] >= LOW_SCORE and 2 * len(reading["text"]) > len(cells))

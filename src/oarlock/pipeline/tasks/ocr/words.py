@@ -18,7 +18,7 @@ from oarlock.pipeline.text import is_unspaced, word_spans
 
 # In heights of the line.
 _REACH = 0.8  # the most from a word's first or last CTC step to its edge
-_LEAST_REACH = 0.1
+_LEAST_REACH, _GAP = 0.1, 0.1
 _EDGE = 0.08  # of the top and the bottom, where other lines and rules may reach in
 _GROWTH = 0.25
 _MARGINS = 0.05, 0.2  # above and below the ink, in its height
@@ -102,7 +102,9 @@ def _edges(
     if not spans:
         return
     cuts = [_cut(inked, before, after) for before, after in pairwise(spans)]
-    for span, low, high in zip(spans, [0, *cuts], [*cuts, len(inked)]):
+    # Words with a space between them never touch, even on a ground that shows no blank.
+    gaps = np.array([_GAP * height * (not _is_unspaced_pair(*pair)) for pair in pairwise(spans)])
+    for span, low, high in zip(spans, [0, *(cuts + gaps)], [*(cuts - gaps), len(inked)]):
         low, high = max(low, span.first - _REACH * height), min(high, span.last + _REACH * height)
         start = int(max(low, 0))
         ink = start + np.flatnonzero(inked[start : int(np.ceil(high))])
@@ -112,11 +114,15 @@ def _edges(
         yield max(low - slack, 0), min(high + slack, len(inked))
 
 
+def _is_unspaced_pair(before: _WordSpan, after: _WordSpan) -> bool:
+    return is_unspaced(before.text[-1]) and is_unspaced(after.text[0])
+
+
 def _cut(inked: Array, before: _WordSpan, after: _WordSpan) -> float:
     """In a blank between them that is wide, and near the middle."""
     left, right = before.last, after.first
     # A Chinese character may have a wider blank inside it than beside it.
-    pull = 1 if is_unspaced(before.text[-1]) and is_unspaced(after.text[0]) else 0.25
+    pull = 1 if _is_unspaced_pair(before, after) else 0.25
     start, middle = max(int(left), 0), (left + right) / 2
     blank = ~inked[start : int(right) + 1]
     runs = start + np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2)
