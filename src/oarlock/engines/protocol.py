@@ -13,14 +13,14 @@ from oarlock.core.graph import Node
 from oarlock.core.interpreter import Observer
 from oarlock.core.types import Array
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "bfloat16", "int8")
 FALLBACK_NOTICE = "this processor has no fast bfloat16 instructions, so float32 is used"
 
 
 class Options(NamedTuple):
     threads: int | None = None
     providers: Sequence[Any] | None = None
-    precision: str = "float32"  # The other, "bfloat16", is for the native engine.
+    precision: str = "float32"  # The others are for the native engine.
 
 
 @dataclass

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from oarlock.core.builder import Builder
 from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Graph, Value
+from oarlock.core.op import Op
 from oarlock.engines import Options, create_engine
 from oarlock.errors import InputError, UnsupportedError
 from oarlock.formats import AnyProgram, Source, read_model
@@ -97,7 +101,8 @@ class Model:
         """A new predictor. `providers` is for the onnxruntime engine, in ONNX Runtime's terms.
 
         With the precision "bfloat16", the native engine runs convolutions and matmuls in bfloat16,
-        on processors that have instructions for it.
+        on processors that have instructions for it. With "int8" it runs them on 8-bit integers, and
+        needs no samples.
         """
         if threads is not None:
             if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
@@ -220,6 +225,16 @@ def program_of(model: Model) -> AnyProgram:
 def graph_of(model: Model) -> Graph:
     """The model's own core graph, which must not be changed. Internal, like `program_of`."""
     return model._lowered.graph
+
+
+def with_last_op(model: Model, op: Op) -> Model:
+    """The model with `op` on its first output, whose results it gives. It is only for compiling."""
+    g = Builder(model._lowered.graph.copy())
+    g.origin = op.name
+    g.graph.outputs = g.emit_all(op, g.graph.outputs[0])
+    longer = copy.copy(model)
+    longer._lowered = replace(model._lowered, graph=g.graph, output_lods=())
+    return longer
 
 
 def quantized(

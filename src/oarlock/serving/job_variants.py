@@ -56,5 +56,5 @@ def rebound(runner: Runner, predictors: Predictors, job: Job) -> tuple[Runner, P
     """For a variant of the runner's job, which has the same models and so compiles nothing."""
     runner = copy.copy(runner)
     runner.job = job
-    pairs = zip((*job.stages, *job.aids.values()), predictors.by_stage.values(), strict=True)
+    pairs = zip(job.all_stages, predictors.by_stage.values(), strict=True)
     return runner, replace(predictors, by_stage=dict(pairs))

@@ -16,6 +16,7 @@ from oarlock.core.ops.slicing import SetSlice
 from oarlock.core.types import TensorType
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
 from oarlock.engines.native.in_place import write_in_place
+from oarlock.engines.native.selection.dynamic_quantize import int8_format, is_faster_in_int8
 from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
@@ -24,6 +25,8 @@ from oarlock.engines.native.selection.top_k import PartitionedTopK
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
+from oarlock.passes.ctc_head import fuse_ctc_head
+from oarlock.passes.dynamic_quantization import quantize_dynamically
 from oarlock.passes.fusion import fuse
 from oarlock.passes.hoisting import hoist_invariants
 from oarlock.passes.quantization import use_integers
@@ -32,16 +35,19 @@ from oarlock.passes.upsampling import convolve_before_upsampling
 from oarlock.passes.volumes import split_volumes
 
 
-def optimized(graph: Graph, target: Target) -> Graph:
+def optimized(graph: Graph, target: Target, precision: str = "float32") -> Graph:
     """A copy of the graph after every pass, ready to be split into segments."""
     graph = graph.copy()
     simplify(graph)
     merge_branches(graph)
     use_integers(graph, _suits_unsigned(graph, target.isa), _has_kernels)
+    fuse_ctc_head(graph)
     convolve_before_upsampling(graph)
     split_volumes(graph)
     hoist_invariants(graph)
     rewrite(graph, partial(_native_form, target.isa))
+    if precision == "int8":
+        quantize_dynamically(graph, int8_format(target), partial(is_faster_in_int8, target))
     shape_nodes = shape_arithmetic(graph)
 
     def is_anchor(node: Node) -> bool:

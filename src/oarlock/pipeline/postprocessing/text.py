@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.core.ctc import character_starts
+from oarlock.core.ops.ctc import GreedyCtc
 from oarlock.core.types import Array
 from oarlock.pipeline.direction import in_logical_order
 from oarlock.pipeline.postprocessing import Decoded, LabelCountError, misfit, rounded, title_hint
@@ -31,6 +32,8 @@ class BestPath(NamedTuple):
 @dataclass(frozen=True)
 class Text:
     labels: tuple[str, ...] | None = None  # the dictionary, without the blank
+    # Their number, if the model is compiled to give its best path in place of its probabilities.
+    fused_classes: int | None = None
 
     def __call__(self, outputs: Sequence[Array], frame: Frame) -> Decoded:
         path = self.best_path(outputs)
@@ -42,19 +45,21 @@ class Text:
         }
 
     def best_path(self, outputs: Sequence[Array]) -> BestPath:
-        if outputs[0].dtype.kind != "f" or outputs[0].ndim != 3 or len(outputs[0]) != 1:
-            raise misfit("a text recognizer", "scores of shape [1, steps, classes]", outputs)
-        scores, labels = outputs[0][0], self.labels or ()
+        classes, labels = self.fused_classes, self.labels or ()
+        if classes is None:
+            if outputs[0].dtype.kind != "f" or outputs[0].ndim != 3 or len(outputs[0]) != 1:
+                raise misfit("a text recognizer", "scores of shape [1, steps, classes]", outputs)
+            classes = outputs[0].shape[2]
         # Class 0 is the blank. Most models have one more class after the dictionary, for a space.
-        extra = scores.shape[1] - len(labels)
+        extra = classes - len(labels)
         if extra not in (1, 2):
             raise LabelCountError(
-                f"the recognizer has {scores.shape[1]} classes, so its dictionary must have "
-                f"{scores.shape[1] - 2} or {scores.shape[1] - 1} entries; got {len(labels)}"
-                + title_hint(labels, scores.shape[1] - 1)
+                f"the recognizer has {classes} classes, so its dictionary must have "
+                f"{classes - 2} or {classes - 1} entries; got {len(labels)}"
+                + title_hint(labels, classes - 1)
             )
-        best = scores.argmax(axis=1)
-        return BestPath(best, scores[np.arange(len(best)), best], scores[:, -1] * (extra == 2))
+        scores, best, last = outputs if self.fused_classes else GreedyCtc().compute(outputs[0])
+        return BestPath(best[0], scores[0], last[0] * (extra == 2))
 
     def spell(self, classes: Array) -> list[str]:
         labels = self.labels or ()

@@ -15,7 +15,6 @@ from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.frontends.common.boundary import offsets_name
 from oarlock.machine.cores import default_threads
-from oarlock.model import Predictor
 from oarlock.model.predictor import with_threads
 from oarlock.pipeline.inputs.images import Decoding, decode_image, encode_png
 from oarlock.pipeline.inputs.items import Item
@@ -39,6 +38,11 @@ class Job:
     task: Task | None  # without one, results are arrays
     options: PipelineOptions
     decoding: Decoding
+    rereader: Stage | None = None  # the recognizer again, for what its int8 form doubts
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        return [*self.stages, *self.aids.values(), *filter(None, [self.rereader])]
 
     @property
     def takes_arrays(self) -> bool:
@@ -110,11 +114,10 @@ class Runner:
     def __init__(self, job: Job, threads: int | None) -> None:
         self.job = job
         asked = job.options.precision  # another engine must refuse it on any processor
-        self._precision = usable_precision(asked) if job.options.engine == "native" else asked
-        self.notice = None if self._precision == asked else FALLBACK_NOTICE
+        precision = usable_precision(asked) if job.options.engine == "native" else asked
+        self.notice = None if precision == asked else FALLBACK_NOTICE
         compiled = {
-            stage: self._compile(stage, 1 if stage.per_line else threads)
-            for stage in (*job.stages, *job.aids.values())
+            stage: stage.compile(job.options.engine, threads, precision) for stage in job.all_stages
         }
         self.predictors = Predictors(compiled, threads or default_threads())
 
@@ -127,9 +130,6 @@ class Runner:
             for stage, predictor in self.predictors.by_stage.items()
         }
         return Predictors(compiled, 1)
-
-    def _compile(self, stage: Stage, threads: int | None) -> Predictor:
-        return stage.model.compile(self.job.options.engine, threads, precision=self._precision)
 
     def attempt(self, item: Item, predictors: Predictors) -> Result:
         """As `process`, but a fault of this one item is its result."""

@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from oarlock.core.types import FLOAT32
 from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.model import Model
+from oarlock.model.model import graph_of
 from oarlock.pipeline.configuration.overrides import choose_configuration, own_task, task_of
 from oarlock.pipeline.inputs.images import Decoding, decode_image
 from oarlock.pipeline.inputs.sources import Sample, read_arrays
 from oarlock.pipeline.options import PipelineOptions
 from oarlock.pipeline.outputs.fonts import check_font
+from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
 from oarlock.pipeline.runners.job import Job
@@ -191,7 +194,7 @@ def _plan_ocr(
         reading = choose_configuration(
             others[0], PipelineOptions(task="text", labels=options.labels)
         )
-    last = Stage(others[0], reading, per_line=True)
+    last = _with_fused_head(Stage(others[0], reading, per_line=True), options)
     stages = (detector, orienter.stage, last) if orienter else (detector, last)
     order: Order = "columns" if options.columns else "rows" if options.rows else "auto"
     recognizer = LineRecognizer(last, greedy=options.keep_size)
@@ -201,6 +204,18 @@ def _plan_ocr(
     return stages, ReadText(
         detect, orienter, recognizer, FontCheck(recognizer), order, options.words, least
     )
+
+
+def _with_fused_head(stage: Stage, options: PipelineOptions) -> Stage:
+    """The native engine can find a recognizer's best path without storing its probabilities."""
+    configuration, scores = stage.configuration, graph_of(stage.model).outputs[0].type
+    assert configuration is not None and isinstance(configuration.postprocessor, Text)
+    if options.engine != "native" or scores.dtype != FLOAT32 or len(scores.dims or ()) != 3:
+        return stage
+    if scores.is_list or scores.shape[0] not in (None, configuration.batch):
+        return stage
+    text = replace(configuration.postprocessor, fused_classes=scores.shape[2] or None)
+    return replace(stage, configuration=replace(configuration, postprocessor=text))
 
 
 def _as_paddleocr(stage: Stage, options: PipelineOptions) -> Stage:

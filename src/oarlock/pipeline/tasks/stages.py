@@ -12,11 +12,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from oarlock.core.ops.ctc import GreedyCtc
 from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError
 from oarlock.model import Model, Predictor
+from oarlock.model.model import with_last_op
 from oarlock.pipeline.configuration.settled import Configuration
 from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.preprocessing.steps import Frame
 
 Line = TypeVar("Line")
@@ -33,6 +36,14 @@ class Stage:
     model: Model
     configuration: Configuration | None  # None if no sample is an image
     per_line: bool = False  # compiled for one thread, since a page's lines are spread over them
+    precision: str | None = None  # if not the job's
+
+    def compile(self, engine: str, threads: int | None, precision: str) -> Predictor:
+        postprocessor = self.configuration and self.configuration.postprocessor
+        is_fused = isinstance(postprocessor, Text) and postprocessor.fused_classes
+        model = with_last_op(self.model, GreedyCtc()) if is_fused else self.model
+        threads = 1 if self.per_line else threads
+        return model.compile(engine, threads, precision=self.precision or precision)
 
     @property
     def input_names(self) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oarlock.core.op import Op
+from oarlock.core.ops.dynamic_quantize import GELU_LIMIT, GELU_POLYNOMIAL, CoarseGelu, Rescale
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.quantize import almost_half
@@ -18,7 +19,7 @@ from oarlock.engines.native.codegen.elements import BIT, F32, I32, Element, elem
 from oarlock.engines.native.codegen.terms import Term, call
 
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # the first is exact in few bits
-_ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which then sits in the low bits
+ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which then sits in the low bits
 # Least-squares fit of (exp(r) - 1 - r) / r² for |r| <= ln(2) / 2, highest power first.
 _EXP = (0.00833383511, 0.0418990385, 0.166668873, 0.499991392)
 # Abramowitz and Stegun 7.1.26: erfc(x) = t * polynomial(t) * exp(-x²), within 1.5e-7.
@@ -41,15 +42,15 @@ def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
 
 
 def _two_to_the(shifted: Term) -> Term:
-    """For an integer that has `_ROUNDER` added to it. -127 gives 0."""
+    """For an integer that has `ROUNDER` added to it. -127 gives 0."""
     return ((shifted.bits_as(I32) + 127) << 23).bits_as(F32)
 
 
 def exp(x: Term, is_decay: bool = False) -> Term:
     """With `is_decay`, x must be <= 0 and subnormal results may be 0, which saves instructions."""
     x = x.at_least(-88) if is_decay else x.at_least(-104).at_most(89)
-    shifted = x.fma(1 / math.log(2), _ROUNDER)
-    n = shifted - _ROUNDER
+    shifted = x.fma(1 / math.log(2), ROUNDER)
+    n = shifted - ROUNDER
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
     mantissa = _polynomial(r, (*_EXP, 1, 1))
     if is_decay:
@@ -58,7 +59,7 @@ def exp(x: Term, is_decay: bool = False) -> Term:
         name = "llvm.x86.avx512.mask.scalef.ps.512"
         return call(x.listing, name, F32, x.lanes, mantissa, n, mantissa, "i16 -1", "i32 4")
     # In two halves, so that results at both ends of the float range come out right.
-    power = shifted.bits_as(I32) - int(np.float32(_ROUNDER).view(np.int32))
+    power = shifted.bits_as(I32) - int(np.float32(ROUNDER).view(np.int32))
     half = power >> 1
     for part in (half, power - half):
         mantissa *= ((part + 127) << 23).bits_as(F32)
@@ -114,10 +115,19 @@ def _erf(x: Term) -> Term:
 def _gelu(x: Term) -> Term:
     """Computes the normal distribution's tail as a power of two, which needs no division."""
     power = _polynomial(x.intrinsic("fabs").at_most(_TAIL_END), _LOG2_TAIL)
-    shifted = power + _ROUNDER
-    mantissa = _polynomial(power - (shifted - _ROUNDER), _EXP2)
+    shifted = power + ROUNDER
+    mantissa = _polynomial(power - (shifted - ROUNDER), _EXP2)
     tail = mantissa * _two_to_the(shifted)
     return x * (x < 0).select(tail, 1 - tail)
+
+
+def _coarse_gelu(x: Term) -> Term:
+    held = x.at_least(-GELU_LIMIT).at_most(GELU_LIMIT)
+    return x * held.fma(_polynomial(held * held, GELU_POLYNOMIAL), 0.5)
+
+
+def _rescaled(sums: Term, step: Term, zero: Term, totals: Term, filter_steps: Term) -> Term:
+    return (-zero).fma(totals, sums.to(F32)) * step * filter_steps
 
 
 def _gelu_tanh(x: Term) -> Term:
@@ -196,6 +206,7 @@ _ON_ALL: dict[str, Emitter] = {
     "not": Term.__invert__,
 }
 FLOAT_FUNCTIONS = _ON_ALL | _ON_NUMBERS | _ON_FLOATS
+_OF_INT8_LAYERS: dict[type[Op], Emitter] = {Rescale: _rescaled, CoarseGelu: _coarse_gelu}
 _BY_DTYPE = {
     FLOAT32: FLOAT_FUNCTIONS,
     INT32: _ON_ALL | _ON_NUMBERS,
@@ -217,7 +228,7 @@ def can_emit(op: Op, dtypes: Sequence[DType]) -> bool:
             return dtypes[0] == FLOAT32 and dtype in _BY_DTYPE
         case Where():
             return dtypes[1] in _BY_DTYPE
-    return False
+    return type(op) in _OF_INT8_LAYERS
 
 
 def computed_as(dtype: DType) -> Element:
@@ -231,6 +242,8 @@ def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
         return operands[0].rounded_product(operands[1])
     if isinstance(op, Elementwise):
         return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
+    if type(op) in _OF_INT8_LAYERS:
+        return _OF_INT8_LAYERS[type(op)](*operands)
     if isinstance(op, Cast):
         return operands[0].to(computed_as(op.dtype))
     if isinstance(op, Saturate):

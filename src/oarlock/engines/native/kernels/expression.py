@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
+from oarlock.core.ops.dynamic_quantize import Rescale
 from oarlock.core.ops.elementwise import Cast
 from oarlock.core.ops.fused import Part
 from oarlock.core.ops.integer import Saturate
@@ -53,6 +54,7 @@ class Expression:
         # After a float sum, the last bit is uncertain anyway. Elsewhere a floor or a comparison
         # may expose it, so it must not depend on whether the processor has FMA.
         exact = self.anchor is None or self.anchor.kind != "f"
+        exact &= not any(isinstance(part.op, Rescale) for part in self.parts)
         for count, (op, operands) in enumerate(self.parts, 1):
             if count == len(self.parts) and isinstance(op, Saturate):
                 return vector_math.saturated(

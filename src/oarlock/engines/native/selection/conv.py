@@ -99,7 +99,7 @@ def _choose_method(op: Conv, weight: Array, layer: GemmLayer) -> _Method:
         for_one_tap = layer.choose(GemmShape(filters, 1, depth))
         if for_one_tap.dot == FMA and max(window) > 1:
             return FarTaps(op, weight, layer, for_one_tap)
-    if _suits_winograd(op, weight, target.budgets):
+    if suits_winograd(op, weight, target.budgets):
         dot, is_3x3 = microkernel.dot, window == [3, 3]
         if dot.left == BFLOAT16 and is_3x3:
             cycles = winograd_cycles(filters, depth, op.dilations[0], target)
@@ -114,7 +114,7 @@ def _choose_method(op: Conv, weight: Array, layer: GemmLayer) -> _Method:
     return _Direct(op, weight, layer, sizes, microkernel)
 
 
-def _suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
+def suits_winograd(op: Conv, weight: Array, budgets: Budgets) -> bool:
     filters, depth, *window = weight.shape
     if op.strides != (1, 1) or op.groups != 1 or min(filters, depth) < budgets.winograd_channels:
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from oarlock.core.ops.ctc import RunningSoftmax
 from oarlock.core.ops.reduction import ArgReduce, LayerNorm, Reduce, Softmax
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
 from oarlock.engines.native.base.sizes import product
@@ -12,6 +13,7 @@ from oarlock.engines.native.kernels.elementwise import adjacent, elementwise, pa
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.norms import layer_norm, softmax
 from oarlock.engines.native.kernels.reduction import REDUCTIONS, reduce_across, reduce_last
+from oarlock.engines.native.kernels.running_softmax import running_softmax
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
 
@@ -29,6 +31,14 @@ class SoftmaxLauncher(Launcher):
         softmax(
             launches, adjacent(launches, x.transposed(order)), out.transposed(order), self.op.log
         )
+        return out
+
+
+@serves(RunningSoftmax)
+class RunningSoftmaxLauncher(Launcher):
+    def launch(self, launches: Launches, result: LaunchOutput, logits: View, *state: View) -> View:
+        out, before = result.allocate(), adjacent(launches, state[0]) if state else None
+        running_softmax(launches, adjacent(launches, logits), before, out, self.op.first)
         return out
 
 

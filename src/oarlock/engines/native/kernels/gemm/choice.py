@@ -66,13 +66,24 @@ def for_integers(target: Target, sizes: GemmShape, left: DType) -> Microkernel:
     return _fastest(target, sizes, (AMX_UNSIGNED if left == UINT8 else AMX_SIGNED, *_FOR_INTEGERS))
 
 
+def for_any_bytes(target: Target, sizes: GemmShape) -> Microkernel:
+    """The fastest microkernel for a layer whose weights and signedness are still to be chosen."""
+    microkernel = for_integers(target, sizes, UINT8)
+    if microkernel.dot == PAIRS and _takes_byte_pairs(target, sizes.run or _USUAL_SIZE):
+        return microkernel_for(BYTE_PAIRS, target, sizes.columns, sizes.depth, sizes.run)
+    return microkernel
+
+
+def _takes_byte_pairs(target: Target, run: int) -> bool:
+    return target.lanes >= 8 and run % BYTE_PAIRS.terms == 0 and is_usable(BYTE_PAIRS, target)
+
+
 def on_bytes(target: Target, matrices: Array) -> Microkernel | None:
     """The pmaddubsw microkernel, if it cannot saturate on these [group, run, term, column]."""
     _, runs, run, columns = matrices.shape
-    if target.lanes < 8 or run % BYTE_PAIRS.terms or not stays_in_16_bits(matrices):
+    if not (_takes_byte_pairs(target, run) and stays_in_16_bits(matrices)):
         return None
-    microkernel = microkernel_for(BYTE_PAIRS, target, columns, runs * run, run)
-    return microkernel if is_usable(BYTE_PAIRS, target) else None
+    return microkernel_for(BYTE_PAIRS, target, columns, runs * run, run)
 
 
 def _fastest(target: Target, sizes: GemmShape, dots: Sequence[Dot]) -> Microkernel:
