@@ -40,7 +40,11 @@ def _fused(node: Node, g: Rewriter) -> Sequence[Value] | None:
     largest, total, index, final = (
         g.squeeze(g.narrow(state[0], last, n, n + 1), [last]) for n in (LARGEST, TOTAL, INDEX, LAST)
     )
-    return g.div(1, total), g.cast(index, INT64), g.div(g.apply("exp", g.sub(final, largest)), total)
+    return (
+        g.div(1, total),
+        g.cast(index, INT64),
+        g.div(g.apply("exp", g.sub(final, largest)), total),
+    )
 
 
 def _blocks(g: Rewriter, logits: Value) -> Iterator[tuple[int, Value]]:

@@ -80,6 +80,9 @@ class PipelineOptions:
     rows: bool = _option(False, kinds.FLAG, "task", "Read row by row, even across columns.")
     words: bool = _option(False, kinds.FLAG, "ocr", "Give each word's corners and score.")
     blocks: bool = _option(False, kinds.FLAG, "ocr", "Group the lines into paragraphs.")
+    fast: bool = _option(
+        False, kinds.FLAG, "ocr", "Read in int8, and again in float32 where that is doubtful."
+    )
     min_score: float | None = _option(
         None, _FRACTION, "ocr", "Drop lines that are recognized with a lower score.", "SCORE"
     )
@@ -110,7 +113,11 @@ class PipelineOptions:
         None, kinds.COUNT, "execution", "Threads to use. The default is one for each core.", "N"
     )
     precision: str = _option(
-        "float32", kinds.NAME, "engine", "float32, or bfloat16 on the native engine.", "NAME"
+        "float32",
+        kinds.NAME,
+        "engine",
+        "float32, or on the native engine bfloat16 or int8.",
+        "NAME",
     )
 
     def __post_init__(self) -> None:
@@ -124,6 +131,12 @@ class PipelineOptions:
         object.__setattr__(self, "draw", self.draw or self.draw_text)
         if self.columns and self.rows:
             raise InputError("give `columns=True` or `rows=True`, not both")
+        if self.fast and self.keep_size:
+            raise InputError(
+                "`fast=True` does not read as PaddleOCR does, so omit `keep_size=True`"
+            )
+        if self.fast and self.engine != "native":
+            raise InputError(f"`fast=True` is for the native engine, not for {self.engine!r}")
 
     @staticmethod
     def as_typed(typed: Mapping[str, Any], **defaults: Any) -> PipelineOptions:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from oarlock.core.ctc import character_starts
 from oarlock.core.ops.ctc import GreedyCtc
 from oarlock.core.types import Array

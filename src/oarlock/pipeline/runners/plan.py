@@ -65,6 +65,8 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
         raise InputError(_FOR_IMAGES)
     stages, task = _plan_task(models, options, has_images)
     aids = _plan_structure(models, task)
+    lines = task.reader if isinstance(task, ReadTable) else task
+    rereader = lines.recognizer.rereader if isinstance(lines, ReadText) else None
     if isinstance(task, ReadText) and (aids or options.blocks):
         options = replace(options, blocks=True)
         reader = replace(task, words=options.words or "tables" in aids)
@@ -89,7 +91,7 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
         with _blaming("`page_orientation=`"):
             orienter = choose_orienter(classifier, PAGE_ANGLES)
         aids["page_orientation"], task = orienter.stage, UprightFirst(orienter, task)
-    return Job(stages, aids, task, options, decoding)
+    return Job(stages, aids, task, options, decoding, rereader)
 
 
 def _plan_task(
@@ -126,7 +128,7 @@ def _task_of_one(stage: Stage, options: PipelineOptions) -> Task | None:
     if task == "text-boxes":
         return DetectLines(_line_detector(stage, options))
     if task == "text":
-        return RecognizeLine(LineRecognizer(stage, greedy=True))
+        return RecognizeLine(LineRecognizer(stage, as_paddleocr=True))
     return None if task == "arrays" else OneModel(stage)
 
 
@@ -195,9 +197,13 @@ def _plan_ocr(
             others[0], PipelineOptions(task="text", labels=options.labels)
         )
     last = _with_fused_head(Stage(others[0], reading, per_line=True), options)
+    rereader = None
+    if options.fast:
+        rereader, last = last, replace(last, precision="int8")
+        detector = replace(detector, precision="int8")
     stages = (detector, orienter.stage, last) if orienter else (detector, last)
     order: Order = "columns" if options.columns else "rows" if options.rows else "auto"
-    recognizer = LineRecognizer(last, greedy=options.keep_size)
+    recognizer = LineRecognizer(last, options.keep_size, rereader)
     if options.words and _task_of_stage(detector) == "seals":
         raise UnsupportedError("`words=True` is not implemented for the curved lines of seals")
     detect, least = _line_detector(detector, options), options.min_score or 0

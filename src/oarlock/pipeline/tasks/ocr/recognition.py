@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.postprocessing import rounded
-from oarlock.pipeline.postprocessing.text import BestPath, Text
+from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.preprocessing.resample import resize
-from oarlock.pipeline.preprocessing.steps import ResizeLine
+from oarlock.pipeline.preprocessing.steps import PadLine, ResizeLine
+from oarlock.pipeline.tasks.ocr.drafts import doubtful_steps, revised, squeezed_width
+from oarlock.pipeline.tasks.ocr.windows import STRIDE, PlacedPath, stitched
 from oarlock.pipeline.tasks.stages import Predictors, Stage
 
 _OVERLAP = 4  # of two windows, in heights of the line
-_STRIDE = 8  # pixels to a step in PP-OCR; windows that start on it agree on their steps
 # A missed space spoils two words, but a false one inside a number changes its value.
 _SPACE_BY_A_LETTER, _SPACE_ELSEWHERE = 0.2, 0.5
 
@@ -52,7 +52,8 @@ class RecognizedText:
 @dataclass(frozen=True)
 class LineRecognizer:
     stage: Stage
-    greedy: bool = False  # take only the spaces on the best path, as PaddleOCR does
+    as_paddleocr: bool = False  # pad short lines, and take only the spaces on the best path
+    rereader: Stage | None = None  # With it, `stage` is in int8 and reads squeezed lines.
 
     @property
     def _postprocessor(self) -> Text:
@@ -70,82 +71,77 @@ class LineRecognizer:
         return character.lower() in self._known
 
     def __call__(self, predictors: Predictors, line: Array) -> RecognizedText:
-        windows = [self._run(predictors, pixels, left) for left, pixels in self._windows(line)]
-        path, places = _stitched(windows)
-        starts = path.starts
+        whole = self._best_path(predictors, line)
+        path, starts = whole.path, whole.path.starts
         characters = self._postprocessor.spell(path.classes[starts])
-        if not self.greedy:
+        if not self.as_paddleocr:
             characters = _with_spaces(characters, starts, path.spaces)
-        return RecognizedText(characters, places[starts] / windows[-1].right, path.scores[starts])
+        return RecognizedText(characters, whole.places[starts] / whole.right, path.scores[starts])
+
+    def _best_path(self, predictors: Predictors, line: Array) -> PlacedPath:
+        """A cheap draft where the model allows one. What it doubts is read as PaddleOCR would."""
+        full, sizing = self.rereader or self.stage, self._sizing
+        if sizing is None or self.as_paddleocr or sizing.widest <= sizing.size[1]:
+            return self._read(predictors, full, line)
+        height, padded = sizing.size
+        width = math.ceil(height * line.shape[1] / line.shape[0])
+        if self.rereader is None and width + STRIDE >= padded:
+            return self._read(predictors, full, line)
+        squeezed = squeezed_width(line, width, height) if self.rereader else width
+        draft = self._read(predictors, self.stage, resize(line, (height, squeezed)), tight=True)
+        draft = draft.stretched(width)
+        doubts = doubtful_steps(draft.path, self._postprocessor, is_squeezed=squeezed < width)
+        if draft.path.starts.size and not doubts.size:
+            return draft
+        if doubts.size and width > padded:
+            pixels = resize(line, (height, width))
+
+            def reread(left: int, right: int) -> PlacedPath:
+                return self._run(predictors, full, pixels[:, left:right], left, tight=True)
+
+            if revision := revised(draft, doubts, reread, height, sizing.widest):
+                return revision
+        return self._read(predictors, full, line)
+
+    @cached_property
+    def _sizing(self) -> ResizeLine | None:
+        assert self.stage.configuration is not None
+        return next((s for s in self.stage.configuration.steps if isinstance(s, ResizeLine)), None)
+
+    def _read(
+        self, predictors: Predictors, stage: Stage, line: Array, tight: bool = False
+    ) -> PlacedPath:
+        windows = self._windows(line)
+        return stitched([self._run(predictors, stage, part, left, tight) for left, part in windows])
 
     def _windows(self, line: Array) -> list[tuple[int, Array]]:
         """Overlapping parts of a line that the model would otherwise crush, each with its left."""
-        assert self.stage.configuration is not None
-        sizing = next(
-            (s for s in self.stage.configuration.steps if isinstance(s, ResizeLine)), None
-        )
+        sizing = self._sizing
         if sizing is None or line.shape[1] * sizing.size[0] <= sizing.widest * line.shape[0]:
             return [(0, line)]
         height = sizing.size[0]
         width = math.ceil(height * line.shape[1] / line.shape[0])
         line = resize(line, (height, width))
         overlap = min(_OVERLAP * height, sizing.widest * 2 // 5)
-        count = math.ceil((width - overlap) / max(sizing.widest - overlap - _STRIDE, 1))
-        advance = math.ceil((width - overlap) / count / _STRIDE) * _STRIDE
+        count = math.ceil((width - overlap) / max(sizing.widest - overlap - STRIDE, 1))
+        advance = math.ceil((width - overlap) / count / STRIDE) * STRIDE
         lefts = range(0, width - overlap, advance)
         return [(left, line[:, left : left + advance + overlap]) for left in lefts]
 
-    def _run(self, predictors: Predictors, pixels: Array, left: int) -> _Window:
-        outputs, frame = predictors.infer(self.stage, pixels)
+    def _run(
+        self, predictors: Predictors, stage: Stage, pixels: Array, left: int, tight: bool
+    ) -> PlacedPath:
+        """`tight` pixels are at the model's height already, and get one step of padding."""
+        configuration = stage.configuration
+        assert configuration is not None
+        if tight:
+            width = max(math.ceil(pixels.shape[1] / STRIDE + 1) * STRIDE, len(pixels))
+            steps = [s for s in configuration.steps if not isinstance(s, ResizeLine | PadLine)]
+            configuration = replace(configuration, steps=(*steps, PadLine(width)))
+        outputs, frame = predictors.infer(stage, pixels, configuration)
         path = self._postprocessor.best_path(outputs)
         places = left + (np.arange(len(path.classes)) + 0.5) * frame.size[1] / len(path.classes)
-        return _Window(path, places, left, left + frame.extent[1])
-
-
-@dataclass(frozen=True)
-class _Window:
-    path: BestPath
-    places: Array  # of its steps, along the line
-    left: int
-    right: float
-
-
-def _stitched(windows: list[_Window]) -> tuple[BestPath, Array]:
-    """The whole line's path, and the places of its steps."""
-    kept, start = [], 0
-    for before, after in pairwise(windows):
-        stop, next_start = _seam(before, after)
-        kept.append([values[start:stop] for values in (*before.path, before.places)])
-        start = next_start
-    kept.append([values[start:] for values in (*windows[-1].path, windows[-1].places)])
-    *path, places = map(np.concatenate, zip(*kept))
-    return BestPath(*path), places
-
-
-def _seam(before: _Window, after: _Window) -> tuple[int, int]:
-    """The step of each window at which one takes over from the other.
-
-    That is a character which both have in the same place, so none is lost or doubled.
-    """
-    middle, reach = (after.left + before.right) / 2, (before.right - after.left) / 3
-    first, second = (
-        [step for step in each.path.starts.tolist() if abs(each.places[step] - middle) < reach]
-        for each in (before, after)
-    )
-    shared = [
-        (2 * shift + abs(before.places[i] - middle), i, j)
-        for i in first
-        for j in second
-        if before.path.classes[i] == after.path.classes[j]
-        if (shift := abs(before.places[i] - after.places[j])) <= 1.5 * _STRIDE
-    ]
-    if shared:
-        return min(shared)[1:]
-    # Otherwise the place that is farthest from any character.
-    taken = np.sort([middle - reach, *before.places[first], *after.places[second], middle + reach])
-    widest = np.argmax(np.diff(taken))
-    place = taken[widest : widest + 2].mean()
-    return int(np.searchsorted(before.places, place)), int(np.searchsorted(after.places, place))
+        return PlacedPath(path, places, left, left + frame.extent[1])
 
 
 def _with_spaces(characters: list[str], starts: Array, spaces: Array) -> list[str]:
