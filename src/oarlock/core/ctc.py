@@ -9,4 +9,6 @@ from oarlock.core.types import Array
 
 def character_starts(best_classes: Array) -> Array:
     """The steps at which a character begins: not the blank, which is class 0, and no repeat."""
-    return np.flatnonzero((best_classes != 0) & (np.diff(best_classes, prepend=0) != 0))
+    is_start = best_classes != 0
+    is_start[1:] &= best_classes[1:] != best_classes[:-1]
+    return np.flatnonzero(is_start)

@@ -51,7 +51,7 @@ def _blocks(g: Rewriter, logits: Value) -> Iterator[tuple[int, Value]]:
     """The logits in parts, each with its first class. Only a dense layer can be split."""
     source, bias, classes = g.sole_producer(logits), None, logits.shape[-1] or 0
     if source and source.op == Elementwise("add") and source.inputs[1].constant is not None:
-        source, bias = g.sole_producer(source.inputs[0]), source.inputs[1].constant
+        bias, source = source.inputs[1].constant, g.sole_producer(source.inputs[0])
     weight = source.inputs[1].constant if source and source.op == MatMul() else None
     if source is None or weight is None or weight.shape[1:] != (classes,):
         yield 0, logits

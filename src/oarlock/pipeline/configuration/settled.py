@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from oarlock.pipeline.preprocessing.steps import (
     Frame,
     Normalize,
     PadLine,
+    ResizeImage,
     ResizeLine,
     ResizePage,
     Transform,
@@ -48,11 +49,14 @@ class Configuration:
         pixels = rgb
         if self.color == "GRAY":
             pixels = np.asarray(Image.fromarray(rgb).convert("L"))[..., None]
-        elif self.color == "BGR":
-            pixels = np.stack([rgb[..., 2], rgb[..., 1], rgb[..., 0]], axis=-1)
         size = rgb.shape[0], rgb.shape[1]
-        frame = Frame(pixels, size, size)
-        for step in with_crops_joined(self.steps):
+        frame, steps = Frame(pixels, size, size), with_crops_joined(self.steps)
+        if self.color == "BGR":
+            # After these steps there are fewer pixels to reorder, and normalizing copies anyway.
+            while steps and isinstance(steps[0], ResizePage | ResizeLine | ResizeImage):
+                frame = steps.pop(0)(frame)
+            frame = replace(frame, pixels=frame.pixels[..., 2::-1])
+        for step in steps:
             frame = step(frame)
         return frame
 

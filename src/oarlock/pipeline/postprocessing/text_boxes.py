@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ _PURPOSE = "finding lines of text"
 _THINNEST = 3  # pixels of the map
 THINNEST_GROWN = 5
 _LEANING = np.tan(np.radians(20))  # a line within this of plumb is vertical writing
+_NEXT = np.array([1, 2, 3, 0])  # for each corner
 TALL = 1.5  # height over width, from which a line may be vertical
 
 
@@ -104,7 +106,7 @@ def smallest_rectangle(points: Array) -> tuple[Array, tuple[float, float]]:
     corners = cv2.boxPoints(rectangle).tolist()
     by_y = sorted(corners, key=lambda point: point[1])
     (top_left, top_right), (bottom_left, bottom_right) = sorted(by_y[:2]), sorted(by_y[2:])
-    across, down = np.subtract(bottom_left, top_left)
+    across, down = bottom_left[0] - top_left[0], bottom_left[1] - top_left[1]
     is_vertical = abs(across) < _LEANING * down and down > top_right[0] - top_left[0]
     if not is_vertical:  # the two leftmost corners of a long, leaning column are both at one end
         by_x = sorted(corners)
@@ -115,7 +117,7 @@ def smallest_rectangle(points: Array) -> tuple[Array, tuple[float, float]]:
 
 def _grown(corners: Array, margin: float) -> Array:
     """Each side moved out by `margin`, on whole pixels as PaddleOCR's polygon library works."""
-    sides = np.roll(corners, -1, axis=0) - corners
+    sides = corners[_NEXT] - corners
     outwards = sides[:, ::-1] * (1, -1) / np.linalg.norm(sides, axis=1, keepdims=True)
     moved = np.trunc(corners)[:, None] + margin * outwards
     return np.asarray(np.floor(moved + 0.5).reshape(-1, 2), np.float32)
@@ -123,9 +125,10 @@ def _grown(corners: Array, margin: float) -> Array:
 
 def mean_inside(chances: Array, polygon: Array) -> float:
     cv2 = require_opencv(_PURPOSE)
-    last = np.subtract(chances.shape[::-1], 1)
-    left, top = np.floor(polygon.min(axis=0)).clip(0, last).astype(int)
-    right, bottom = np.ceil(polygon.max(axis=0)).clip(0, last).astype(int)
+    (left, right), (top, bottom) = (
+        [min(max(edge, 0), side - 1) for edge in (math.floor(min(along)), math.ceil(max(along)))]
+        for along, side in zip(polygon.T.tolist(), chances.shape[::-1])
+    )
     window = chances[top : bottom + 1, left : right + 1].astype(np.float32, copy=False)
     inside = np.zeros(window.shape, np.uint8)
     cv2.fillPoly(inside, [(polygon - (left, top)).astype(np.int32)], 1)
@@ -134,9 +137,19 @@ def mean_inside(chances: Array, polygon: Array) -> float:
 
 def cut_out(rgb: Array, corners: Sequence[Sequence[int]], turn_tall: bool = True) -> Array:
     """The line inside `corners`, laid flat. A tall one is taken for vertical writing."""
+    (left, top), _, (right, bottom), _ = corners
+    is_level = [*map(tuple, corners)] == [(left, top), (right, top), (right, bottom), (left, bottom)]
+    is_inside = 0 <= left < right <= rgb.shape[1] and 0 <= top < bottom <= rgb.shape[0]
+    if is_level and is_inside and all(type(edge) is int for edge in (left, top, right, bottom)):
+        line = rgb[top:bottom, left:right]
+    else:
+        line = _warped(rgb, np.array(corners, np.float32))
+    return np.rot90(line) if turn_tall and len(line) >= TALL * line.shape[1] else line
+
+
+def _warped(rgb: Array, points: Array) -> Array:
     cv2 = require_opencv(_PURPOSE)
-    points = np.array(corners, np.float32)
-    top, right, bottom, left = np.linalg.norm(np.roll(points, -1, axis=0) - points, axis=1)
+    top, right, bottom, left = np.linalg.norm(points[_NEXT] - points, axis=1)
     width, height = int(max(top, bottom, 1)), int(max(left, right, 1))
     # OpenCV 4 warps no image with a side past 32,767 pixels, so it gets only a part.
     start = (points.min(axis=0).astype(int) - 2).clip(0, np.subtract(rgb.shape[1::-1], 1))
@@ -150,4 +163,4 @@ def cut_out(rgb: Array, corners: Sequence[Sequence[int]], turn_tall: bool = True
         flags=cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_REPLICATE,
     )
-    return np.rot90(line) if turn_tall and height >= TALL * width else line
+    return line

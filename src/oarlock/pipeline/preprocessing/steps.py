@@ -56,8 +56,9 @@ class Frame:
         if height > size[0] or width > size[1]:
             raise InputError(f"cannot pad an image of {height} by {width} to {list(size)}")
         check_size(size)
-        canvas = np.empty((*size, self.pixels.shape[2]), np.float32)
-        canvas[:] = self.per_channel(fill)
+        planes = np.empty((self.pixels.shape[2], *size), np.float32)  # as most models take it
+        planes[:] = self.per_channel(fill)[:, None, None]
+        canvas = planes.transpose(1, 2, 0)
         top, left = int((size[0] - height) * before), int((size[1] - width) * before)
         canvas[top : top + height, left : left + width] = self.pixels
         return replace(self, pixels=canvas, corner=(self.corner[0] + top, self.corner[1] + left))

@@ -84,7 +84,10 @@ class Predictors:
         return stage.configuration.postprocessor(*self.infer(stage, rgb))
 
     def for_each(
-        self, work: Callable[[Predictors, Line], Outcome], lines: Sequence[Line]
+        self,
+        work: Callable[[Predictors, Line], Outcome],
+        lines: Sequence[Line],
+        cost: Callable[[Line], float] = lambda line: 0,
     ) -> list[Outcome]:
         """Spread lines over the threads, unless another caller's lines have them."""
         in_turn = replace(self, turn=nullcontext())
@@ -93,8 +96,11 @@ class Predictors:
             if not (is_worthwhile and self.spreading.acquire(blocking=False)):
                 return [work(in_turn, line) for line in lines]
             try:
+                # The cheapest go last, so that the threads finish together.
+                order = sorted(range(len(lines)), key=lambda number: -cost(lines[number]))
                 with ThreadPoolExecutor(self.threads, "oarlock-line") as pool:
-                    return list(pool.map(lambda line: work(in_turn, line), lines))
+                    done = dict(zip(order, pool.map(lambda n: work(in_turn, lines[n]), order)))
+                return [done[number] for number in range(len(lines))]
             finally:
                 self.spreading.release()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,18 +43,14 @@ def squeezed_width(line: Array, width: int, height: int) -> int:
 
 
 def doubtful_steps(path: BestPath, text: Text, is_squeezed: bool) -> Array:
-    runs = np.flatnonzero(np.diff(path.classes, prepend=-1))
-    peaks = np.repeat(
-        np.maximum.reduceat(path.scores, runs), np.diff(runs, append=len(path.scores))
-    )
-    is_space = path.scores == path.spaces
     # A blank that might be a space is no doubt, since spaces are weighed over the whole gap.
-    is_doubtful = np.where(
-        path.classes == 0, path.scores + path.spaces < _SURE_BLANK, peaks < _SURE_CHARACTER
-    )
-    is_doubtful &= ~is_space
+    is_doubtful = (path.classes == 0) & (path.scores + path.spaces < _SURE_BLANK)
+    starts = path.starts
+    if not starts.size:
+        return np.flatnonzero(is_doubtful)
+    peaks = np.maximum.reduceat(path.scores * (path.classes != 0), starts)
+    is_doubtful[starts] = (peaks < _SURE_CHARACTER) & (path.scores != path.spaces)[starts]
     if is_squeezed:
-        starts = path.starts
         letters = "".join(each[:1] or " " for each in text.spell(path.classes[starts]))
         for number in _NUMBER.finditer(letters):
             steps = starts[slice(*number.span())]
@@ -104,7 +101,7 @@ def _between_anchors(
     anchors: list[int | None] = [None, *starts[is_anchor].tolist(), None]
     gaps = np.unique(np.searchsorted(starts[is_anchor], doubts)).tolist()
     first = anchors[gaps[0]]
-    for gap, following in zip(gaps, gaps[1:]):
+    for gap, following in pairwise(gaps):
         last, next_first = anchors[gap + 1], anchors[following]
         if places[next_first] - places[last] > 2 * _MARGIN * height:
             yield first, last

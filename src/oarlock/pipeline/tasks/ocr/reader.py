@@ -113,7 +113,7 @@ class ReadText:
                 return [whole]
             return self._read_as_figures(predictors, rgb, whole, np.rot90(pixels, -1)) or [whole]
 
-        return without_repeated_rows(predictors.for_each(read, lines))
+        return without_repeated_rows(predictors.for_each(read, lines, _length))
 
     def _read_either_way_up(
         self, predictors: Predictors, line: DetectedLine, pixels: Array
@@ -176,6 +176,11 @@ class ReadText:
         if warning and len(records) >= len(page.lines):
             result["warning"] = warning
         return result
+
+
+def _length(line: DetectedLine) -> float:
+    """In its own heights, which is what recognition's time follows."""
+    return max(line.tallness, 1 / line.tallness)
 
 
 def _split_at_gutters(lines: list[DetectedLine]) -> list[DetectedLine]:

@@ -45,14 +45,17 @@ def leveled(outlines: Array) -> Array:
 
 def _best_slope(places: Sequence[tuple[Array, Array]], expected: float, doubt: float) -> float:
     """The slope at which most pairs of points line up. Each array pair is across, then along."""
-    scores = np.array(
-        [sum(_pairs(across - slope * along) for across, along in places) for slope in _TRIED]
-    )
+    scores = sum(_pairs(across - _TRIED[:, None] * along) for across, along in places)
     # A slope that moves prices by a whole row lines up almost as many as the right one.
     return float(_TRIED[np.argmax((scores + 0.1) * np.exp(-(((_TRIED - expected) / doubt) ** 2)))])
 
 
-def _pairs(places: Array) -> float:
-    counts = np.bincount(((places - places.min()) * _BINS + 0.5).astype(int))
-    near = np.convolve(counts, _BELL)[len(_BELL) // 2 :][: len(counts)]
-    return float(counts @ near) - len(places)
+def _pairs(places: Array) -> Array:
+    """For each row of places, how many pairs of them line up."""
+    bins = np.sort(((places - places.min(axis=1, keepdims=True)) * _BINS + 0.5).astype(int))
+    # All rows go on one axis, with long gaps closed up to just beyond the bell's reach.
+    reach = len(_BELL) // 2
+    gaps = np.diff(bins, prepend=-reach - 1).clip(max=reach + 1)
+    packed = gaps.cumsum().reshape(bins.shape)
+    near = np.convolve(np.bincount(packed.ravel()), _BELL)[reach:]
+    return np.asarray(near[packed].sum(axis=1) - bins.shape[1])

@@ -18,6 +18,7 @@ from oarlock.pipeline.preprocessing.resample import Size
 STRIDE = 32  # detectors take multiples of this
 _CONTEXT = 48  # pixels past a seam that a tile sees, but does not answer for
 _WIDEST, _MOST_PIXELS = 1600, 1_200_000
+_MOST_IN_FLOAT32 = 8_000_000  # pixels of a map
 
 
 class _Span(NamedTuple):
@@ -36,14 +37,17 @@ def stitched_map(image: Array, detect: Callable[[Array], Array], fixed: Size | N
     columns = _spans(width, fixed[1] if fixed else _WIDEST)
     widest = max(span.seen.stop - span.seen.start for span in columns)
     rows = _spans(height, fixed[0] if fixed else _MOST_PIXELS // widest)
-    stitched = np.empty((height, width), np.float16)
+    is_huge = height * width > _MOST_IN_FLOAT32
+    stitched = np.empty((height, width), np.float16 if is_huge else np.float32)
     for row in rows:
         for column in columns:
             tile = image[row.seen, column.seen]
             size = fixed or [math.ceil(side / STRIDE) * STRIDE for side in tile.shape[:2]]
             padding = [(0, wanted - side) for wanted, side in zip(size, tile.shape)]
             chances = detect(np.pad(tile, [*padding, (0, 0)], "edge"))
-            stitched[row.kept, column.kept] = chances[row.kept_of_seen, column.kept_of_seen]
+            kept = chances[row.kept_of_seen, column.kept_of_seen]
+            # NumPy is ten times slower on numbers that underflow.
+            stitched[row.kept, column.kept] = np.maximum(kept, 2**-14) if is_huge else kept
     return stitched
 
 
