@@ -11,6 +11,8 @@ from . import (
     control_flow,
     conversion,
     documents,
+    dynamic_int8,
+    dynamic_int8_accuracy,
     int8,
     latency,
     ocr_page,
@@ -86,11 +88,14 @@ def _parser() -> argparse.ArgumentParser:
     reduced = command("precisions", precisions.precisions, 9)
     integer = command("int8", int8.int8, 15)
     own = command("quantize", quantize.speed, 9)
+    dynamic = command("dynamic-int8", dynamic_int8.speed, 9)
+    trained = command("dynamic-int8-accuracy", dynamic_int8_accuracy.accuracy, 1)
     crowd = command("crowd", behavior.crowd, 11)
     for sub, peers, known in [
         (reduced, precisions.PEERS, [name for name in TITLES if not name.startswith(OARLOCK)]),
         (integer, int8.PEERS, int8.PEERS),
         (own, int8.PEERS, int8.PEERS),
+        (dynamic, dynamic_int8.PEERS, dynamic_int8.PEERS),
     ]:
         purpose = f"of {','.join(known)}; '' for none (default: {','.join(peers)})"
         sub.add_argument("--peers", type=_some_of(known), default=peers, help=purpose)
@@ -99,7 +104,7 @@ def _parser() -> argparse.ArgumentParser:
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
     command("onnx-page", onnx_models.page, 5).add_argument("image", type=Path, nargs="?")
-    for sub in (suite, wide, heavy, earlier, reduced, integer, own, crowd, published):
+    for sub in (suite, wide, heavy, earlier, reduced, integer, own, dynamic, crowd, published):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")
@@ -143,7 +148,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     for sub, count in ((typed, 100), (flat, 1000)):
         sub.add_argument("--count", type=_positive, default=count, help=f"pages ({count})")
-    for sub in (scored, long, counted, boxes, readable, typed, flat):
+    for sub in (scored, long, counted, boxes, readable, typed, flat, trained):
         purpose = "folder of pages with ground truth"
         sub.add_argument("--pages", type=_folder, default=SHARED / "pages", help=purpose)
     command("page-errors", documents.errors, 1)

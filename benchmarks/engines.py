@@ -9,9 +9,11 @@ from .models import Job
 from .process import Worker, run_command
 
 OARLOCK, OARLOCK_BFLOAT16, OPENVINO_DEFAULT = "oarlock", "oarlock-bfloat16", "openvino-default"
+OARLOCK_INT8 = "oarlock-int8"
 TITLES = {
     OARLOCK: "Oarlock",
     OARLOCK_BFLOAT16: "Oarlock bfloat16",
+    OARLOCK_INT8: "Oarlock int8",
     "paddle33": "Paddle 3.3 oneDNN",
     "paddle26": "Paddle 2.6 oneDNN",
     "onnxruntime": "ONNX Runtime",
@@ -24,6 +26,7 @@ TITLES = {
 DEFAULT_ENGINES = [OARLOCK, "paddle33", "paddle26", "onnxruntime", "openvino"]
 # One rounding to bfloat16 is up to 0.4% off, and a deep network adds up many of them.
 BFLOAT16_L2_LIMIT = 0.05
+INT8_L2_LIMIT = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,9 @@ class Engines:
         elif engine == OARLOCK_BFLOAT16:
             options = {"path": job.folder, "precision": "bfloat16"}
             yield Setup(job, OWN, "oarlock", options, l2_limit=BFLOAT16_L2_LIMIT)
+        elif engine == OARLOCK_INT8:
+            options = {"path": job.folder, "precision": "int8"}
+            yield Setup(job, OWN, "oarlock", options, l2_limit=INT8_L2_LIMIT)
         elif engine.startswith("paddle"):
             environment, _, plain = engine.partition("-")
             options = {**_files(job), "onednn": not plain, "optimize": True}

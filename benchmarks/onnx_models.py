@@ -31,21 +31,26 @@ def published(args: Namespace, contest: Contest) -> Report:
         "round's ratio of the faster peer's time to Oarlock's."
     )
     for name in chosen(PUBLISHED, args.rows):
-        path, job = _published_job(args, contest, name)
         for threads in args.threads:
             with ExitStack() as stack:
-                ways = {peer: list(file_setups(peer, job, path, True)) for peer in PEERS}
-                expected = contest.enter_unchecked(ways[PEERS[0]][-1], threads, stack).outputs
-                ways = {OARLOCK: [Setup(job, OWN, "oarlock", {"path": path})], **ways}
-                outcomes = contest.time(
-                    {n: contest.enter(way, threads, stack, expected) for n, way in ways.items()}
-                )
+                job, entrants = enter_published(args, contest, name, threads, stack)
+                outcomes = contest.time(entrants)
             ratios = [paired_ratio(outcomes[peer], outcomes[OARLOCK]) for peer in PEERS]
             row: Row = {**job.heading, "Threads": threads}
             row |= {TITLES[engine]: outcome for engine, outcome in outcomes.items()}
             report.add(row | {"Speed-up": min(filter(None, ratios), default=None)})
     report.summarize("Speed-up", report.rows)
     return report
+
+
+def enter_published(
+    args: Namespace, contest: Contest, name: str, threads: int, stack: ExitStack
+) -> tuple[Job, dict[str, Entrant]]:
+    path, job = _published_job(args, contest, name)
+    ways = {peer: list(file_setups(peer, job, path, True)) for peer in PEERS}
+    expected = contest.enter_unchecked(ways[PEERS[0]][-1], threads, stack).outputs
+    ways = {OARLOCK: [Setup(job, OWN, "oarlock", {"path": path})], **ways}
+    return job, {n: contest.enter(way, threads, stack, expected) for n, way in ways.items()}
 
 
 def published_file(contest: Contest, name: str) -> Path:

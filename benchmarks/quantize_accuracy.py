@@ -82,7 +82,7 @@ def accuracy(args: Namespace, contest: Contest) -> Report:
     found = {
         title: _decoded(contest, way, configuration, [page])[0]["lines"] for title, way in entrants
     }
-    counts = {title: _count_found(found["float32"], boxes) for title, boxes in found.items()}
+    counts = {title: count_found(found["float32"], boxes) for title, boxes in found.items()}
     report.add({"Model": "ppocrv4_det", **counts})
     for row in _narrow_rows(args, contest):
         report.add(row)
@@ -189,14 +189,18 @@ def _share_right(records: Sequence[dict[str, Any]], wordings: Sequence[str]) -> 
     return 100 * (1 - wrong / sum(map(len, wordings)))
 
 
-def _count_found(wanted: Sequence[dict[str, Any]], lines: Sequence[dict[str, Any]]) -> int:
+def count_found(
+    wanted: Sequence[dict[str, Any]],
+    lines: Sequence[dict[str, Any]],
+    least_overlap: float = SAME_LINE,
+) -> int:
     def overlap(first: np.ndarray, second: np.ndarray) -> float:
         sides = np.minimum(first.max(0), second.max(0)) - np.maximum(first.min(0), second.min(0))
         common = sides.clip(0).prod()
         return float(common / (np.ptp(first, 0).prod() + np.ptp(second, 0).prod() - common))
 
     ours, theirs = ([np.array(line["corners"]) for line in side] for side in (lines, wanted))
-    return sum(any(overlap(box, other) >= SAME_LINE for other in ours) for box in theirs)
+    return sum(any(overlap(box, other) >= least_overlap for other in ours) for box in theirs)
 
 
 def cost(args: Namespace, contest: Contest) -> Report:

@@ -18,14 +18,15 @@ from ..report import Report
 from .scores import order_score, word_score
 from .truth import KnownPage, known_pages
 
-OARLOCK = "Oarlock"
+OARLOCK, FAST = "Oarlock", "Oarlock --fast"
 # Each engine's environment, and its name in the worker.
 ENGINES = {
     OARLOCK: (OWN, "oarlock"),
+    FAST: (OWN, "oarlock_fast"),
     "faster-paddle": ("ocr-peers", "faster_paddle"),
     "rapidocr on OpenVINO": ("ocr-peers", "rapidocr"),
 }
-MOST_WORDS_BEHIND = 0.5
+MOST_WORDS_BEHIND, MOST_WORDS_LOST = 0.5, 0.3  # the best engine; by --fast
 LEAST_ORDER = 90  # on multi-column pages
 MOST_TIME, MOST_MEGABYTES = 12, 700  # for ten times the pixels
 
@@ -77,6 +78,13 @@ def pages(args: Namespace, contest: Contest) -> Report:
             report.add(rows[engine])
         if max(row["Words"] for row in rows.values()) - rows[OARLOCK]["Words"] > MOST_WORDS_BEHIND:
             report.alarms.append(f"a peer gets more words right in {kind}")
+        if rows[OARLOCK]["Words"] - rows[FAST]["Words"] > MOST_WORDS_LOST:
+            report.alarms.append(f"--fast loses words in {kind}")
+        if kind == "all":
+            peer = min(row["Seconds"] for name, row in rows.items() if ENGINES[name][0] != OWN)
+            report.summary |= {
+                f"Speed-up of {n}": peer / rows[n]["Seconds"] for n in (OARLOCK, FAST)
+            }
         if kind == "columns" and rows[OARLOCK]["Order"] < LEAST_ORDER:
             report.alarms.append("multi-column pages are out of order")
     return report

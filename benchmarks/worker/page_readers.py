@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 PageReader = Callable[[str], str]
 
 
-def _oarlock(detector: str, recognizer: str) -> PageReader:
+def _oarlock(detector: str, recognizer: str, **options: bool) -> PageReader:
     import oarlock
 
-    pipeline = oarlock.Pipeline(detector, recognizer)
+    pipeline = oarlock.Pipeline(detector, recognizer, **options)
     return lambda path: pipeline(path)["text"]
 
 
@@ -32,4 +33,9 @@ def _rapidocr(detector: str, recognizer: str) -> PageReader:
     return lambda path: "\n".join(engine(path).txts or ())
 
 
-PAGE_READERS = {"oarlock": _oarlock, "faster_paddle": _faster_paddle, "rapidocr": _rapidocr}
+PAGE_READERS = {
+    "oarlock": _oarlock,
+    "oarlock_fast": partial(_oarlock, fast=True),
+    "faster_paddle": _faster_paddle,
+    "rapidocr": _rapidocr,
+}

@@ -60,7 +60,7 @@ def quantize_dynamically(
 
 def is_pointwise(layer: WeightedLayer) -> bool:
     """Whether each output row depends on one input row alone."""
-    return all(taps == 1 for taps in layer.weight.shape[2:]) and not layer.reads_padding
+    return not layer.reads_padding and all(taps == 1 for taps in layer.weight.shape[2:])
 
 
 def _strides(layer: WeightedLayer) -> tuple[int, ...]:

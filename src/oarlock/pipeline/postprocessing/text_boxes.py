@@ -138,7 +138,12 @@ def mean_inside(chances: Array, polygon: Array) -> float:
 def cut_out(rgb: Array, corners: Sequence[Sequence[int]], turn_tall: bool = True) -> Array:
     """The line inside `corners`, laid flat. A tall one is taken for vertical writing."""
     (left, top), _, (right, bottom), _ = corners
-    is_level = [*map(tuple, corners)] == [(left, top), (right, top), (right, bottom), (left, bottom)]
+    is_level = [*map(tuple, corners)] == [
+        (left, top),
+        (right, top),
+        (right, bottom),
+        (left, bottom),
+    ]
     is_inside = 0 <= left < right <= rgb.shape[1] and 0 <= top < bottom <= rgb.shape[0]
     if is_level and is_inside and all(type(edge) is int for edge in (left, top, right, bottom)):
         line = rgb[top:bottom, left:right]
