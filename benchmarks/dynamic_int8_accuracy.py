@@ -113,8 +113,9 @@ def _embed(pages: Path, precision: str) -> float:
     from oarlock import load
 
     model = load(hf_hub_download(_EMBEDDER, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(_EMBEDDER, "tokenizer.json"))
-    tokenizer.padding = None
+    described = Tokenizer.from_file(hf_hub_download(_EMBEDDER, "tokenizer.json"))
+    described.padding = None
+    tokenizer = described.compile()
     prose = " ".join(path.read_text("utf-8") for path in sorted(pages.glob("books/*.txt")))
     predictors, cosines = [model.compile(precision=p) for p in ("float32", precision)], []
     for sentence in re.split(r"(?<=[.?!])\s+", prose)[:_SENTENCES]:

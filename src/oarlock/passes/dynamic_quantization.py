@@ -60,7 +60,7 @@ def quantize_dynamically(
 
 def is_pointwise(layer: WeightedLayer) -> bool:
     """Whether each output row depends on one input row alone."""
-    return not layer.reads_padding and all(taps == 1 for taps in layer.weight.shape[2:])
+    return set(layer.weight.shape[2:]) <= {1} and not layer.reads_padding
 
 
 def _strides(layer: WeightedLayer) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ from oarlock.core.graph import Node, Value
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import Array, TensorType
 from oarlock.engines.native.analysis import GraphAnalysis
+from oarlock.engines.native.base.memory import owned
 from oarlock.engines.native.base.sizes import Size, Sizes, Trace
 from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
 from oarlock.engines.native.base.views import Buffer, LookupTable, View, inverse
@@ -91,7 +92,7 @@ class Segment:
                 value = node.inputs[place] = Value(TensorType(value.dtype, value.shape))
                 self._constants[value] = Known(value.type, None)
             elif value not in self._constants:
-                self._constants[value] = known_array(np.require(stored, requirements="O"))
+                self._constants[value] = known_array(owned(stored))
             pages.release(stored)
 
     def sizes_of(self, arrays: Sequence[Array]) -> tuple[list[int], list[Hashable]]:

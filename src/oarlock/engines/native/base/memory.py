@@ -9,13 +9,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from oarlock.core.types import Array, DType
+from oarlock.core.types import FLOAT32, Array, DType
 
 ALIGNMENT = 64
 
 _HUGE_PAGE = 2 << 20
 _FIRST_SLAB_BYTES = 256 << 10  # A small model should not cost a whole huge page.
 _SLAB_BYTES = 8 << 20
+_SMALL_CONSTANT_BYTES = 16 << 10
 
 
 def address_of(array: Array) -> int:
@@ -31,6 +32,17 @@ def empty(shape: tuple[int, ...], dtype: DType) -> Array:
 def copy_of(array: Array) -> Array:
     copy = empty(array.shape, array.dtype)
     copy[...] = array
+    return copy
+
+
+def owned(constant: Array) -> Array:
+    """Out of any mapped file. A small one starts a cache line, since epilogues load it so often."""
+    if constant.nbytes > _SMALL_CONSTANT_BYTES or constant.size < 2 or constant.dtype != FLOAT32:
+        return np.require(constant, requirements="O")
+    room = np.empty(constant.nbytes + ALIGNMENT, np.uint8)
+    start = -address_of(room) % ALIGNMENT
+    copy = room[start : start + constant.nbytes].view(FLOAT32).reshape(constant.shape)
+    copy[...] = constant
     return copy
 
 

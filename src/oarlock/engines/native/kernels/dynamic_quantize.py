@@ -6,7 +6,7 @@ signed they order the positive floats, and as unsigned the negative ones.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ def quantize_images(
     (images, height, width, channels), lanes = x.shape, launches.target.lanes
     (top, bottom), (left, right) = pads
     pixel_cycles = _CYCLES_PER_VECTOR * ceil_div(channels, lanes)
-    image = _Image.encode(x=x, gains=gains, has_tail=channels % lanes != 0)
+    image = _Image.encode(x=x, gains=gains, unrolled=_unrolled(channels, lanes))
     extremes = launches.allocate((images, height, 2), FLOAT32)
     work = Work(images * height, width * pixel_cycles, pixels=width)
     call = _line_extremes(image=image, extremes=extremes)
@@ -102,11 +102,27 @@ def _launch_rows(
         ranges=views[1],
         integers=views[2] if integers else None,
         gains=gains,
-        has_tail=gains is None or channels % lanes != 0,
+        unrolled=_unrolled(channels, lanes) if gains else 0,
         lowest=int(np.iinfo(dtype).min),
     )
     work = Work(product(grid), 8 + 2 * _CYCLES_PER_VECTOR * ceil_div(channels, lanes), pixels=1)
     launches.add(label, call, work, ranges, by_pixel=views, pixel_axes=len(grid))
+
+
+def _unrolled(channels: Size, lanes: int) -> int:
+    """The vectors in one iteration over a row, or 0 if it ends in a partial one."""
+    return next((count for count in (6, 5, 4, 3, 2, 1) if channels % (count * lanes) == 0), 0)
+
+
+def _vectors(
+    code: Code, channels: Term, unrolled: int, carry: list[Term] | None = None
+) -> Iterator[tuple[Term, LaneMask | None]]:
+    if not unrolled:
+        yield from code.vectors(channels, carry=carry)
+        return
+    for start in code.range(0, channels, unrolled * code.lanes, carry, never_empty=True):
+        for number in range(unrolled):
+            yield start + number * code.lanes, None
 
 
 def _equalized(row: Pointer, gains: Pointer | None, lane: Term, mask: LaneMask | None) -> Term:
@@ -143,7 +159,7 @@ class _QuantizeRows(Record):
     ranges = fields.tensor(FLOAT32)
     integers = fields.optional(fields.tensor(*BYTES))
     gains = fields.optional(fields.pointer(FLOAT32))
-    has_tail = fields.fixed(bool)
+    unrolled = fields.fixed(int)
     lowest = fields.fixed(int)  # integer
 
 
@@ -162,7 +178,7 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
                 count = (high - first).at_most(lanes)
                 for row in code.range(0, count, never_empty=True):
                     source, extremes = args.x.at(*outer, first + row), _no_extremes(code)
-                    for lane, mask in code.vectors(channels, args.has_tail, extremes):
+                    for lane, mask in _vectors(code, channels, args.unrolled, extremes):
                         _widen(extremes, _equalized(source, args.gains, lane, mask))
                     for vectors, extreme in zip(partial, extremes):
                         (vectors + row * lanes).store(extreme)
@@ -183,7 +199,7 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
                         continue
                     source, target = (x.at(*outer, first + row) for x in (args.x, args.integers))
                     inverse, zero = own[_INVERSE].splat(), own[_ZERO].splat() + ROUNDER
-                    for lane, mask in code.vectors(channels, args.has_tail):
+                    for lane, mask in _vectors(code, channels, args.unrolled):
                         values = _equalized(source, args.gains, lane, mask)
                         _store_rounded(target + lane, values, inverse, zero, mask)
 
@@ -191,7 +207,7 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
 class _Image(Record):
     x = fields.tensor(FLOAT32, rank=4)
     gains = fields.pointer(FLOAT32)
-    has_tail = fields.fixed(bool)
+    unrolled = fields.fixed(int)
 
 
 class _LineExtremes(Record):
@@ -208,7 +224,7 @@ def _line_extremes(code: KernelCode, args: _LineExtremes) -> None:
                 extremes = _no_extremes(code)
                 for x in code.range(0, width, carry=extremes):
                     pixel = image.x.at(number, y, x)
-                    for lane, mask in code.vectors(channels, image.has_tail, extremes):
+                    for lane, mask in _vectors(code, channels, image.unrolled, extremes):
                         _widen(extremes, _equalized(pixel, image.gains, lane, mask))
                 for n, extreme in enumerate(extremes):
                     whole = extreme.across_lanes(Term.at_least).lane(0)
@@ -240,6 +256,6 @@ def _padded_integers(code: KernelCode, args: _PaddedIntegers) -> None:
                 for x in code.range(0, count):
                     source = image.x.at(number, y - args.top, x)
                     target = args.integers.at(number, y, x + args.left)
-                    for lane, mask in code.vectors(channels, image.has_tail):
+                    for lane, mask in _vectors(code, channels, image.unrolled):
                         values = _equalized(source, image.gains, lane, mask)
                         _store_rounded(target + lane, values, inverse, zero, mask)

@@ -27,6 +27,7 @@ from oarlock.passes.weighted_layers import WeightedLayer
 # Cycles for each vector of a layer's input, and of its output. An image's range needs all of the
 # image first, so that makes a trip through memory.
 _QUANTIZE_ROWS, _QUANTIZE_IMAGES, _RESCALE = 4, 12, 2
+_WINOGRAD_OVERHEAD = 1.4  # for partial tiles, and for weights that are 16 times those in int8
 _WORTHWHILE = 0.85  # of float32's time
 
 
@@ -72,7 +73,7 @@ def is_faster_in_int8(target: Target, layer: WeightedLayer) -> bool:
     if isinstance(conv := layer.op, Conv) and not is_pointwise(layer):
         quantizing = _QUANTIZE_IMAGES * conv.strides[0] * conv.strides[-1]
         if layer.weight.shape[2:] == (3, 3) and suits_winograd(conv, layer.weight, target.budgets):
-            floats = winograd_cycles(filters, channels, conv.dilations[0], target)
+            floats = _WINOGRAD_OVERHEAD * winograd_cycles(filters, channels, conv.dilations[0], target)
     integers = cycles_per_row(for_any_bytes(target, sizes), sizes)
     integers += quantizing * ceil_div(channels, target.lanes)
     return bool(integers + _RESCALE * ceil_div(filters, target.lanes) < _WORTHWHILE * floats)
