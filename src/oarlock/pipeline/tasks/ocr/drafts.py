@@ -13,9 +13,9 @@ from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing.text import BestPath, Text
 from oarlock.pipeline.tasks.ocr.windows import STRIDE, PlacedPath, joined
 
-# Pixels from one stroke to the next. That leaves a Latin letter the two steps which CTC needs to
-# tell a double letter from a single one, and keeps the strokes of dense Chinese apart.
-_STROKE_PITCH = 11
+# Pixels from one stroke to the next. That leaves a Latin letter nearly the two steps in which CTC
+# tells a double letter from a single one, and keeps the strokes of dense Chinese apart.
+_STROKE_PITCH = 10
 _NARROWEST = 0.65
 _SHORT = 4  # heights of the line; it has too few strokes to measure
 _BLURRED = 14  # pixels; in a lower line, strokes run together and cannot be counted
@@ -48,8 +48,7 @@ def doubtful_steps(path: BestPath, text: Text, is_squeezed: bool) -> Array:
     starts = path.starts
     if not starts.size:
         return np.flatnonzero(is_doubtful)
-    peaks = np.maximum.reduceat(path.scores * (path.classes != 0), starts)
-    is_doubtful[starts] = (peaks < _SURE_CHARACTER) & (path.scores != path.spaces)[starts]
+    is_doubtful[starts] = (_peaks(path) < _SURE_CHARACTER) & (path.scores != path.spaces)[starts]
     if is_squeezed:
         letters = "".join(each[:1] or " " for each in text.spell(path.classes[starts]))
         for number in _NUMBER.finditer(letters):
@@ -84,9 +83,22 @@ def revised(
         end = len(second.places) if last is None else _same_character(second, draft, last, height)
         if begin is None or end is None or begin > end:
             return None
-        parts += [draft.steps(start, first or 0), second.steps(begin, end)]
+        old, new = draft.steps(first or 0, last), second.steps(begin, end)
+        parts += [draft.steps(start, first or 0), old if _is_surer(old.path, new.path) else new]
         start = len(draft.places) if last is None else last
     return joined([*parts, draft.steps(start, None)])
+
+
+def _is_surer(draft: BestPath, second: BestPath) -> bool:
+    """Of as many characters. A window has less context, which rare Chinese characters need."""
+    if len(draft.starts) != len(second.starts) or not len(draft.starts):
+        return False
+    return bool(_peaks(draft).prod() > _peaks(second).prod())
+
+
+def _peaks(path: BestPath) -> Array:
+    """Each character's highest probability."""
+    return np.maximum.reduceat(path.scores * (path.classes != 0), path.starts)
 
 
 def _between_anchors(
