@@ -69,7 +69,7 @@ Bgr = Annotated[bool | None, declared("bgr")]
 def parse_precision(text: str, engine: str = "native") -> str:
     precision = text.strip().lower()
     if precision not in PRECISIONS:
-        raise InputError(f"unknown precision {text!r}; choose {' or '.join(PRECISIONS)}")
+        raise InputError(f"unknown precision {text!r}; choose one of {', '.join(PRECISIONS)}")
     if precision != "float32" and engine != "native":
         raise InputError(f"precision {precision} is for the native engine, not for {engine!r}")
     return precision

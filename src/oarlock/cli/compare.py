@@ -58,7 +58,7 @@ def command(
         typer.Option(
             min=0,
             metavar="ERROR",
-            help="The default is 0.001, 0.05 for bfloat16, or 0.25 for zynqmp.",
+            help="The default is 0.001, 0.05 for bfloat16, or 0.25 for int8 and zynqmp.",
         ),
     ] = None,
     as_json: AsJson = False,

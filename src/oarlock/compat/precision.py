@@ -24,13 +24,13 @@ def chosen_precision(programs_own: str = "float32") -> str:
     """That of `oarlock exec --precision` if it was given, or else the program's own."""
     chosen = os.environ.get(VARIABLE, "").lower() or programs_own
     if chosen not in PRECISIONS:
-        raise InputError(f"{VARIABLE} is {' or '.join(PRECISIONS)}, not {chosen!r}")
+        raise InputError(f"{VARIABLE} is one of {', '.join(PRECISIONS)}, not {chosen!r}")
     return chosen
 
 
 def cpu_precision(model: Model, chosen: str, bfloat16_ops: Collection[str] = ()) -> str:
     """`bfloat16_ops`, if there are any, are the only op types that may run in bfloat16."""
-    if chosen == "float32":
+    if chosen != "bfloat16":
         return chosen
     if bfloat16_ops and (left_out := _gemm_op_types(model).difference(bfloat16_ops)):
         warnings.warn(

@@ -21,8 +21,8 @@ def create_engine(name: str, graph: Graph, options: Options) -> Engine:
     if name not in ENGINES:
         raise InputError(f"unknown engine {name!r}; choose one of {', '.join(ENGINES)}")
     if options.precision not in PRECISIONS:
-        choices = " or ".join(PRECISIONS)
-        raise InputError(f"unknown precision {options.precision!r}; choose {choices}")
+        choices = ", ".join(PRECISIONS)
+        raise InputError(f"unknown precision {options.precision!r}; choose one of {choices}")
     if options.precision != "float32" and name != "native":
         raise InputError(
             f"precision {options.precision} is for the native engine, not for {name!r}"

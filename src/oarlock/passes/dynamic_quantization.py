@@ -28,6 +28,8 @@ _LEVELS = 127
 _MOST_TERMS = 2**31 // (255 * _LEVELS)  # whose sum fits in int32
 # Narrower layers give coordinates and scores, or have too few terms for errors to average out.
 _FEWEST_CHANNELS, _FEWEST_TERMS, _FEWEST_FILTERS = 16, 32, 24
+# A stem's few channels carry large offsets, which magnify the rounding of the weights.
+_STEM_LAYERS, _STEM_CHANNELS = 4, 64
 _LARGE_HEAD = 1 << 18  # weights; a vocabulary's head is too much of the work to leave in float
 
 
@@ -42,13 +44,15 @@ def quantize_dynamically(
     graph: Graph, format: Int8Format, is_faster: Callable[[WeightedLayer], bool]
 ) -> None:
     """Takes a simplified graph. The engine's `is_faster` says which layers gain from int8."""
-    layers = [layer for layer in weighted_layers(graph) if _can_quantize(layer)]
-    heads = _heads(graph)
+    layers = weighted_layers(graph)
+    nodes = {layer.node for layer in layers}
+    heads, depths = _heads(graph, nodes), _depths(graph, nodes)
     readers: dict[object, list[WeightedLayer]] = defaultdict(list)
-    for layer in filter(is_faster, layers):
-        readers[layer.operand if is_pointwise(layer) and not _strides(layer) else layer].append(
-            layer
-        )
+    for layer in filter(_can_quantize, layers):
+        is_stem = depths[layer.node] <= _STEM_LAYERS and layer.filters.shape[2] <= _STEM_CHANNELS
+        if is_faster(layer) and not is_stem:
+            can_share = is_pointwise(layer) and not _strides(layer)
+            readers[layer.operand if can_share else layer].append(layer)
     groups = [
         _SharedInput(group)
         for group in readers.values()
@@ -79,9 +83,17 @@ def _can_quantize(layer: WeightedLayer) -> bool:
     return _FEWEST_TERMS <= channels * taps <= _MOST_TERMS
 
 
-def _heads(graph: Graph) -> set[Node]:
+def _depths(graph: Graph, layers: set[Node]) -> dict[Node, int]:
+    """For each node, the most layers on a path from the inputs through it."""
+    depths: dict[Node, int] = {}
+    for node in graph.walk():
+        before = (depths.get(value.producer, 0) for value in node.inputs if value.producer)
+        depths[node] = max(before, default=0) + (node in layers)
+    return depths
+
+
+def _heads(graph: Graph, layers: set[Node]) -> set[Node]:
     """The layers whose results no other layer reads, so that their errors reach the outputs."""
-    layers = {layer.node for layer in weighted_layers(graph)}
     read: set[Value] = set()
     for node in reversed(list(graph.walk())):
         if node in layers or not read.isdisjoint(node.outputs):

@@ -106,7 +106,7 @@ class CompareSettings:
     def tolerance_or_usual(self) -> float:
         if self.tolerance is not None:
             return self.tolerance
-        if self.engine == "zynqmp":
+        if self.engine == "zynqmp" or self.precision == "int8":
             return INT8_TOLERANCE
         return BFLOAT16_TOLERANCE if self.precision == "bfloat16" else FLOAT32_TOLERANCE
 
