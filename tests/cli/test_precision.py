@@ -99,7 +99,10 @@ def test_a_file_of_the_first_release_is_in_float32(oarlock):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--precision", "half"], "unknown precision 'half'; choose one of float32, bfloat16, int8"),
+        (
+            ["--precision", "half"],
+            "unknown precision 'half'; choose one of float32, bfloat16, int8",
+        ),
         ([*BFLOAT16, "--engine", "zynqmp"], "is for the native engine, not for 'zynqmp'"),
     ],
 )

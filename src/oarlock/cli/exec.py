@@ -26,7 +26,9 @@ def command(
     ],
     precision: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="float32, bfloat16 or int8, whatever the program asks for."),
+        typer.Option(
+            metavar="NAME", help="float32, bfloat16 or int8, whatever the program asks for."
+        ),
     ] = None,
     onnxruntime: Annotated[
         bool, typer.Option("--onnxruntime", help="Replace ONNX Runtime's sessions too.")

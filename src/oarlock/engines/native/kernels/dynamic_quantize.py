@@ -62,7 +62,7 @@ def quantize_images(
     (images, height, width, channels), lanes = x.shape, launches.target.lanes
     (top, bottom), (left, right) = pads
     pixel_cycles = _CYCLES_PER_VECTOR * ceil_div(channels, lanes)
-    image = _Image.encode(x=x, gains=gains, unrolled=_unrolled(channels, lanes))
+    image = _EqualizedImage.encode(x=x, gains=gains, unrolled=_unrolled(channels, lanes))
     extremes = launches.allocate((images, height, 2), FLOAT32)
     work = Work(images * height, width * pixel_cycles, pixels=width)
     call = _line_extremes(image=image, extremes=extremes)
@@ -204,14 +204,14 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
                         _store_rounded(target + lane, values, inverse, zero, mask)
 
 
-class _Image(Record):
+class _EqualizedImage(Record):
     x = fields.tensor(FLOAT32, rank=4)
     gains = fields.pointer(FLOAT32)
     unrolled = fields.fixed(int)
 
 
 class _LineExtremes(Record):
-    image = fields.nested(_Image)
+    image = fields.nested(_EqualizedImage)
     extremes = fields.tensor(FLOAT32, rank=3)  # [image, y, the highest and the lowest]
 
 
@@ -232,7 +232,7 @@ def _line_extremes(code: KernelCode, args: _LineExtremes) -> None:
 
 
 class _PaddedIntegers(Record):
-    image = fields.nested(_Image)
+    image = fields.nested(_EqualizedImage)
     ranges = fields.tensor(FLOAT32, rank=2)
     integers = fields.tensor(*BYTES, rank=4)  # packed
     top = fields.integer()

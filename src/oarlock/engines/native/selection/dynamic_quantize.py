@@ -73,7 +73,9 @@ def is_faster_in_int8(target: Target, layer: WeightedLayer) -> bool:
     if isinstance(conv := layer.op, Conv) and not is_pointwise(layer):
         quantizing = _QUANTIZE_IMAGES * conv.strides[0] * conv.strides[-1]
         if layer.weight.shape[2:] == (3, 3) and suits_winograd(conv, layer.weight, target.budgets):
-            floats = _WINOGRAD_OVERHEAD * winograd_cycles(filters, channels, conv.dilations[0], target)
+            floats = _WINOGRAD_OVERHEAD * winograd_cycles(
+                filters, channels, conv.dilations[0], target
+            )
     integers = cycles_per_row(for_any_bytes(target, sizes), sizes)
     integers += quantizing * ceil_div(channels, target.lanes)
     return bool(integers + _RESCALE * ceil_div(filters, target.lanes) < _WORTHWHILE * floats)
