@@ -22,6 +22,7 @@ FILES = {
     "PP-LCNet_x0_25_textline_ori": FOLDER / "ch_ppocr_mobile_v2.0_cls_mobile.onnx",
     "PP-OCRv6_small_rec": FOLDER / "PP-OCRv6_rec_small.onnx",
 }
+MODELS = dict(zip(("detector", "classifier", "recognizer"), FILES.values()))
 NOTICE = Path(__file__).parents[2] / "examples" / "notice.png"
 TEXT = """\
 Spring regatta, 14 March
@@ -38,7 +39,7 @@ down to the start.
 
 @pytest.fixture(scope="module")
 def ocr():
-    return Pipeline.ocr(**dict(zip(("detector", "classifier", "recognizer"), FILES.values())))
+    return Pipeline.ocr(**MODELS)
 
 
 def test_a_scan_becomes_searchable_and_then_does_so_offline(tmp_path):
@@ -88,3 +89,20 @@ def test_vertical_writing_is_no_page_on_its_side(ocr, is_vertical):
             ImageDraw.Draw(page).text(point, character, 0, font)
     record = ocr(page if is_vertical else page.rotate(-90))
     assert (record["angle"], record["text"]) == (0 if is_vertical else 90, "\n".join(lines))
+
+
+def test_fast_reads_latin_numbers_and_dense_chinese_as_they_were_drawn():
+    lines = [
+        "All bookkeeping committees will meet in Mississippi",
+        "Account 1000011 paid 3,388.00 on 11/11/2011 at 00:11",
+        "警察局的藏书馆里摆满了鹰和蝴蝶的雕像",
+    ]
+    font, page = (
+        ImageFont.truetype("NotoSansCJK-Regular.ttc", 26, 2),
+        Image.new("L", (800, 240), 255),
+    )
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(page).text((30, 30 + 60 * number), line, 0, font)
+    fast = Pipeline.ocr(**MODELS, fast=True)
+    assert fast(page)["text"].splitlines() == lines
+    assert fast(NOTICE)["text"] == TEXT.strip()

@@ -91,9 +91,10 @@ def check_processor(name: str, folder: Path, seeds: str) -> bool:
         paths.append(folder / "wheels")
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "PROPERTY_SEEDS": seeds}
     env.pop("OPENBLAS_CORETYPE", None)  # It would name the real processor.
-    tests = ["-m", "pytest", "-q", "-k", "not onnx and (host or not low_precision)"]
+    tests = ["-m", "pytest", "-q", "-k", "not onnx and (host or random_graphs)"]
     tests += ["-p", "no:commands"]  # It imports the command line, which is slow under emulation.
-    tests += [f"tests/properties/test_{kind}.py" for kind in ("random_graphs", "low_precision")]
+    kinds = "random_graphs", "low_precision", "dynamic_int8"
+    tests += [f"tests/properties/test_{kind}.py" for kind in kinds]
     return all(
         subprocess.run([*python, *arguments], cwd=ROOT, env=env).returncode == 0
         for arguments in (["-c", CHECK_TARGET, expected], tests)

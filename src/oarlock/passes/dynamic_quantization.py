@@ -80,7 +80,7 @@ def _can_quantize(layer: WeightedLayer) -> bool:
     _, filters, channels, taps = layer.filters.shape
     if channels < _FEWEST_CHANNELS or filters < _FEWEST_FILTERS:
         return False
-    return _FEWEST_TERMS <= channels * taps <= _MOST_TERMS
+    return bool(_FEWEST_TERMS <= channels * taps <= _MOST_TERMS)
 
 
 def _depths(graph: Graph, layers: set[Node]) -> dict[Node, int]:

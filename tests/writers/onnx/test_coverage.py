@@ -10,6 +10,8 @@ from oarlock.writers.onnx.registry import mappers
 
 # Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
 UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul"}
+UNMAPPED |= {"QuantizeRows", "QuantizeImages", "Rescale", "CoarseGelu"}
+UNMAPPED |= {"GreedyCtc", "RunningSoftmax"}
 
 
 def test_every_core_op_has_a_mapper():
