@@ -115,7 +115,7 @@ def test_a_second_reading_that_is_less_sure_is_ignored():
     assert text == TRUTH.replace(".", "")
 
 
-def test_the_whole_line_is_left_to_be_read_if_the_anchors_differ_or_most_is_doubtful():
+def test_the_whole_line_is_left_to_be_read_if_the_landmarks_differ_or_most_is_doubtful():
     assert revise(TRUTH.replace("q", "Q"), TRUTH.replace("o", "0"))[0] is None
     assert revise(TRUTH.upper(), TRUTH) == (None, 0)
 

@@ -25,7 +25,7 @@ _DIGIT_STEPS = 1.9  # A more crowded number may lose a repeated digit, and show 
 _SPACE_IN_NUMBER = 0.02  # Or it may lose the space that parts it from the next.
 _NUMBER = re.compile(r"\d{3,}")
 
-# In heights of the line: from a doubt to an anchor, and from there to the edge of the window.
+# In heights of the line: from a doubt to a landmark, and from there to the edge of the window.
 _CONTEXT, _MARGIN = 0.6, 0.6
 _DRIFT = 0.5  # between two readings of one character
 _MOST_REREAD = 0.7  # of a line; beyond it, the whole is as cheap
@@ -66,12 +66,12 @@ def revised(
     height: int,
     widest: int,
 ) -> PlacedPath | None:
-    """The draft, with a second reading between two anchors around each doubt.
+    """The draft, with a second reading between two landmarks around each doubt.
 
-    An anchor is a character that both readings must have, so none is lost or doubled at the seam.
+    A landmark is a character that both readings must have, so none is lost or doubled at the seam.
     Gives None if the whole line had better be read again.
     """
-    spans = list(_between_anchors(draft, doubts, height))
+    spans = list(_between_landmarks(draft, doubts, height))
     windows = [_window(draft, first, last, height) for first, last in spans]
     widths = [right - left for left, right in windows]
     if sum(widths) > _MOST_REREAD * draft.right or max(widths) > widest:
@@ -101,24 +101,24 @@ def _peaks(path: BestPath) -> Array:
     return np.maximum.reduceat(path.scores * (path.classes != 0), path.starts)
 
 
-def _between_anchors(
+def _between_landmarks(
     draft: PlacedPath, doubts: Array, height: int
 ) -> Iterator[tuple[int | None, int | None]]:
-    """The steps of the anchors around each group of doubts. None is the line's end."""
+    """The steps of the landmarks around each group of doubts. None is the line's end."""
     path, places, starts = draft.path, draft.places, draft.path.starts
     classes = path.classes[starts]
-    is_anchor = (np.diff(classes, prepend=-1) != 0) & (np.diff(classes, append=-1) != 0)
-    is_anchor &= path.scores[starts] != path.spaces[starts]
-    is_anchor &= np.abs(places[starts, None] - places[doubts]).min(axis=1) >= _CONTEXT * height
-    anchors: list[int | None] = [None, *starts[is_anchor].tolist(), None]
-    gaps = np.unique(np.searchsorted(starts[is_anchor], doubts)).tolist()
-    first = anchors[gaps[0]]
+    is_landmark = (np.diff(classes, prepend=-1) != 0) & (np.diff(classes, append=-1) != 0)
+    is_landmark &= path.scores[starts] != path.spaces[starts]
+    is_landmark &= np.abs(places[starts, None] - places[doubts]).min(axis=1) >= _CONTEXT * height
+    landmarks: list[int | None] = [None, *starts[is_landmark].tolist(), None]
+    gaps = np.unique(np.searchsorted(starts[is_landmark], doubts)).tolist()
+    first = landmarks[gaps[0]]
     for gap, following in pairwise(gaps):
-        last, next_first = anchors[gap + 1], anchors[following]
+        last, next_first = landmarks[gap + 1], landmarks[following]
         if places[next_first] - places[last] > 2 * _MARGIN * height:
             yield first, last
             first = next_first
-    yield first, anchors[gaps[-1] + 1]
+    yield first, landmarks[gaps[-1] + 1]
 
 
 def _window(draft: PlacedPath, first: int | None, last: int | None, height: int) -> tuple[int, int]:
