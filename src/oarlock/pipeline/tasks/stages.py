@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -95,14 +95,17 @@ class Predictors:
             is_worthwhile = min(self.threads, len(lines)) > 1 and pools_take_work()
             if not (is_worthwhile and self.spreading.acquire(blocking=False)):
                 return [work(in_turn, line) for line in lines]
+            pool = ThreadPoolExecutor(self.threads, "oarlock-line")
             try:
                 # The cheapest go last, so that the threads finish together.
                 order = sorted(range(len(lines)), key=lambda number: -cost(lines[number]))
-                with ThreadPoolExecutor(self.threads, "oarlock-line") as pool:
-                    done = dict(zip(order, pool.map(lambda n: work(in_turn, lines[n]), order)))
+                futures = {number: pool.submit(work, in_turn, lines[number]) for number in order}
+                wait(futures.values(), return_when=FIRST_EXCEPTION)  # Waking for each takes a core.
+                done = {number: future.result() for number, future in futures.items()}
                 return [done[number] for number in range(len(lines))]
             finally:
                 self.spreading.release()
+                pool.shutdown(cancel_futures=True)
 
     def _seconds_left(self) -> float | None:
         if self.deadline is None:
