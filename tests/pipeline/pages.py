@@ -87,10 +87,12 @@ def save_pdf(path, *texts):
     return path
 
 
-def reader(folder, letters="bgr"):
+def reader(folder, letters="bgr", **options):
     """A detector and a recognizer. `letters` are what it calls blue, green and red."""
     names = ", ".join(f"'{letter}'" for letter in letters)
-    return toys.ink_detector(folder / "det"), toys.color_reader(folder / "rec", READER % names)
+    return toys.ink_detector(folder / "det"), toys.color_reader(
+        folder / "rec", READER % names, **options
+    )
 
 
 def _darker_half(folder, halves, labels):

@@ -8,6 +8,7 @@ import pytest
 from oarlock import OarlockError, Pipeline
 from oarlock.pipeline.postprocessing.text import BestPath, Text
 from oarlock.pipeline.tasks.ocr.drafts import doubtful_steps, revised, squeezed_width
+from oarlock.pipeline.tasks.ocr.lines import DetectedLine
 from oarlock.pipeline.tasks.ocr.windows import STRIDE, PlacedPath
 from oarlock.pipeline.tasks.stages import Predictors
 from pipeline import pages
@@ -159,3 +160,19 @@ def test_a_job_does_not_resume_in_the_other_mode(oarlock, tmp_path):
     oarlock(*command, "--fast")
     assert (tmp_path / "out.txt").read_text("utf-8").strip() == "rgb"
     assert "fast" in oarlock(*command, status=1).err
+
+
+@pytest.mark.parametrize(
+    ("left", "top", "height", "rows"),
+    [
+        (0, 30, 50, (27, 83)),
+        (350, 30, 50, (30, 80)),  # short
+        (0, 30, 12, (30, 42)),  # blurred
+        (0, 2, 50, (2, 52)),  # at the page's edge
+    ],
+)
+def test_a_long_line_is_cut_out_with_more_margin(left, top, height, rows):
+    page = np.random.default_rng(0).integers(0, 256, (100, 500, 3), np.uint8)
+    corners = [[left, top], [500, top], [500, top + height], [left, top + height]]
+    pixels = DetectedLine({"corners": corners}).pixels(page, loosening=1.12)
+    assert np.array_equal(pixels, page[slice(*rows), left:])

@@ -8,6 +8,7 @@ from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
 from oarlock.pipeline.tasks.ocr.order import in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText, _with_spaces
+from oarlock.pipeline.tasks.ocr.words import blank_before
 
 WORDS = "the river runs past a mill and on to an old stone bridge where carts wait " * 3
 ARABIC = "كان النهر يجري قرب الطاحونة ثم إلى جسر قديم " * 4
@@ -169,13 +170,35 @@ def test_cells_of_wrapped_text_stay_in_their_rows():
     ]
 
 
-@pytest.mark.parametrize(("rows", "cut"), [(8, [[31]] * 8), (3, [[]] * 3)])
-def test_a_line_across_a_gutter_is_cut_if_enough_rows_share_it(rows, cut):
-    layout = [("", 0, 250, 12 * row) for row in range(rows)]
-    # Thirty letters, a space in a gap of 10, and thirty more.
-    places = np.concatenate([np.arange(2, 120, 4), [125], np.arange(132, 250, 4)]) / 250
-    reading = RecognizedText([*"a" * 30, " ", *"b" * 30], places, np.ones(61))
-    assert gutter_crossings(np.array(list(outlines_of(layout))), [reading] * rows) == cut
+def bridged(gap):
+    """Thirty letters, a space, and thirty more, with `gap` from letter to letter."""
+    left = 132 - gap - 4 * np.arange(30)[::-1]
+    places = np.concatenate([left, [130], np.arange(132, 250, 4)]) / 250
+    return RecognizedText([*"a" * 30, " ", *"b" * 30], places, np.ones(61))
+
+
+@pytest.mark.parametrize(
+    ("gaps", "blank", "cut"),
+    [
+        ([14] * 8, 0, [[31]] * 8),
+        ([14] * 3, 1, [[]] * 3),  # by chance
+        ([9] * 8, 1, [[31]] * 8),
+        ([9] * 8, 0.3, [[]] * 8),  # the same words in each row
+        ([14] * 8 + [6], 1, [[31]] * 9),  # between narrow letters
+        ([14] * 8 + [6], 0.3, [[31]] * 8 + [[]]),  # a line below both columns
+    ],
+)
+def test_a_line_across_a_gutter_is_cut_if_enough_rows_share_it(gaps, blank, cut):
+    outlines = np.array(list(outlines_of([("", 0, 250, 12 * row) for row in range(len(gaps))])))
+    assert gutter_crossings(outlines, list(map(bridged, gaps)), lambda *_: blank) == cut
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(255, 0), (30, 220)])
+def test_a_blank_is_measured_from_ink_to_ink(paper, ink):
+    line = np.full((20, 200, 3), paper, np.uint8)
+    line[5:15, 40:60] = line[5:15, 78:100] = line[17] = ink  # two letters, underlined
+    reading = RecognizedText([*"a b"], np.array([0.25, 0.35, 0.45]), np.ones(3))
+    assert blank_before(reading, line, 2) == 18 / 20
 
 
 PRICE, NAME = "السعر", "שלום"

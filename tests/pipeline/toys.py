@@ -75,7 +75,7 @@ def ink_detector(folder, yml=None):
     return save_model(folder, {"x": IMAGE}, ops, {"map": [-1, 1, -1, -1]}, yml)
 
 
-def color_reader(folder, yml=None):
+def color_reader(folder, yml=None, sharpness=50.0):
     """Reads the middle of a column as class 1, 2 or 3 if only that channel is lit, else blank."""
     ops = [
         ("slice", {"Input": "x"}, "rows", {"axes": [2], "starts": [22], "ends": [26]}),
@@ -84,7 +84,7 @@ def color_reader(folder, yml=None):
         scale("grey", "blank", 1.0, 0.6),
         ("concat", {"X": "blank column"}, "both", {"axis": 1}),
         ("transpose", {"X": "both"}, "steps", {"axis": [0, 2, 1]}),
-        scale("steps", "sharp", 50.0),
+        scale("steps", "sharp", sharpness),
         ("softmax", {"X": "sharp"}, "scores", {"axis": -1}),
     ]
     return save_model(folder, {"x": [-1, 3, 48, -1]}, ops, {"scores": [-1, -1, 4]}, yml)

@@ -49,6 +49,8 @@ _PADDLEOCR_THRESHOLDS: dict[str, Any] = {
     "threshold": 0.6,
     "unclip_ratio": 1.5,
 }
+# Looser lines are read as well or better, and are shorter at the recognizer's height.
+_UNCLIP_FOR_READING = 1.8
 _OCR_TASKS = ("text-boxes", "text", "seals", "formula", "table")
 _FOR_IMAGES = "arrays go to the model as they are; the options given are for images"
 
@@ -207,9 +209,18 @@ def _plan_ocr(
     if options.words and _task_of_stage(detector) == "seals":
         raise UnsupportedError("`words=True` is not implemented for the curved lines of seals")
     detect, least = _line_detector(detector, options), options.min_score or 0
+    fonts, loosening = FontCheck(recognizer), _loosening(detector, options)
     return stages, ReadText(
-        detect, orienter, recognizer, FontCheck(recognizer), order, options.words, least
+        detect, orienter, recognizer, fonts, order, options.words, least, loosening
     )
+
+
+def _loosening(detector: Stage, options: PipelineOptions) -> float:
+    """A long line's box is 1 + `unclip_ratio` times as high as its core."""
+    boxes = detector.configuration and detector.configuration.postprocessor
+    if type(boxes) is not TextBoxes or options.keep_size or options.unclip_ratio is not None:
+        return 1
+    return 1 if boxes.dilate else max((1 + _UNCLIP_FOR_READING) / (1 + boxes.unclip_ratio), 1)
 
 
 def _with_fused_head(stage: Stage, options: PipelineOptions) -> Stage:

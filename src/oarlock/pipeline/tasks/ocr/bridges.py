@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 from oarlock.pipeline.tasks.ocr.skew import leveled
+from oarlock.pipeline.text import word_spans
 
 # In heights of a line.
 _NARROWEST_GUTTER = 0.35  # beyond the usual distance from character to character
 _WIDE_GUTTER = 1.0  # from character to character
+_NARROWEST_BLANK = 0.6  # from ink to ink
 _NARROWEST_COLUMN = 4
 _FLUSH, _CLEAR = 0.42, 0.6  # before a column starts
 _REACH, _LARGEST_STEP = 12, 2.2
@@ -29,10 +31,14 @@ class _Runs:
     ends: Array  # the place of its last
 
 
-def gutter_crossings(outlines: Array, readings: Sequence[RecognizedText]) -> list[list[int]]:
+def gutter_crossings(
+    outlines: Array, readings: Sequence[RecognizedText], blank_before: Callable[[int, int], float]
+) -> list[list[int]]:
     """For each line, the characters that begin another column. Corners are complex numbers.
 
     A wide gap is a gutter if no nearby line has text in it, and many start text flush with its end.
+    CTC places characters roughly, so the ink decides where a gap might be a space:
+    `blank_before` takes the numbers of a line and a character.
     """
     outlines = leveled(outlines)
     lefts, rights = outlines[:, [0, 3]].real.mean(axis=1), outlines[:, 1:3].real.mean(axis=1)
@@ -56,16 +62,38 @@ def gutter_crossings(outlines: Array, readings: Sequence[RecognizedText]) -> lis
             reached = steps[other]
         return count
 
-    return [
-        [
-            int(first)
+    crossings = [
+        {
+            int(first): start
             for first, start, end in zip(line.firsts[1:], line.starts[1:], line.ends)
             if start - lefts[number] > _NARROWEST_COLUMN * heights[number]
             for is_wide in [start - end > _WIDE_GUTTER * heights[number]]
             if sum(count_flush(number, start, is_wide, side) for side in (-1, 1)) >= _FEWEST_ROWS
-        ]
+            if is_wide or blank_before(number, first) > _NARROWEST_BLANK
+        }
         for number, line in enumerate(runs)
     ]
+    # Between narrow characters a gutter looks like a space, but the next line shows where it is.
+    columns = np.array([x + 1j * y for found, y in zip(crossings, middles) for x in found.values()])
+    for number, reading in enumerate(readings if columns.size else ()):
+        height, left, found = heights[number], lefts[number], crossings[number]
+        firsts = _later_words(reading)
+        starts = left + reading.places[firsts] * (rights[number] - left)
+        for column in columns.real[abs(columns.imag - middles[number]) < _LARGEST_STEP * height]:
+            is_new = all(abs(column - start) > height for start in found.values())
+            if not (is_new and firsts.size and column - left > _NARROWEST_COLUMN * height):
+                continue
+            nearest = abs(starts - column).argmin()
+            first, start = int(firsts[nearest]), starts[nearest]
+            is_flush = abs(start - column) < _FLUSH * height
+            if is_flush and blank_before(number, first) > _NARROWEST_BLANK:
+                found[first] = start
+    return list(map(sorted, crossings))
+
+
+def _later_words(reading: RecognizedText) -> Array:
+    """The first character of each word but the first."""
+    return np.array([start for start, _ in word_spans(reading.characters)][1:], int)
 
 
 def _runs_of(reading: RecognizedText, left: float, right: float, height: float) -> _Runs:

@@ -12,12 +12,14 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.pipeline.extras import require_opencv
 from oarlock.pipeline.postprocessing import Decoded
-from oarlock.pipeline.postprocessing.text_boxes import TALL
+from oarlock.pipeline.postprocessing.seals import straightened
+from oarlock.pipeline.postprocessing.text_boxes import TALL, cut_out
 from oarlock.pipeline.tasks.ocr.detection import covered_shares
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 
 _END_MARGIN = 0.4  # from a character's middle to the end of its box, in heights of the line
 _ROW_MARGIN = 0.25  # above and below a row of ink, in its height
+_SHORT, _BLURRED = 4, 14  # heights long; pixels high. Such lines need all their resolution.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,21 @@ class DetectedLine:
         """From the top left of what the recognizer saw."""
         turns = 2 * self.is_upside_down + (self.tallness >= TALL and not self.stands_upright)
         return np.roll(np.array(self.box["corners"], float), -turns, axis=0)
+
+    def pixels(self, rgb: Array, loosening: float) -> Array:
+        """Laid flat. A long line is cut out `loosening` times as high, if the page has the room."""
+        corners = np.array(self.box["corners"])
+        down = corners[3] - corners[0]
+        if (
+            self.tallness * _SHORT <= 1
+            and np.hypot(*down) >= _BLURRED
+            and "outline" not in self.box
+        ):
+            margin = np.rint(down * (loosening - 1) / 2).astype(int)
+            corners = corners + np.outer((-1, -1, 1, 1), margin)
+            if corners.min() >= 0 and (corners <= rgb.shape[1::-1]).all():
+                return cut_out(rgb, corners.tolist())
+        return straightened(rgb, self.box)
 
     def record(self) -> Decoded:
         assert self.reading is not None

@@ -21,7 +21,7 @@ from oarlock.pipeline.tasks.ocr.lines import DetectedLine, without_repeated_rows
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
 from oarlock.pipeline.tasks.ocr.vertical import is_vertical_writing
-from oarlock.pipeline.tasks.ocr.words import find_words
+from oarlock.pipeline.tasks.ocr.words import blank_before, find_words
 from oarlock.pipeline.tasks.orientation import Orienter, lie_sideways, turned_back, turned_page
 from oarlock.pipeline.tasks.stages import Predictors
 
@@ -42,6 +42,7 @@ class ReadText:
     order: Order = "auto"
     words: bool = False
     min_score: float = 0
+    loosening: float = 1  # the height of what is cut out, over that of a line's box
 
     def __call__(self, predictors: Predictors, page: Page) -> Decoded:
         page = self.check_fonts(predictors, page)
@@ -107,7 +108,7 @@ class ReadText:
         def read(predictors: Predictors, line: DetectedLine) -> list[DetectedLine]:
             if line.reading is not None:
                 return [line]
-            pixels = straightened(rgb, line.box)
+            pixels = line.pixels(rgb, self.loosening)
             whole = self._read_either_way_up(predictors, line, pixels)
             if line.tallness < TALL or is_sideways or "outline" in line.box:
                 return [whole]
@@ -149,7 +150,7 @@ class ReadText:
     def _read_page(
         self, predictors: Predictors, page: Page, lines: Sequence[DetectedLine]
     ) -> Decoded:
-        lines = _split_at_gutters(self._read(predictors, page.rgb, lines))
+        lines = _split_at_gutters(page.rgb, self._read(predictors, page.rgb, lines))
         records = [line.record() for line in lines]
         is_right_to_left = runs_right_to_left(record["text"] for record in records)
         legible = []
@@ -183,13 +184,17 @@ def _length(line: DetectedLine) -> float:
     return max(line.tallness, 1 / line.tallness)
 
 
-def _split_at_gutters(lines: list[DetectedLine]) -> list[DetectedLine]:
+def _split_at_gutters(rgb: Array, lines: list[DetectedLine]) -> list[DetectedLine]:
     plain = [line for line in lines if line.runs_across and line.reading]
     if not plain:
         return lines
     outlines = np.array([line.box["corners"] for line in plain]) @ (1, 1j)
     readings = [line.reading for line in plain if line.reading]
-    crossings = dict(zip(plain, gutter_crossings(outlines, readings)))
+
+    def blank(number: int, first: int) -> float:
+        return blank_before(readings[number], straightened(rgb, plain[number].box), first)
+
+    crossings = dict(zip(plain, gutter_crossings(outlines, readings, blank)))
     return [part for line in lines for part in line.cut_before(crossings.get(line, []))]
 
 

@@ -75,6 +75,16 @@ def find_words(
     return words_in_logical_order(words, in_logical_order(reading.text, is_right_to_left))
 
 
+def blank_before(reading: RecognizedText, pixels: Array, first: int) -> float:
+    """The inkless stretch between this character and the one before, in heights of the line."""
+    height, width = pixels.shape[:2]
+    before = reading.part(0, first, 0, 1).places[-1]
+    edge = round(_EDGE * height)
+    between = slice(int(before * width), int(reading.places[first] * width) + 1)
+    band = _ink(pixels)[edge : height - edge, between]
+    return float((~band[band.mean(axis=1) < _RULE].any(axis=0)).sum() / height)
+
+
 def _ink(pixels: Array) -> Array:
     cv2 = require_opencv("finding words")
     gray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
