@@ -8,7 +8,7 @@ from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.tasks.ocr.bridges import gutter_crossings
 from oarlock.pipeline.tasks.ocr.order import in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText, _with_spaces
-from oarlock.pipeline.tasks.ocr.words import blank_before
+from oarlock.pipeline.tasks.ocr.words import blanks_between
 
 WORDS = "the river runs past a mill and on to an old stone bridge where carts wait " * 3
 ARABIC = "كان النهر يجري قرب الطاحونة ثم إلى جسر قديم " * 4
@@ -170,35 +170,43 @@ def test_cells_of_wrapped_text_stay_in_their_rows():
     ]
 
 
-def bridged(gap):
-    """Thirty letters, a space, and thirty more, with `gap` from letter to letter."""
-    left = 132 - gap - 4 * np.arange(30)[::-1]
-    places = np.concatenate([left, [130], np.arange(132, 250, 4)]) / 250
-    return RecognizedText([*"a" * 30, " ", *"b" * 30], places, np.ones(61))
+def bridged(gap, blank, space=2):
+    """Four words of 15 letters, 10 high. The middle gap is `gap` by CTC and `blank` by the ink."""
+    places = np.concatenate([132 - gap - 4 * np.arange(30)[::-1], np.arange(132.0, 250, 4)])
+    places[[14, 44]] -= 3.5  # so that a space has room
+    characters = (["a"] * 14 + ["a "]) * 4
+    pixels = np.full((100, 2500, 3), 255, np.uint8)
+    pixels[30:60:2, ::2] = pixels[31:60:2, 1::2] = 0
+    pixels[:, 1315 - 10 * blank : 1315] = 255
+    for last in places[[14, 44]]:
+        pixels[:, int(10 * last) : int(10 * (last + space))] = 255
+    return RecognizedText(characters, places / 250, np.ones(60)), pixels
 
 
 @pytest.mark.parametrize(
-    ("gaps", "blank", "cut"),
+    ("rows", "cut"),
     [
-        ([14] * 8, 0, [[31]] * 8),
-        ([14] * 3, 1, [[]] * 3),  # by chance
-        ([9] * 8, 1, [[31]] * 8),
-        ([9] * 8, 0.3, [[]] * 8),  # the same words in each row
-        ([14] * 8 + [6], 1, [[31]] * 9),  # between narrow letters
-        ([14] * 8 + [6], 0.3, [[31]] * 8 + [[]]),  # a line below both columns
+        ([(14, 11)] * 8, [[30]] * 8),
+        ([(14, 11)] * 3, [[]] * 3),  # by chance
+        ([(14, 0, 0)] * 8, [[30]] * 8),  # on a patterned ground
+        ([(9, 7)] * 8, [[30]] * 8),
+        ([(9, 3)] * 8, [[]] * 8),  # the same words in each row
+        ([(14, 8, 7)] * 8, [[]] * 8),  # and from a typewriter
+        ([(14, 11)] * 8 + [(7.2, 7)], [[30]] * 9),  # between narrow letters
+        ([(14, 11)] * 8 + [(7.2, 3)], [[30]] * 8 + [[]]),  # a line below both columns
     ],
 )
-def test_a_line_across_a_gutter_is_cut_if_enough_rows_share_it(gaps, blank, cut):
-    outlines = np.array(list(outlines_of([("", 0, 250, 12 * row) for row in range(len(gaps))])))
-    assert gutter_crossings(outlines, list(map(bridged, gaps)), lambda *_: blank) == cut
+def test_a_line_across_a_gutter_is_cut_if_enough_rows_share_it(rows, cut):
+    outlines = np.array(list(outlines_of([("", 0, 250, 12 * row) for row in range(len(rows))])))
+    readings, pixels = zip(*(bridged(*row) for row in rows))
+    assert gutter_crossings(outlines, readings, pixels.__getitem__) == cut
 
 
 @pytest.mark.parametrize(("paper", "ink"), [(255, 0), (30, 220)])
 def test_a_blank_is_measured_from_ink_to_ink(paper, ink):
     line = np.full((20, 200, 3), paper, np.uint8)
     line[5:15, 40:60] = line[5:15, 78:100] = line[17] = ink  # two letters, underlined
-    reading = RecognizedText([*"a b"], np.array([0.25, 0.35, 0.45]), np.ones(3))
-    assert blank_before(reading, line, 2) == 18 / 20
+    assert blanks_between(line, np.array([0.25, 0.45])) == pytest.approx([18 / 20])
 
 
 PRICE, NAME = "السعر", "שלום"

@@ -1,6 +1,6 @@
 """`oarlock ocr` with the trained PP-OCRv6, as a new user meets it: from a hub, then offline.
 
-It needs rapidocr 3.10.0's models, and Debian's poppler-utils, qpdf and fonts-noto-cjk.
+It needs rapidocr 3.10.0's models, and the Debian packages that .ci/steps/ocr.sh installs.
 """
 
 import io
@@ -106,3 +106,14 @@ def test_fast_reads_latin_numbers_and_dense_chinese_as_they_were_drawn():
     fast = Pipeline.ocr(**MODELS, fast=True)
     assert fast(page)["text"].splitlines() == lines
     assert fast(NOTICE)["text"] == TEXT.strip()
+
+
+# In larger monospaced type the detector itself gives such words a box each.
+@pytest.mark.parametrize(("face", "size"), [("Serif", 22), ("Serif", 26), ("Mono", 22)])
+def test_spaces_that_line_up_are_no_gutter(ocr, face, size):
+    lines = [f"Row {number} has words of the running text in it" for number in range(2, 10)]
+    font = ImageFont.truetype(f"Liberation{face}-Regular.ttf", size)
+    page = Image.new("L", (900, 400))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(page).text((30, 30 + 1.4 * size * number), line, 255, font)
+    assert ocr(page)["text"].splitlines() == lines

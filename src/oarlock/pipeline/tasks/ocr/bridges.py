@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from statistics import median_low
 
 import numpy as np
 
 from oarlock.core.types import Array
 from oarlock.pipeline.tasks.ocr.recognition import RecognizedText
 from oarlock.pipeline.tasks.ocr.skew import leveled
+from oarlock.pipeline.tasks.ocr.words import blanks_between
 from oarlock.pipeline.text import word_spans
 
 # In heights of a line.
@@ -20,6 +24,7 @@ _NARROWEST_COLUMN = 4
 _FLUSH, _CLEAR = 0.42, 0.6  # before a column starts
 _REACH, _LARGEST_STEP = 12, 2.2
 _FEWEST_ROWS = 6  # since spaces between words line up by chance too
+_OVER_A_SPACE = 1.6  # times the usual blank between words, which a typewriter makes wide
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,12 @@ class _Runs:
 
 
 def gutter_crossings(
-    outlines: Array, readings: Sequence[RecognizedText], blank_before: Callable[[int, int], float]
+    outlines: Array, readings: Sequence[RecognizedText], pixels_of: Callable[[int], Array]
 ) -> list[list[int]]:
     """For each line, the characters that begin another column. Corners are complex numbers.
 
     A wide gap is a gutter if no nearby line has text in it, and many start text flush with its end.
-    CTC places characters roughly, so the ink decides where a gap might be a space:
-    `blank_before` takes the numbers of a line and a character.
+    CTC places characters roughly, so the ink decides whether a gap is wider than a space.
     """
     outlines = leveled(outlines)
     lefts, rights = outlines[:, [0, 3]].real.mean(axis=1), outlines[:, 1:3].real.mean(axis=1)
@@ -62,17 +66,34 @@ def gutter_crossings(
             reached = steps[other]
         return count
 
-    crossings = [
-        {
-            int(first): start
-            for first, start, end in zip(line.firsts[1:], line.starts[1:], line.ends)
-            if start - lefts[number] > _NARROWEST_COLUMN * heights[number]
-            for is_wide in [start - end > _WIDE_GUTTER * heights[number]]
-            if sum(count_flush(number, start, is_wide, side) for side in (-1, 1)) >= _FEWEST_ROWS
-            if is_wide or blank_before(number, first) > _NARROWEST_BLANK
-        }
+    gaps = [
+        (number, int(first), start, is_wide)
         for number, line in enumerate(runs)
+        for first, start, end in zip(line.firsts[1:], line.starts[1:], line.ends)
+        if start - lefts[number] > _NARROWEST_COLUMN * heights[number]
+        for is_wide in [start - end > _WIDE_GUTTER * heights[number]]
+        if sum(count_flush(number, start, is_wide, side) for side in (-1, 1)) >= _FEWEST_ROWS
     ]
+
+    @cache
+    def blanks(number: int) -> dict[int, float]:
+        """From ink to ink, before each character."""
+        inked = _inked(readings[number])
+        between = blanks_between(pixels_of(number), readings[number].places[inked])
+        return defaultdict(float, zip(inked[1:].tolist(), between.tolist()))
+
+    spaces = [
+        blanks(number)[word]
+        for number, first, _, _ in gaps
+        for word in _later_words(readings[number])
+        if word != first
+    ]
+    narrowest = max(_NARROWEST_BLANK, _OVER_A_SPACE * median_low(spaces or [0]))
+    crossings: list[dict[int, float]] = [{} for _ in readings]
+    for number, first, start, is_wide in gaps:
+        blank = blanks(number)[first]
+        if blank > narrowest or (is_wide and not blank):  # A patterned ground shows no blank.
+            crossings[number][first] = start
     # Between narrow characters a gutter looks like a space, but the next line shows where it is.
     columns = np.array([x + 1j * y for found, y in zip(crossings, middles) for x in found.values()])
     for number, reading in enumerate(readings if columns.size else ()):
@@ -85,10 +106,14 @@ def gutter_crossings(
                 continue
             nearest = abs(starts - column).argmin()
             first, start = int(firsts[nearest]), starts[nearest]
-            is_flush = abs(start - column) < _FLUSH * height
-            if is_flush and blank_before(number, first) > _NARROWEST_BLANK:
+            if abs(start - column) < _FLUSH * height and blanks(number)[first] > _NARROWEST_BLANK:
                 found[first] = start
     return list(map(sorted, crossings))
+
+
+def _inked(reading: RecognizedText) -> Array:
+    """The numbers of its characters, but for spaces and what may be a rule between columns."""
+    return np.flatnonzero([not c.isspace() and c != "|" for c in reading.characters])
 
 
 def _later_words(reading: RecognizedText) -> Array:
@@ -97,7 +122,7 @@ def _later_words(reading: RecognizedText) -> Array:
 
 
 def _runs_of(reading: RecognizedText, left: float, right: float, height: float) -> _Runs:
-    numbers = np.flatnonzero([not c.isspace() and c != "|" for c in reading.characters])
+    numbers = _inked(reading)
     places = left + reading.places[numbers] * (right - left)
     steps = np.diff(places)
     if not len(steps):

@@ -21,7 +21,7 @@ from oarlock.pipeline.tasks.ocr.lines import DetectedLine, without_repeated_rows
 from oarlock.pipeline.tasks.ocr.order import Order, in_reading_order
 from oarlock.pipeline.tasks.ocr.recognition import LineRecognizer
 from oarlock.pipeline.tasks.ocr.vertical import is_vertical_writing
-from oarlock.pipeline.tasks.ocr.words import blank_before, find_words
+from oarlock.pipeline.tasks.ocr.words import find_words
 from oarlock.pipeline.tasks.orientation import Orienter, lie_sideways, turned_back, turned_page
 from oarlock.pipeline.tasks.stages import Predictors
 
@@ -190,11 +190,8 @@ def _split_at_gutters(rgb: Array, lines: list[DetectedLine]) -> list[DetectedLin
         return lines
     outlines = np.array([line.box["corners"] for line in plain]) @ (1, 1j)
     readings = [line.reading for line in plain if line.reading]
-
-    def blank(number: int, first: int) -> float:
-        return blank_before(readings[number], straightened(rgb, plain[number].box), first)
-
-    crossings = dict(zip(plain, gutter_crossings(outlines, readings, blank)))
+    found = gutter_crossings(outlines, readings, lambda n: straightened(rgb, plain[n].box))
+    crossings = dict(zip(plain, found))
     return [part for line in lines for part in line.cut_before(crossings.get(line, []))]
 
 

@@ -75,14 +75,13 @@ def find_words(
     return words_in_logical_order(words, in_logical_order(reading.text, is_right_to_left))
 
 
-def blank_before(reading: RecognizedText, pixels: Array, first: int) -> float:
-    """The inkless stretch between this character and the one before, in heights of the line."""
+def blanks_between(pixels: Array, places: Array) -> Array:
+    """How much of a line has no ink from each of these places to the next, in its heights."""
     height, width = pixels.shape[:2]
-    before = reading.part(0, first, 0, 1).places[-1]
     edge = round(_EDGE * height)
-    between = slice(int(before * width), int(reading.places[first] * width) + 1)
-    band = _ink(pixels)[edge : height - edge, between]
-    return float((~band[band.mean(axis=1) < _RULE].any(axis=0)).sum() / height)
+    band = _ink(pixels)[edge : height - edge]
+    blanks = np.cumsum(~band[band.mean(axis=1) < _RULE].any(axis=0))
+    return np.asarray(np.diff(blanks.take((places * width).astype(int), mode="clip")) / height)
 
 
 def _ink(pixels: Array) -> Array:
