@@ -29,7 +29,7 @@ from . import (
     streams,
 )
 from .chart import bar_chart
-from .checkouts import RELEASED
+from .checkouts import LATEST_RELEASE
 from .contest import Contest
 from .engines import DEFAULT_ENGINES, OARLOCK, TITLES, Engines
 from .environments import ROOT, Environments, Failure
@@ -82,7 +82,9 @@ def _parser() -> argparse.ArgumentParser:
     heavy = command("memory", startup.memory, 1)
     earlier = command("revision", revision.revision, 20)
     earlier.add_argument(
-        "--against", default=RELEASED, help=f"a git revision or a checkout's folder ({RELEASED})"
+        "--against",
+        default=LATEST_RELEASE,
+        help=f"a git revision or a checkout's folder ({LATEST_RELEASE})",
     )
     earlier.set_defaults(seconds=0.04)
     reduced = command("precisions", precisions.precisions, 9)

@@ -7,7 +7,7 @@ from .environments import ROOT, Failure
 from .models import scratch_for
 from .process import run_command
 
-RELEASED = "b2d585d"
+FIRST_RELEASE, LATEST_RELEASE = "b2d585d", "f9f7823"
 
 
 def variables_for(revision: str, work: Path) -> dict[str, str]:

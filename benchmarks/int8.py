@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .checkouts import RELEASED, variables_for
+from .checkouts import FIRST_RELEASE, variables_for
 from .contest import Contest, Entrant
 from .engines import OARLOCK, OPENVINO_DEFAULT, TITLES, Setup, file_setups
 from .environments import Failure
@@ -100,7 +100,7 @@ def _float_file(args: Namespace, contest: Contest, job: Job) -> Path:
             convert = ["-m", "oarlock", "convert", job.folder, "-o", quantized, "--no-verify"]
             for name, shape in job.shapes.items():
                 convert += ["--input-shape", f"{name}={','.join(map(str, shape))}"]
-            run_command(sys.executable, *convert, changes=variables_for(RELEASED, args.work))
+            run_command(sys.executable, *convert, changes=variables_for(FIRST_RELEASE, args.work))
             run_command(python, SCRIPTS / "unquantize.py", quantized, plain)
             plain.rename(target)
     return target

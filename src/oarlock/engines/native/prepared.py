@@ -27,7 +27,7 @@ class PreparedModel:
     def __init__(self, graph: Graph, target: Target, precision: str) -> None:
         self.target = target
         graph = optimized(graph, target, precision)
-        analysis = GraphAnalysis(graph, Setup(target, WeightStore(), precision == "bfloat16"))
+        analysis = GraphAnalysis(graph, Setup(target, WeightStore(), precision))
         self._executor = GraphExecutor(graph, analysis)
         self._constants = analysis.constants
         fresh = analysis.fresh.intersection(graph.outputs)

@@ -25,7 +25,7 @@ class Setup(NamedTuple):
 
     target: Target
     store: WeightStore
-    bfloat16: bool = False  # whether GEMMs may round their operands to bfloat16
+    precision: str = "float32"
 
 
 class LaunchOutput:

@@ -46,7 +46,10 @@ class GemmLayer:
             return for_integers(self.setup.target, sizes, self.left)
         # Padding a run to whole lanes reads into the next group, whose NaN must not spread here.
         fills_lanes = groups == 1 or (sizes.run or 0) % 2 == 0
-        return for_floats(self.setup.target, sizes, self.setup.bfloat16 and fills_lanes)
+        # In int8, a layer with weights that is still in float is sensitive. Attention is not.
+        precision = self.setup.precision
+        may_round = precision == "bfloat16" or (precision == "int8" and not sizes.is_weight)
+        return for_floats(self.setup.target, sizes, may_round and fills_lanes)
 
     def pack(self, matrices: Array, microkernel: Microkernel | None = None) -> Panels:
         """Pack weights of shape [group, run, term, column]."""
