@@ -22,7 +22,7 @@ CLASSIFIER = "PP-LCNet_x0_25_textline_ori"
 @pytest.fixture
 def ocr(oarlock):
     toys.ink_detector(Path("PP-OCRv6_small_det"))
-    toys.color_reader(Path("PP-OCRv6_small_rec"), pages.READER % "b, g, r")
+    toys.color_reader(Path("PP-OCRv6_small_rec"), pages.READER % "b, g, r", toys.TIED)
     pages.line_classifier(Path(CLASSIFIER))
     return lambda *given, **options: oarlock("ocr", *given, "--engine", "reference", **options)
 

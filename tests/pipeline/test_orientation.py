@@ -18,8 +18,7 @@ ANGLES = [0, 90, 180, 270]
 
 @pytest.fixture
 def read(oarlock, tmp_path):
-    # So sharp that its scores tie both ways up, which leaves the choice to the classifiers.
-    detector, recognizer = pages.reader(tmp_path, sharpness=5000.0)
+    detector, recognizer = pages.reader(tmp_path, sharpness=toys.TIED)
     pages.line_classifier(tmp_path / "cls")
     pages.page_classifier(tmp_path / "ori")
 

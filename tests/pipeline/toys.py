@@ -75,6 +75,9 @@ def ink_detector(folder, yml=None):
     return save_model(folder, {"x": IMAGE}, ops, {"map": [-1, 1, -1, -1]}, yml)
 
 
+TIED = 5000.0  # a sharpness at which scores tie both ways up, so that a classifier decides
+
+
 def color_reader(folder, yml=None, sharpness=50.0):
     """Reads the middle of a column as class 1, 2 or 3 if only that channel is lit, else blank."""
     ops = [
