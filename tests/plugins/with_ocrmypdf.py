@@ -41,8 +41,8 @@ def marks(tmp_path_factory):
     return tally.models(tmp_path_factory.mktemp("marks"))
 
 
-def reader(folder, letters):
-    return dict(zip(("detector", "recognizer"), pages.reader(folder, letters)))
+def reader(folder, letters, **options):
+    return dict(zip(("detector", "recognizer"), pages.reader(folder, letters, **options)))
 
 
 def scan(*images, dpi=72):
@@ -140,8 +140,9 @@ def test_the_two_steps_through_hocr(colors, tmp_path):
 
 
 @pytest.mark.parametrize("angle", [90, 180, 270])
-def test_text_lies_as_its_page_does(colors, tmp_path, angle):
+def test_text_lies_as_its_page_does(tmp_path, angle):
     scan(pages.drawn([("rbgrb", 20, 40), ("brbgbr", 20, 120)], angle=angle))
+    colors = reader(tmp_path, "b r", sharpness=toys.TIED)
     ocr(colors | {"classifier": pages.line_classifier(tmp_path / "cls")})
     assert page_words() == [["rb", "rb", "brb", "br"]]
     assert_on_their_ink(4)
