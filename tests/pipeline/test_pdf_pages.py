@@ -167,6 +167,8 @@ def test_a_long_file_is_opened_again_only_for_its_size(pixels, monkeypatch):
 
 @pytest.mark.parametrize("how", ["in place", "by renaming"])
 def test_a_file_that_is_replaced_gives_no_page_of_the_new_one(pixels, monkeypatch, how):
+    if how == "by renaming" and sys.platform == "win32":
+        pytest.skip("Windows renames nothing over an open file")
     Path("a.pdf").write_bytes(pages.pdf(*[pages.pdf_page([], (4, 4))] * 8))
     other, page = pages.pdf(*[pages.pdf_page([], (40, 40))] * 8), Pdf.page
 
