@@ -13,8 +13,8 @@ import numpy as np
 
 from differential.replay import feed, recordings
 from oarlock import Model
-from oarlock.formats import read_model
 from oarlock.formats.program import DTYPES, VariableAttribute
+from oarlock.formats.read import read_model
 from oarlock.frontends.paddle.registry import rules
 from oarlock.frontends.programs import lower_program
 

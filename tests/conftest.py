@@ -1,5 +1,6 @@
 """Settings for the whole suite."""
 
+import os
 import re
 import signal
 
@@ -54,6 +55,8 @@ def _any_number_of_threads(monkeypatch):
 
 
 def pytest_configure():
+    # Tests patch the engine, and one must not find another's model. Those of the cache turn it on.
+    os.environ["OARLOCK_MODEL_CACHE"] = "0"
     # A job that a shell starts in the background ignores Ctrl-C, and so would its children.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,7 @@ import pytest
 
 from differential.replay import model_folder, recordings
 from documentation import op_table
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 from oarlock.frontends.catalog import catalog
 from oarlock.frontends.paddle.custom import BOOKKEEPING
 from oarlock.frontends.paddle.driver import lower

@@ -13,7 +13,7 @@ from formats.mock_hub import COMMIT
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W
 from frontends.onnx.models import parse
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 # Fluid's loose weights have the names of their variables, which can look like anything.
 LOOSE_WEIGHTS = {"conv1.w_0": W, "fc/bias": W + 1, "w": W}
@@ -46,7 +46,7 @@ FILES = {
 CLIENT = """
 import sys
 from oarlock import OarlockError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 for line in sys.stdin:
     try:
         read = read_model(*line.split())

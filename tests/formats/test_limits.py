@@ -6,7 +6,7 @@ from formats import writer
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, op, pir_op, pir_program, tar
 from oarlock import limits
 from oarlock.errors import InputError, LimitError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 
 def nested_pdmodel(depth):

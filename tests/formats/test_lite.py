@@ -9,7 +9,7 @@ import oarlock
 from differential.replay import feed, find_fault, recordings
 from formats.writer import lay_out
 from oarlock.errors import InputError, ModelError, UnsupportedError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 TAGGERS = [f"lite_fusions-1.8-tagger-{release}-arm" for release in ("2.6", "2.7", "2.12")]
 OLDEST = "lite_fusions-1.8-network-2.6-arm"

@@ -7,7 +7,7 @@ import pytest
 
 from formats.writer import JSON, PAIR, PARAMS, PDMODEL, W, lay_out, program, tar, weights
 from oarlock.errors import InputError, ModelError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 WEB_PAGE = b"\n<!DOCTYPE html>\n<html><title>404</title></html>"
@@ -146,7 +146,7 @@ def test_chinese_names_under_a_c_locale(tmp_path):
     named = program({"x": [2]}, [], ["x"], weights({"权重": W})[0])
     lay_out(tmp_path, {"模型/__model__": named, "模型/权重": PARAMS, "模型/other": PARAMS})
     code = f"""
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 print(read_model({str(tmp_path / "模型")!a}).weights[{"权重"!a}].tolist())
 """
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

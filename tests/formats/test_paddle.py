@@ -9,8 +9,8 @@ import pytest
 from formats import writer
 from formats.writer import JSON, PARAMS, PDMODEL, W, field, op, pir_op, pir_parameter, pir_program
 from oarlock.errors import ModelError, UnsupportedError
-from oarlock.formats import read_model
 from oarlock.formats.program import VariableAttribute
+from oarlock.formats.read import read_model
 
 
 def with_weights(arrays):

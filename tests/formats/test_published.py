@@ -7,13 +7,13 @@ import pytest
 
 from formats import mock_hub
 from formats.writer import JSON, PARAMS
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 pytest.importorskip("huggingface_hub")
 FILES = {"inference.json": JSON, "inference.pdiparams": PARAMS, "inference.yml": b"a: 1"}
 READ = """
 import sys
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 read = read_model(sys.argv[1])
 print(read.weights["w"].tolist(), *read.side_files, "httpx" in str(list(sys.modules)))
 """

@@ -11,6 +11,7 @@ import oarlock
 from model import handmade
 from model.handmade import op
 from oarlock import OarlockError
+from oarlock.frontends import programs
 
 X = handmade.whole_numbers(1, 1, 3, 8, 8)
 
@@ -29,10 +30,8 @@ def test_load_lists_every_unsupported_op():
 
 def test_a_model_is_lowered_once_however_often_it_is_compiled(monkeypatch):
     lowerings = []
-    lower = oarlock.model.model.lower_program
-    monkeypatch.setattr(
-        "oarlock.model.model.lower_program", lambda p: lowerings.append(p) or lower(p)
-    )
+    lower = programs.lower_program
+    monkeypatch.setattr(programs, "lower_program", lambda p: lowerings.append(p) or lower(p))
     model = oarlock.load(*handmade.convolution())
     model.run({"x": X})
     model.run({"x": X})

@@ -7,12 +7,12 @@ import os
 
 import numpy as np
 
+from oarlock.engines.native import recording
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.sizes import pin
 from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
 from oarlock.engines.native.base.views import Constant
 from oarlock.engines.native.runtime.arena import Arena
-from oarlock.engines.native.schedule import plan
 
 HAS_GUARDS = os.name == "posix"
 _NO_ACCESS = 0
@@ -38,7 +38,7 @@ def guarded_copy(array, at_end):
 
 def guard_native_engine(monkeypatch, at_end, separate):
     """Guard weights, outputs, work buffers and the arena or, if `separate`, each buffer in it."""
-    keep_constant, place_buffers = Constant.__init__, plan.place_buffers
+    keep_constant, place_buffers = Constant.__init__, recording.place_buffers
     kept = []
 
     def empty(shape, dtype):
@@ -63,4 +63,4 @@ def guard_native_engine(monkeypatch, at_end, separate):
     monkeypatch.setattr(Constant, "__init__", keep_guarded)
     monkeypatch.setattr(Arena, "reserve", reserve)
     if separate:
-        monkeypatch.setattr(plan, "place_buffers", place_separately)
+        monkeypatch.setattr(recording, "place_buffers", place_separately)

@@ -18,7 +18,7 @@ from model import handmade
 from model.handmade import op
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 from oarlock.model.model import graph_of, program_of, quantized
 from oarlock.model.quantizing import numbered
 from oarlock.passes import simplify

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from differential.replay import find_fault, model_folder, recordings
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 
 
 @dataclass(frozen=True)

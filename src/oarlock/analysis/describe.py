@@ -11,8 +11,8 @@ from oarlock.core.graph import Graph, Node
 from oarlock.core.op import Op
 from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats import AnyProgram
 from oarlock.formats.program import Port, Variable
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.bfloat16 import core_dtype
 from oarlock.frontends.programs import count_unsupported, lower_program
 

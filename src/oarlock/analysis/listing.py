@@ -10,8 +10,8 @@ from oarlock.analysis.describe import Dims, as_dims, as_shapes, assumed_dims, fl
 from oarlock.core.graph import Node
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats import AnyProgram
 from oarlock.formats.program import Variable
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.survey import Expansion
 from oarlock.frontends.programs import count_unsupported, expansions
 from oarlock.model.names import named_tensors, op_results, suggestions

@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.analysis.log_plot import LogPlot
 from oarlock.analysis.pages import render
 from oarlock.analysis.timing import measure
-from oarlock.formats import AnyProgram
+from oarlock.formats.read import AnyProgram
 from oarlock.model import Model
 from oarlock.model.model import program_of
 from oarlock.quantizer.report import Report

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import typer
@@ -15,7 +16,7 @@ from oarlock.cli._destination import Destination
 from oarlock.cli._results import Printer, choose_printer
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, with_flags
-from oarlock.model.model import program_of
+from oarlock.model.model import sources_of
 from oarlock.model.write_guard import WriteGuard
 from oarlock.pipeline.inputs.items import Item, read_items
 from oarlock.pipeline.inputs.pipes import with_pipes_copied
@@ -58,7 +59,7 @@ def run_batch(
         wanted[kind] = destination.masks if kind == "mask" else destination.pictures
     root, several = common_root(inputs), not samples.names and samples.paths != inputs[:1]
     folders = ImageFolders(wanted, root)
-    guard = WriteGuard(map(program_of, models.all), [*samples.paths, labels_file])
+    guard = WriteGuard((), [*chain(*map(sources_of, models.all)), *samples.paths, labels_file])
     printer = choose_printer(destination.kind or ("txt" if shows_text else None), several)
     with (
         with_pipes_copied(samples, inputs) as samples,

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import AnyProgram, read_model
 from oarlock.formats.program import Program
+from oarlock.formats.read import AnyProgram, read_model
 from oarlock.frontends.paddle.int8_program import Int8Program
 from oarlock.model.conversion import convert
 from oarlock.model.ports import fixed_shapes

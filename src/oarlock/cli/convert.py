@@ -9,7 +9,7 @@ import typer
 from oarlock.cli._options import ModelPath, Params, parse_shapes
 from oarlock.cli._terminal import complain, quantity, say
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram, read_model
+from oarlock.formats.read import AnyProgram, read_model
 from oarlock.pipeline.inputs.paths import as_text
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from oarlock.analysis.listing import ListedOp, Listing, list_declared, list_tens
 from oarlock.cli._options import AsJson, ModelPath, Params, Shapes, parse_shapes
 from oarlock.cli._terminal import quantity, say, say_table
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats import read_model, read_outline
+from oarlock.formats.read import read_model, read_outline
 from oarlock.pipeline.inputs.paths import as_text
 
 

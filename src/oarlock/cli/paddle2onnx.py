@@ -10,7 +10,7 @@ from oarlock._version import __version__
 from oarlock.cli._terminal import complain
 from oarlock.cli.convert import report
 from oarlock.errors import InputError
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 from oarlock.pipeline.inputs.paths import as_text
 
 _NO_EFFECT = "Accepted, and has no effect."

@@ -9,8 +9,8 @@ from typing import Any
 
 from oarlock.compat.precision import chosen_precision, cpu_precision
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import Source
 from oarlock.formats.onnx.graph import OnnxProgram
+from oarlock.formats.read import Source
 from oarlock.model import TensorInfo, load
 from oarlock.model.model import program_of
 

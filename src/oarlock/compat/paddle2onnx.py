@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from oarlock.compat.absent import inference_only
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import AnyProgram, read_model
+from oarlock.formats.read import AnyProgram, read_model
 from oarlock.model.conversion import convert_to_file
 
 __version__ = "2.1.0"  # the release whose API is offered

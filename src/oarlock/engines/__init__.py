@@ -8,7 +8,7 @@ from oarlock.core.graph import Graph
 from oarlock.engines.protocol import PRECISIONS, Engine, Options
 from oarlock.errors import InputError
 
-__all__ = ["ENGINES", "Engine", "Options", "create_engine"]
+__all__ = ["ENGINES", "Engine", "Options", "create_engine", "restore_engine", "store_engine"]
 
 ENGINES = ("native", "reference", "onnxruntime", "zynqmp")
 
@@ -29,3 +29,20 @@ def create_engine(name: str, graph: Graph, options: Options) -> Engine:
         )
     engine: Engine = importlib.import_module(f"oarlock.engines.{name}").create(graph, options)
     return engine
+
+
+def restore_engine(key: str, options: Options) -> Engine | None:
+    """The native engine that the start-up cache holds for the graph of that key, if any."""
+    from oarlock.engines import native  # importing LLVM is slow
+
+    return native.restore(key, options)
+
+
+def store_engine(key: str, engine: Engine, graph: Graph) -> bool:
+    """Offers the start-up cache a native engine, made from `graph`. Returns whether it took it."""
+    from oarlock.core.ops.custom import Custom
+    from oarlock.engines.native.engine import NativeEngine
+
+    assert isinstance(engine, NativeEngine)
+    calls_users_code = any(isinstance(node.op, Custom) for node in graph.walk())
+    return not calls_users_code and engine.store(key)

@@ -33,6 +33,8 @@ class StepTime:
     instructions: str = ""  # the instruction set, where the engine chooses one
     seconds: float = 0
     flops: int = 0
+    stage: str = ""  # its segment, and the branches and loops around that
+    runs: int = 0  # in one run of the model, if the engine counts them
 
     @property
     def name(self) -> str:

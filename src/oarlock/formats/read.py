@@ -40,7 +40,10 @@ def read_outline(source: Source) -> tuple[AnyProgram, list[Variable]]:
 
 
 def read_files(located: ModelFiles) -> AnyProgram:
-    snapshot = Snapshot(located)
+    return read_snapshot(Snapshot(located))
+
+
+def read_snapshot(snapshot: Snapshot) -> AnyProgram:
     files = snapshot.watched
     program, _ = _read(files, with_weights=True)
     if isinstance(program, Program):

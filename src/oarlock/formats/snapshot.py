@@ -7,8 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from oarlock.errors import OarlockError
 from oarlock.formats.files import File, Folder, MappedFile, MemoryFolder
 from oarlock.formats.locate import ModelFiles
+
+Questions = dict[tuple[str, ...], Any]  # answers, by a folder's method and its arguments
 
 
 class Snapshot:
@@ -36,6 +39,40 @@ class Snapshot:
             "params": params,
         }
 
+    def place(self) -> tuple[str, ...] | None:
+        """Where the model was found, or None if any of it was given as bytes."""
+        files = self.watched
+        paths = [(files.archive or files.program).path]
+        if isinstance(self._params, File):
+            paths.append(self._params.path)
+        elif self._params is not None:
+            paths.append(Path(self._params.label).absolute())
+        return (files.name, *map(str, paths)) if all(paths) else None
+
+    def questions(self) -> list[Questions]:
+        """All that reading has asked of the folders, with the answers."""
+        return [folder.answers.copy() for folder in self._folders()]
+
+    def gives(self, questions: list[Questions]) -> bool:
+        """Whether the folders answer as they did. It opens the files that were opened then."""
+        folders = self._folders()
+        try:
+            return len(folders) == len(questions) and all(
+                folder.ask(*question) == answer
+                for folder, answers in zip(folders, questions)
+                for question, answer in answers.items()
+            )
+        except OarlockError:  # Reading the model will say what is wrong.
+            return False
+
+    def forget(self) -> None:
+        """Drops what `gives` asked, which a changed model may have no use for."""
+        for folder in self._folders():
+            folder.answers, folder.opened = {}, {}
+
+    def _folders(self) -> list[_WatchedFolder]:
+        return [x for x in (self._beside, self._params) if isinstance(x, _WatchedFolder)]
+
     def check_unchanged(self) -> None:
         for mapping in self._mappings():
             mapping.check_unchanged()
@@ -46,13 +83,13 @@ class Snapshot:
 
     def paths(self) -> tuple[Path, ...]:
         """The paths of those files that are on disk."""
-        files = [*self._opened(), self.watched.archive]
+        files = [*self.opened(), self.watched.archive]
         return tuple(file.path for file in files if file and file.path)
 
     def _mappings(self) -> set[MappedFile]:
-        return {file.data.obj for file in self._opened() if isinstance(file.data.obj, MappedFile)}
+        return {file.data.obj for file in self.opened() if isinstance(file.data.obj, MappedFile)}
 
-    def _opened(self) -> list[File]:
+    def opened(self) -> list[File]:
         files = [self.watched.program, *self._beside.opened.values()]
         if self._params is not None:
             files += (
@@ -76,29 +113,39 @@ def restore(contents: Mapping[str, Any]) -> ModelFiles:
 
 
 class _WatchedFolder(Folder):
+    """It asks the folder each thing once, so that a later reading sees the same model."""
+
     def __init__(self, folder: Folder) -> None:
         self.label = folder.label
         self.opened: dict[str, File] = {}
+        self.answers: Questions = {}
         self._folder = folder
 
+    def ask(self, method: str, *arguments: str) -> Any:
+        if (question := (method, *arguments)) not in self.answers:
+            answer = getattr(self._folder, method)(*arguments)
+            if isinstance(answer, File):  # Its size stands for it. One file may hold many tensors.
+                self.opened[arguments[0]], answer = answer, len(answer.data)
+            self.answers[question] = answer
+        return self.answers[question]
+
     def files(self) -> list[str]:
-        return self._folder.files()
+        return list(self.ask("files"))
 
     def folders(self) -> list[Folder]:
         return self._folder.folders()
 
     def has(self, name: str) -> bool:
-        return self._folder.has(name)
+        return bool(self.ask("has", name))
 
     def head(self, name: str) -> bytes:
-        return self._folder.head(name)
+        return bytes(self.ask("head", name))
 
     def links_out(self, name: str, program: str) -> bool:
-        return self._folder.links_out(name, program)
+        return bool(self.ask("links_out", name, program))
 
     def open(self, name: str) -> File:
-        if name not in self.opened:  # One file may hold many tensors.
-            self.opened[name] = self._folder.open(name)
+        self.ask("open", name)
         return self.opened[name]
 
     def contents(self) -> dict[str, bytes]:

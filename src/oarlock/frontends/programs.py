@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from oarlock.core.types import Shape
-from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.common.survey import Expansion, Survey
 from oarlock.frontends.paddle import driver

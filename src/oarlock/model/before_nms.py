@@ -7,9 +7,9 @@ from typing import Any
 
 from oarlock.core.types import show
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.programs import lower_program
 from oarlock.model.cut import cut
 from oarlock.model.ports import Shapes, fixed_shapes, renamed

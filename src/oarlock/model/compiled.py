@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines import Engine
 from oarlock.errors import InputError, LimitError, OperandError
@@ -22,11 +20,11 @@ from oarlock.model.tensors import LoDTensor, TensorInfo
 class Compiled:
     """An engine with its model's signature. It holds no Model, to avoid a reference cycle."""
 
-    def __init__(self, engine: Engine, lowered: Lowered, inputs: Sequence[TensorInfo]) -> None:
+    def __init__(self, engine: Engine, boundary: Lowered, inputs: Sequence[TensorInfo]) -> None:
         self.engine = engine
-        self._boundary = replace(lowered, graph=Graph())
+        self._boundary = boundary
         self._inputs = tuple(inputs)
-        self._computes_offsets = any(lod.levels for lod in lowered.output_lods)
+        self._computes_offsets = any(lod.levels for lod in boundary.output_lods)
 
     def with_threads(self, threads: int) -> Compiled:
         return Compiled(self.engine.with_threads(threads), self._boundary, self._inputs)

@@ -12,10 +12,10 @@ import onnx
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.formats.files import encodable_path
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.paddle import slice_writes
 from oarlock.frontends.paddle.registry import preferring
 from oarlock.frontends.programs import lower_program

@@ -11,8 +11,8 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, ModelError, UnsupportedError
-from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program, VariableAttribute
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.paddle.custom import BOOKKEEPING
 from oarlock.frontends.paddle.op import PaddleOp, Signature
 from oarlock.frontends.paddle.registry import Rule

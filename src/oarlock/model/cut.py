@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Operation, Port, Program
+from oarlock.formats.read import AnyProgram
 from oarlock.model.names import check_names, named_tensors
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
 import warnings
@@ -10,29 +9,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oarlock.core.builder import Builder
 from oarlock.core.collector import collector_paused
-from oarlock.core.graph import Graph, Value
+from oarlock.core.graph import Graph
 from oarlock.core.op import Op
-from oarlock.engines import Options, create_engine
+from oarlock.engines import Options, create_engine, restore_engine, store_engine
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import AnyProgram, Source, read_model
-from oarlock.formats.program import Port
-from oarlock.formats.read import read_files
-from oarlock.formats.snapshot import restore
-from oarlock.frontends.paddle.int8_program import Int8Program
-from oarlock.frontends.programs import lower_program
+from oarlock.formats.locate import Source, locate
+from oarlock.formats.snapshot import Snapshot, restore
+from oarlock.frontends.common.boundary import Lowered
 from oarlock.model.compiled import Compiled, out_of_memory
-from oarlock.model.cut import cut
-from oarlock.model.int8_file import read_int8_program
 from oarlock.model.predictor import Predictor
-from oarlock.model.tensors import TensorInfo
+from oarlock.model.summary import CacheRecord, ModelSummary
 
+# The readers and the front ends are imported where they are used: a cached model needs neither.
 if TYPE_CHECKING:
     import onnx
 
+    from oarlock.formats.read import AnyProgram
     from oarlock.model.quantizing import Labeled
     from oarlock.quantizer.accuracy_check import Progress
     from oarlock.quantizer.driver import QuantizeSettings
@@ -52,7 +48,7 @@ def load(path: Source, params: Source | None = None, outputs: Sequence[str] | No
     ends = None if outputs is None else _checked_outputs(outputs)
     try:
         with collector_paused():
-            return Model(read_model(path, params), ends)
+            return Model(Snapshot(locate(path, params)), ends)
     except MemoryError as error:
         raise out_of_memory("the model", error) from None
 
@@ -70,22 +66,47 @@ class Model:
 
     __module__ = "oarlock"  # pickles must not depend on the package's layout
 
-    def __init__(self, program: AnyProgram, ends: list[str] | None = None) -> None:
-        self._ends = ends
-        self._program = program = program if ends is None else cut(program, ends)
-        self._lowered = lowered = lower_program(program)
+    def __init__(self, source: Snapshot | AnyProgram, ends: list[str] | None = None) -> None:
+        self._source, self._ends = source, ends
+        self._files = source if isinstance(source, Snapshot) else source.files
+        self._record = CacheRecord(source, ends) if isinstance(source, Snapshot) else None
+        self._read: AnyProgram | None = None
+        self._graph: Lowered | None = None
+        self._last_op: Op | None = None
         self._default: Compiled | None = None  # what `run` uses
         self._first_run_locks: dict[int, threading.Lock] = {}
-        needed = {offsets.input: offsets.depth for offsets in lowered.offsets}
-        self.inputs = [
-            _describe(port, value, needed.get(index, port.variable.lod_level or 0))
-            for index, (port, value) in enumerate(zip(program.inputs, lowered.graph.inputs))
-        ]
-        depths = [
-            len(lod.levels) if lod.copies is None else self.inputs[lod.copies].lod_level
-            for lod in lowered.output_lods
-        ]
-        self.outputs = list(map(_describe, program.outputs, lowered.graph.outputs, depths))
+        self._summary = (self._record and self._record.recall()) or self._summarize()
+        self.inputs, self.outputs = self._summary.inputs, self._summary.outputs
+
+    @property
+    def _program(self) -> AnyProgram:
+        self._read = self._read or self._read_program()
+        return self._read
+
+    @property
+    def _lowered(self) -> Lowered:
+        if self._graph is None:
+            from oarlock.frontends.programs import lower_program
+
+            with collector_paused():
+                self._graph = lower_program(self._program)
+        return self._graph
+
+    def _read_program(self) -> AnyProgram:
+        from oarlock.formats.read import read_snapshot
+        from oarlock.model.cut import cut
+
+        program = self._source
+        if isinstance(program, Snapshot):
+            program.check_unchanged()
+            with collector_paused():
+                program = read_snapshot(program)
+        return program if self._ends is None else cut(program, self._ends)
+
+    def _summarize(self) -> ModelSummary:
+        from oarlock.model.summarizing import summarize
+
+        return summarize(self._program, self._lowered)
 
     def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> list[Any]:
         """`Predictor.run` on the native engine, which is compiled on first use."""
@@ -168,9 +189,28 @@ class Model:
         return small
 
     def _compile(self, engine: str, options: Options) -> Compiled:
+        record = self._record if engine == "native" else None
         with self._reading_weights("the compiled model"):
-            made = create_engine(engine, self._lowered.graph, options)
-        return Compiled(made, self._lowered, self.inputs)
+            key = record and record.key(self._last_op)
+            restored = restore_engine(key, options) if key else None
+            made = restored or create_engine(engine, self._graph_to_compile(), options)
+        # Only now is it certain that the files did not change while they were read.
+        if record and key and (restored or store_engine(key, made, self._lowered.graph)):
+            record.remember(self._summary)
+        boundary = self._summary.boundary
+        if self._last_op:
+            boundary = replace(boundary, output_lods=())
+        return Compiled(made, boundary, self.inputs)
+
+    def _graph_to_compile(self) -> Graph:
+        from oarlock.core.builder import Builder
+
+        if self._last_op is None:
+            return self._lowered.graph
+        g = Builder(self._lowered.graph.copy())
+        g.origin = self._last_op.name
+        g.graph.outputs = g.emit_all(self._last_op, g.graph.outputs[0])
+        return g.graph
 
     def _compile_default(self) -> Compiled:
         # One lock for each process: a child inherits its parent's, perhaps held.
@@ -182,7 +222,7 @@ class Model:
     @contextmanager
     def _reading_weights(self, subject: str) -> Iterator[None]:
         """Large weights stay in their files until they are needed, and leave memory afterwards."""
-        files = self._program.files
+        files = self._files
         if files is not None:
             files.check_unchanged()
         try:
@@ -194,32 +234,51 @@ class Model:
             files.release_pages()
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._program.files is None:
+        from oarlock.frontends.paddle.int8_program import Int8Program
+
+        if self._files is None:
             raise UnsupportedError(
                 "only a model that was loaded from files or bytes can be pickled"
             )
         with self._reading_weights("the pickled model"):
-            contents = self._program.files.contents()
-        version = 3 if isinstance(self._program, Int8Program) else 2
+            contents = self._files.contents()
+        version = 3 if isinstance(self._source, Int8Program) else 2
         return {"version": version, "outputs": self._ends, **contents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from oarlock.model.int8_file import read_int8_program
+
         if state["version"] not in _PICKLE_VERSIONS:
             raise UnsupportedError(
                 f"this model was pickled in version {state['version']} of Oarlock's form, but this "
                 f"release reads up to version {_PICKLE_VERSIONS[-1]}. Upgrade Oarlock."
             )
-        program = read_int8_program(state) if state["version"] == 3 else read_files(restore(state))
-        Model.__init__(self, program, state.get("outputs"))
+        source = read_int8_program(state) if state["version"] == 3 else Snapshot(restore(state))
+        Model.__init__(self, source, state.get("outputs"))
 
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
-        return f"<Model ({self._program.format}) from {inputs} to {outputs}>"
+        return f"<Model ({self._summary.format}) from {inputs} to {outputs}>"
 
 
 def program_of(model: Model) -> AnyProgram:
     """The model's program. A function, not a method, to keep it out of the public API."""
     return model._program
+
+
+def summary_of(model: Model) -> ModelSummary:
+    """Unlike `program_of`, it never has to parse the model."""
+    return model._summary
+
+
+def files_of(model: Model) -> Snapshot | None:
+    return model._files
+
+
+def sources_of(model: Model) -> tuple[Path, ...]:
+    """The files on disk that the model comes from."""
+    source = model._source
+    return source.paths() if isinstance(source, Snapshot) else source.sources
 
 
 def graph_of(model: Model) -> Graph:
@@ -229,11 +288,8 @@ def graph_of(model: Model) -> Graph:
 
 def with_last_op(model: Model, op: Op) -> Model:
     """The model with `op` on its first output, whose results it gives. It is only for compiling."""
-    g = Builder(model._lowered.graph.copy())
-    g.origin = op.name
-    g.graph.outputs = g.emit_all(op, g.graph.outputs[0])
-    longer = copy.copy(model)
-    longer._lowered = replace(model._lowered, graph=g.graph, output_lods=())
+    longer = Model.__new__(Model)
+    vars(longer).update(vars(model), _last_op=op)
     return longer
 
 
@@ -244,6 +300,7 @@ def quantized(
     progress: Progress = lambda *_: None,
 ) -> tuple[Model, Report]:
     """`Model.quantize` with its report, for the rest of the package."""
+    from oarlock.frontends.paddle.int8_program import Int8Program
     from oarlock.model.quantizing import quantize_program
 
     with model._reading_weights("the quantized model"):
@@ -251,10 +308,3 @@ def quantized(
             model._program, model.inputs, samples, settings, progress
         )
     return Model(program, model._ends if isinstance(program, Int8Program) else None), report
-
-
-def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:
-    dims = port.variable.dims
-    if dims is None and value.type.dims is not None:
-        dims = tuple(-1 if size is None else size for size in value.type.dims)
-    return TensorInfo(port.name, value.dtype, dims, lod_level)

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.formats.program import Program, Variable
+from oarlock.formats.read import AnyProgram
 
 _MOST_SHOWN = 4
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
+from oarlock.formats.read import AnyProgram
 
 Shapes = Mapping[str, Sequence[int]]
 Renaming = Sequence[str] | Mapping[str, str]  # every output's name in order, or new names by old

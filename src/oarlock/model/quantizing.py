@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
-from oarlock.formats import AnyProgram
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
-from oarlock.formats.read import read_files
+from oarlock.formats.read import AnyProgram, read_files
 from oarlock.formats.snapshot import restore
 from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.paddle.int8_program import Int8Program, keyed_layers, lower_float, lower_int8

@@ -14,7 +14,7 @@ from oarlock import limits
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array, DType, Shape
 from oarlock.errors import InputError, LimitError, OperandError
-from oarlock.formats import AnyProgram
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.boundary import Lod, Lowered
 from oarlock.model.inputs import prepare
 from oarlock.model.tensors import TensorInfo

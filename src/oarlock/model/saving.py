@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.errors import UnsupportedError
-from oarlock.formats import AnyProgram, read_model
 from oarlock.formats.files import encodable_path
 from oarlock.formats.program import Program
+from oarlock.formats.read import AnyProgram, read_model
 from oarlock.frontends.paddle.int8_program import Int8Program
 from oarlock.model.peers import check_peers
 from oarlock.model.ports import Renaming, Shapes, fixed_shapes, renamed

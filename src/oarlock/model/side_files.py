@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from pathlib import Path
 
-from oarlock.formats import AnyProgram
+from oarlock.formats.read import AnyProgram
 
 
 def side_files_for(program: AnyProgram, path: Path) -> dict[str, bytes]:

@@ -14,7 +14,7 @@ import numpy as np
 from oarlock.core.interpreter import Interpreter
 from oarlock.core.types import Array, Shape
 from oarlock.errors import OperandError, UnsupportedError
-from oarlock.formats import AnyProgram
+from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.programs import lower_program
 from oarlock.model.peers import PEERS, Feed, run_on

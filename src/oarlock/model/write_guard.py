@@ -13,10 +13,9 @@ from functools import cached_property
 from pathlib import Path
 
 from oarlock.errors import InputError, OarlockError
-from oarlock.formats import AnyProgram, read_model
 from oarlock.formats.files import DiskFolder
 from oarlock.formats.locate import is_model_file, program_names
-from oarlock.formats.read import SIDE_FILES
+from oarlock.formats.read import SIDE_FILES, AnyProgram, read_model
 from oarlock.model.side_files import side_files_for
 from oarlock.model.verification import computes_the_same
 from oarlock.staging import changed_files, staged

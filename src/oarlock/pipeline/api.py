@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats import Source
+from oarlock.formats.read import Source
 from oarlock.model import Model
 from oarlock.pipeline.inputs.images import pixels_in_memory
 from oarlock.pipeline.inputs.items import Item, PageFilter, items_in, read_items

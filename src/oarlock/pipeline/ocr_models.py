@@ -6,8 +6,8 @@ import re
 from typing import Any, NamedTuple
 
 from oarlock.errors import InputError
-from oarlock.formats import Source
 from oarlock.formats.published import published_tasks
+from oarlock.formats.read import Source
 from oarlock.model import Model
 from oarlock.pipeline.languages import SCRIPTS, language_code
 

@@ -4,10 +4,8 @@ import llvmlite.binding as llvm
 
 from oarlock.engines.native import engine
 from oarlock.engines.native.base.host import current_target, instruction_set
-from oarlock.engines.native.codegen import jit
-from oarlock.engines.native.codegen.kernel import KernelCall
-from oarlock.engines.native.kernels import taps
-from oarlock.engines.native.kernels.gemm import choice
+from oarlock.engines.native.codegen import jit, linker
+from oarlock.engines.native.runtime.replay_code import replay
 from oarlock.engines.native.runtime.walk import Walker
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -32,24 +30,21 @@ def cross_compile(monkeypatch, cpu):
     triple, features = PROCESSORS[cpu]
     isa = instruction_set(triple, cpu, dict.fromkeys(features.split(), True))
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu, isa.features, opt=2)
-    target, assembly = current_target()._replace(isa=isa), {}
+    target, assembly = current_target()._replace(isa=isa, is_here=False), {}
+    compile_here, link_here, here = jit.compile_all, linker.link, current_target().isa
 
-    def load(generator, isa, signature, write):
-        if (key := (generator.__name__, signature)) not in assembly:
-            code = write(isa, signature)
-            module = llvm.parse_assembly(code.module(generator.__name__, code.parameters))
-            module.triple, module.data_layout = triple, str(machine.target_data)
-            module.verify()
-            assembly[key] = machine.emit_assembly(module)
-        return 0
-
-    def is_usable(dot, target):
-        return dot.capability is None or isa.has(dot.capability)
+    def compile_all(requests, isa, threads):
+        for request in requests:
+            if (key := (request.generator.__name__, request.signature)) not in assembly:
+                module = llvm.parse_assembly(request.write(request, isa).module(key[0]))
+                module.triple, module.data_layout = triple, str(machine.target_data)
+                module.verify()
+                assembly[key] = machine.emit_assembly(module)
+        # Planning runs the replay. The host's stands for every function, and no other is called.
+        return compile_here([jit.request(replay)], here, 1) * len(requests)
 
     monkeypatch.setattr(engine, "current_target", lambda: target)
-    monkeypatch.setattr(jit, "load", load)
-    monkeypatch.setattr(choice, "is_usable", is_usable)
-    monkeypatch.setattr(taps, "is_usable", is_usable)
+    monkeypatch.setattr(jit, "compile_all", compile_all)
+    monkeypatch.setattr(linker, "link", lambda functions, isa: link_here(functions, here))
     monkeypatch.setattr(Walker, "walk", lambda *arguments: None)
-    monkeypatch.setattr(KernelCall, "run_now", lambda *arguments: None)
     return assembly

@@ -7,7 +7,7 @@ from oarlock.core.types import FLOAT32, INT32
 from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, UINT8
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import fields
+from oarlock.engines.native.codegen import fields, jit
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import ArgumentError, Record
 from oarlock.engines.native.kernels.elementwise import elementwise
@@ -59,7 +59,7 @@ def test_a_view_that_cannot_hold_an_epilogues_result_is_refused():
     launches = Launches(current_target(), 1)
     elementwise(launches, Epilogue(copying(FLOAT32), [view("int32"), view()]))
     with pytest.raises(ArgumentError, match="do not suit"):
-        launches.items[0].call.address(launches.target.isa)
+        jit.compile_all([launches.items[0].call.request()], launches.target.isa, 1)
 
 
 class Conversion(Record):
@@ -81,7 +81,7 @@ def convert(code, args):
 
 def test_a_store_of_another_type_or_sign_is_refused():
     with pytest.raises(TypeError, match="cannot store"):
-        store_unconverted(x=view(INT8, 16), out=view(UINT8, 16)).address(current_target().isa)
+        store_unconverted(x=view(INT8, 16), out=view(UINT8, 16)).run_now(current_target().isa)
 
 
 def converted(x, dtype):

@@ -14,11 +14,12 @@ import pytest
 import oarlock
 from engines.native.agreement import agree, noise
 from model import handmade
+from oarlock import cache
 from oarlock.engines.native import engine
 from oarlock.engines.native.base import host
 from oarlock.engines.native.base.host import instruction_set
 from oarlock.engines.native.base.target import Caches
-from oarlock.engines.native.codegen import cache, jit
+from oarlock.engines.native.codegen import jit, linker
 from oarlock.errors import InputError
 from pipeline.toys import SHAPES
 
@@ -43,8 +44,9 @@ def start_afresh(folder, monkeypatch):
 
     def start():
         compiled.clear()
-        monkeypatch.setattr(jit, "loaded", {})
-        jit._linker.cache_clear()
+        monkeypatch.setattr(jit, "compiled", {})
+        monkeypatch.setattr(linker, "loaded", {})
+        linker._linker.cache_clear()
         predictor = oarlock.load(*handmade.convolution()).compile(threads=1)
         np.testing.assert_array_equal(predictor.run({"x": X})[0], handmade.convolved(X))
         return len(compiled)
@@ -55,7 +57,11 @@ def start_afresh(folder, monkeypatch):
         start()
     monkeypatch.setattr(jit, "compile_module", counted)
     yield start
-    jit._linker.cache_clear()
+    linker._linker.cache_clear()
+
+
+def entry_of(folder, key):
+    return folder / cache._file_name("kernel", key)
 
 
 def test_a_second_process_compiles_nothing(start_afresh, folder):
@@ -66,10 +72,10 @@ def test_a_second_process_compiles_nothing(start_afresh, folder):
 def test_another_image_size_or_batch_compiles_nothing():
     predictor = oarlock.load(Path(__file__).parents[3] / "examples" / "shapes").compile(threads=2)
     predictor.run({"x": np.zeros((1, 3, 32, 32), "float32")})
-    kernels = len(jit.loaded)
+    kernels = len(jit.compiled)
     for batch, height, width in [(1, 33, 47), (5, 32, 32), (1, 8, 8), (2, 320, 200)]:
         predictor.run({"x": np.zeros((batch, 3, height, width), "float32")})
-        assert len(jit.loaded) == kernels, (batch, height, width)
+        assert len(jit.compiled) == kernels, (batch, height, width)
 
 
 def flip_a_bit(data):
@@ -87,9 +93,9 @@ def test_a_damaged_entry_is_replaced(start_afresh, folder, damage):
 
 
 def test_an_entry_under_another_name_is_not_used(folder):
-    cache.write("relu", b"code")
-    (folder / "relu.kernel").rename(folder / "tanh.kernel")
-    assert cache.read("tanh") is None
+    cache.write("kernel", "relu", [b"code"])
+    entry_of(folder, "relu").rename(entry_of(folder, "tanh"))
+    assert cache.read("kernel", "tanh") is None
 
 
 def test_another_processor_compiles_its_own(start_afresh, monkeypatch):
@@ -164,15 +170,15 @@ def test_processes_that_race_leave_a_whole_cache(folder):
         a.stdin.close()
         b.stdin.close()
         assert (a.wait(120), b.wait(120)) == (0, 0)
-    entries = list(folder.iterdir())
-    assert entries and all(cache.read(entry.stem) for entry in entries)
+    entries = [entry.read_bytes() for entry in folder.iterdir()]
+    assert entries and all(entry[:16] == cache.checksum([entry[16:]]) for entry in entries)
 
 
 @posix_only
 def test_the_cache_is_private_whatever_the_umask(folder):
     before = os.umask(0)
     try:
-        cache.write("relu", b"code")
+        cache.write("kernel", "relu", [b"code"])
     finally:
         os.umask(before)
     assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
@@ -183,26 +189,26 @@ def test_the_cache_is_private_whatever_the_umask(folder):
     "expose",
     [
         lambda folder, patch: folder.chmod(0o777),
-        lambda folder, patch: (folder / "relu.kernel").chmod(0o660),
+        lambda folder, patch: entry_of(folder, "relu").chmod(0o660),
         lambda folder, patch: patch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1),
     ],
     ids=["open folder", "open entry", "another owner"],
 )
 def test_code_that_others_could_have_written_is_not_used(folder, monkeypatch, expose):
-    cache.write("relu", b"code")
-    assert cache.read("relu") == b"code"
+    cache.write("kernel", "relu", [b"code"])
+    assert cache.read("kernel", "relu") == b"code"
     expose(folder, monkeypatch)
-    assert cache.read("relu") is None
+    assert cache.read("kernel", "relu") is None
 
 
 def test_the_oldest_entries_go_when_the_cache_is_full(folder, monkeypatch):
     for age in range(1, 6):
-        cache.write(f"aged{age}", bytes(1000))
-        os.utime(folder / f"aged{age}.kernel", (0, 1_000_000 - age))
+        cache.write("kernel", f"aged{age}", [bytes(1000)])
+        os.utime(entry_of(folder, f"aged{age}"), (0, 1_000_000 - age))
+    assert cache.read("kernel", "aged4")  # Using one makes it new.
     monkeypatch.setenv(oarlock.limits.CACHE_BYTES.variable, "3500")
-    monkeypatch.setattr(cache, "_writes", 0)  # as in a new process
-    cache.write("new", bytes(1000))
-    assert sorted(entry.stem for entry in folder.iterdir()) == ["aged1", "aged2", "new"]
+    cache.write("kernel", "new", [bytes(1000)])
+    assert set(folder.iterdir()) == {entry_of(folder, key) for key in ("aged1", "aged4", "new")}
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the levels are x86's")

@@ -117,8 +117,10 @@ def claim(monkeypatch):
         # The cpu's name keeps this test's kernels apart from all others in the process.
         isa = host.isa._replace(capabilities=(capability,), emulated=(), cpu="")
         monkeypatch.setattr(engine, "current_target", lambda: host._replace(isa=isa))
-        monkeypatch.setattr("oarlock.engines.native.codegen.cache._folder", lambda: None)
-        monkeypatch.setattr("oarlock.engines.native.codegen.jit.loaded", {})
+        monkeypatch.setattr("oarlock.cache._folder", lambda kind: None)
+        monkeypatch.setattr("oarlock.engines.native.codegen.jit.compiled", {})
+
+        monkeypatch.setattr("oarlock.engines.native.codegen.linker.loaded", {})
 
     self_test.is_usable.cache_clear()
     yield claim

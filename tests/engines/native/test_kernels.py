@@ -71,7 +71,7 @@ def test_recurrent_layers(op, blocks, extra):
 
     ragged = sample(3, 0, 9, 1, 4, 4, 12, 2, 0, 7, 5, 1, 6)
     engine = agree(build, ragged, sample(5), sample(0, 0), sample(), threads=2)
-    assert kernels(engine, ragged) == [op.name]
+    assert kernels(engine, ragged) == ["offsets", op.name]
 
 
 @pytest.mark.parametrize(

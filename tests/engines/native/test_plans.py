@@ -12,8 +12,10 @@ from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END
 from oarlock.engines.native.base.host import current_target
-from oarlock.engines.native.base.sizes import Trace, larger, peek, pin, smaller
+from oarlock.engines.native.base.sizes import Trace, larger, peek, pin, smaller, softly_less
 from oarlock.engines.native.kernels import winograd
+from oarlock.engines.native.preparation import compile_runtime
+from oarlock.engines.native.runtime.entries import Entries
 from oarlock.engines.native.runtime.replay import Replay
 from oarlock.engines.native.selection import layers
 from oarlock.errors import LimitError, OperandError
@@ -120,6 +122,16 @@ def test_a_replay_still_refuses_what_does_not_fit(monkeypatch):
         engine.run([noise(1, 3, 52, 44)])
 
 
+def replayed(trace, sizes, inputs):
+    """The number of soft guards missed and the sizes' values, or else the reason for failing."""
+    isa, replay = current_target().isa, Replay.of(trace, sizes)
+    function = Entries(compile_runtime(isa, 1), isa).replay
+    misses, registers = replay.run(function, inputs)
+    if misses < 0:
+        return replay.why_not(function, inputs)
+    return misses, registers[replay.wanted].tolist()
+
+
 ARITHMETIC = [operator.add, operator.sub, operator.mul, larger, smaller]
 ARITHMETIC += [lambda a, b: a // (b % 5 + 1), lambda a, b: a if a < b else -b]
 
@@ -135,11 +147,10 @@ def test_a_replay_gives_the_same_numbers_or_none(seed):
 
     trace = Trace([5, 11])
     result = calculate(trace.inputs())
-    replay = Replay(trace, current_target().isa)
-    assert replay([5, 11])[result.register] == calculate([5, 11])
+    assert replayed(trace, [result], [5, 11]) == (0, [calculate([5, 11])])
     for inputs in np.random.default_rng(seed).integers(-9, 30, (40, 2)).tolist():
-        if not isinstance(registers := replay(inputs), str):
-            assert registers[result.register] == calculate(inputs)
+        if not isinstance(outcome := replayed(trace, [result], inputs), str):
+            assert outcome == (0, [calculate(inputs)])
 
 
 @pytest.mark.parametrize("use", [hash, int, float, range, lambda n: n * 0.5, lambda n: n == 3.0])
@@ -155,16 +166,57 @@ def test_a_pin_ties_a_trace_to_one_size_and_a_peek_does_not():
     trace.subject = "conv"
     first, second = trace.inputs()
     assert (pin(first, "a table"), peek(second)) == (3, 4)
-    replay = Replay(trace, current_target().isa)
-    assert replay([3, 9]).tolist()[:2] == [3, 9]
-    assert replay([2, 4]) == "at conv, for a table, 2 == 3 is false, where the trace had 3 == 3"
+    assert replayed(trace, [first, second], [3, 9]) == (0, [3, 9])
+    reason = "at conv, for a table, 2 == 3 is false, where the trace had 3 == 3"
+    assert replayed(trace, [], [2, 4]) == reason
+
+
+def test_soft_guards_are_counted_and_a_failed_attempt_leaves_no_guard():
+    trace = Trace([3])
+    (size,) = trace.inputs()
+    assert (softly_less(size, 5), softly_less(size, 9), softly_less(size, 2)) == (True, True, False)
+    assert not trace.attempt(lambda: size % 2 == 0)
+    assert trace.attempt(lambda: size < 100)
+    misses = [replayed(trace, [], [n])[0] for n in (1, 4, 6, 50)]
+    assert misses == [1, 0, 1, 2]
+    assert "100 < 100 is false" in replayed(trace, [], [100])
 
 
 def test_a_replay_that_would_overflow_fails():
     trace = Trace([3])
     (size,) = trace.inputs()
-    assert peek(size * size * size) == 27
-    assert "overflow" in Replay(trace, current_target().isa)([2**40])
+    assert size < 2**70
+    assert replayed(trace, [size * size * size], [2**10]) == (0, [2**30])
+    assert "overflow" in replayed(trace, [size * size * size], [2**40])
+
+
+def wide_layers(g, x):
+    """Few rows share the weights' panels among threads, and many are cut into strips."""
+    return g.apply(
+        "tanh", g.matmul(g.matmul(x, g.constant(noise(64, 2048))), g.constant(noise(2048, 64)))
+    )
+
+
+@pytest.mark.usefixtures("guard_pages")
+@pytest.mark.parametrize("traced", [3, 700])
+def test_a_choice_of_speed_needs_no_planning_and_changes_no_bit(traced, plannings):
+    engine = native(wide_layers, [noise(2, 64)], threads=2)
+    for rows in (2, traced):
+        engine.run([noise(rows, 64)])
+    results = {rows: engine.run([noise(rows, 64)])[0] for rows in (4, 60, 300, 900)}
+    assert len(plannings) == 2
+    for rows, result in results.items():
+        fresh = native(wide_layers, [noise(rows, 64)], threads=2)
+        np.testing.assert_array_equal(result, fresh.run([noise(rows, 64)])[0])
+
+
+def test_a_size_that_comes_often_gets_a_tuned_plan():
+    engine = native(wide_layers, [noise(2, 64)], threads=2)
+    for rows in (2, 3, *[900] * 10):
+        engine.run([noise(rows, 64)])
+    assert [each.reason for each in engine.plannings()[2:]] == [
+        "its speed was tuned for other sizes"
+    ]
 
 
 def test_a_shared_weight_is_packed_once(monkeypatch):

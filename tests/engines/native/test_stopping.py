@@ -10,7 +10,6 @@ import pytest
 from engines.native.agreement import conv, native, noise
 from oarlock.engines.native import engine as engine_module
 from oarlock.engines.native.base.slots import NEXT_WORD, PAUSE
-from oarlock.engines.native.runtime import dispatch
 from oarlock.errors import LimitError
 
 X = [noise(1, 16, 96, 40)]
@@ -29,19 +28,21 @@ def entries(monkeypatch):
         def before(self, bases):
             pass
 
-    seen, leader = Entries(), dispatch.leader
+    seen, link = Entries(), engine_module.Entries
 
-    def spying(isa):
-        lead = leader(isa)
+    def spying(*arguments):
+        linked = link(*arguments)
+        lead = linked.lead
 
         def enter(steps, bases, team, stop):
             seen.append(bases[NEXT_WORD])
             seen.before(bases)
             lead(steps, bases, team, stop)
 
-        return enter
+        linked.lead = enter
+        return linked
 
-    monkeypatch.setattr(dispatch, "leader", spying)
+    monkeypatch.setattr(engine_module, "Entries", spying)
     return seen
 
 

@@ -8,8 +8,8 @@ import pytest
 import oarlock
 from formats import writer
 from formats.writer import op
-from oarlock.formats import read_model
 from oarlock.formats.program import LITE_KERNEL
+from oarlock.formats.read import read_model
 
 
 def floats(*values):

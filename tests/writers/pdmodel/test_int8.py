@@ -10,7 +10,7 @@ import pytest
 import oarlock
 from frontends.onnx.models import noise
 from model.handmade import files, op
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 from quantizer.test_quantize import (
     LAYERS,
     conv,

@@ -12,7 +12,7 @@ import pytest
 import oarlock
 from differential.replay import model_folder, recordings
 from model.handmade import files, op, whole_numbers
-from oarlock.formats import read_model
+from oarlock.formats.read import read_model
 from oarlock.model.ports import fixed_shapes
 from oarlock.writers.pdmodel.translate import translate
 

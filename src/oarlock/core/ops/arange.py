@@ -13,7 +13,7 @@ from oarlock.core.types import Array, TensorType, check_dtypes
 from oarlock.errors import OperandError
 
 
-def _count(start: Array, end: Array, step: Array) -> int:
+def range_count(start: Array, end: Array, step: Array) -> int:
     if step == 0:
         raise OperandError("a range cannot have step 0")
     if start.dtype.kind != "f":
@@ -23,6 +23,12 @@ def _count(start: Array, end: Array, step: Array) -> int:
     if not math.isfinite(steps):
         raise OperandError(f"cannot count from {start} to {end} by {step}")
     return max(0, math.ceil(steps))
+
+
+def accumulated(start: Array, step: Array, count: int) -> Array:
+    steps = np.full(count, step)
+    steps[:1] = start
+    return np.cumsum(steps, dtype=steps.dtype)
 
 
 @frozen
@@ -35,11 +41,9 @@ class Range(Op):
             raise OperandError(f"expected three 0-D bounds, got {[start, end, step]}")
         if start.constant is None or end.constant is None or step.constant is None:
             return TensorType(dtype, (None,))
-        count = _count(start.constant, end.constant, step.constant)
+        count = range_count(start.constant, end.constant, step.constant)
         limits.TENSOR_BYTES.check(count * dtype.itemsize, "a range")
         return TensorType(dtype, (count,))
 
     def compute(self, start: Array, end: Array, step: Array) -> Array:
-        steps = np.full(_count(start, end, step), step)
-        steps[:1] = start
-        return np.cumsum(steps, dtype=steps.dtype)
+        return accumulated(start, step, range_count(start, end, step))

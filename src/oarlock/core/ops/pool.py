@@ -23,7 +23,7 @@ class Windows(NamedTuple):
 
 @frozen
 class Pooling(Op):
-    """Engines take their windows from `windows`, so that the geometry is stated once."""
+    """Its geometry is in `windows`."""
 
     kind: Literal["max", "avg"]
 

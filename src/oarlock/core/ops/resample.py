@@ -26,12 +26,12 @@ from oarlock.errors import OperandError
 
 _HALF = np.float32(0.5)
 _REACH = {"linear": 1, "cubic": 2}  # how far a kernel reaches to each side, in pixels
-_TIE = 1e-6  # ONNX Runtime takes a place this near to a half for one, as it often is on paper.
+TIE = 1e-6  # ONNX Runtime takes a place this near to a half for one, as it often is on paper.
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda places: np.ceil(places.astype(FLOAT64) - 0.5 - _TIE),
-    "round_prefer_ceil": lambda places: np.floor(places.astype(FLOAT64) + 0.5 + _TIE),
+    "round_prefer_floor": lambda places: np.ceil(places.astype(FLOAT64) - 0.5 - TIE),
+    "round_prefer_ceil": lambda places: np.floor(places.astype(FLOAT64) + 0.5 + TIE),
 }
 
 

@@ -11,10 +11,10 @@ from oarlock.core.op import Op
 from oarlock.core.types import FLOAT32, Array, Dim, TensorType, check_dtypes, differ
 from oarlock.errors import OperandError
 
-_CUBIC = -0.75
+CUBIC_SLOPE = -0.75
 
 
-def cubic_kernel(distance: Array, slope: float = _CUBIC) -> Array:
+def cubic_kernel(distance: Array, slope: float = CUBIC_SLOPE) -> Array:
     near = ((slope + 2) * distance - (slope + 3)) * distance * distance + 1
     far = slope * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))

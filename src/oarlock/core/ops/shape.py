@@ -151,6 +151,7 @@ class Unsqueeze(Op):
 @frozen
 class Transpose(Op):
     perm: tuple[int, ...]
+    moves_data = True
 
     def infer(self, x: TensorType) -> TensorType:
         if sorted(self.perm) != list(range(x.rank)):

@@ -14,10 +14,10 @@ from oarlock.engines.native.stages import shape_arithmetic
 
 
 class GraphAnalysis:
-    def __init__(self, graph: Graph, setup: Setup) -> None:
-        self.target = setup.target
+    def __init__(self, graph: Graph, setup: Setup, is_standalone: bool) -> None:
+        self.target, self.is_standalone = setup.target, is_standalone
         self.anchors = Anchors(graph, setup)
-        self.shape_nodes = shape_arithmetic(graph)
+        self.shape_nodes = shape_arithmetic(graph, is_standalone)
         self.varying: set[Value] = set()  # values that change with each iteration of a loop
         self.final = set(graph.outputs)  # may reach the caller, so they are row-major
         # A gather reads whole rows, and a concat that has to copy can leave them in that order.

@@ -1,58 +1,91 @@
-"""The native engine's entry point: it compiles a graph, and runs it with threads and arenas."""
+"""The native engine's entry points: they prepare a graph or restore it, to run with threads."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oarlock.core.graph import Graph
 from oarlock.core.types import Array
+from oarlock.engines.native import stored
 from oarlock.engines.native.base.host import current_target
-from oarlock.engines.native.kernels.gemm.choice import multiplies_bfloat16
-from oarlock.engines.native.plans import PlanCaches
-from oarlock.engines.native.prepared import PreparedModel
-from oarlock.engines.native.profiler import Profiler
+from oarlock.engines.native.plans import PlanCaches, Planner
+from oarlock.engines.native.prepared import CompiledModel
 from oarlock.engines.native.runner import Run
 from oarlock.engines.native.runtime.arena import Arena
+from oarlock.engines.native.runtime.entries import Entries
+from oarlock.engines.native.runtime.walk import Walker
 from oarlock.engines.protocol import FALLBACK_NOTICE, Engine, Options, Planning, StepTime
 from oarlock.machine.cores import default_threads, usable_processors
+
+if TYPE_CHECKING:
+    from oarlock.engines.native.profiler import Profiler
 
 _PROFILE_RUNS = 9
 
 
 def create(graph: Graph, options: Options) -> NativeEngine:
+    # A restored model needs none of this, and importing it is slow.
+    from oarlock.engines.native.kernels.gemm.choice import multiplies_bfloat16
+    from oarlock.engines.native.preparation import compile_runtime, prepare
+
     target = current_target()
-    if options.precision == "bfloat16" and not multiplies_bfloat16(target):
-        warnings.warn(FALLBACK_NOTICE, stacklevel=5)  # at the caller of `compile`
-    return NativeEngine(PreparedModel(graph, target, options.precision), options.threads)
+    falls_back = options.precision == "bfloat16" and not multiplies_bfloat16(target)
+    prepared, segments = prepare(graph, target, options.precision)
+    runtime = compile_runtime(target.isa, _usable(options.threads))
+    model = CompiledModel(prepared, runtime, options.precision, falls_back)
+    return _engine(model, Planner(lambda: segments), options)
+
+
+def restore(key: str, options: Options) -> NativeEngine | None:
+    """The engine that `NativeEngine.store` left in the start-up cache, if it is still there."""
+    found = stored.restore(key, current_target(), options.precision)
+    return found and _engine(*found, options)
+
+
+def _engine(model: CompiledModel, planner: Planner, options: Options) -> NativeEngine:
+    if model.falls_back:
+        warnings.warn(FALLBACK_NOTICE, stacklevel=6)  # at the caller of `compile`
+    return NativeEngine(model, planner, options.threads)
+
+
+def _usable(threads: int | None) -> int:
+    """Threads beyond the processors could only wait for each other."""
+    return min(threads, usable_processors()) if threads else default_threads()
 
 
 class NativeEngine(Engine):
-    """An execution context for a `PreparedModel`: a thread count, cached plans and arenas.
+    """An execution context for a prepared model: a thread count, cached plans and arenas.
 
     It holds no weights or code, so it is cheap to make. Each concurrent run takes its own arena.
     """
 
-    def __init__(self, model: PreparedModel, threads: int | None) -> None:
-        self._model, self.fresh_outputs = model, model.fresh_outputs
-        # Threads beyond the processors could only wait for each other.
-        self._plans = PlanCaches(
-            min(threads, usable_processors()) if threads else default_threads()
-        )
+    def __init__(self, model: CompiledModel, planner: Planner, threads: int | None) -> None:
+        self._model, self.fresh_outputs = model, model.prepared.fresh_outputs
+        target = model.prepared.target
+        entries = Entries(model.runtime, target.isa)
+        self._plans = PlanCaches(planner, entries, _usable(threads))
+        self._walker = Walker(entries, target.budgets.watched_cycles)
         self._idle_arenas: list[Arena] = []
 
     def with_threads(self, threads: int) -> NativeEngine:
-        return NativeEngine(self._model, threads)
+        return NativeEngine(self._model, self._plans.planner, threads)
+
+    def store(self, key: str) -> bool:
+        """Puts the model into the start-up cache, and from now on its new templates too."""
+        return stored.store(key, self._model, self._plans.planner)
 
     def run(self, inputs: Sequence[Array], deadline: float | None = None) -> list[Any]:
         return self._run(inputs, deadline, None)
 
     def profile(self, inputs: Sequence[Array]) -> list[StepTime]:
         """Each step's best time in several runs."""
+        from oarlock.engines.native.profiler import Profiler
+
         best: dict[Hashable, StepTime] = {}
         for _ in range(_PROFILE_RUNS):
-            profiler = Profiler(self._model.target.isa.vectors.name)
+            profiler = Profiler(self._model.prepared.target.isa.vectors.name)
             self._run(inputs, None, profiler)
             for key, step in profiler.steps.items():
                 best[key] = min(best.get(key, step), step, key=lambda timed: timed.seconds)
@@ -69,7 +102,10 @@ class NativeEngine(Engine):
         except IndexError:
             arena = Arena()
         try:
-            return self._model.execute(Run(self._plans, arena, deadline, profiler), inputs)
+            run = Run(self._plans, self._walker, arena, deadline, profiler)
+            results = self._model.prepared.execute(run, inputs)
         finally:
             arena.end_run()
             self._idle_arenas.append(arena)
+        self._plans.planner.save_any_news()
+        return results

@@ -17,17 +17,28 @@ import numpy as np
 from oarlock.core.graph import Node
 from oarlock.core.interpreter import evaluate, infer
 from oarlock.core.op import Op
+from oarlock.core.ops.control import Require
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
-from oarlock.core.ops.shape import ShapeOf
+from oarlock.core.ops.reduction import Reduce
+from oarlock.core.ops.shape import Expand, ShapeOf, Tile
 from oarlock.core.ops.slicing import Concat
 from oarlock.core.types import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType
-from oarlock.engines.native.base.sizes import Operator, Sizes, Traced, larger, smaller
-from oarlock.engines.native.base.traced_arrays import TracedArray
+from oarlock.engines.native.base.sizes import Operator, Sizes, Traced, ceil_div, larger, smaller
+from oarlock.engines.native.base.traced_arrays import (
+    MAX_TRACED_BYTES,
+    TracedArray,
+    array_of,
+    result_of,
+    row_major,
+)
 from oarlock.engines.native.base.views import SymbolicBuffer, View, packed_strides
+from oarlock.engines.native.kernels.progression import write_sizes
+from oarlock.engines.native.schedule.launches import Launches
+from oarlock.engines.native.selection.sequences import RangeLength
 from oarlock.errors import NAMED_ERRORS, OperandError
 
-_MAX_TRACED_NUMBERS = 1025
-_MAX_TRACED_BYTES = 1 << 20  # Every plan holds its own copy, with broadcasts expanded.
+_KEEP_WHOLE = ("add", "sub", "mul", "max", "min")
+_EXACT_IN_FLOAT32 = 2**23
 
 
 def _natural(function: Operator) -> Operator:
@@ -42,7 +53,7 @@ def _natural(function: Operator) -> Operator:
 
 
 # Comparing traced sizes records a guard, and gives a plain bool.
-_ON_SIZES: dict[str, Operator] = {
+_ON_SIZES: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -51,9 +62,15 @@ _ON_SIZES: dict[str, Operator] = {
     "mod": _natural(operator.mod),
     "max": larger,
     "min": smaller,
+    "neg": operator.neg,
+    "abs": abs,
+    "sign": lambda size: smaller(larger(size, -1), 1),
     "equal": operator.eq,
+    "not_equal": operator.ne,
     "less": operator.lt,
+    "less_equal": operator.le,
     "greater": operator.gt,
+    "greater_equal": operator.ge,
 }
 
 
@@ -63,6 +80,7 @@ class Known(NamedTuple):
     type: TensorType  # Its dims, and the contents of a shape, may be traced sizes.
     view: View | None  # None for a weight that has been packed, or until `as_data` makes one
     traced_array: TracedArray | None = None  # if its contents depend on traced sizes
+    whole: Known | None = None  # for floats that are exactly some traced sizes, those as int64
 
 
 def known_view(view: View, dtype: DType) -> Known:
@@ -75,38 +93,28 @@ def known_array(array: Array) -> Known:
     return Known(TensorType.of(array), View.of(array))
 
 
-def is_traceable(array: Array) -> bool:
-    """Whether a trace can treat this input's elements as sizes, as it does with LoD offsets."""
-    is_small = array.dtype in (INT32, INT64) and array.size <= _MAX_TRACED_NUMBERS
-    return is_small and _fits(array)
-
-
 def known_sizes(sizes: Any, dtype: DType) -> Known:
     array = np.empty(np.shape(sizes), object)
     array[...] = sizes
     if not any(type(size) is Traced for size in array.flat):
         return known_array(array.astype(dtype))
     view = View(SymbolicBuffer(array), dtype, array.shape, (0,) * array.ndim)
-    traced_array = TracedArray(partial(_array_of, dtype, array.shape), *array.flat)
+    traced_array = TracedArray(partial(array_of, dtype, array.shape), *array.flat)
     return Known(TensorType(dtype, array.shape, array), view, traced_array)
 
 
-def _array_of(dtype: DType, shape: tuple[int, ...], *numbers: int) -> Array:
-    return np.array(numbers, dtype).reshape(shape)
-
-
-def _is_symbolic(known: Known) -> bool:
+def is_symbolic(known: Known) -> bool:
     return known.view is not None and type(known.view.buffer) is SymbolicBuffer
 
 
 def as_numbers(known: Known) -> Known:
     """The value with concrete contents. This pins the trace to the current sizes."""
-    return known_array(_packed(known.traced_array.pinned())) if known.traced_array else known
+    return known_array(row_major(known.traced_array.pinned())) if known.traced_array else known
 
 
 def as_sizes(known: Known) -> Known:
     """The value with contents that the planner can read: symbolic for a shape, else concrete."""
-    return known if _is_symbolic(known) else as_numbers(known)
+    return known if is_symbolic(known) else as_numbers(known)
 
 
 def as_data(known: Known) -> Known:
@@ -118,20 +126,26 @@ def as_data(known: Known) -> Known:
     return known_view(View(known.traced_array.table(shape), dtype, shape, strides), dtype)
 
 
+def as_written(launches: Launches, known: Known) -> Known:
+    """The value as a buffer that needs no NumPy: a kernel writes sizes, and the rest is pinned."""
+    if known.type.constant is None or not is_symbolic(known):
+        return as_numbers(known)
+    return known_view(
+        write_sizes(launches, known.type.constant, known.type.dtype), known.type.dtype
+    )
+
+
 def evaluate_known(node: Node, operands: Sequence[Known]) -> list[Known]:
     """Evaluate a node that depends only on shapes and constants."""
     if isinstance(node.op, ShapeOf):
         return [known_sizes(operands[0].type.dims, INT64)]
-    is_traced = any(x.traced_array for x in operands)
-    if is_traced and (traced := _trace_through(node, operands) or _deferred(node, operands)):
-        return [traced]
+    if any(x.traced_array for x in operands):
+        dtype = node.output.dtype
+        traced = _trace_through(node.op, dtype, operands) if dtype.kind != "f" else None
+        if traced := traced or _deferred(node, operands):
+            return [traced]
     arrays = evaluate(node, [as_numbers(x).type.constant for x in operands])
-    return [known_array(_packed(array)) for array in arrays]
-
-
-def _packed(array: Array) -> Array:
-    """Row-major like a `TracedArray`'s, so that traced and plain plans choose the same kernels."""
-    return np.require(array, requirements="C") if array.nbytes <= _MAX_TRACED_BYTES else array
+    return [known_array(row_major(array)) for array in arrays]
 
 
 def _deferred(node: Node, operands: Sequence[Known]) -> Known | None:
@@ -140,26 +154,47 @@ def _deferred(node: Node, operands: Sequence[Known]) -> Known | None:
         result, *others = infer(node.op, [x.type for x in operands])
     except NAMED_ERRORS:  # A real error is raised again by `evaluate`, with the op's name.
         return None
-    if others or (size := result.size) is None or size * result.dtype.itemsize > _MAX_TRACED_BYTES:
+    if others or (size := result.size) is None or size * result.dtype.itemsize > MAX_TRACED_BYTES:
         return None
     arguments = (x.traced_array or x.type.constant for x in operands)
-    traced_array = TracedArray(lambda *arrays: _packed(evaluate(node, arrays)[0]), *arguments)
-    return Known(TensorType(result.dtype, result.dims), None, traced_array)
+    traced_array = TracedArray(partial(result_of, node), *arguments)
+    whole = _whole_floats(node, operands) if result.dtype.kind == "f" else None
+    return Known(TensorType(result.dtype, result.dims), None, traced_array, whole)
 
 
-def _trace_through(node: Node, operands: Sequence[Known]) -> Known | None:
+def _whole_floats(node: Node, operands: Sequence[Known]) -> Known | None:
+    """A float result as integers, if it has to be whole. Exporters count ranges in floats."""
+    op = node.op
+    is_exact = op.moves_data or (isinstance(op, Elementwise) and op.function in _KEEP_WHOLE)
+    if not (is_exact or isinstance(op, Cast)) or node.output.dtype.itemsize < 4:
+        return None
+    whole = _trace_through(Cast(INT64) if isinstance(op, Cast) else op, INT64, operands)
+    sizes = whole and whole.type.constant
+    return whole if sizes is not None and _fits(sizes, _EXACT_IN_FLOAT32) else None
+
+
+def _as_whole(known: Known) -> Known:
+    floats = known.type.constant
+    if known.type.dtype.kind == "f" and floats is not None and floats.size <= 2 * MAX_RANK:
+        is_whole = (floats == np.rint(floats)) & (np.abs(floats) < _EXACT_IN_FLOAT32)
+        return known_array(floats.astype(INT64)) if is_whole.all() else known
+    return known.whole or known
+
+
+def _trace_through(op: Op, dtype: DType, operands: Sequence[Known]) -> Known | None:
     """Evaluate the op symbolically, if it is one that models use to compute shapes."""
-    op, dtype = node.op, node.output.dtype
-    data = len(operands) if isinstance(op, Elementwise | Where | Concat) else 1
+    operands = list(map(_as_whole, operands))
+    data = len(operands) if isinstance(op, Elementwise | Where | Concat | RangeLength) else 1
     arrays: list[Any] = [x.type.constant for x in operands]
     is_shape = all(array is not None and array.size <= 2 * MAX_RANK for array in arrays)
-    is_integer = operands[data - 1].type.dtype in (INT32, INT64)
+    is_integer = all(x.type.dtype in (INT32, INT64) for x in operands[isinstance(op, Where) : data])
     meaning = _meaning_on_sizes(op)
-    if not (is_shape and is_integer and meaning) or any(map(_is_symbolic, operands[data:])):
+    if not (is_shape and is_integer and meaning) or any(map(is_symbolic, operands[data:])):
         return None
     arrays[:data] = [array.astype(object) for array in arrays[:data]]
     try:
-        infer(op, [x.type for x in operands])
+        if (infer(op, [x.type for x in operands])[0].size or 0) > 2 * MAX_RANK:
+            return None
         sizes = meaning(*arrays)
     except OperandError:  # `evaluate` raises it again, with the op's name.
         return None
@@ -172,13 +207,29 @@ def _meaning_on_sizes(op: Op) -> Callable[..., Any] | None:
         return function and partial(_each, function)
     if isinstance(op, Cast):
         return np.asarray if op.dtype in (INT32, INT64) else None
-    return op.compute if op.moves_data or isinstance(op, Where) else None
+    if isinstance(op, Reduce) and op.kind in ("sum", "prod"):
+        return partial(_reduced, op)
+    if isinstance(op, RangeLength):
+        return _range_length
+    passes_on = op.moves_data or isinstance(op, Where | Require | Expand | Tile)
+    return op.compute if passes_on else None
 
 
-def _each(function: Operator, first: Array, second: Array) -> Any:
-    return np.frompyfunc(function, 2, 1)(first, second)
+def _each(function: Callable[..., Any], *operands: Array) -> Any:
+    return np.frompyfunc(function, len(operands), 1)(*operands)
 
 
-def _fits(sizes: Any) -> bool:
-    """Whether all fit int32. Python's integers never wrap around, as a tensor's would."""
-    return all(-(2**31) <= size < 2**31 for size in np.asarray(sizes, object).flat)
+def _reduced(op: Reduce, sizes: Array) -> Any:
+    return (np.sum if op.kind == "sum" else np.prod)(sizes, op.axes, keepdims=op.keepdims)
+
+
+def _range_length(start: Array, end: Array, step: Array) -> Any:
+    distance, stride = end.item() - start.item(), step.item()
+    if stride == 0:
+        raise OperandError("a replay cannot divide these")
+    return larger(ceil_div(distance if stride > 0 else -distance, abs(stride)), 0)
+
+
+def _fits(sizes: Any, limit: int = 2**31) -> bool:
+    """Whether all fit int32, by default. Python's integers never wrap around, as tensors do."""
+    return all(-limit <= size < limit for size in np.asarray(sizes, object).flat)

@@ -7,21 +7,22 @@ from functools import partial
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op
+from oarlock.core.ops.control import Require
 from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import Saturate
-from oarlock.core.ops.nms import MatrixDecay, Nms
 from oarlock.core.ops.quantize import Quantize
-from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.core.types import TensorType
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
+from oarlock.engines.native.codegen.vector_math import INTEGER_DIVISIONS
 from oarlock.engines.native.in_place import write_in_place
 from oarlock.engines.native.selection.dynamic_quantize import int8_format, is_faster_in_int8
 from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
-from oarlock.engines.native.selection.nms import NativeMatrixDecay, NativeNms
+from oarlock.engines.native.selection.nms import split_nms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
-from oarlock.engines.native.selection.top_k import PartitionedTopK
+from oarlock.engines.native.selection.sequences import split_sized
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
@@ -35,7 +36,9 @@ from oarlock.passes.upsampling import convolve_before_upsampling
 from oarlock.passes.volumes import split_volumes
 
 
-def optimized(graph: Graph, target: Target, precision: str = "float32") -> Graph:
+def optimized(
+    graph: Graph, target: Target, precision: str = "float32", is_standalone: bool = False
+) -> Graph:
     """A copy of the graph after every pass, ready to be split into segments."""
     graph = graph.copy()
     simplify(graph)
@@ -45,10 +48,11 @@ def optimized(graph: Graph, target: Target, precision: str = "float32") -> Graph
     convolve_before_upsampling(graph)
     split_volumes(graph)
     hoist_invariants(graph)
-    rewrite(graph, partial(_native_form, target.isa))
+    rewrite(graph, _native_form)
     if precision == "int8":
         quantize_dynamically(graph, int8_format(target), partial(is_faster_in_int8, target))
-    shape_nodes = shape_arithmetic(graph)
+    rewrite(graph, partial(_with_checked_divisor, shape_arithmetic(graph, is_standalone)))
+    shape_nodes = shape_arithmetic(graph, is_standalone)
 
     def is_anchor(node: Node) -> bool:
         launcher = launcher_of(node)
@@ -77,15 +81,23 @@ def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
     return isa.has(Capability.VNNI) or (isa.has(Capability.PAIRS) and has_zero_points)
 
 
-def _native_form(isa: InstructionSet, node: Node, g: Rewriter) -> Value | None:
+def _with_checked_divisor(shape_nodes: set[Node], node: Node, g: Rewriter) -> Value | None:
+    """An epilogue can report no error, so an integer division by zero is looked for before it."""
+    divides = isinstance(node.op, Elementwise) and node.op.function in INTEGER_DIVISIONS
+    if not divides or node.output.dtype.kind != "i" or node in shape_nodes:
+        return None
+    x, y = node.inputs
+    if not is_elementwise(node) or (y.constant is not None and y.constant.all()):
+        return None
+    holds = g.apply("or", g.apply("not_equal", y, 0), g.apply("less", x, x))  # An empty x passes.
+    return g.emit(node.op, x, g.emit(Require("integer division by zero"), y, holds))
+
+
+def _native_form(node: Node, g: Rewriter) -> Value | Sequence[Value] | None:
     """Swap in this engine's own version of an op, and split the bias off a convolution."""
-    if type(node.op) is Nms:
-        node.op = NativeNms(**vars(node.op), isa=isa)
-    elif type(node.op) is MatrixDecay:
-        node.op = NativeMatrixDecay(**vars(node.op), isa=isa)
-    elif type(node.op) is TopK:
-        node.op = PartitionedTopK(**vars(node.op))
-    elif type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
+    if replacement := split_nms(node, g) or split_sized(node, g):
+        return replacement
+    if type(node.op) is SetSlice and SetRange.suits(node.op, [x.type for x in node.inputs]):
         node.op = SetRange(node.op.axes)
     if not isinstance(node.op, Conv | ConvTranspose) or len(node.inputs) < 3:
         return None

@@ -4,119 +4,187 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from oarlock.core.types import Array
-from oarlock.engines.native.base.sizes import Trace
-from oarlock.engines.native.runtime.replay import Replay
-from oarlock.engines.native.schedule.plan import Plan, Template
-from oarlock.engines.native.segment import Segment
+from oarlock.engines.native.ports import SegmentPorts
+from oarlock.engines.native.runtime.entries import Entries
+from oarlock.engines.native.runtime.template import Plan, Template
 from oarlock.engines.protocol import Planning
 from oarlock.errors import NAMED_ERRORS, OperandError
 
+if TYPE_CHECKING:
+    from oarlock.engines.native.segment import Segment
+
 _MAX_PLANS = 64
 _LOOP_PLAN_BYTES = 16 << 20
-_PLAN_OVERHEAD = 2048  # bytes of Python's objects
 _PLANNINGS_KEPT = 1000
-_MAX_TRACES = 16
+_MAX_TEMPLATES = 24
 _INITIAL_TRACES = 6  # each further trace must be earned by a successful replay
+# Plans that were tuned for other sizes serve until planning is likely to pay: until one of them has
+# run this often, or all together have run about a second.
+_RUNS_BEFORE_TUNING, _CYCLES_BEFORE_TUNING = 4, 4_000_000_000
+_TUNING = "its speed was tuned for other sizes"
 
 
-class _Recording(NamedTuple):
-    preconditions: list[Any]  # what `Segment.sizes_of` gave
-    replay: Replay
+Templates = dict[int, tuple[Template, ...]]  # the traced ones of each segment, oldest first
+
+
+class Planner:
+    """A model's templates, and the segments that make more. All its engines share one."""
+
+    def __init__(self, load_segments: Callable[[], Sequence[Segment]]) -> None:
+        self.templates: Templates = {}
+        self.save: Callable[[Templates], None] | None = None  # if templates outlive the process
+        self._load_segments, self._segments = load_segments, cast("Sequence[Segment]", ())
+        self._has_news = False
+
+    @property
+    def segments(self) -> Sequence[Segment]:
+        self._segments = self._segments or self._load_segments()
+        return self._segments
+
+    def add(self, number: int, template: Template) -> None:
+        self.templates[number] = (*self.templates.get(number, ())[1 - _MAX_TEMPLATES :], template)
+        self._has_news = True
+
+    def save_any_news(self) -> None:
+        if self._has_news and self.save:
+            self._has_news = False
+            self.save(self.templates.copy())
+
+
+class _Replayed(NamedTuple):
+    misses: int  # soft guards that came out otherwise
     template: Template
+    registers: Array
+
+
+class _KeptPlan:
+    __slots__ = ("is_tuned", "last_use", "plan", "runs")
+
+    def __init__(self, plan: Plan, is_tuned: bool) -> None:
+        self.plan, self.is_tuned, self.runs, self.last_use = plan, is_tuned, 0, time.monotonic()
 
 
 class PlanCache:
-    """One segment's plans and traces.
+    """One segment's plans.
 
     Threads share it without a lock: its tables only gain entries, or are replaced whole. A lost
     race only costs planning twice.
     """
 
-    def __init__(self, segment: Segment, threads: int, log: deque[Planning]) -> None:
-        self._segment, self._threads, self._log = segment, threads, log
-        self._is_known = [value in segment.known for value in segment.inputs]
-        self._plans: dict[Hashable, tuple[Plan, list[float]]] = {}  # with the time of its last use
-        self._traces: tuple[_Recording, ...] = ()
+    def __init__(self, ports: SegmentPorts, shared: PlanCaches) -> None:
+        self._ports, self._planner, self._entries = ports, shared.planner, shared.entries
+        self._threads, self._log = shared.threads, shared.plannings
+        self._plans: dict[Hashable, _KeptPlan] = {}
+        self._addresses: dict[int, tuple[Template, Array]] = {}  # by the template's id
         self._credit = _INITIAL_TRACES
+        self._untuned_cycles = 0
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
         key = tuple(
             (x.shape, x.tobytes() if known else x.strides)
-            for x, known in zip(arrays, self._is_known)
+            for x, known in zip(arrays, self._ports.is_known)
         )
-        if kept := self._plans.get(key):
-            plan, last_use = kept
-            last_use[0] = time.monotonic()
-            return plan
-        plan = self._new_plan(arrays)
-        if len(self._plans) >= self._capacity(plan):
-            by_use = sorted(self._plans.copy().items(), key=lambda entry: entry[1][1])
+        kept = self._plans.get(key) or self._keep(key, self._new_plan(arrays))
+        kept.last_use = time.monotonic()
+        if not kept.is_tuned and self._is_worth_tuning(kept):
+            kept = self._keep(key, self._new_plan(arrays, must_be_tuned=True))
+        return kept.plan
+
+    def filled(self, template: Template, sizes: Sequence[int]) -> Plan:
+        """The plan of a template that was made for these very sizes."""
+        misses, registers = template.replay.run(self._entries.replay, [*sizes, self._threads])
+        if misses:
+            raise OperandError("a replay cannot do its arithmetic")
+        return template.plan(registers, template.addresses(self._entries.isa))
+
+    def _is_worth_tuning(self, kept: _KeptPlan) -> bool:
+        kept.runs += 1
+        self._untuned_cycles += kept.plan.cycles
+        if kept.runs < _RUNS_BEFORE_TUNING and self._untuned_cycles < _CYCLES_BEFORE_TUNING:
+            return False
+        self._untuned_cycles = 0
+        return True
+
+    def _keep(self, key: Hashable, kept: _KeptPlan) -> _KeptPlan:
+        # A loop whose tensors grow needs a plan for each iteration.
+        for_loop = self._ports.is_in_loop * _LOOP_PLAN_BYTES // kept.plan.nbytes
+        if len(self._plans) >= max(_MAX_PLANS, for_loop):
+            by_use = sorted(self._plans.copy().items(), key=lambda entry: entry[1].last_use)
             self._plans = dict(by_use[len(by_use) // 4 :])
-        self._plans[key] = plan, [time.monotonic()]
-        return plan
+        self._plans[key] = kept
+        return kept
 
-    def _capacity(self, plan: Plan) -> int:
-        """How many plans to keep. A loop whose tensors grow needs one for each iteration."""
-        if not self._segment.is_in_loop:
-            return _MAX_PLANS
-        tables = (x.array.nbytes for x in plan.constants[len(plan.template.constants) :])
-        return max(
-            _MAX_PLANS, _LOOP_PLAN_BYTES // (_PLAN_OVERHEAD + plan.words.nbytes + sum(tables))
-        )
+    def _new_plan(self, arrays: Sequence[Array], must_be_tuned: bool = False) -> _KeptPlan:
+        sizes, forms = self._ports.sizes_of(arrays)
+        templates = self._planner.templates.get(self._ports.number, ())
+        alike = [template for template in templates if template.preconditions == forms]
+        best = closest(alike, self._entries, [*sizes, self._threads])
+        if best and not (must_be_tuned and best.misses):
+            self._credit = min(self._credit + 1, _MAX_TEMPLATES)
+            with suppress(OperandError):  # Planning afresh raises it with the op's name.
+                plan = best.template.plan(best.registers, self._addresses_of(best.template))
+                return _KeptPlan(plan, is_tuned=not best.misses)
+        if best:
+            reason = _TUNING
+        elif alike:
+            reason = alike[-1].replay.why_not(self._entries.replay, [*sizes, self._threads])
+        elif templates:
+            reason = "a layout or a run-time scale differs, or the number of bounds"
+        else:
+            reason = "nothing has been traced yet" if self._plans else "it is the first"
+        return _KeptPlan(self._planned(arrays, reason), is_tuned=True)
 
-    def described(self, arrays: Sequence[Array]) -> Plan:
-        """A new plan with the shapes and FLOP counts that a profile reports."""
-        sizes, _ = self._segment.sizes_of(arrays)
-        return self._segment.template(arrays, sizes, self._threads, describe=True).plan()
+    def _addresses_of(self, template: Template) -> Array:
+        if (known := self._addresses.get(id(template))) is None:
+            if len(self._addresses) > _MAX_TEMPLATES:
+                self._addresses = {}
+            known = self._addresses[id(template)] = template, template.addresses(self._entries.isa)
+        return known[1]
 
-    def _new_plan(self, arrays: Sequence[Array]) -> Plan:
-        sizes, preconditions = self._segment.sizes_of(arrays)
-        reason = "nothing has been traced yet" if self._plans else "it is the first"
-        if self._traces:
-            reason = "a run-time scale differs, or the number of bounds or offsets"
-        for traced in self._traces[::-1]:  # The newest is the likeliest to hold.
-            if traced.preconditions == preconditions:
-                replayed = traced.replay(sizes)
-                if isinstance(replayed, str):
-                    reason = replayed
-                    continue
-                self._credit = min(self._credit + 1, _MAX_TRACES)
-                with suppress(OperandError):  # Planning afresh raises it with the op's name.
-                    return traced.template.plan(replayed)
+    def _planned(self, arrays: Sequence[Array], reason: str) -> Plan:
         start, plan = time.perf_counter(), None
-        # Tracing is slower than plain planning, so it waits until shapes prove to vary.
-        if self._plans and self._credit > 0:
+        (sizes, forms), number = self._ports.sizes_of(arrays), self._ports.number
+        segment = self._planner.segments[number]
+        # Tracing is slower than plain planning, so it waits until the trace is likely to be used.
+        if (self._plans or self._planner.save) and self._credit > 0:
             self._credit -= 1
             try:
-                plan = self._traced_plan(arrays, sizes, preconditions)
+                template = segment.template(sizes, forms, self._threads, is_traced=True)
+                plan = self.filled(template, sizes)
+                self._planner.add(number, template)
             except NAMED_ERRORS as error:  # A real error recurs below, with concrete sizes.
                 reason = f"it cannot be traced: {error}"
-        plan = plan or self._segment.template(arrays, sizes, self._threads).plan()
-        name, shapes = self._segment.nodes[0].describe(), tuple(x.shape for x in arrays)
-        self._log.append(Planning(name, shapes, reason, time.perf_counter() - start))
+        plan = plan or self.filled(segment.template(sizes, forms, self._threads), sizes)
+        shapes = tuple(x.shape for x in arrays)
+        self._log.append(Planning(self._ports.name, shapes, reason, time.perf_counter() - start))
         return plan
 
-    def _traced_plan(
-        self, arrays: Sequence[Array], sizes: list[int], preconditions: list[Any]
-    ) -> Plan:
-        trace = Trace(sizes)
-        template = self._segment.template(arrays, trace.inputs(), self._threads, trace)
-        traced = _Recording(preconditions, Replay(trace, self._segment.target.isa), template)
-        self._traces = (*self._traces[1 - _MAX_TRACES :], traced)
-        return template.plan(trace.registers)
+
+def closest(
+    templates: Sequence[Template], entries: Entries, inputs: Sequence[int]
+) -> _Replayed | None:
+    """Of the templates that serve these inputs, the one that is best tuned for them."""
+    best = None
+    for template in reversed(templates):  # The newest is the likeliest to hold.
+        misses, registers = template.replay.run(entries.replay, inputs)
+        if misses >= 0 and (best is None or misses < best.misses):
+            best = _Replayed(misses, template, registers)
+            if not misses:
+                break
+    return best
 
 
-class PlanCaches(dict[Segment, PlanCache]):
+class PlanCaches(dict[SegmentPorts, PlanCache]):
     """A `PlanCache` for each segment that has run, all for one number of threads."""
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, planner: Planner, entries: Entries, threads: int) -> None:
+        self.planner, self.entries, self.threads = planner, entries, threads
         self.plannings: deque[Planning] = deque(maxlen=_PLANNINGS_KEPT)
 
-    def __missing__(self, segment: Segment) -> PlanCache:
-        return self.setdefault(segment, PlanCache(segment, self._threads, self.plannings))
+    def __missing__(self, ports: SegmentPorts) -> PlanCache:
+        return self.setdefault(ports, PlanCache(ports, self))

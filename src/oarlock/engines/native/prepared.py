@@ -1,38 +1,37 @@
-"""A compiled model's packed weights and code, which any number of engines may share."""
+"""A compiled model as immutable data, which any number of engines may share."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.core.graph import Graph
+from oarlock.core.graph import Value
 from oarlock.core.types import Array
-from oarlock.engines.native.analysis import GraphAnalysis
-from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.executor import GraphExecutor
-from oarlock.engines.native.optimize import optimized
 from oarlock.engines.native.runner import Run
-from oarlock.engines.native.selection.launcher import Setup
+from oarlock.engines.native.runtime.entries import RuntimeCode
 
 
-class PreparedModel:
-    """The optimized graph as segments, with packed weights.
+class PreparedModel(NamedTuple):
+    """The optimized graph as stages. Threads, plans and arenas come with each `Run`."""
 
-    No run changes it. Threads, plans and arenas come with each `Run`.
-    """
-
-    def __init__(self, graph: Graph, target: Target, precision: str) -> None:
-        self.target = target
-        graph = optimized(graph, target, precision)
-        analysis = GraphAnalysis(graph, Setup(target, WeightStore(), precision))
-        self._executor = GraphExecutor(graph, analysis)
-        self._constants = analysis.constants
-        fresh = analysis.fresh.intersection(graph.outputs)
-        self.fresh_outputs = frozenset(map(graph.outputs.index, fresh))
+    target: Target
+    executor: GraphExecutor
+    constants: dict[Value, Array]  # those that Python reads in a run
+    fresh_outputs: frozenset[int]
 
     def execute(self, run: Run, inputs: Sequence[Array]) -> list[Any]:
         with np.errstate(all="ignore"):
-            return self._executor.execute(self._constants.copy(), run, inputs)
+            return self.executor.execute(self.constants.copy(), run, inputs)
+
+
+class CompiledModel(NamedTuple):
+    """A model that is prepared for this processor, with the code that runs its plans."""
+
+    prepared: PreparedModel
+    runtime: RuntimeCode
+    precision: str
+    falls_back: bool  # whether float32 stands in for the bfloat16 that was asked for

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oarlock.core.types import Array
-from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.slots import (
@@ -20,41 +19,61 @@ from oarlock.engines.native.base.slots import (
     SCRATCH,
 )
 from oarlock.engines.native.plans import PlanCaches
-from oarlock.engines.native.profiler import Profiler
+from oarlock.engines.native.ports import SegmentPorts
 from oarlock.engines.native.runtime.arena import Arena
-from oarlock.engines.native.runtime.replay import compile_replay
+from oarlock.engines.native.runtime.template import Output, Overwritten, Plan
 from oarlock.engines.native.runtime.walk import Walker
-from oarlock.engines.native.schedule.plan import Output, Overwritten, Plan
-from oarlock.engines.native.segment import Segment
 from oarlock.errors import OperandError
+
+if TYPE_CHECKING:
+    from oarlock.engines.native.profiler import Profiler
 
 
 class Run(NamedTuple):
     """The state of one call of a model."""
 
     plans: PlanCaches
+    walker: Walker
     arena: Arena
     deadline: float | None
     profiler: Profiler | None
 
 
-class SegmentRunner:
-    def __init__(self, segment: Segment, analysis: GraphAnalysis) -> None:
-        self.inputs = segment.inputs
-        self._segment = segment
-        self._is_final = [value in analysis.final for value in segment.outputs]
-        compile_replay(analysis.target.isa)
-        self._walker = Walker(analysis.target.isa)
-        self._bases = ctypes.c_int64 * (FIRST_EXTERNAL + len(segment.inputs) + len(segment.outputs))
+class SegmentRunner(NamedTuple):
+    ports: SegmentPorts
+    is_final: Sequence[bool]  # for each output, whether it may reach the caller
 
     def perform(self, arrays: Sequence[Array], environment: Any, run: Run) -> list[Array]:
-        plans = run.plans[self._segment]
-        plan = plans.described(arrays) if run.profiler else plans.plan(arrays)
-        addresses = list(map(address_of, arrays))
+        if run.profiler:
+            return self._profile(arrays, run, run.profiler)
+        plan = run.plans[self.ports].plan(arrays)
+        results, bases = self._allocate(plan, arrays, run.arena)
+        if len(plan.words):
+            run.walker.walk(plan, bases, run.deadline, len(plan.words))
+            _raise_any_fault(plan, bases)
+        return results
+
+    def _profile(self, arrays: Sequence[Array], run: Run, profiler: Profiler) -> list[Array]:
+        (sizes, forms), number = self.ports.sizes_of(arrays), self.ports.number
+        described = run.plans.planner.segments[number].described(sizes, forms, run.plans.threads)
+        # With no cycles it starts no watchdog, which would add to each step's time.
+        plan = run.plans[self.ports].filled(described.template, sizes)._replace(cycles=0)
+        results, bases = self._allocate(plan, arrays, run.arena)
+        profiler.time_segment(
+            number, described, partial(run.walker.walk, plan, bases, run.deadline)
+        )
+        _raise_any_fault(plan, bases)
+        return results
+
+    def _allocate(
+        self, plan: Plan, arrays: Sequence[Array], arena: Arena
+    ) -> tuple[list[Array], Any]:
+        """The results, not yet written, and the table of base addresses."""
+        addresses = [*(0,) * FIRST_EXTERNAL, *map(address_of, arrays)]
         results = []
-        for result, is_final in zip(plan.results, self._is_final):
+        for result, is_final in zip(plan.results, self.is_final):
             if isinstance(result, Output):
-                allocate = memory.empty if is_final else run.arena.lend
+                allocate = memory.empty if is_final else arena.lend
                 array = allocate(result.shape, result.dtype)
                 addresses.append(address_of(array))
                 result = array if result.axes is None else array.transpose(result.axes)
@@ -63,24 +82,12 @@ class SegmentRunner:
             elif is_final:  # A constant that the plan computed, and still owns.
                 result = result.copy()
             results.append(result)
-        if len(plan.words):
-            self._enter(plan, addresses, run)
-        return results
+        addresses[ARENA] = arena.reserve(plan.arena_bytes + plan.threads * plan.scratch_bytes)
+        addresses[SCRATCH] = addresses[ARENA] + plan.arena_bytes
+        return results, (ctypes.c_int64 * len(addresses))(*addresses)
 
-    def _enter(self, plan: Plan, addresses: Sequence[int], run: Run) -> None:
-        template = plan.template
-        bases = self._bases(*(0,) * FIRST_EXTERNAL, *addresses)
-        bases[ARENA] = run.arena.reserve(plan.arena_bytes + template.threads * plan.scratch_bytes)
-        bases[SCRATCH] = bases[ARENA] + plan.arena_bytes
-        if run.profiler is None:
-            self._walker.walk(plan, bases, len(plan.words), run.deadline)
-        else:
-            plan = plan._replace(is_long=False)  # The watchdog would add to each step's time.
-            for step in template.steps:
-                start = time.perf_counter()
-                self._walker.walk(plan, bases, step.end, run.deadline)
-                run.profiler.saw_step(self._segment, template, step, time.perf_counter() - start)
-        if bases[FAULT]:
-            fault = template.faults[bases[FAULT] - 1]
-            detail = fault.message.format(bases[FAULT_VALUE], bases[FAULT_LIMIT])
-            raise OperandError(f"{self._segment.nodes[fault.node].describe()}: {detail}")
+
+def _raise_any_fault(plan: Plan, bases: Any) -> None:
+    if bases[FAULT]:
+        message = plan.template.faults[bases[FAULT] - 1]
+        raise OperandError(message.format(bases[FAULT_VALUE], bases[FAULT_LIMIT]))

@@ -9,6 +9,7 @@ from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.fused import Fused
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.engines.native.selection.launcher import find_launcher
+from oarlock.engines.native.selection.node import is_elementwise
 
 
 class EngineStage(NamedTuple):
@@ -18,8 +19,11 @@ class EngineStage(NamedTuple):
     is_native: bool
 
 
-def shape_arithmetic(graph: Graph) -> set[Node]:
-    """The nodes that depend only on shapes and constants. They are evaluated while planning."""
+def shape_arithmetic(graph: Graph, is_standalone: bool = False) -> set[Node]:
+    """The nodes that depend only on shapes and constants. They are evaluated while planning.
+
+    A standalone plan has no NumPy, so kernels take those whose results are only data.
+    """
     found: set[Node] = set()
     for region in [graph, *(region for node in graph.walk() for region in node.regions)]:
         own: set[Node] = set()
@@ -32,7 +36,24 @@ def shape_arithmetic(graph: Graph) -> set[Node]:
                 value.constant is not None or value.producer in own for value in node.inputs
             ):
                 own.add(node)
-        found |= own
+        found |= own - _computing_data(region, own) if is_standalone else own
+    return found
+
+
+def _computing_data(graph: Graph, shape_nodes: set[Node]) -> set[Node]:
+    """The shape nodes that depend on a size and have kernels, and that no plan has to read."""
+    sized: set[Node | None] = set()
+    for node in filter(shape_nodes.__contains__, graph.nodes):
+        if isinstance(node.op, ShapeOf) or any(value.producer in sized for value in node.inputs):
+            sized.add(node)
+    found, read = set(), set[Value]()
+    for node in reversed(graph.nodes):
+        known = [] if is_elementwise(node) else known_operands(node)
+        if node in sized and known is not None and read.isdisjoint(node.outputs):
+            found.add(node)
+        elif node in shape_nodes and not isinstance(node.op, ShapeOf):
+            known = node.inputs
+        read.update(known or ())
     return found
 
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.model import Model
-from oarlock.model.model import program_of
+from oarlock.model.model import summary_of
 from oarlock.pipeline.configuration import read_configuration
 from oarlock.pipeline.configuration.outputs import task_shown_by
 from oarlock.pipeline.configuration.settled import (
@@ -75,7 +74,7 @@ _CENTERING_STEPS = (Letterbox, WarpToWidth, FitFormula)
 
 def own_task(model: Model) -> str:
     """The task that its file names. With no file, only a few models' outputs leave no doubt."""
-    if configuration := read_configuration(program_of(model).side_files, model.outputs):
+    if configuration := read_configuration(summary_of(model).side_files, model.outputs):
         return task_of(configuration.postprocessor)
     shown = task_shown_by(model.outputs)
     return shown if shown in ("table", "objects") else "arrays"
@@ -89,7 +88,7 @@ def choose_configuration(model: Model, options: PipelineOptions) -> Configuratio
     if declared is not None and len(declared) != 4:
         raise InputError(f"input {name} has dims {list(declared)}, so it does not take images")
     dims = declared or (-1, -1, -1, -1)
-    configuration = read_configuration(program_of(model).side_files, model.outputs, options.task)
+    configuration = read_configuration(summary_of(model).side_files, model.outputs, options.task)
     if configuration is None:
         own = own_task(model)
         if not (options.task or options.given("preprocessing")) and own != "arrays":
@@ -108,7 +107,7 @@ def choose_configuration(model: Model, options: PipelineOptions) -> Configuratio
         if size[0] != size[1] and tuple(size) == options.size[::-1]:
             raise InputError(f"`size=` is height, then width; input {name} has dims {list(dims)}")
         configuration = _with_size(configuration, options.size)
-    if isinstance(program_of(model), OnnxProgram):  # Paddle does not hold a model to its sizes
+    if summary_of(model).is_onnx:  # Paddle does not hold a model to its sizes
         configuration = _with_fixed_dims(configuration, dims[0], (size[0], size[1]))
     if options.mean or options.std:
         configuration = _with_statistics(configuration, options.mean, options.std)
@@ -290,8 +289,7 @@ def _why_boxes_have_no_place(
 
 def _metadata_labels(model: Model) -> tuple[str, ...]:
     """RapidOCR and its kin keep a label file in the ONNX model."""
-    program = program_of(model)
-    text = program.metadata.get("character", "") if isinstance(program, OnnxProgram) else ""
+    text = summary_of(model).metadata.get("character", "")
     lines = tuple(re.split(r"\r\n|\r|\n", text.rstrip("\r\n")))
     return lines if any(map(label_on, lines)) else ()
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from oarlock.model import Model
-from oarlock.model.model import program_of
+from oarlock.model.model import files_of, summary_of
 from oarlock.pipeline.configuration import outline, toolkits_files
 from oarlock.pipeline.configuration.model_yml import MODEL_YML
 from oarlock.pipeline.inputs.pdf.document import DEFAULT_DPI
@@ -79,7 +79,7 @@ class Identity:
 
 def ignores_model_yml(saved: str, model: Model) -> bool:
     """Whether the job that wrote `saved` ran this model without reading that file."""
-    others = {k: data for k, data in program_of(model).side_files.items() if k != MODEL_YML}
+    others = {k: data for k, data in summary_of(model).side_files.items() if k != MODEL_YML}
     return bool(saved) and (is_bare_hash(saved) or _model_digest(model, others) in saved)
 
 
@@ -90,7 +90,7 @@ def _labels_of(stage: Stage) -> tuple[str, ...] | None:
 def _stage_digest(stage: Stage) -> str:
     # Arrays go to the model as they are, whatever these files say.
     return _model_digest(
-        stage.model, program_of(stage.model).side_files if stage.configuration else {}
+        stage.model, summary_of(stage.model).side_files if stage.configuration else {}
     )
 
 
@@ -101,14 +101,14 @@ def _model_digest(model: Model, side_files: Mapping[str, bytes]) -> str:
 
 def _file_hashes(model: Model) -> list[object]:
     """The program and the weights, wherever they are kept."""
-    program = program_of(model)
-    assert program.files is not None
-    stored = program.files.contents()
+    snapshot = files_of(model)
+    assert snapshot is not None
+    stored = snapshot.contents()
     weights: Mapping[str, bytes]
     if isinstance(stored["params"], bytes):
         weights = {"": stored["params"]}
     else:
-        others = {stored["name"], MODEL_YML, *program.side_files}
+        others = {stored["name"], MODEL_YML, *summary_of(model).side_files}
         beside = {name: data for name, data in stored["beside"].items() if name not in others}
         weights = beside | (stored["params"] or {})
     # Loose weights are told apart by the order of their names.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oarlock.errors import InputError
-from oarlock.formats import Source
+from oarlock.formats.read import Source
 from oarlock.model import Model, load
 
 

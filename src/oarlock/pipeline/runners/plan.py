@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.core.types import FLOAT32
 from oarlock.errors import InputError, OarlockError, UnsupportedError
 from oarlock.model import Model
-from oarlock.model.model import graph_of
+from oarlock.model.model import summary_of
 from oarlock.pipeline.configuration.overrides import choose_configuration, own_task, task_of
 from oarlock.pipeline.inputs.images import Decoding, decode_image
 from oarlock.pipeline.inputs.sources import Sample, read_arrays
@@ -225,7 +225,7 @@ def _loosening(detector: Stage, options: PipelineOptions) -> float:
 
 def _with_fused_head(stage: Stage, options: PipelineOptions) -> Stage:
     """The native engine can find a recognizer's best path without storing its probabilities."""
-    configuration, scores = stage.configuration, graph_of(stage.model).outputs[0].type
+    configuration, scores = stage.configuration, summary_of(stage.model).output_types[0]
     assert configuration is not None and isinstance(configuration.postprocessor, Text)
     if options.engine != "native" or scores.dtype != FLOAT32 or len(scores.dims or ()) != 3:
         return stage

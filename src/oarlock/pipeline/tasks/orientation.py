@@ -15,7 +15,7 @@ import numpy as np
 from oarlock.core.types import Array
 from oarlock.errors import InputError
 from oarlock.model import Model
-from oarlock.model.model import program_of
+from oarlock.model.model import summary_of
 from oarlock.pipeline.configuration import read_configuration
 from oarlock.pipeline.configuration.overrides import choose_configuration
 from oarlock.pipeline.configuration.settled import (
@@ -57,7 +57,7 @@ def choose_orienter(model: Model, angles: tuple[int, ...]) -> Orienter:
     if (classes := count_classes(model)) not in (len(angles), -1):
         got = "another kind of model" if classes is None else f"one of {classes} classes"
         raise InputError(f"{expected}, got {got}")
-    is_described = read_configuration(program_of(model).side_files) is not None
+    is_described = read_configuration(summary_of(model).side_files) is not None
     configuration = choose_configuration(
         model, PipelineOptions(task="classes", bgr=None if is_described else False)
     )

@@ -44,6 +44,7 @@ _VARIABLES: dict[str, Collection[str]] = {
     "BASELINE": BASELINES,
 }
 _HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # auxv entries, each with its bit
+_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
 
 def current_target() -> Target:
@@ -75,6 +76,13 @@ def _target(vectors: str, emulated: str, baseline: str) -> Target:
         kept = (Capability.MASKS,) if isa.has(Capability.MASKS) else ()
         isa = isa._replace(capabilities=kept + EMULATIONS[emulated], emulated=EMULATIONS[emulated])
     return Target(isa, caches, Budgets.for_caches(caches))
+
+
+def request_tiles() -> bool:
+    """Linux lets a process use the tiles only after it has asked. Windows needs no asking."""
+    if sys.platform != "linux":
+        return True
+    return bool(ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA) == 0)
 
 
 def _arm_features() -> dict[str, bool]:

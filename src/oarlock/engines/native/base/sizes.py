@@ -1,8 +1,9 @@
 """Symbolic sizes, which let one plan serve dynamic shapes.
 
 Planning in Python costs about as much as running a small model. A `Traced` size records its
-arithmetic in a `Trace`, and each comparison as a `Guard`. Replaying the trace on other input sizes
-gives the numbers of their plan, unless a guard comes out differently.
+arithmetic in a `Trace`, and each comparison as a guard. Replaying the trace on other input sizes
+gives the numbers of their plan, unless a guard comes out differently. A soft guard records a choice
+that only affects speed, so the plan is right even if it does.
 
 A traced size is not an integer: it cannot be hashed, used as an index or converted. Code that needs
 the number asks for it, with `pin` if the plan's correctness depends on it and with `peek` if not.
@@ -16,25 +17,19 @@ from numbers import Integral
 from typing import Any, NamedTuple, overload
 
 Operator = Callable[[int, int], Any]
+_COMMUTATIVE = frozenset((operator.add, operator.mul, min, max))
 
 
-class Arithmetic(NamedTuple):
-    """The operands and the result are registers."""
+class Instruction(NamedTuple):
+    """The operands and the result are registers. A guard's result must stay as it was."""
 
     function: Operator
     first: int
     second: int
     result: int
-
-
-class Guard(NamedTuple):
-    """A comparison of two registers, whose outcome the plan depends on."""
-
-    function: Operator
-    first: int
-    second: int
-    outcome: bool
-    subject: str  # what was being planned
+    is_guard: bool = False
+    is_soft: bool = False
+    subject: str = ""  # what was being planned
 
 
 class Trace:
@@ -42,43 +37,68 @@ class Trace:
 
     def __init__(self, inputs: Sequence[int]) -> None:
         self.registers = list(inputs)
-        self.instructions: list[Arithmetic | Guard] = []
+        self.input_count = len(inputs)
+        self.constants: dict[int, int] = {}  # the register of each
+        self.instructions: list[Instruction] = []
         self.subject = ""
-        self._input_count = len(inputs)
-        self._constants: dict[int, int] = {}
         self._results: dict[tuple[Operator, int, int], int] = {}
-        self._outcomes: dict[tuple[Operator, int, int], bool] = {}
+        self._outcomes: dict[tuple[Operator, int, int, bool], bool] = {}
 
     def inputs(self) -> list[Size]:
-        return [Traced(self, register) for register in range(self._input_count)]
+        return [Traced(self, register) for register in range(self.input_count)]
 
     def compute(self, function: Operator, a: Size, b: Size) -> Traced:
-        key = function, self._register(a), self._register(b)
-        if (result := self._results.get(key)) is None:
-            value = function(self.registers[key[1]], self.registers[key[2]])
-            result = self._results[key] = len(self.registers)
-            self.registers.append(value)
-            self.instructions.append(Arithmetic(*key, result))
+        first, second = self.register_of(a), self.register_of(b)
+        if first > second and function in _COMMUTATIVE:
+            first, second = second, first
+        if (result := self._results.get(key := (function, first, second))) is None:
+            result = self._results[key] = self._append(function, first, second)
         return Traced(self, result)
 
-    def guard(self, function: Operator, a: Size, b: Size, subject: str = "") -> bool:
-        key = function, self._register(a), self._register(b)
-        if (outcome := self._outcomes.get(key)) is None:
-            outcome = self._outcomes[key] = function(self.registers[key[1]], self.registers[key[2]])
-            self.instructions.append(Guard(*key, outcome, subject or self.subject))
+    def guard(
+        self, function: Operator, a: Size, b: Size, subject: str = "", is_soft: bool = False
+    ) -> bool:
+        first, second = self.register_of(a), self.register_of(b)
+        if first == second:
+            return bool(function(0, 0))
+        if (outcome := self._outcomes.get(key := (function, first, second, is_soft))) is None:
+            result = self._append(function, first, second, True, is_soft, subject or self.subject)
+            outcome = self._outcomes[key] = bool(self.registers[result])
         return outcome
 
-    def _register(self, size: Size) -> int:
+    def attempt(self, optimization: Callable[[], bool]) -> bool:
+        """Calls a function that returns whether it could speed the plan up.
+
+        If it could not, the plan is right at any sizes, so the guards that it added are dropped.
+        """
+        start = len(self.instructions)
+        if optimization():
+            return True
+        for each in (tried := self.instructions[start:]):
+            if each.is_guard:
+                del self._outcomes[each.function, each.first, each.second, each.is_soft]
+        self.instructions[start:] = [each for each in tried if not each.is_guard]
+        return False
+
+    def register_of(self, size: Size) -> int:
         if type(size) is Traced:
             return size.register
         if type(size) is not int:
             if not isinstance(size, Integral):
                 raise TypeError(f"a traced size cannot meet a {type(size).__name__}")
             size = int(size)
-        if size not in self._constants:
-            self._constants[size] = len(self.registers)
+        if (register := self.constants.get(size)) is None:
+            register = self.constants[size] = len(self.registers)
             self.registers.append(size)
-        return self._constants[size]
+        return register
+
+    def _append(self, function: Operator, first: int, second: int, *guarding: Any) -> int:
+        registers = self.registers
+        registers.append(function(registers[first], registers[second]))
+        self.instructions.append(
+            Instruction(function, first, second, len(registers) - 1, *guarding)
+        )
+        return len(registers) - 1
 
 
 class Traced:
@@ -164,6 +184,14 @@ def pin(size: Size, use: str) -> int:
     if isinstance(size, Traced):
         size.trace.guard(operator.eq, size, peek(size), f"{size.trace.subject}, for {use}")
     return peek(size)
+
+
+def softly_less(a: Size, b: Size) -> bool:
+    """`a < b` with a soft guard, for a choice between ways that give the same bits at any sizes."""
+    traced = a if isinstance(a, Traced) else b
+    if isinstance(traced, Traced):
+        return traced.trace.guard(operator.lt, a, b, is_soft=True)
+    return a < b
 
 
 def _either(function: Operator, a: Size, b: Size) -> Size:

@@ -112,6 +112,7 @@ class Target(NamedTuple):
     isa: InstructionSet
     caches: Caches
     budgets: Budgets
+    is_here: bool = True  # whether its code can be tried on this processor
 
     @property
     def lanes(self) -> int:

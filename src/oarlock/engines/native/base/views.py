@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 from oarlock.core.types import Array, DType
 from oarlock.engines.native.base.memory import address_of
-from oarlock.engines.native.base.sizes import Size, Sizes, Traced, peek, product
+from oarlock.engines.native.base.sizes import Size, Sizes, product
 from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
 
 
@@ -25,36 +24,13 @@ class Buffer:
 
 
 class Constant(Buffer):
-    """An array that kernels only read."""
+    """An array that kernels only read. A plan adds its address to `start`."""
 
     __slots__ = ("array",)
 
     def __init__(self, array: Array) -> None:
-        super().__init__(array.nbytes, ABSOLUTE, address_of(array))
+        super().__init__(array.nbytes, ABSOLUTE)
         self.array = array
-
-
-class LookupTable(Constant):
-    """A small array that `make` computes from sizes. A replayed plan makes its own."""
-
-    __slots__ = ("arguments", "make")
-
-    def __init__(self, make: Callable[..., Constant], *arguments: Any) -> None:
-        values = (peek(x) if isinstance(x, Traced) else x for x in arguments)
-        super().__init__(make(*values).array)
-        self.make, self.arguments = make, arguments
-
-    @staticmethod
-    def after(source: Constant, make: Callable[..., Constant], *arguments: Any) -> LookupTable:
-        """A table that is computed from another buffer: `make(source.array, *arguments)`."""
-        if not isinstance(source, LookupTable):
-            return LookupTable(make, source.array, *arguments)
-        count, make_source = len(arguments), source.make
-
-        def make_both(*values: Any) -> Constant:
-            return make(make_source(*values[count:]).array, *values[:count])
-
-        return LookupTable(make_both, *arguments, *source.arguments)
 
 
 class SymbolicBuffer(Buffer):

@@ -19,10 +19,6 @@ _FLUSH_RESULTS_AND_OPERANDS = 0x8040  # bits of MXCSR
 class Code(Flow):
     """The body of any function."""
 
-    def __init__(self, isa: InstructionSet) -> None:
-        super().__init__(isa)
-        self.parameters: list[str] = []
-
     def parameter(self, element: Element) -> Term:
         """Add a parameter to the function."""
         term = Term(self, element, 0, f"%parameter{len(self.parameters)}")
@@ -31,6 +27,18 @@ class Code(Flow):
 
     def pointer_parameter(self, element: Element) -> Pointer:
         return Pointer(self, self.parameter(ADDRESS), element)
+
+    def returns(self, result: Term) -> None:
+        """Ends the function, which then has a result of this type."""
+        self.result = result.type
+        self.emit(f"ret {result}")
+
+    def return_if(self, condition: Term, result: Term) -> None:
+        leave, stay = self.label(), self.label()
+        self.branch(condition, leave, stay)
+        self.start(leave)
+        self.returns(result)
+        self.start(stay)
 
     def call(self, function: str, *arguments: Term | str) -> None:
         """Call an intrinsic that has no result."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from oarlock.core.types import FLOAT32, DType
+from oarlock.core.types import FLOAT32, FLOAT64, DType
 from oarlock.engines.native.base.dtypes import BFLOAT16
 
 
@@ -16,7 +16,7 @@ class Element(NamedTuple):
     @property
     def mangled(self) -> str:
         """As it is spelled in an intrinsic's name."""
-        return "f32" if self.kind == "float" else self.llvm
+        return f"f{self.bits}" if self.kind == "float" else self.llvm
 
 
 def signed(bits: int) -> Element:
@@ -28,6 +28,7 @@ def unsigned(bits: int) -> Element:
 
 
 F32 = Element("float", "float", 32)
+F64 = Element("double", "float", 64)
 BF16 = Element("i16", "bfloat", 16)  # only ever moved or converted
 BFLOAT = Element("bfloat", "other", 16)  # the same bits, as the intrinsics take them
 I8, I32, I64 = map(signed, (8, 32, 64))
@@ -40,6 +41,8 @@ def element_of(dtype: DType) -> Element:
     """The type in memory. A dtype that kernels cannot compute with is moved as raw bits."""
     if dtype == FLOAT32:
         return F32
+    if dtype == FLOAT64:
+        return F64
     if dtype == BFLOAT16:
         return BF16
     return (signed if dtype.kind == "i" else unsigned)(8 * dtype.itemsize)

@@ -1,13 +1,11 @@
-"""Compile each distinct function once, and keep it for the life of the process."""
+"""Compiles each distinct function once, for this processor."""
 
 from __future__ import annotations
 
 import ctypes
 import hashlib
-import os
-import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import repeat
 from pathlib import Path
@@ -16,61 +14,53 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
+from oarlock import cache as disk
 from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.codegen import cache as disk
+from oarlock.engines.native.codegen import linker
 from oarlock.engines.native.codegen.code import Code
 
-Writer = Callable[[InstructionSet, Any], Code]
-
 _ENGINE = Path(__file__).parents[1]
-_lock = threading.Lock()
-loaded: dict[Hashable, int] = {}  # the address of every function in this process
-
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of a job.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 class Request(NamedTuple):
-    """A function to load. `write` emits its IR, and is not called if the code is cached."""
+    """A function to compile. `write` emits its IR, and is not called if the code is cached."""
 
     generator: Callable[..., None]
     signature: Hashable
-    write: Writer
+    write: Callable[[Request, InstructionSet], Code]
 
 
-def load(
-    generator: Callable[..., None], isa: InstructionSet, signature: Hashable, write: Writer
-) -> int:
-    """The function's address."""
-    identity = generator, isa, signature
-    if identity not in loaded:
-        load_all([Request(generator, signature, write)], isa, threads=1)
-    return loaded[identity]
+compiled: dict[tuple[Request, InstructionSet], linker.MachineCode] = {}
 
 
-def load_all(requests: Iterable[Request], isa: InstructionSet, threads: int) -> None:
-    """Load functions from the disk cache, and compile the rest on that many threads."""
-    wanted = {(x.generator, isa, x.signature): x for x in requests}
-    if all(identity in loaded for identity in wanted):
-        return
-    with _lock:
-        names = {key: _name(x, isa) for key, x in wanted.items() if key not in loaded}
-        # The digest would miss a change to a generator from elsewhere.
-        cached = {key for key in names if wanted[key].generator.__module__.startswith("oarlock.")}
-        objects = {key: found for key in cached if (found := disk.read(names[key]))}
-        missing = [key for key in names if key not in objects]
-        codes = ((wanted[key].write(isa, wanted[key].signature), names[key]) for key in missing)
-        texts = (code.module(name, code.parameters) for code, name in codes)
-        objects.update(zip(missing, _compile_all(texts, isa, min(threads, len(missing)))))
-        for key in cached.intersection(missing):
-            disk.write(names[key], objects[key])
-        linker = _linker(isa.triple, isa.cpu, isa.features)
-        for key, name in names.items():
-            linker.add_object_file(llvm.ObjectFileRef.from_data(objects[key]))
-            linker.finalize_object()
-            loaded[key] = int(linker.get_function_address(name))
+def request(generator: Callable[[Code], None]) -> Request:
+    """For a function that is no kernel, and declares its own parameters."""
+    return Request(generator, None, _write_function)
+
+
+def _write_function(request: Request, isa: InstructionSet) -> Code:
+    request.generator(code := Code(isa))
+    return code
+
+
+def compile_all(
+    requests: Sequence[Request], isa: InstructionSet, threads: int
+) -> list[linker.MachineCode]:
+    """Takes functions from the kernel cache, and compiles the rest on that many threads."""
+    if any((each, isa) not in compiled for each in requests):
+        with linker.lock:
+            names = {each: _name(each, isa) for each in requests if (each, isa) not in compiled}
+            # The digest would miss a change to a generator from elsewhere.
+            cached = {each for each in names if each.generator.__module__.startswith("oarlock.")}
+            objects = {x: bytes(found) for x in cached if (found := disk.read("kernel", names[x]))}
+            missing = [each for each in names if each not in objects]
+            texts = (each.write(each, isa).module(names[each]) for each in missing)
+            objects.update(zip(missing, _compile_all(texts, isa, min(threads, len(missing)))))
+            for each in cached.intersection(missing):
+                disk.write("kernel", names[each], [objects[each]])
+            for each, name in names.items():
+                compiled[each, isa] = linker.MachineCode(name, objects[each])
+    return [compiled[each, isa] for each in requests]
 
 
 def _name(request: Request, isa: InstructionSet) -> str:
@@ -99,14 +89,6 @@ def _generator_digest() -> str:
     return digest.hexdigest()
 
 
-def _new_machine(triple: str, cpu: str, features: str) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=2, reloc="pic", codemodel="small", jit=True
-    )
-
-
 @cache
 def _idle_machines(triple: str, cpu: str, features: str) -> list[Any]:
     """A pool of LLVM target machines, each of which serves one thread at a time."""
@@ -118,7 +100,7 @@ def compile_module(text: str, isa: InstructionSet) -> bytes:
     try:
         machine = idle.pop()
     except IndexError:
-        machine = _new_machine(isa.triple, isa.cpu, isa.features)
+        machine = linker.new_machine(isa.triple, isa.cpu, isa.features)
     # The generators write the loops that they want, so only the back end runs.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = isa.triple
@@ -143,17 +125,3 @@ def _emit(machine: Any, module: Any) -> bytes:
         return ctypes.string_at(start, size)
     finally:
         library.LLVMPY_DisposeMemoryBuffer(buffer)
-
-
-@cache
-def _linker(triple: str, cpu: str, features: str) -> Any:
-    # The small code model needs an object's code within 2 GB of its constants. LLVM's own memory
-    # manager maps them apart, and aborts if a large array lies between; llvmlite's does not.
-    machine = _new_machine(triple, cpu, features)
-    if sys.platform == "win32":  # A function with a large frame calls this to grow the stack.
-        probe = ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p)
-        llvm.add_symbol("___chkstk_ms", probe.value)
-    linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
-    # Another thread may still be inside a kernel when the interpreter exits.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
-    return linker

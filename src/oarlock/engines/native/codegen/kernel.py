@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from oarlock.core.types import Array
 from oarlock.engines.native.base.memory import address_of
 from oarlock.engines.native.base.sizes import peek
 from oarlock.engines.native.base.slots import FIRST_EXTERNAL
 from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.base.views import View
-from oarlock.engines.native.codegen import jit
+from oarlock.engines.native.base.views import Constant, View
+from oarlock.engines.native.codegen import jit, linker
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.records import Encoded, Record, WordReader, address_words
 
@@ -20,8 +19,6 @@ _Record = TypeVar("_Record", bound=Record)
 
 # The parameters that `KernelCode` declares. A call releases the GIL.
 _Entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
-# Takes the first unit, the end of the units, and the scratch memory.
-DirectCall = Callable[[int, int, Array | None], None]
 
 
 class Kernel(Generic[_Record]):
@@ -33,15 +30,12 @@ class Kernel(Generic[_Record]):
     def __call__(self, **values: Any) -> KernelCall:
         return KernelCall(self, self._record.encode(**values))
 
-    def address(self, isa: InstructionSet, signature: tuple[Any, ...]) -> int:
-        return jit.load(self._generate, isa, signature, self.write)
-
     def request(self, signature: tuple[Any, ...]) -> jit.Request:
-        return jit.Request(self._generate, signature, self.write)
+        return jit.Request(self._generate, signature, self._write)
 
-    def write(self, isa: InstructionSet, signature: tuple[Any, ...]) -> KernelCode:
+    def _write(self, request: jit.Request, isa: InstructionSet) -> KernelCode:
         code = KernelCode(isa)
-        self._generate(code, self._record.read(WordReader(code), signature))
+        self._generate(code, self._record.read(WordReader(code), cast(Any, request.signature)))
         return code
 
 
@@ -56,22 +50,16 @@ class KernelCall(NamedTuple):
     kernel: Kernel[Any]
     arguments: Encoded
 
-    def address(self, isa: InstructionSet) -> int:
-        """The address of the machine code, which is compiled if need be."""
-        return self.kernel.address(isa, self.arguments.signature)
+    def request(self) -> jit.Request:
+        return self.kernel.request(self.arguments.signature)
 
-    def prepared(self, isa: InstructionSet) -> DirectCall:
-        """A function that calls the kernel directly, outside any plan, on `View.over` arguments."""
+    def run_now(self, isa: InstructionSet, units: int = 1) -> None:
+        """Calls the kernel directly, outside any plan, on constants and `View.over` arguments."""
         words: list[int] = []
         for word in self.arguments.words:
             words += map(peek, address_words(word) if isinstance(word, View) else [word])
-        entry, encoded = _Entry(self.address(isa)), (ctypes.c_int64 * len(words))(*words)
-
-        def call(begin: int, end: int, scratch: Array | None) -> None:
-            bases = (ctypes.c_int64 * FIRST_EXTERNAL)()
-            entry(encoded, bases, None if scratch is None else address_of(scratch), 0, begin, end)
-
-        return call
-
-    def run_now(self, isa: InstructionSet, units: int = 1) -> None:
-        self.prepared(isa)(0, units, None)
+            if isinstance(word, View) and isinstance(word.buffer, Constant):
+                words[-2] += address_of(word.buffer.array)
+        (address,) = linker.link(jit.compile_all([self.request()], isa, threads=1), isa)
+        bases = (ctypes.c_int64 * FIRST_EXTERNAL)()
+        _Entry(address)((ctypes.c_int64 * len(words))(*words), bases, None, 0, 0, units)

@@ -18,19 +18,25 @@ class IrListing:
         self.lines: list[str] = []
         self.block = "entry"  # the label of the block that lines now go to
         self._allocations: list[str] = []
-        self._declarations: dict[str, str] = {}
+        self.parameters: list[str] = []
+        self.result = "void"  # the type that it returns
+        self.declarations: dict[str, str] = {}
         self._count = 0
 
-    def module(self, name: str, parameters: Sequence[str]) -> str:
+    def function(self, name: str, linkage: str = "", attributes: str = "") -> str:
         width = 32 * self.lanes
-        hints = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        head = f"define void @{name}({', '.join(parameters)}) nounwind {hints}"
-        body = "\n".join((*self._allocations, *self.lines))
-        declarations = "\n".join(self._declarations.values())
+        hints = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" {attributes}'
+        head = f"define {linkage} {self.result} @{name}({', '.join(self.parameters)}) nounwind"
+        end = ["ret void"] if self.result == "void" else []
+        body = "\n".join((*self._allocations, *self.lines, *end))
+        return f"{head} {hints} {{\nentry:\n{body}\n}}"
+
+    def module(self, name: str) -> str:
+        """A module of this function alone, for the JIT."""
         # A call into the C library needs a writable table, which the memory manager makes room for
         # only beside other writable data. Without SSE4.1, rounding is such a call.
         room = f"@{name}_room = global i64 1"
-        return f"{room}\n{declarations}\n{head} {{\nentry:\n{body}\nret void\n}}"
+        return "\n".join((room, *self.declarations.values(), self.function(name)))
 
     def label(self) -> str:
         self._count += 1
@@ -46,7 +52,7 @@ class IrListing:
         return name
 
     def declare(self, function: str, result: str, parameters: Sequence[str]) -> None:
-        self._declarations[function] = f"declare {result} @{function}({', '.join(parameters)})"
+        self.declarations[function] = f"declare {result} @{function}({', '.join(parameters)})"
 
     def allocate(self, element: str, count: int) -> str:
         name = f"%{self.label()}"

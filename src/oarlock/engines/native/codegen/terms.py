@@ -58,6 +58,10 @@ class Term:
     def type(self) -> str:
         return type_text(self.element, self.lanes)
 
+    @property
+    def is_float(self) -> bool:
+        return self.element.kind == "float"
+
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
 
@@ -67,8 +71,9 @@ class Term:
             if other.element != self.element:
                 raise TypeError(f"a term of {other.element} met one of {self.element}")
             return other
-        if self.element == F32:
-            bits = struct.unpack("<Q", struct.pack("<d", float(np.float32(other))))[0]
+        if self.is_float:
+            exact = float(np.float32(other) if self.element == F32 else other)
+            bits = struct.unpack("<Q", struct.pack("<d", exact))[0]
             text = f"0x{bits:016X}"
         else:
             text = str(int(other))
@@ -93,13 +98,15 @@ class Term:
             return self.differs(0)
         if ADDRESS in (source, element):
             return self._convert("ptrtoint" if source == ADDRESS else "inttoptr", element)
-        if source == F32:
+        if self.is_float and element.kind == "float":
+            return self._convert("fpext" if source == F32 else "fptrunc", element)
+        if self.is_float:
             # One that does not fit becomes some number, never undefined.
             whole = self._convert("fptosi", I64 if element.bits == 64 else I32)
             return whole._new(f"freeze {whole}").to(element)
-        if element == F32:
+        if element.kind == "float":
             whole = self.to(I32) if source.bits < 32 else self
-            return whole._convert("sitofp" if whole.element.kind == "signed" else "uitofp", F32)
+            return whole._convert("sitofp" if whole.element.kind == "signed" else "uitofp", element)
         if element.bits == source.bits:
             return self.bits_as(element)
         if element.bits < source.bits:
@@ -136,7 +143,7 @@ class Term:
     def _arithmetic(self, name: str, other: Term | float) -> Term:
         if self.element == BF16:
             raise TypeError("bfloat16 is only stored: convert it to float32 first")
-        return self.binary(f"f{name} contract" if self.element == F32 else name, other)
+        return self.binary(f"f{name} contract" if self.is_float else name, other)
 
     def __add__(self, other: Term | float) -> Term:
         return self if other == 0 else self._arithmetic("add", other)
@@ -154,7 +161,7 @@ class Term:
 
     def rounded_product(self, other: Term) -> Term:
         """A multiply that is never contracted into an FMA, so it rounds as in NumPy and Paddle."""
-        return self.binary("fmul" if self.element == F32 else "mul", other)
+        return self.binary("fmul" if self.is_float else "mul", other)
 
     def __truediv__(self, other: Term | float) -> Term:
         return self.binary("fdiv", other)
@@ -173,7 +180,7 @@ class Term:
         return (self + other - 1) // other
 
     def __neg__(self) -> Term:
-        return self._new(f"fneg {self}") if self.element == F32 else 0 - self
+        return self._new(f"fneg {self}") if self.is_float else 0 - self
 
     def __and__(self, other: Term | int) -> Term:
         return self.binary("and", other)
@@ -199,14 +206,14 @@ class Term:
         return call(self.listing, function, self.element, self.lanes, *operands)
 
     def fma(self, factor: Term | float, addend: Term | float) -> Term:
-        if self.element != F32:
+        if not self.is_float:
             return self * factor + addend
         return self.intrinsic("fmuladd", factor, addend)
 
     # Comparisons
 
     def compare(self, predicate: str, other: Term | float) -> Term:
-        opcode = "fcmp" if self.element == F32 else "icmp"
+        opcode = "fcmp" if self.is_float else "icmp"
         return self._new(f"{opcode} {predicate} {self}, {self.like(other).text}", BIT)
 
     def _order(self, relation: str, other: Term | float) -> Term:
@@ -226,10 +233,10 @@ class Term:
         return self._order("ge", other)
 
     def equals(self, other: Term | float) -> Term:
-        return self.compare("oeq" if self.element == F32 else "eq", other)
+        return self.compare("oeq" if self.is_float else "eq", other)
 
     def differs(self, other: Term | float) -> Term:
-        return self.compare("une" if self.element == F32 else "ne", other)
+        return self.compare("une" if self.is_float else "ne", other)
 
     def within(self, size: Term | int) -> Term:
         """Whether 0 <= self < size."""

@@ -12,9 +12,10 @@ from oarlock.core.ops.dynamic_quantize import GELU_LIMIT, GELU_POLYNOMIAL, Coars
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.quantize import almost_half
-from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType
+from oarlock.core.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from oarlock.engines.native.base.dtypes import INT8, INT16, UINT8
 from oarlock.engines.native.base.target import Capability
+from oarlock.engines.native.codegen import exact_math
 from oarlock.engines.native.codegen.elements import BIT, F32, I32, Element, element_of
 from oarlock.engines.native.codegen.terms import Term, call
 
@@ -136,7 +137,7 @@ def _gelu_tanh(x: Term) -> Term:
 
 
 def _nan_wins(x: Term, y: Term, result: Term) -> Term:
-    return y.differs(y).select(y, result) if x.element == F32 else result
+    return y.differs(y).select(y, result) if x.is_float else result
 
 
 def maximum(x: Term, y: Term) -> Term:
@@ -157,7 +158,7 @@ def _leaky(x: Term, slope: Term | float) -> Term:
 
 Emitter = Callable[..., Term]
 
-_ON_FLOATS: dict[str, Emitter] = {
+_ON_DOUBLES: dict[str, Emitter] = {
     "div": Term.__truediv__,
     "is_nan": lambda x: x.differs(x),
     "is_inf": lambda x: x.intrinsic("fabs").equals(math.inf),
@@ -165,6 +166,11 @@ _ON_FLOATS: dict[str, Emitter] = {
     "ceil": lambda x: x.intrinsic("ceil"),
     "round": lambda x: x.intrinsic("rint"),
     "sqrt": lambda x: x.intrinsic("sqrt"),
+}
+_ON_FLOATS: dict[str, Emitter] = _ON_DOUBLES | {
+    "pow": exact_math.power,
+    "fmod": exact_math.float_remainder,
+    "mod": exact_math.float_modulo,
     "exp": exp,
     "expm1": _expm1,
     "log": log,
@@ -189,7 +195,7 @@ _ON_NUMBERS: dict[str, Emitter] = {
     "max": maximum,
     "min": minimum,
     "neg": Term.__neg__,
-    "abs": lambda x: x.intrinsic("fabs") if x.element == F32 else x.at_least(-x),
+    "abs": lambda x: x.intrinsic("fabs") if x.is_float else x.at_least(-x),
     "sign": lambda x: (x > 0).select(1, (x < 0).select(-1, x)),
     "relu": lambda x: x.at_least(0),
     "less": Term.__lt__,
@@ -205,12 +211,19 @@ _ON_ALL: dict[str, Emitter] = {
     "xor": Term.__xor__,
     "not": Term.__invert__,
 }
+INTEGER_DIVISIONS: dict[str, Emitter] = {
+    "div": exact_math.quotient,
+    "floor_div": exact_math.floored_quotient,
+    "fmod": exact_math.remainder,
+    "mod": exact_math.modulo,
+}
 FLOAT_FUNCTIONS = _ON_ALL | _ON_NUMBERS | _ON_FLOATS
 _OF_INT8_LAYERS: dict[type[Op], Emitter] = {Rescale: _rescaled, CoarseGelu: _coarse_gelu}
 _BY_DTYPE = {
     FLOAT32: FLOAT_FUNCTIONS,
-    INT32: _ON_ALL | _ON_NUMBERS,
-    INT64: _ON_ALL | _ON_NUMBERS,
+    FLOAT64: _ON_ALL | _ON_NUMBERS | _ON_DOUBLES,
+    INT32: _ON_ALL | _ON_NUMBERS | INTEGER_DIVISIONS,
+    INT64: _ON_ALL | _ON_NUMBERS | INTEGER_DIVISIONS,
     INT16: _ON_ALL,
     INT8: _ON_ALL,
     UINT8: _ON_ALL,
@@ -241,7 +254,10 @@ def emit(op: Op, operands: Sequence[Term], exact: bool) -> Term:
     if exact and op == Elementwise("mul"):
         return operands[0].rounded_product(operands[1])
     if isinstance(op, Elementwise):
-        return FLOAT_FUNCTIONS[op.function](*operands, *op.parameters)
+        divides = op.function in INTEGER_DIVISIONS and not operands[0].is_float
+        return (INTEGER_DIVISIONS if divides else FLOAT_FUNCTIONS)[op.function](
+            *operands, *op.parameters
+        )
     if type(op) in _OF_INT8_LAYERS:
         return _OF_INT8_LAYERS[type(op)](*operands)
     if isinstance(op, Cast):

@@ -8,7 +8,7 @@ from oarlock.core.ops.elementwise import Cast
 from oarlock.core.ops.fused import Part
 from oarlock.core.types import FLOAT32, DType
 from oarlock.engines.native.base.dtypes import FLOATS
-from oarlock.engines.native.base.sizes import ceil_div
+from oarlock.engines.native.base.sizes import ceil_div, softly_less
 from oarlock.engines.native.base.views import View, collapse
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
@@ -71,7 +71,9 @@ def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None
     views = [
         view.transposed(order) if order else view.restrided([1], [1]) for view in epilogue.views
     ]
-    if views[0].shape[-1] < lanes or any(view.strides[-1] not in (0, 1) for view in views):
+    if softly_less(views[0].shape[-1], lanes) or any(
+        view.strides[-1] not in (0, 1) for view in views
+    ):
         views = collapse(views, views[0].rank)
     for index, view in enumerate(views[1:], 1):
         if (across := _transposable(view, views[0])) is None:
@@ -82,7 +84,7 @@ def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None
         views[index] = repacked(launches, view)
     last_axis = views[0].rank - 1
     length = total = views[0].shape[-1]
-    if length > 2 * block:
+    if softly_less(2 * block, length):
         length = block
         views = [view.split(last_axis, ceil_div(total, block), block) for view in views]
         views = [view.unsqueezed(0) for view in collapse(views, last_axis)]

@@ -1,7 +1,4 @@
-"""The inner loops of greedy NMS and matrix NMS.
-
-Their sizes depend on the data, so they are called from Python and not from a plan.
-"""
+"""Greedy non-maximum suppression. A place is an index into one image's [class, box] scores."""
 
 from __future__ import annotations
 
@@ -9,39 +6,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.core.ops.nms import MatrixDecay, Nms
-from oarlock.core.types import FLOAT32, INT64, Array
-from oarlock.engines.native.base import memory
-from oarlock.engines.native.base.target import InstructionSet
+from oarlock.core.ops.nms import Nms
+from oarlock.core.types import FLOAT32, INT64
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, vector_math
-from oarlock.engines.native.codegen.code import Code, KernelCode
-from oarlock.engines.native.codegen.elements import F32, I32, I64, unsigned
+from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.elements import F32, I64, unsigned
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term, call
+from oarlock.engines.native.kernels.elementwise import packed
+from oarlock.engines.native.kernels.heap import MOST_KEYS, heapify, key_of, place_of, pop
+from oarlock.engines.native.schedule.launches import Launches, Work
 
-MOST_SCORES = 0xFFFFFFFF  # A key's low half is its place, inverted, so that ties go to the first.
 
-
-class _Sweep(Record):
-    """Its work arrays share one buffer, since encoding each costs more than a small sweep."""
-
+class _Suppress(Record):
     pixel_offset = fields.fixed(bool)
-    scores = fields.pointer(FLOAT32)  # packed, as [box, class] if `by_box`, else as [class, box]
+    order = fields.fixed(str)
+    scores = fields.tensor(FLOAT32, rank=3)  # An image's are contiguous, by class or by box.
     by_box = fields.integer()
-    boxes = fields.tensor(FLOAT32, rank=3)  # [class, box, side]
-    thresholds = fields.pointer(FLOAT32)  # of the score, of the overlap, and eta
+    boxes = fields.tensor(FLOAT32, rank=4)  # [image, class, box, side]
+    score_threshold = fields.scalar()
+    threshold = fields.optional(fields.scalar())  # of the overlap
+    eta = fields.scalar()
     background = fields.integer()
     candidates = fields.integer()
     wanted = fields.integer()
     lists = fields.pointer(INT64)  # room for the `_Lists`
+    rows = fields.tensor(FLOAT32, rank=2)
+    picks = fields.tensor(INT64, rank=2)
+    counts = fields.tensor(INT64, rank=1)
 
 
 class _Lists(NamedTuple):
-    found: Pointer  # the number of survivors
-    kept: Pointer  # their places, best first
+    kept: Pointer  # the survivors' places, best first
     heap: Pointer  # the candidates' keys
     # The survivors of each class form a list, newest first.
     earlier: Pointer
@@ -51,85 +50,103 @@ class _Lists(NamedTuple):
     tolerated: Pointer
 
 
-def survivors(isa: InstructionSet, op: Nms, boxes: Array, scores: Array) -> Array:
-    """The boxes that one image keeps, as indices into its flattened scores."""
-    classes, count = scores.shape
-    by_box = scores.T.flags.c_contiguous
-    stored = scores.T if by_box else np.ascontiguousarray(scores)
-    thresholds = np.array([op.score_threshold, op.threshold, op.eta], FLOAT32)
-    lists = memory.empty((1 + 3 * scores.size + 3 * classes,), INT64)
-    _sweep(
+def suppress(
+    launches: Launches, op: Nms, boxes: View, scores: View, rows: View, picks: View, counts: View
+) -> None:
+    """Writes the survivors of all images to the front of `rows` and `picks`."""
+    _, classes, count = scores.shape
+    by_box = scores.narrowed(0, 0, 1).is_packed((0, 2, 1))
+    call = _suppress(
         pixel_offset=bool(op.pixel_offset),
-        scores=View.over(stored),
-        by_box=by_box,
-        boxes=View.over(boxes),
-        thresholds=View.over(thresholds),
+        order=op.order,
+        scores=scores if by_box else packed(launches, scores),
+        by_box=int(by_box),
+        boxes=boxes.broadcast((*scores.shape, 4)),
+        score_threshold=np.array(op.score_threshold, FLOAT32),
+        threshold=None if op.threshold is None else np.array(op.threshold, FLOAT32),
+        eta=np.array(op.eta, FLOAT32),
         background=int(op.background),
-        candidates=count if op.candidates is None else int(op.candidates),
-        wanted=scores.size if op.survivors is None else int(op.survivors),
-        lists=View.over(lists),
-    ).run_now(isa)
-    return lists[1 : 1 + lists[0]]
+        candidates=MOST_KEYS if op.candidates is None else int(op.candidates),
+        wanted=MOST_KEYS if op.survivors is None else int(op.survivors),
+        lists=launches.allocate((3 * classes * (count + 1),), INT64),
+        rows=rows,
+        picks=picks,
+        counts=counts,
+    )
+    launches.add("nms", call, Work(1, cycles=8 + scores.size), rows)
 
 
-def _empty_lists(code: KernelCode, args: _Sweep, threshold: Term) -> _Lists:
-    classes, count, _ = args.boxes.shape
-    kept, heap, earlier, newest = (args.lists + 1 + n * classes * count for n in range(4))
-    rooms, tolerated = newest + classes, (newest + 2 * classes).cast(F32)
+@kernel(_Suppress)
+def _suppress(code: KernelCode, args: _Suppress) -> None:
+    images, classes, count = args.scores.shape
+    kept, heap, earlier, newest = (args.lists + n * classes * count for n in range(4))
+    lists = _Lists(kept, heap, earlier, newest, newest + classes, (newest + 2 * classes).cast(F32))
+    written = [code.number(0)]
+    for image in code.range(0, images, carry=written):
+        found = _sweep(code, args, image, lists)
+        _deliver(code, args, image, lists, found, written[0])
+        args.counts.at(image).set(found)
+        written[0] += found
+
+
+def _corners(args: _Suppress, image: Term, place: Term) -> list[Term]:
+    count = args.scores.shape[2]
+    box = args.boxes.at(image, place // count, place % count)
+    return [(box + args.boxes.strides[3] * side).get() for side in range(4)]
+
+
+def _sweep(code: KernelCode, args: _Suppress, image: Term, lists: _Lists) -> Term:
+    """Fills `lists.kept`, and returns the number of survivors."""
+    _, classes, count = args.scores.shape
     for label in code.range(0, classes):
-        (newest + label).set(code.number(-1))
-        (rooms + label).set(args.candidates)
-        (tolerated + label).set(threshold)
-    return _Lists(args.lists, kept, heap, earlier, newest, rooms, tolerated)
-
-
-@kernel(_Sweep)
-def _sweep(code: KernelCode, args: _Sweep) -> None:
-    count = args.boxes.shape[1]
-    score_threshold, threshold, eta = ((args.thresholds + n).get() for n in range(3))
-    lists = _empty_lists(code, args, threshold)
-
-    def corners(place: Term) -> list[Term]:
-        box = args.boxes.at(place // count, place % count)
-        return [(box + args.boxes.strides[2] * side).get() for side in range(4)]
-
-    size = _gather_candidates(code, args, score_threshold, lists.heap)
-    for done in code.range(0, size >> 1):
-        _sift_down(code, lists.heap, (size >> 1) - 1 - done, size)
+        (lists.newest + label).set(code.number(-1))
+        (lists.rooms + label).set(args.candidates)
+        if args.threshold:
+            (lists.tolerated + label).set(args.threshold.get())
+    size = _gather_candidates(code, args, image, lists.heap)
+    heapify(code, lists.heap, size)
     state = [size, code.number(0)]
     with code.repeat(state, (size > 0) & (args.wanted > 0)) as again:
-        left, found = state[0] - 1, state[1]
-        place = (lists.heap.get() & MOST_SCORES) ^ MOST_SCORES
-        lists.heap.set((lists.heap + left).get())
-        _sift_down(code, lists.heap, code.number(0), left)
-        label, box = place // count, corners(place)
-        room, tolerated = (lists.rooms + label).get(), (lists.tolerated + label).get()
+        left, found = state
+        place = place_of(pop(code, lists.heap, left))
+        label = place // count
+        room = (lists.rooms + label).get()
         (lists.rooms + label).set(room - 1)
-        walk = [(lists.newest + label).get(), room > 0]
-        with code.repeat(walk, (walk[0] >= 0) & walk[1]) as onward:
-            overlap = _overlap(corners((lists.kept + walk[0]).get()), box, args.pixel_offset)
-            walk[:] = (lists.earlier + walk[0]).get(), overlap <= tolerated
-            onward.append((walk[0] >= 0) & walk[1])
-        survives = walk[1]
+        survives = room > 0
+        if args.threshold:
+            survives = _stands_apart(code, args, image, lists, place, survives)
         with code.when(survives):
             (lists.kept + found).set(place)
             (lists.earlier + found).set((lists.newest + label).get())
             (lists.newest + label).set(found)
-            shrinks = (eta < 1) & (tolerated > 0.5)
-            (lists.tolerated + label).set(shrinks.select(tolerated * eta, tolerated))
-        state[:] = left, found + survives.to(I64)
-        again.append((left > 0) & (state[1] < args.wanted))
-    lists.found.set(state[1])
+        state[:] = left - 1, found + survives.to(I64)
+        again.append((left > 1) & (state[1] < args.wanted))
+    return state[1]
 
 
-def _gather_candidates(
-    code: KernelCode, args: _Sweep, score_threshold: Term, heap: Pointer
+def _stands_apart(
+    code: KernelCode, args: _Suppress, image: Term, lists: _Lists, place: Term, may_survive: Term
 ) -> Term:
+    """Whether no survivor of its class overlaps a candidate too much. If so, that limit shrinks."""
+    label, box, eta = place // args.scores.shape[2], _corners(args, image, place), args.eta.get()
+    tolerated = (lists.tolerated + label).get()
+    walk = [(lists.newest + label).get(), may_survive]
+    with code.repeat(walk, (walk[0] >= 0) & walk[1]) as onward:
+        rival = _corners(args, image, (lists.kept + walk[0]).get())
+        is_apart = overlap_of(rival, box, args.pixel_offset) <= tolerated
+        walk[:] = (lists.earlier + walk[0]).get(), is_apart
+        onward.append((walk[0] >= 0) & walk[1])
+    shrinks = walk[1] & (eta < 1) & (tolerated > 0.5)
+    (lists.tolerated + label).set(shrinks.select(tolerated * eta, tolerated))
+    return walk[1]
+
+
+def _gather_candidates(code: KernelCode, args: _Suppress, image: Term, heap: Pointer) -> Term:
     """Puts their keys in the heap, not yet in order, and returns their number."""
-    classes, count, _ = args.boxes.shape
+    (_, classes, count), scores = args.scores.shape, args.scores.at(image)
     size = [code.number(0)]
     for lane, mask in code.vectors(classes * count, carry=size):
-        above = (args.scores + lane).load(mask) > score_threshold.splat()
+        above = (scores + lane).load(mask) > args.score_threshold.get().splat()
         above = above & mask.bits if mask else above
         state = [above.bits_as(unsigned(code.lanes)).to(I64), size[0]]
         with code.repeat(state, state[0].differs(0)) as again:
@@ -137,7 +154,7 @@ def _gather_candidates(
             stored = lane + call(code, "llvm.cttz.i64", I64, 0, bits, "i1 true")
             turned = stored % classes * count + stored // classes
             place = args.by_box.equals(0).select(stored, turned)
-            (heap + filled).set(_key((args.scores + stored).get(), place))
+            (heap + filled).set(key_of((scores + stored).get(), place))
             counts = (place // count).differs(args.background)
             state[:] = bits & (bits - 1), filled + counts.to(I64)
             again.append(state[0].differs(0))
@@ -145,68 +162,29 @@ def _gather_candidates(
     return size[0]
 
 
-def _key(score: Term, place: Term) -> Term:
-    """An integer that orders as the score does."""
-    bits = score.equals(0).select(0, score).bits_as(I32)
-    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    return (ordered.to(I64) << 32) | (place ^ MOST_SCORES)
+def _deliver(
+    code: KernelCode, args: _Suppress, image: Term, lists: _Lists, found: Term, first_row: Term
+) -> None:
+    """Writes an image's survivors in the op's order."""
+    count, is_sorted = args.scores.shape[2], args.order != "score"
+    if is_sorted:
+        for rank in code.range(0, found):
+            place = (lists.kept + rank).get()
+            first = place // count if args.order == "class_then_score" else place
+            (lists.heap + rank).set(key_of(-first, rank))
+        heapify(code, lists.heap, found)
+    for done in code.range(0, found):
+        rank = place_of(pop(code, lists.heap, found - done)) if is_sorted else done
+        place, row = (lists.kept + rank).get(), first_row + done
+        label, box = place // count, place % count
+        score = args.scores.at(image, label, box).get()
+        for column, value in enumerate([label.to(F32), score, *_corners(args, image, place)]):
+            args.rows.at(row, column).set(value)
+        for column, index in enumerate([image, label, box]):
+            args.picks.at(row, column).set(index)
 
 
-def _sift_down(code: Code, heap: Pointer, start: Term, size: Term) -> None:
-    key, at = (heap + start).get(), [start]
-    with code.repeat(at, start * 2 + 1 < size) as again:
-        first = at[0] * 2 + 1
-        second = (first + 1).at_most(size - 1)
-        child = ((heap + second).get() > (heap + first).get()).select(second, first)
-        rises = (heap + child).get() > key
-        (heap + at[0]).set((heap + child).get())
-        at[0] = rises.select(child, at[0])
-        again.append(rises & (child * 2 + 1 < size))
-    (heap + at[0]).set(key)
-
-
-class _Decay(Record):
-    pixel_offset = fields.fixed(bool)
-    sigma = fields.optional(fields.fixed(float))
-    corners = fields.tensor(FLOAT32, rank=2)  # [side, box], best box first
-    worst = fields.pointer(FLOAT32)  # each box's largest overlap with a better one
-    factors = fields.pointer(FLOAT32)
-
-
-def decay_factors(isa: InstructionSet, op: MatrixDecay, corners: Array) -> Array:
-    worst, factors = (memory.empty(corners.shape[1:], FLOAT32) for _ in range(2))
-    _decay(
-        pixel_offset=bool(op.pixel_offset),
-        sigma=None if op.sigma is None else float(op.sigma),
-        corners=View.over(corners),
-        worst=View.over(worst),
-        factors=View.over(factors),
-    ).run_now(isa)
-    return factors
-
-
-@kernel(_Decay)
-def _decay(code: KernelCode, args: _Decay) -> None:
-    sides = [args.corners.at(side) for side in range(4)]
-    for place in code.range(0, args.corners.shape[1]):
-        box = [(side + place).get().splat() for side in sides]
-        state = [code.vector(0), code.vector(1)]
-        # Masked lanes hold a box too, but are given no overlap, and so a factor of 1.
-        for lane, mask in code.vectors(place, carry=state):
-            others = [(side + lane).load(mask) for side in sides]
-            overlap = _overlap(others, box, args.pixel_offset)
-            overlap = mask.bits.select(overlap, 0) if mask else overlap
-            theirs = (args.worst + lane).load(mask)
-            if args.sigma is None:
-                factor = (1 - overlap) / (1 - theirs)
-            else:
-                factor = vector_math.exp((theirs * theirs - overlap * overlap) * args.sigma)
-            state[:] = state[0].at_least(overlap), state[1].at_most(factor)
-        (args.worst + place).set(state[0].across_lanes(Term.at_least).lane(0))
-        (args.factors + place).set(state[1].across_lanes(Term.at_most).lane(0))
-
-
-def _overlap(a: list[Term], b: list[Term], extra: bool) -> Term:
+def overlap_of(a: list[Term], b: list[Term], extra: bool) -> Term:
     times = Term.rounded_product  # so that ties fall as they do in Paddle
 
     def area(box: list[Term]) -> Term:

@@ -13,12 +13,11 @@ import numpy as np
 
 from oarlock.core.op import Op
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
-from oarlock.core.ops.segments import count_sequences
-from oarlock.core.types import FLOAT32, INT64, Array, TensorType
+from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.target import InstructionSet, Target
-from oarlock.engines.native.base.views import Constant, LookupTable, View
+from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import I64
@@ -26,6 +25,7 @@ from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.records import Record
 from oarlock.engines.native.codegen.terms import Term
+from oarlock.engines.native.kernels.offsets import longest_first
 from oarlock.engines.native.schedule.launches import Launches, Work
 
 Recurrence = SimpleRnn | Gru | Lstm
@@ -76,8 +76,6 @@ def recur(
     blocks, panels, size, width = weights.shape
     count = offsets.shape[0] - 1
     units = ceil_div(count, _ROWS)
-    assert isinstance(offsets.buffer, Constant)
-    sequences = LookupTable.after(offsets.buffer, _longest_first, gates.shape[0])
     histories = [launches.allocate((gates.shape[0], size), FLOAT32) for _ in firsts]
     lasts = [launches.allocate((count, size), FLOAT32) for _ in firsts]
     room = launches.allocate((units, _ROWS * (_PRODUCTS + blocks) * panels * width), FLOAT32)
@@ -87,25 +85,17 @@ def recur(
         gates=gates,
         weights=weights,
         extra=extra,
-        sequences=View(sequences, INT64, (), ()),
+        sequences=longest_first(launches, offsets, gates.shape[0], _ROWS),
         count=count,
         room=room,
         firsts=firsts,
         histories=histories,
         lasts=lasts,
     )
-    cycles = gates.shape[0] * weights.size // (2 * launches.target.lanes * units)
-    launches.add(op.name, call, Work(units, cycles), histories[0], by_pixel=[room], pixel_axes=1)
+    if count:
+        work = Work(units, gates.shape[0] * weights.size // (2 * launches.target.lanes * units))
+        launches.add(op.name, call, work, histories[0], by_pixel=[room], pixel_axes=1)
     return histories + lasts
-
-
-def _longest_first(offsets: Array, rows: int) -> Constant:
-    count_sequences(TensorType.of(offsets), rows)  # The shape rule may not have seen the contents.
-    lengths = np.diff(offsets)
-    order = np.argsort(-lengths, kind="stable")
-    sequences = np.zeros((round_up(len(order), _ROWS), 3), INT64)
-    sequences[: len(order)] = np.stack([order, offsets[order], lengths[order]], axis=1)
-    return Constant(sequences)
 
 
 @kernel(_Recur)

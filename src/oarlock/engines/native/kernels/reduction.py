@@ -109,7 +109,7 @@ def _arg_reduce(code: KernelCode, args: _Reduce) -> None:
         out.pointer.set((first.lane(0) & (_BEYOND - 1)).to(I64))
 
 
-def _challenge(kind: str, leader: list[Term], value: Term, index: Index) -> None:
+def challenge(kind: str, leader: list[Term], value: Term, index: Index) -> None:
     """Update `leader`, the best value so far and its index. The first NaN wins."""
     best, place = leader
     wins = value.compare("ugt" if kind == "arg max" else "ult", best) & best.equals(best)
@@ -130,7 +130,7 @@ def _arg_reduce_short(code: KernelCode, args: _ShortRows) -> None:
                 columns += transposed([(row + lane).floats(mask) for row in rows])
             leader = [columns[0], code.vector(0, I32)]
             for place, column in enumerate(columns[1:length], 1):
-                _challenge(args.kind, leader, column, place)
+                challenge(args.kind, leader, column, place)
             epilogue.at([*outer, first]).pointer.store(leader[1].to(I64), code.mask(high - first))
 
 
@@ -175,5 +175,5 @@ class _Column(NamedTuple):
     def leader(self, kind: str) -> Term:
         leader = [self.start.floats(self.mask), self.code.vector(0, I32)]
         for index in self.code.range(1, self.height, carry=leader):
-            _challenge(kind, leader, self._load(index, F32), index.to(I32).splat())
+            challenge(kind, leader, self._load(index, F32), index.to(I32).splat())
         return leader[1].to(I64)

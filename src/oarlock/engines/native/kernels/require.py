@@ -8,7 +8,7 @@ from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.records import Record
-from oarlock.engines.native.schedule.launches import Launches, Work
+from oarlock.engines.native.schedule.launches import Launches, Work, literal
 
 
 class _Require(Record):
@@ -17,7 +17,7 @@ class _Require(Record):
 
 
 def require(launches: Launches, holds: View, message: str) -> None:
-    fault = launches.fault(message.replace("{", "{{").replace("}", "}}"))
+    fault = launches.fault(literal(message))
     nothing = launches.allocate((0,), BOOL)
     launches.add("check", _require(holds=holds, fault=fault), Work(1, holds.size), nothing)
 

@@ -11,48 +11,32 @@ from there.
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable
-from typing import Any
-
-from oarlock.engines.native.base.slots import NEXT_WORD, PAUSE, SCRATCH, TASKS_DONE
-from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.codegen import jit
+from oarlock.engines.native.base.slots import (
+    BASES,
+    BUSY,
+    DONE,
+    LINE,
+    MEMBERS,
+    NEXT_WORD,
+    PAUSE,
+    QUEUES,
+    SCRATCH,
+    SCRATCH_BYTES,
+    STEP,
+    TASKS_DONE,
+    YIELD,
+)
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.elements import ADDRESS, BIT, I64, Element
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.terms import Index, Term, emitted
 from oarlock.engines.native.schedule.words import LaunchHeader, StepHeader
 
-# Words of a team's shared memory. Those that different threads write lie on their own cache lines.
-LINE = 16
-MEMBERS, STEP, BASES, SCRATCH_BYTES, YIELD = range(5)
-DONE, BUSY, QUEUES = LINE, 2 * LINE, 3 * LINE
 _SET_ASIDE = 1  # the word after a queue holds it during a pause
 
 _IDLE_SPINS = 20_000  # a few tenths of a millisecond
 _SPINS_BETWEEN_YIELDS = 2048
 _EXCHANGE = Element("{i64, i1}", "other", 0)
-
-
-def leader(isa: InstructionSet) -> Callable[[int, Any, Any, int], None]:
-    """Called with the steps' address, the bases, a team or None, and the word to stop at."""
-    entry = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-    return entry(_address(_lead, isa))
-
-
-def follower(isa: InstructionSet) -> Callable[[Any, int], None]:
-    """Called with a team and a member's number. Returns once the team has been idle a moment."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_address(_follow, isa))
-
-
-def _address(generate: Callable[[Code], None], isa: InstructionSet) -> int:
-    def write(isa: InstructionSet, signature: None) -> Code:
-        code = Code(isa)
-        generate(code)
-        return code
-
-    return jit.load(generate, isa, None, write)
 
 
 def _read(word: Pointer) -> Term:
@@ -187,7 +171,7 @@ def _shared(
     return expected[0]
 
 
-def _lead(code: Code) -> None:
+def lead(code: Code) -> None:
     steps, bases, team = (code.pointer_parameter(I64) for _ in range(3))
     stop = code.parameter(I64)
     has_team = team.address.to(I64).differs(0)
@@ -208,7 +192,7 @@ def _lead(code: Code) -> None:
         again.append((position < stop) & _read(bases + PAUSE).equals(0))
 
 
-def _follow(code: Code) -> None:
+def follow(code: Code) -> None:
     team, member = code.pointer_parameter(I64), code.parameter(I64)
     state = [code.number(0), code.number(0)]
     with code.repeat(state) as again:

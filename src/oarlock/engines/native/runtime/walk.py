@@ -6,29 +6,26 @@ from typing import Any
 
 from oarlock.core.interpreter import check_deadline
 from oarlock.engines.native.base.slots import NEXT_WORD, PAUSE
-from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.runtime import dispatch
+from oarlock.engines.native.runtime.entries import Entries
 from oarlock.engines.native.runtime.team import team_of
+from oarlock.engines.native.runtime.template import Plan
 from oarlock.engines.native.runtime.watch import watched
-from oarlock.engines.native.schedule.plan import Plan
 
 
 class Walker:
-    def __init__(self, isa: InstructionSet) -> None:
-        self._isa = isa
-        self._lead = dispatch.leader(isa)
+    def __init__(self, entries: Entries, watched_cycles: int) -> None:
+        self._entries, self._lead, self._watched_cycles = entries, entries.lead, watched_cycles
 
-    def walk(self, plan: Plan, bases: Any, stop: int, deadline: float | None) -> None:
+    def walk(self, plan: Plan, bases: Any, deadline: float | None, stop: int) -> None:
         """Execute the plan from the word at `bases[NEXT_WORD]` up to the word `stop`."""
-        if plan.is_long:
+        if plan.cycles > self._watched_cycles:
             with watched(bases, deadline):
                 self._with_team(plan, bases, stop, deadline)
         else:
             self._with_team(plan, bases, stop, deadline)
 
     def _with_team(self, plan: Plan, bases: Any, stop: int, deadline: float | None) -> None:
-        threads = plan.template.threads
-        team = team_of(self._isa, threads) if threads > 1 else None
+        team = team_of(self._entries, plan.threads) if plan.threads > 1 else None
         # If the team is taken, other calls are using the cores, so this one runs alone.
         if team is None or team.lock.locked():
             self._until_done(plan, bases, None, stop, deadline)

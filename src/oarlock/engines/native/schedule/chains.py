@@ -6,12 +6,12 @@ pixels passes through all of them while it is in cache.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 
 from oarlock.engines.native.base.sizes import Size, larger, peek
 from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import Buffer
-from oarlock.engines.native.schedule.launches import Launch, Reach
+from oarlock.engines.native.schedule.launches import Launch, Launches, Reach
 
 
 class Chain:
@@ -70,17 +70,26 @@ class Chain:
         return reach if len(users) == 1 and reach and reach.line == line else None
 
 
-def make_chains(launches: Sequence[Launch], budgets: Budgets, threads: int) -> list[Chain]:
+def make_chains(launches: Launches) -> list[Chain]:
+    budgets, threads, attempt = (
+        launches.target.budgets,
+        peek(launches.threads),
+        launches.trace.attempt,
+    )
     chains: list[Chain] = []
-    for launch, following in zip(launches, [*launches[1:], None]):
+    for launch, following in zip(launches.items, [*launches.items[1:], None]):
         last = chains[-1] if chains and len(chains[-1].launches) < budgets.longest_chain else None
-        if last and last.can_take(launch) and not _leaves_idle(last, launch, budgets, threads):
+        if last and attempt(partial(_joins, last, launch, budgets, threads)):
             last.take(launch)
-        elif last and following and _only_prepares(launch, following, last):
+        elif last and following and attempt(partial(_only_prepares, launch, following, last)):
             chains.insert(-1, Chain(launch))
         else:
             chains.append(Chain(launch))
     return chains
+
+
+def _joins(chain: Chain, launch: Launch, budgets: Budgets, threads: int) -> bool:
+    return chain.can_take(launch) and not _leaves_idle(chain, launch, budgets, threads)
 
 
 def _leaves_idle(chain: Chain, launch: Launch, budgets: Budgets, threads: int) -> bool:

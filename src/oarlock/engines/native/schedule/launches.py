@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from oarlock.core.types import DType
-from oarlock.engines.native.base.sizes import Size, Sizes
-from oarlock.engines.native.base.target import Target
-from oarlock.engines.native.base.views import Buffer, Constant, View, packed_strides
+from oarlock.engines.native.base.sizes import Size, Sizes, Trace, larger, smaller
+from oarlock.engines.native.base.slots import ABSOLUTE
+from oarlock.engines.native.base.target import Budgets, Target
+from oarlock.engines.native.base.views import Buffer, View, packed_strides
 from oarlock.engines.native.codegen.kernel import KernelCall
 
 
@@ -20,6 +21,11 @@ class Work(NamedTuple):
     pixels: Size = 0  # in one unit; 0 keeps the launch out of any chain
     grain: Size = 1  # tasks are best given a multiple of this many units
     least: Size = 1  # and no fewer than this, for the sake of the cache
+
+
+def shared_tasks(budgets: Budgets, threads: Size) -> Size:
+    """How many tasks keep the threads busy. A lone thread needs one."""
+    return larger(budgets.tasks_per_thread * threads * smaller(threads - 1, 1), 1)
 
 
 class Reach(NamedTuple):
@@ -65,20 +71,13 @@ class Launch(NamedTuple):
     node: int
 
 
-class Fault(NamedTuple):
-    """An error that a kernel can report at run time, such as an index out of range."""
-
-    node: int
-    message: str  # a format string for two numbers
-
-
 class Launches:
-    def __init__(self, target: Target, threads: int) -> None:
-        self.target = target
-        self.threads = threads
-        self.node = 0  # the node being planned, for profiles and faults
+    def __init__(self, target: Target, threads: Size, trace: Trace | None = None) -> None:
+        self.target, self.threads = target, threads
+        self.trace = trace or Trace([])  # Its subject is the op being planned.
+        self.node = 0  # that op's index, for profiles
         self.items: list[Launch] = []
-        self.faults: list[Fault] = []
+        self.faults: list[str] = []
 
     def allocate(self, shape: Sizes, dtype: DType, order: Sequence[int] = ()) -> View:
         """A contiguous tensor in the arena, with its axes in `order`, outermost first."""
@@ -106,7 +105,7 @@ class Launches:
         pitches: dict[Buffer, Size] = {}
         reaches = dict(reaches or {})
         for view in call.arguments.words:
-            if type(view) is View and not isinstance(view.buffer, Constant):
+            if type(view) is View and view.buffer.slot != ABSOLUTE:
                 pitch = _pitch(view, pixel_axes) if view in by_pixel else 0
                 if view.buffer in pitches:  # A reach describes one view only.
                     reaches.pop(view.buffer, None)
@@ -116,10 +115,20 @@ class Launches:
             Launch(call, work, out.buffer, pitches, reaches, label, instructions, self.node)
         )
 
+    def add_table(self, label: str, call: KernelCall, cycles: Size, out: View) -> None:
+        """Adds a launch that reads only its own arguments. It goes first, so it breaks no chain."""
+        self.add(label, call, Work(1, cycles), out)
+        self.items.insert(0, self.items.pop())
+
     def fault(self, message: str) -> int:
-        """The number by which a kernel reports this fault."""
-        self.faults.append(Fault(self.node, message))
+        """The number by which a kernel reports an error. `message` formats two numbers."""
+        self.faults.append(f"{literal(self.trace.subject)}: {message}")
         return len(self.faults)
+
+
+def literal(text: str) -> str:
+    """The format string that gives this text."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _pitch(view: View, pixel_axes: int) -> Size:

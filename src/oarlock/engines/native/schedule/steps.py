@@ -8,14 +8,25 @@ ever stored.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
-from oarlock.engines.native.base.sizes import Size, ceil_div, larger, peek, round_up, smaller
+from oarlock.engines.native.base.sizes import (
+    Size,
+    ceil_div,
+    larger,
+    peek,
+    round_up,
+    smaller,
+    softly_less,
+)
 from oarlock.engines.native.base.slots import ARENA
 from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import Buffer
 from oarlock.engines.native.schedule.chains import Chain, make_chains
-from oarlock.engines.native.schedule.launches import Launch, Reach
+from oarlock.engines.native.schedule.launches import Launch, Launches, Reach, shared_tasks
+
+_MAGNITUDES = 5
 
 
 class Link(NamedTuple):
@@ -27,7 +38,7 @@ class Link(NamedTuple):
 
 
 class Step:
-    def __init__(self, chain: Chain, budgets: Budgets, threads: int) -> None:
+    def __init__(self, chain: Chain, budgets: Budgets, threads: Size) -> None:
         self.chains = [chain]
         self.links: list[Link] = []
         self.pitches = dict(chain.pitches)
@@ -58,10 +69,9 @@ class Step:
             return False
         chains, links = [*self.chains, chain], [*self.links, link]
         tasks = chain.pixels // (lines[-1] * chain.line)
-        if (
-            peek(_band_bytes(chains, links, lines)) > self._budgets.band_bytes
-            or peek(tasks) < self._budgets.band_tasks_per_thread * self._threads
-        ):
+        if peek(_band_bytes(chains, links, lines)) > self._budgets.band_bytes or peek(
+            tasks
+        ) < self._budgets.band_tasks_per_thread * peek(self._threads):
             return False
         self.chains, self.links, self._lines = chains, links, lines
         self.pitches.update(chain.pitches)
@@ -75,7 +85,7 @@ class Step:
             return None
         if buffer in chain.written or any(own.slot != ARENA for own in last.written):
             return None
-        if peek(buffer.nbytes) < self._budgets.large_bytes * self._threads:
+        if peek(buffer.nbytes) < self._budgets.large_bytes * peek(self._threads):
             return None
         if any(not last.pitches[own] for own in last.written - {buffer}):
             return None
@@ -95,11 +105,10 @@ class Step:
         if footprint := sum(chain.pitches.values()):
             strip = larger(budgets.strip_bytes // footprint, least)
             tasks = larger(tasks, ceil_div(chain.pixels, strip))
-        if threads > 1:
-            spread = smaller(threads * budgets.tasks_per_thread, chain.pixels // least)
-            worthwhile = cycles // budgets.min_task_cycles
-            tasks = larger(tasks, smaller(larger(spread, threads), worthwhile))
-            tasks = round_up(tasks, smaller(tasks, threads))
+        spread = smaller(shared_tasks(budgets, threads), chain.pixels // least)
+        worthwhile = cycles // budgets.min_task_cycles
+        tasks = larger(tasks, smaller(larger(spread, threads), worthwhile))
+        tasks = round_up(tasks, smaller(tasks, threads))
         chain.piece = chain.unit
         if chain.unit == 1:
             for launch in chain.launches:
@@ -148,21 +157,21 @@ def _band_bytes(chains: Sequence[Chain], links: Sequence[Link], lines: Sequence[
     return total
 
 
-def make_steps(launches: Sequence[Launch], budgets: Budgets, threads: int) -> list[Step]:
-    chains = make_chains(launches, budgets, threads)
+def make_steps(launches: Launches) -> list[Step]:
+    budgets, threads, chains = launches.target.budgets, launches.threads, make_chains(launches)
     users: dict[Buffer, list[Chain]] = {}
     largest: Size = 0
     for chain in chains:
         for buffer in chain.pitches:
             users.setdefault(buffer, []).append(chain)
             largest = larger(largest, buffer.nbytes)
-    # Heuristics used `peek`. These guards limit the trace to sizes of the same magnitude.
-    order = budgets.large_bytes
-    while largest > order:
-        order *= 4
+    # Heuristics use `peek`. These soft guards count how far other sizes are from the traced ones.
+    for power in range(_MAGNITUDES):
+        softly_less(budgets.large_bytes * threads * 4**power, largest)
+        softly_less(2**power, threads)
     steps: list[Step] = []
     for chain in chains:
-        if not (steps and steps[-1].take(chain, users)):
+        if not (steps and launches.trace.attempt(partial(steps[-1].take, chain, users))):
             steps.append(Step(chain, budgets, threads))
     for step in steps:
         step.divide()

@@ -8,11 +8,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from oarlock.engines.native.base.sizes import Size
-from oarlock.engines.native.base.target import InstructionSet
-from oarlock.engines.native.base.views import Constant, LookupTable, View
+from oarlock.engines.native.base.traced_arrays import LookupTable
+from oarlock.engines.native.base.views import Constant, View
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
 from oarlock.engines.native.codegen.elements import F32
+from oarlock.engines.native.codegen.jit import Request
 from oarlock.engines.native.codegen.kernel import KernelCall, kernel
 from oarlock.engines.native.codegen.records import Record, address_words
 from oarlock.engines.native.schedule.steps import Step
@@ -41,12 +42,12 @@ class LaunchHeader(NamedTuple):
 
 
 class StepEncoder:
-    def __init__(self, isa: InstructionSet) -> None:
+    def __init__(self) -> None:
         self.words: list[Size] = []
-        self.constants: set[Constant] = set()  # The words hold their addresses.
-        self.tables: dict[LookupTable, list[int]] = {}  # with the places of their addresses
-        self._isa = isa
-        _carry(start=0, distance=0, count=0).address(isa)  # so that a larger image compiles nothing
+        # For each symbol, the places of the words that its address is to be added to.
+        self.kernels: dict[Request, list[int]] = {}
+        self.constants: dict[Constant, list[int]] = {}
+        self.tables: dict[LookupTable, list[int]] = {}
 
     def add(self, step: Step) -> None:
         start = len(self.words)
@@ -72,7 +73,8 @@ class StepEncoder:
         self, call: KernelCall, chunk: Size, lead: Size, lag: Size, units: Size
     ) -> None:
         words, start = self.words, len(self.words)
-        words += LaunchHeader(0, call.address(self._isa), chunk, lead, lag, units)
+        self.kernels.setdefault(call.request(), []).append(start + 1)
+        words += LaunchHeader(0, 0, chunk, lead, lag, units)
         for word in call.arguments.words:
             if not isinstance(word, View):
                 words.append(word)
@@ -80,7 +82,7 @@ class StepEncoder:
             if isinstance(word.buffer, LookupTable):
                 self.tables.setdefault(word.buffer, []).append(len(words) + 1)
             elif isinstance(word.buffer, Constant):
-                self.constants.add(word.buffer)
+                self.constants.setdefault(word.buffer, []).append(len(words) + 1)
             words += address_words(word)
         words[start] = len(words) - start
 
@@ -100,3 +102,6 @@ def _carry(code: KernelCode, args: _Carry) -> None:
     code.copy(source.cast(F32), target.cast(F32), count >> 2)
     for byte in code.range(count & -4, count):
         (target + byte).set((source + byte).get())
+
+
+CARRY = _carry(start=0, distance=0, count=0).request()

@@ -5,11 +5,15 @@ from oarlock.engines.native.selection import (
     conv,
     conv_transpose,
     dynamic_quantize,
+    gather,
     matmul,
     movement,
+    nms,
     recurrent,
     reduction,
     sampling,
+    sequences,
+    top_k,
 )
 
 __all__ = [
@@ -17,9 +21,13 @@ __all__ = [
     "conv",
     "conv_transpose",
     "dynamic_quantize",
+    "gather",
     "matmul",
     "movement",
+    "nms",
     "recurrent",
     "reduction",
     "sampling",
+    "sequences",
+    "top_k",
 ]

@@ -72,10 +72,10 @@ class Launcher:
 
     known: ClassVar[slice] = slice(0)  # operands whose contents a plan depends on
     takes_traced: ClassVar[bool] = False  # whether those may be traced sizes
-    takes_tables: ClassVar[bool] = False  # or whether it reads them through `LookupTable.after`
     fuses: ClassVar[bool] = False  # whether it writes through `LaunchOutput.epilogue`
     takes_empty: ClassVar[bool] = False  # whether it copes with operands that have no elements
     takes_bfloat16: ClassVar[bool] = False  # whether its float32 tensors may be stored as that
+    takes_any_rank: ClassVar[bool] = False  # whether ranks may be unknown until it is launched
     gives_empty: ClassVar[bool] = False  # whether it has work to do even if its results have none
 
     def __init__(self, op: Any, operands: Sequence[TensorType], setup: Setup) -> None:
@@ -112,9 +112,11 @@ def serves(*ops: type[Op]) -> Callable[[_Class], _Class]:
 
 
 def find_launcher(op: Op, operands: Sequence[TensorType]) -> type[Launcher] | None:
-    if any(x.is_list or x.dims is None for x in operands):
+    if any(x.is_list for x in operands):
         return None
-    return next((each for each in _LAUNCHERS.get(type(op), ()) if each.accepts(op, operands)), None)
+    is_ranked = all(x.dims is not None for x in operands)
+    able = (each for each in _LAUNCHERS.get(type(op), ()) if is_ranked or each.takes_any_rank)
+    return next((each for each in able if each.accepts(op, operands)), None)
 
 
 def contents(view: View) -> Array:

@@ -144,7 +144,8 @@ class ActivationsLauncher(Launcher):
         *batch, depth, columns = b.shape
         width = self._microkernel.width
         panels = ceil_div(columns, width)
-        if b.strides[-1] != 1 or b.dtype != FLOAT32 or columns % width != 0:
+        is_plain = b.strides[-1] == 1 and b.dtype == FLOAT32
+        if not (is_plain and launches.trace.attempt(lambda: columns % width == 0)):
             # The kernel reads whole panels, so the rows are given room for that.
             roomy = launches.allocate((*batch, depth, panels * width), FLOAT32)
             copy(launches, b, roomy.narrowed(b.rank - 1, 0, columns))

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.core.frozen import frozen
-from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.shape import Expand, ExpectRank, Reshape, Squeeze, Tile, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice, slice_span
-from oarlock.core.types import INT32, INT64, TensorType
-from oarlock.engines.native.base.sizes import Size, Sizes, larger, product
+from oarlock.core.types import INT64, TensorType
+from oarlock.engines.native.base.sizes import Size, Sizes, larger, peek
 from oarlock.engines.native.base.slots import ABSOLUTE
 from oarlock.engines.native.base.views import View, matching_axes
 from oarlock.engines.native.kernels.assign import assign
 from oarlock.engines.native.kernels.elementwise import copy, packed, repacked
-from oarlock.engines.native.kernels.gather import gather
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, contents, serves
 
@@ -50,6 +48,8 @@ def _sliced(x: View, axes: Sequence[int], bounds: Sequence[View]) -> View:
 
 @serves(Reshape, Squeeze, Unsqueeze, ExpectRank)
 class ReshapeLauncher(_MovementLauncher):
+    takes_any_rank = True
+
     def launch(self, launches: Launches, result: LaunchOutput, x: View, *shape: View) -> View:
         return reshaped(launches, x, result.shape)
 
@@ -62,6 +62,8 @@ class TransposeLauncher(_MovementLauncher):
 
 @serves(Expand)
 class ExpandLauncher(_MovementLauncher):
+    takes_any_rank = True
+
     def launch(self, launches: Launches, result: LaunchOutput, x: View, shape: View) -> View:
         return x.broadcast(result.shape)
 
@@ -138,7 +140,7 @@ class ConcatLauncher(_MovementLauncher):
     takes_empty = True
 
     def launch(self, launches: Launches, result: LaunchOutput, *parts: View) -> View:
-        largest = max(parts, key=lambda part: part.shape[self.op.axis])
+        largest = max(parts, key=lambda part: peek(part.shape[self.op.axis]))
         out, start = result.allocate(largest.layout()), 0
         for part in parts:
             place = out.narrowed(self.op.axis, start, part.shape[self.op.axis])
@@ -193,22 +195,3 @@ class PadLauncher(_MovementLauncher):
             copy(launches, sources[1], done.narrowed(axis, size, after))
             done = done.narrowed(axis, -before, out.shape[axis])
         return out
-
-
-@serves(Gather)
-class GatherLauncher(_MovementLauncher):
-    known = slice(0)
-
-    @classmethod
-    def accepts(cls, op: Gather, operands: Sequence[TensorType]) -> bool:
-        return operands[1].dtype in (INT32, INT64) and super().accepts(op, operands)
-
-    def launch(self, launches: Launches, result: LaunchOutput, x: View, indices: View) -> View:
-        axis = self.op.axis % x.rank
-        outer, inner = product(x.shape[:axis]), product(x.shape[axis + 1 :])
-        x = reshaped(launches, x, (outer, x.shape[axis], inner))
-        if x.strides[2] != 1 and inner != 1:
-            x = repacked(launches, x)
-        out = launches.allocate((outer, indices.size, inner), x.dtype)
-        gather(launches, x, reshaped(launches, indices, (indices.size,)), out, self.op.wraps)
-        return reshaped(launches, out, result.shape)

@@ -15,8 +15,7 @@ from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Se
 
 @serves(SimpleRnn, Gru, Lstm)
 class RecurrentLauncher(Launcher):
-    known = slice(1, 2)
-    takes_empty = takes_tables = True
+    takes_empty = gives_empty = True
 
     @classmethod
     def accepts(cls, op: Recurrence, operands: Sequence[TensorType]) -> bool:

@@ -1,10 +1,9 @@
-"""Pooling, resizing and sampling in one or two dimensions. The core ops supply the geometry."""
+"""Pooling, resizing and sampling in one or two dimensions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +14,15 @@ from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
 from oarlock.core.types import FLOAT32, INT64, TensorType
 from oarlock.engines.native.base.dtypes import BYTES
-from oarlock.engines.native.base.sizes import Size, pin
-from oarlock.engines.native.base.views import Constant, LookupTable, View, nhwc_order
-from oarlock.engines.native.codegen.records import Encoded
+from oarlock.engines.native.base.sizes import pin
+from oarlock.engines.native.base.views import View, nhwc_order
 from oarlock.engines.native.kernels.depthwise import Sliding, slide
 from oarlock.engines.native.kernels.elementwise import elementwise, repacked
 from oarlock.engines.native.kernels.epilogue import Epilogue
 from oarlock.engines.native.kernels.grid_sample import grid_sample
 from oarlock.engines.native.kernels.roi_align import roi_align
-from oarlock.engines.native.kernels.sampling import Blend, pool, resize
+from oarlock.engines.native.kernels.sampling import pool, resize
+from oarlock.engines.native.kernels.sampling_tables import TAPS, pooling_tables, resizing_tables
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import (
     Launcher,
@@ -35,32 +34,6 @@ from oarlock.engines.native.selection.launcher import (
 
 _ONE_ROW = View.of(np.array([0, 1, 1], INT64))
 _MAX_SAMPLES = 64  # on one axis of a bin; the NumPy reference checks larger counts
-_TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
-
-
-@lru_cache(maxsize=512)
-def _windows(op: Pooling, axis: int, size: int) -> Constant:
-    return Constant(np.stack(op.windows(axis, size), axis=1).astype(INT64, order="C"))
-
-
-@lru_cache(maxsize=512)
-def _factors(op: Pooling, axis: int, size: int) -> Constant:
-    return Constant(1 / op.windows(axis, size).divisors.astype(FLOAT32))
-
-
-@lru_cache(maxsize=512)
-def _indices(op: Resize, scale: float | None, size: int, count: int) -> Constant:
-    return Constant(op.taps(size, count, scale)[0].astype(INT64, order="C"))
-
-
-@lru_cache(maxsize=512)
-def _shares(op: Resize, scale: float | None, size: int, count: int) -> Constant:
-    return Constant(op.taps(size, count, scale)[1].astype(FLOAT32, order="C"))
-
-
-def _table(make: Callable[..., Constant], *arguments: Any) -> View:
-    table = LookupTable(make, *arguments)
-    return View(table, table.array.dtype, (), ())
 
 
 class _SamplingLauncher(Launcher):
@@ -96,13 +69,14 @@ class PoolLauncher(_SamplingLauncher):
     def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         op, axes = self.op, list(enumerate(x.shape[2:]))
         out, image, epilogue = _images(launches, result, x)
+        tables = (pooling_tables(launches, op, n, size, result.shape[2 + n]) for n, size in axes)
         if isinstance(op, Pool) and (how := Sliding(op.kind, op.window, op.strides)).fits():
             top, left = (self.op.padding(axis, size)[0] for axis, size in axes)
-            factors = [_table(_factors, op, axis, size) for axis, size in axes if op.kind == "avg"]
+            factors = [factors for _, factors in tables] if op.kind == "avg" else []
             slide(launches, how, image, epilogue, (top, left), factors=factors)
         else:
-            windows = [_table(_windows, op, axis, size) for axis, size in axes]
-            pool(launches, op.kind, image, [_ONE_ROW, *windows][-2:], epilogue)
+            windows = [_ONE_ROW, *(windows for windows, _ in tables)][-2:]
+            pool(launches, op.kind, image, windows, epilogue)
         return out
 
 
@@ -119,7 +93,7 @@ class ResizeLauncher(_SamplingLauncher):
         return TensorType(x.dtype, (*x.shape[:2], *space)), target
 
     def launch(self, launches: Launches, result: LaunchOutput, x: View, target: View) -> View:
-        taps = _TAPS[self.op.mode]
+        taps = TAPS[self.op.mode]
         # With few channels, whole vectors only come from running along x.
         is_planar = taps > 1 and result.is_plain and x.shape[1] <= launches.target.lanes // 2
         out, image, epilogue = _images(launches, result, x, is_planar)
@@ -129,7 +103,12 @@ class ResizeLauncher(_SamplingLauncher):
         scales = [None, None]
         if target.dtype.kind == "f":
             scales = [None, *contents(target).ravel().tolist()][-2:]
-        down, across = map(self._blend, scales, image.shape[1:3], epilogue.out.shape[1:3])
+        down, across = map(
+            partial(resizing_tables, launches, self.op),
+            scales,
+            image.shape[1:3],
+            epilogue.out.shape[1:3],
+        )
         if taps == 1:
             resize(launches, taps, image, down, across, epilogue)
             return out
@@ -139,13 +118,6 @@ class ResizeLauncher(_SamplingLauncher):
             wide, epilogue = _planes(repacked(launches, wide, (0, 3, 1, 2))), epilogue.each(_planes)
         resize(launches, taps, wide, down, None, epilogue)
         return out
-
-    def _blend(self, scale: float | None, size: Size, count: Size) -> Encoded:
-        return Blend.encode(
-            taps=_TAPS[self.op.mode],
-            indices=_table(_indices, self.op, scale, size, count),
-            shares=_table(_shares, self.op, scale, size, count),
-        )
 
 
 @serves(Resample)

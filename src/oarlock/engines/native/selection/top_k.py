@@ -1,32 +1,36 @@
-"""Top-k runs in NumPy, by a partition and then a sort of only the k elements."""
+"""Top-k, on elements of 32 bits."""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
 
-from oarlock.core.frozen import frozen
 from oarlock.core.ops.reduction import TopK
-from oarlock.core.types import Array
+from oarlock.core.types import FLOAT32, INT32, INT64, TensorType
+from oarlock.engines.native.base.views import View, inverse
+from oarlock.engines.native.kernels.heap import MOST_KEYS
+from oarlock.engines.native.kernels.top_k import top_k
+from oarlock.engines.native.schedule.launches import Launches
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, serves
+from oarlock.errors import UnsupportedError
 
-_WORTH_PARTITIONING = 8  # elements for each one that is kept
 
+@serves(TopK)
+class TopKLauncher(Launcher):
+    known = slice(1, None)
+    takes_traced = True
 
-@frozen
-class PartitionedTopK(TopK):
-    @property
-    def name(self) -> str:
-        return "top_k"
+    @classmethod
+    def accepts(cls, op: TopK, operands: Sequence[TensorType]) -> bool:
+        return operands[0].dtype in (FLOAT32, INT32)
 
-    def compute(self, x: Array, k: Array) -> tuple[Array, Array]:
-        rows, count = np.moveaxis(x, self.axis, -1), k.item()
-        if not 0 < _WORTH_PARTITIONING * count <= rows.shape[-1]:
-            return super().compute(x, k)
-        place = rows.shape[-1] - count if self.largest else count - 1
-        last = np.partition(rows, place)[..., place, None]
-        is_kept = ~(rows < last if self.largest else rows > last)
-        if (is_kept.sum(-1) != count).any():  # A tie or a NaN lies at the cut.
-            return super().compute(x, k)
-        places = np.nonzero(is_kept)[-1].reshape(*rows.shape[:-1], count)
-        values, order = TopK(-1, self.largest).compute(np.take_along_axis(rows, places, -1), k)
-        indices = np.take_along_axis(places, order, -1).astype(order.dtype)
-        return np.moveaxis(values, -1, self.axis), np.moveaxis(indices, -1, self.axis)
+    def launch(
+        self, launches: Launches, result: LaunchOutput, x: View, k: View
+    ) -> tuple[View, ...]:
+        axis = self.op.axis % x.rank
+        if x.shape[axis] > MOST_KEYS:
+            raise UnsupportedError(f"top-k over more than {MOST_KEYS:,} elements is not supported")
+        order = [*(other for other in range(x.rank) if other != axis), axis]
+        shape = tuple(result.shape[each] for each in order)
+        values, indices = (launches.allocate(shape, dtype) for dtype in (x.dtype, INT64))
+        top_k(launches, self.op.largest, x.transposed(order), values, indices)
+        return values.transposed(inverse(order)), indices.transposed(inverse(order))

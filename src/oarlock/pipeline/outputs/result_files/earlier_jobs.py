@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oarlock.model import Model
-from oarlock.model.model import program_of
+from oarlock.model.model import summary_of
 from oarlock.pipeline.configuration.model_yml import MODEL_YML
 from oarlock.pipeline.outputs.identity import ignores_model_yml
 
@@ -19,7 +19,7 @@ from oarlock.pipeline.outputs.identity import ignores_model_yml
 def drop_ignored_files(results: Path, models: Iterable[Model | None]) -> None:
     """Take `model.yml` from each model for which the job in `results` ignored it."""
     for model in filter(None, models):
-        side_files = program_of(model).side_files
+        side_files = summary_of(model).side_files
         if MODEL_YML in side_files and ignores_model_yml(_saved_job(results), model):
             del side_files[MODEL_YML]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from oarlock.engines.native.base.sizes import Size, ceil_div, larger, product, smaller
+from oarlock.engines.native.base.sizes import Size, ceil_div, larger, product, smaller, softly_less
 from oarlock.engines.native.base.views import View, collapse
 from oarlock.engines.native.codegen.records import Encoded
 from oarlock.engines.native.kernels.epilogue import Epilogue
@@ -16,7 +16,7 @@ from oarlock.engines.native.kernels.gemm.driver import (
 )
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel, RegisterMicrokernel
 from oarlock.engines.native.kernels.gemm.panels import Panels
-from oarlock.engines.native.schedule.launches import Launches, Reaches, Work
+from oarlock.engines.native.schedule.launches import Launches, Reaches, Work, shared_tasks
 
 _MULTIPLIES_PER_ITERATION = 48  # in the innermost loop, to make its overhead negligible
 _SHORT_RUN = 8  # K steps; a shorter run is fully unrolled
@@ -62,7 +62,7 @@ def launch_gemm(
         # Windows overlap, so theirs take little room.
         rows = 0 if has_taps else smaller(work.least, work.units)
         held_bytes = rows * (panel_bytes // microkernel.width) + 2 * panel_bytes
-        if held_bytes > budgets.deep_bytes:
+        if softly_less(budgets.deep_bytes, held_bytes):
             left = _with_long_sum(left, epilogue.out.rank - 1, unrolling)
             sums = microkernel.vectors * launches.target.lanes
             shape = (*epilogue.out.shape[:row_axes], panels.shape[-3], sums)
@@ -128,9 +128,9 @@ def _divided(
     )
     cycles = panels * (k_steps * quarters_per_k_step // 4 + 4 * vectors)
     usual = max(48, 4 * microkernel.rows)
-    if is_large and rows <= smaller(out.shape[-1], 4 * (min_rows or usual)):
+    if is_large and not softly_less(smaller(out.shape[-1], 4 * (min_rows or usual)), rows):
         # The weights outweigh the rows: read them once, and let threads share the panels.
-        wanted = 1 if launches.threads == 1 else budgets.tasks_per_thread * launches.threads
+        wanted = shared_tasks(budgets, launches.threads)
         shares = smaller(panels, larger(wanted, rows * cycles // budgets.max_task_cycles))
         cycles = cycles // shares * ceil_div(8, rows)
         return Work(shares * rows, cycles, pixels=0, grain=rows, least=rows), shares

@@ -10,6 +10,7 @@ import numpy as np
 from oarlock.core.types import FLOAT32, Array
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.dtypes import UINT8, stored_as
+from oarlock.engines.native.base.host import request_tiles
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.target import Budgets, Capability, InstructionSet, Target
 from oarlock.engines.native.base.views import View
@@ -25,7 +26,6 @@ from oarlock.engines.native.kernels.gemm.dots import (
 from oarlock.engines.native.kernels.gemm.launch import launch_gemm
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.gemm.panels import pack
-from oarlock.engines.native.kernels.gemm.tile_unit import request_tiles
 from oarlock.engines.native.kernels.gemm.vector import vector_microkernel
 from oarlock.engines.native.schedule.launches import Launches
 
@@ -48,8 +48,8 @@ def is_usable(dot: Dot, target: Target) -> bool:
     capability, isa = dot.capability, target.isa
     if capability is None or capability in isa.emulated:
         return True
-    if not isa.has(capability):
-        return False
+    if not (isa.has(capability) and target.is_here):
+        return isa.has(capability)
     if capability in (Capability.AMX_BFLOAT16, Capability.AMX_INT8) and not request_tiles():
         problem = "the system refused the use of"
     elif not np.array_equal(

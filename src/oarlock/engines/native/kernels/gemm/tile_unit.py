@@ -6,8 +6,6 @@ one's size. A tile multiply adds the matrix product of two tiles to a third.
 
 from __future__ import annotations
 
-import ctypes
-import sys
 from collections.abc import Iterator, Mapping
 
 from oarlock.engines.native.codegen.code import Code
@@ -28,15 +26,6 @@ TILES, TILE_ROWS, ROW_BYTES = 8, 16, 64
 # In the configuration: a 16-bit word for each tile's bytes in a row, then a byte for its rows.
 _CONFIGURATION_BYTES, _WIDTHS, _HEIGHTS = 64, 16, 48
 _PRODUCTS = {AMX_BFLOAT16: "tdpbf16ps", AMX_SIGNED: "tdpbssd", AMX_UNSIGNED: "tdpbusd"}
-
-_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
-
-
-def request_tiles() -> bool:
-    """Linux lets a process use the tiles only after it has asked. Windows needs no asking."""
-    if sys.platform != "linux":
-        return True
-    return bool(ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA) == 0)
 
 
 class TileUnit:
