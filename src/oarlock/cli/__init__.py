@@ -27,6 +27,7 @@ COMMANDS = [
     "inspect",
     "bench",
     "convert",
+    "compile",
     "quantize",
     "paddle2onnx",
     "exec",

@@ -92,17 +92,21 @@ def parse_dims(text: str) -> tuple[int, ...]:
 
 
 def parse_shapes(texts: Sequence[str] | None, names: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    """Dims by input name. Those given without a name go to the inputs in order."""
-    shapes: dict[str, tuple[int, ...]] = {}
+    return {name: parse_dims(dims) for name, dims in shapes_by_name(texts, names).items()}
+
+
+def shapes_by_name(texts: Sequence[str] | None, names: Sequence[str]) -> dict[str, str]:
+    """The text of each input's dims. Those given without a name go to the inputs in order."""
+    shapes: dict[str, str] = {}
     for text in texts or ():
         name, _, dims = text.rpartition("=")
         name = name or next((name for name in names if name not in shapes), "")
         if name not in names or name in shapes:
             raise InputError(
-                f"--shape {text} fits no input, or one that has a shape already; "
+                f"the shape {text} fits no input, or one that has a shape already; "
                 f"the model takes {', '.join(names) or 'none'}"
             )
-        shapes[name] = parse_dims(dims)
+        shapes[name] = dims
     return shapes
 
 

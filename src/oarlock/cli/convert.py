@@ -87,17 +87,17 @@ def command(
     if headless:
         program = headless.program
     elif outputs:
-        program = cut(program, _split(outputs))
+        program = cut(program, split_names(outputs))
     kept = [port.name for port in program.inputs]
     shapes = parse_shapes([as_text(text) for text in input_shape or ()], kept)
     dropped = [name for name in input_names if name not in kept]
-    inputs, input_files = _read_sample(program, sample) if sample else (None, ())
+    inputs, input_files = read_sample(program, sample) if sample else (None, ())
     options: dict[str, Any] = {
         "input_shapes": shapes,
-        "output_names": _renaming(_split(output_names)) if output_names else None,
+        "output_names": _renaming(split_names(output_names)) if output_names else None,
         "verified": verify,
         "inputs": inputs,
-        "peers": [name.lower() for name in _split(verify_on or ())],
+        "peers": [name.lower() for name in split_names(verify_on or ())],
         "guard": WriteGuard([program], input_files),
     }
     if is_pdmodel_name(output):
@@ -133,7 +133,7 @@ def report(path: Path, saved: "Saved") -> None:
         say(f"{'verified' if verdict.verified else 'not verified'}{place}: {verdict.summary}")
 
 
-def _split(texts: Sequence[str]) -> list[str]:
+def split_names(texts: Sequence[str]) -> list[str]:
     return [name.strip() for text in texts for name in as_text(text).split(",")]
 
 
@@ -144,7 +144,7 @@ def _renaming(items: list[str]) -> Sequence[str] | Mapping[str, str]:
     return {old: new for old, _, new in pairs} if pairs[0][1] else items
 
 
-def _read_sample(program: AnyProgram, files: Sequence[str]) -> tuple[dict[str, Any], Sequence[str]]:
+def read_sample(program: AnyProgram, files: Sequence[str]) -> tuple[dict[str, Any], Sequence[str]]:
     """Its arrays, and the paths that they come from."""
     from oarlock.pipeline.inputs.sources import find_samples, read_arrays
 

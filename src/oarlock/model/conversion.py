@@ -98,7 +98,10 @@ def convert_to_file(
         program = renamed(program, output_names)
     with preferring(custom_rules(program, custom_ops or {})):
         exported = _export(program, opset, shapes, strict_opset, fp16)
-    verifier, verdict = Verifier(program, shapes, inputs, fp16), NOT_ASKED
+    verifier, verdict = (
+        Verifier(program, shapes, inputs, "float16" if fp16 else "float32"),
+        NOT_ASKED,
+    )
     with (guard or WriteGuard([program])).staged_model(path, program) as draft:
         with errors_naming(path):
             loadable = write_checked(exported.model, draft, data_name)

@@ -22,13 +22,16 @@ from oarlock.model.ports import fixed_shapes
 from oarlock.model.samples import generated_sample, given_sample
 from oarlock.staging import changed_files
 
-# An error is relative to the output's largest magnitude; for integers, the share that differ.
-_TOLERANCE = 1e-3
-_HALF_TOLERANCE = 5e-2
-# The share by which inputs and weights are moved, to see what rounding alone does to the outputs.
-_NUDGE = 1e-5
-_HALF_NUDGE = 2e-3
-_ADVICE = "To verify it, give `oarlock convert` a typical input with --input."
+# For each precision: the tolerance, and the share by which inputs and weights are moved to see what
+# rounding alone does. An error is relative to the output's largest magnitude; for integers, it is
+# the share that differ.
+_LIMITS = {
+    "float32": (1e-3, 1e-5),
+    "float16": (5e-2, 2e-3),
+    "bfloat16": (5e-2, 8e-3),
+    "int8": (1e-1, 2e-2),
+}
+_ADVICE = "To verify it, give `oarlock {}` a typical input with --input."
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ class Verifier:
     source: AnyProgram
     shapes: Mapping[str, Shape]
     inputs: Mapping[str, Any] | None = None
-    fp16: bool = False
+    precision: str = "float32"
+    command: str = "convert"  # that wrote the file
 
     @cached_property
     def _lowered(self) -> Lowered:
@@ -88,7 +92,7 @@ class Verifier:
             newest = onnxruntime.newest_loadable_opset()
             return Verdict(False, f"not run, because this onnxruntime stops at opset {newest}")
         session = onnxruntime.OrtSession(draft, Options(threads=1))
-        return self._compare(lambda feed: session.run(list(feed.values())))
+        return self.compare(lambda feed: session.run(list(feed.values())))
 
     def on_reference(self, written: AnyProgram) -> Verdict:
         lowered, count = lower_program(written), len(written.outputs)
@@ -98,7 +102,7 @@ class Verifier:
             fed = [feed.get(n, rows.get(n.rpartition(".")[0])) for n in lowered.input_names]
             return Interpreter(lowered.graph).run(fed)[:count]
 
-        return self._compare(run)
+        return self.compare(run)
 
     def on_peer(self, name: str, draft: Path) -> Verdict:
         peer, names = PEERS[name], [port.name for port in self.source.outputs]
@@ -119,11 +123,12 @@ class Verifier:
                 return results
             return list(map(_like, results, sample[1]))
 
-        return self._compare(run, f"on {peer.title}, ")
+        return self.compare(run, f"on {peer.title}, ")
 
-    def _compare(self, run: Callable[[Feed], list[Array]], place: str = "") -> Verdict:
+    def compare(self, run: Callable[[Feed], list[Array]], place: str = "") -> Verdict:
+        advice, (tolerance, nudge) = _ADVICE.format(self.command), _LIMITS[self.precision]
         if isinstance(self._sample, str):
-            return Verdict(False, f"loaded but not run, because {self._sample}. {_ADVICE}")
+            return Verdict(False, f"loaded but not run, because {self._sample}. {advice}")
         (fed, expected), lowered = self._sample, self._lowered
         feed = dict(zip(lowered.input_names, fed))
         listed = ", ".join(f"{name}={list(x.shape)}" for name, x in feed.items())
@@ -137,12 +142,12 @@ class Verifier:
         if not all(node.op.deterministic for node in lowered.graph.walk()):
             return Verdict(False, f"ran {setting}, but random results cannot be compared")
         errors = list(map(relative_error, results, expected))
-        worst, tolerance = max(errors, default=0), _HALF_TOLERANCE if self.fp16 else _TOLERANCE
+        worst = max(errors, default=0)
         if worst <= tolerance:
             if lack := _nothing_to_compare(lowered.output_names, expected):
-                return Verdict(False, f"ran {setting}, but {lack}. {_ADVICE}")
+                return Verdict(False, f"ran {setting}, but {lack}. {advice}")
             return Verdict(True, f"largest relative error {worst:.1e} {setting}")
-        nudged = _nudged_results(self.source, fed, _HALF_NUDGE if self.fp16 else _NUDGE)
+        nudged = _nudged_results(self.source, fed, nudge)
         for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
             if error > tolerance and error > 10 * relative_error(*pair):
                 raise UnsupportedError(
@@ -157,13 +162,15 @@ class Verifier:
         )
 
 
-def keep_earlier_output(path: Path, draft: Path, verdicts: Iterable[Verdict]) -> None:
+def keep_earlier_output(
+    path: Path, draft: Path, verdicts: Iterable[Verdict], command: str = "convert"
+) -> None:
     """Refuses to replace an existing file with one whose error is above the tolerance."""
     doubt = next((verdict for verdict in verdicts if verdict.exceeds_limit), None)
     if doubt and path.exists() and changed_files(draft, path):
         raise UnsupportedError(
             f"{path} stays as it was, because the new file is not verified: {doubt.summary}. "
-            f"{_ADVICE} To write it anyway, give it a new name."
+            f"{_ADVICE.format(command)} To write it anyway, give it a new name."
         )
 
 

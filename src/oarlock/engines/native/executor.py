@@ -35,6 +35,7 @@ class RegionsRunner(NamedTuple):
     """Runs a branch or a loop."""
 
     op: RegionOp
+    name: str
     regions: Sequence[GraphExecutor]
     written: Sequence[int]  # the carried values that a loop updates in place
 

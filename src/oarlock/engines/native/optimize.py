@@ -12,6 +12,7 @@ from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.quantize import Quantize
+from oarlock.core.ops.shape import ExpectRank
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.core.types import TensorType
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
@@ -51,6 +52,8 @@ def optimized(
     rewrite(graph, _native_form)
     if precision == "int8":
         quantize_dynamically(graph, int8_format(target), partial(is_faster_in_int8, target))
+    if is_standalone:
+        _copy_given_outputs(graph)
     rewrite(graph, partial(_with_checked_divisor, shape_arithmetic(graph, is_standalone)))
     shape_nodes = shape_arithmetic(graph, is_standalone)
 
@@ -79,6 +82,15 @@ def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
     quantizers = (node.op for node in graph.walk() if isinstance(node.op, Quantize | Saturate))
     has_zero_points = any(op.zero_point for op in quantizers)
     return isa.has(Capability.VNNI) or (isa.has(Capability.PAIRS) and has_zero_points)
+
+
+def _copy_given_outputs(graph: Graph) -> None:
+    """An output that is an input or a constant goes through a segment, which then copies it."""
+    for place, value in enumerate(graph.outputs):
+        if value.producer is None:
+            graph.outputs[place] = copy = Value(TensorType(value.dtype, value.shape))
+            graph.nodes.append(Node(ExpectRank(value.rank), [value], [copy]))
+            copy.producer = graph.nodes[-1]
 
 
 def _with_checked_divisor(shape_nodes: set[Node], node: Node, g: Rewriter) -> Value | None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from oarlock.core.types import Array
-from oarlock.engines.native.ports import SegmentPorts
+from oarlock.engines.native.base.ports import SegmentPorts
 from oarlock.engines.native.runtime.entries import Entries
 from oarlock.engines.native.runtime.template import Plan, Template
 from oarlock.engines.protocol import Planning
@@ -166,7 +166,10 @@ class PlanCache:
 
 
 def closest(
-    templates: Sequence[Template], entries: Entries, inputs: Sequence[int]
+    templates: Sequence[Template],
+    entries: Entries,
+    inputs: Sequence[int],
+    is_any_enough: bool = False,
 ) -> _Replayed | None:
     """Of the templates that serve these inputs, the one that is best tuned for them."""
     best = None
@@ -174,7 +177,7 @@ def closest(
         misses, registers = template.replay.run(entries.replay, inputs)
         if misses >= 0 and (best is None or misses < best.misses):
             best = _Replayed(misses, template, registers)
-            if not misses:
+            if is_any_enough or not misses:
                 break
     return best
 

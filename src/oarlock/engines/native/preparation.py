@@ -78,7 +78,7 @@ class _Assembler:
         return GraphExecutor(name, graph.inputs, actions[::-1], graph.outputs)
 
     def _in_python(self, node: Node) -> NumpyRunner | RegionsRunner:
-        analysis, op = self._analysis, node.op
+        analysis, op, name = self._analysis, node.op, node.describe()
         analysis.keep_constants(node.inputs)
         if not isinstance(op, RegionOp):
             return NumpyRunner(node)
@@ -86,16 +86,16 @@ class _Assembler:
             (body,) = node.regions
             analysis.varying.update(body.inputs)
             written = written_places(body)
-            return RegionsRunner(op, [self.executor(body, f"loop {node.describe()}")], written)
+            return RegionsRunner(op, name, [self.executor(body, f"loop {name}")], written)
         assert isinstance(op, If)
         for branch in node.regions:
             analysis.final.update(
                 a for a, b in zip(branch.outputs, node.outputs) if b in analysis.final
             )
-        names = (f"{side} branch of {node.describe()}" for side in ("true", "false"))
+        names = (f"{side} branch of {name}" for side in ("true", "false"))
         regions = list(map(self.executor, node.regions, names))
         analysis.fresh.update(_fresh_from_branches(node, analysis))
-        return RegionsRunner(op, regions, ())
+        return RegionsRunner(op, name, regions, ())
 
 
 def _fresh_from_branches(node: Node, analysis: GraphAnalysis) -> Iterator[Value]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock import limits
 from oarlock.core.types import INT32, Array, DType
+from oarlock.engines.native.base.ports import InputForm
 from oarlock.engines.native.base.sizes import Size, Sizes, larger, peek, smaller
 from oarlock.engines.native.base.target import InstructionSet
 from oarlock.engines.native.base.traced_arrays import LookupTable
@@ -57,7 +58,7 @@ class ScheduledStep(NamedTuple):
 def record(
     launches: Launches,
     results: Sequence[PlannedResult],
-    preconditions: tuple[object, ...],
+    preconditions: tuple[InputForm, ...],
     compiler: Compiler,
 ) -> tuple[Template, list[ScheduledStep]]:
     launches.trace.subject = "the scheduling of tasks and memory"
@@ -84,8 +85,8 @@ def record(
         if isinstance(result, Allocated):
             return Output(placed(result.shape), result.dtype, result.axes)
         if isinstance(result, SizeResult):
-            places = np.array(placed(result.sizes.ravel().tolist()), INT32)
-            return SizeTensor(places.reshape(result.sizes.shape), result.dtype)
+            shape, elements = placed(result.sizes.shape), placed(result.sizes.ravel().tolist())
+            return SizeTensor(shape, elements, result.dtype)
         return table(result) if isinstance(result, LookupTable) else result
 
     deliveries, tables = list(map(delivery, results)), list(map(table, encoder.tables))

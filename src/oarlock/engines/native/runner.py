@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oarlock.core.types import Array
 from oarlock.engines.native.base import memory
 from oarlock.engines.native.base.memory import address_of
+from oarlock.engines.native.base.ports import SegmentPorts
 from oarlock.engines.native.base.slots import (
     ARENA,
     FAULT,
@@ -19,7 +20,6 @@ from oarlock.engines.native.base.slots import (
     SCRATCH,
 )
 from oarlock.engines.native.plans import PlanCaches
-from oarlock.engines.native.ports import SegmentPorts
 from oarlock.engines.native.runtime.arena import Arena
 from oarlock.engines.native.runtime.template import Output, Overwritten, Plan
 from oarlock.engines.native.runtime.walk import Walker

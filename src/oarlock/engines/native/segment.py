@@ -17,6 +17,7 @@ from oarlock.core.ops.shape import ShapeOf
 from oarlock.core.types import TensorType
 from oarlock.engines.native.analysis import GraphAnalysis
 from oarlock.engines.native.base.memory import owned
+from oarlock.engines.native.base.ports import InputForm, SegmentPorts, is_traceable
 from oarlock.engines.native.base.sizes import Size, Sizes, Trace, pin
 from oarlock.engines.native.base.slots import ARENA, FIRST_EXTERNAL
 from oarlock.engines.native.base.views import Buffer, View, inverse, packed_strides
@@ -35,7 +36,6 @@ from oarlock.engines.native.known import (
     known_view,
 )
 from oarlock.engines.native.layout import MemoryLayout
-from oarlock.engines.native.ports import InputForm, SegmentPorts, is_traceable
 from oarlock.engines.native.recording import (
     Allocated,
     Compiler,
@@ -126,17 +126,27 @@ class Segment:
         forms: tuple[InputForm, ...],
         threads: int,
         is_traced: bool = False,
-        compiler: Compiler | None = None,
     ) -> Template:
         """Launch every node, and schedule the launches. `ports` gives the sizes and the forms.
 
         Unless it is traced, the template serves only these sizes.
         """
-        trace = Trace([*sizes, threads])
-        inputs = trace.inputs() if is_traced else [pin(x, "a size") for x in trace.inputs()]
-        launches = Launches(self.target, inputs[-1], trace)
-        results = self._launch(launches, inputs[:-1], forms, None)
-        return record(launches, results, forms, compiler or jit.compile_all)[0]
+        return self.template_of(Trace([*sizes, threads]), forms, is_traced, jit.compile_all)
+
+    def template_of(
+        self, trace: Trace, forms: tuple[InputForm, ...], is_traced: bool, compiler: Compiler
+    ) -> Template:
+        """The trace's inputs are the sizes, then the threads."""
+        *sizes, threads = trace.inputs()
+        if not is_traced:
+            trace.subject = self.ports.name
+            sizes = [pin(size, "sizes that it cannot trace") for size in sizes]
+            threads = threads if self._is_standalone else pin(threads, "the threads")
+        launches = Launches(self.target, threads, trace)
+        return record(launches, self._launch(launches, sizes, forms, None), forms, compiler)[0]
+
+    def reader_of(self, value: Value) -> str:
+        return next(node.describe() for node in self.nodes if value in node.inputs)
 
     def described(
         self, sizes: Sequence[int], forms: tuple[InputForm, ...], threads: int

@@ -43,7 +43,7 @@ _VARIABLES: dict[str, Collection[str]] = {
     "TWINS": EMULATIONS,
     "BASELINE": BASELINES,
 }
-_HWCAP, _ASIMDDP, _HWCAP2, _BF16 = 16, 1 << 20, 26, 1 << 14  # auxv entries, each with its bit
+ARM_DOT_BIT, ARM_BFLOAT16_BIT = (16, 20), (26, 14)  # an entry of Linux's auxv, and a bit of that
 _ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
 
@@ -89,7 +89,8 @@ def _arm_features() -> dict[str, bool]:
     """The Arm features that LLVM does not report."""
     if sys.platform == "linux":
         ask = ctypes.CDLL(None).getauxval
-        return {"dotprod": bool(ask(_HWCAP) & _ASIMDDP), "bf16": bool(ask(_HWCAP2) & _BF16)}
+        bits = {"dotprod": ARM_DOT_BIT, "bf16": ARM_BFLOAT16_BIT}
+        return {name: bool(ask(entry) >> bit & 1) for name, (entry, bit) in bits.items()}
     return {"dotprod": sys.platform == "darwin"}  # All of Apple's cores have it.
 
 

@@ -13,7 +13,7 @@ from oarlock.core.types import FLOAT32, Array, DType
 
 ALIGNMENT = 64
 
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _FIRST_SLAB_BYTES = 256 << 10  # A small model should not cost a whole huge page.
 _SLAB_BYTES = 8 << 20
 _SMALL_CONSTANT_BYTES = 16 << 10
@@ -49,14 +49,14 @@ def owned(constant: Array) -> Array:
 def mapped(nbytes: int) -> Array:
     """An anonymous mapping: zeros that cost nothing until touched, unmapped when dropped."""
     private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
-    slack = _HUGE_PAGE if nbytes >= _HUGE_PAGE else 1
+    slack = HUGE_PAGE if nbytes >= HUGE_PAGE else 1
     try:
         mapping = mmap.mmap(-1, nbytes + slack, **private)
     except OSError as error:
         raise MemoryError(f"cannot map {nbytes:,} bytes") from error
     memory = np.frombuffer(mapping, np.uint8)
     start = -address_of(memory) % slack
-    if nbytes >= _HUGE_PAGE:
+    if nbytes >= HUGE_PAGE:
         with suppress(AttributeError, OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE)
     return memory[start : start + nbytes]

@@ -26,37 +26,17 @@ from oarlock.engines.native.base.slots import (
     TASKS_DONE,
     YIELD,
 )
+from oarlock.engines.native.codegen import atomics
 from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.elements import ADDRESS, BIT, I64, Element
+from oarlock.engines.native.codegen.elements import ADDRESS, I64
 from oarlock.engines.native.codegen.pointers import Pointer
-from oarlock.engines.native.codegen.terms import Index, Term, emitted
+from oarlock.engines.native.codegen.terms import Index, Term
 from oarlock.engines.native.schedule.words import LaunchHeader, StepHeader
 
 _SET_ASIDE = 1  # the word after a queue holds it during a pause
 
 _IDLE_SPINS = 20_000  # a few tenths of a millisecond
 _SPINS_BETWEEN_YIELDS = 2048
-_EXCHANGE = Element("{i64, i1}", "other", 0)
-
-
-def _read(word: Pointer) -> Term:
-    return emitted(word.flow, I64, 0, f"load atomic i64, {word.address} acquire, align 8")
-
-
-def _write(word: Pointer, value: Term) -> None:
-    word.flow.emit(f"store atomic {value}, {word.address} release, align 8")
-
-
-def _update(word: Pointer, operation: str, value: Term) -> Term:
-    """An atomic read-modify-write. Returns the old value."""
-    return emitted(word.flow, I64, 0, f"atomicrmw {operation} {word.address}, {value} acq_rel")
-
-
-def _replace(word: Pointer, old: Term, new: Term) -> Term:
-    """Compare and swap. Returns whether the word still held `old`."""
-    instruction = f"cmpxchg {word.address}, {old}, {new} acq_rel acquire"
-    outcome = emitted(word.flow, _EXCHANGE, 0, instruction)
-    return emitted(word.flow, BIT, 0, f"extractvalue {outcome}, 1")
 
 
 def _header(start: Pointer, kind: type[StepHeader | LaunchHeader]) -> dict[str, Term]:
@@ -110,26 +90,26 @@ def _drain(code: Code, team: Pointer, member: Term, pause: Pointer | None = None
 
     def goes_on(queue: Term) -> Term:
         has_tasks = _waiting(queue) > 0
-        return has_tasks if pause is None else has_tasks & _read(pause).equals(0)
+        return has_tasks if pause is None else has_tasks & atomics.read(pause).equals(0)
 
     members = (team + MEMBERS).get()
     finished = [code.number(0)]
     for distance in code.range(0, members, carry=finished):
         queue, is_own = _queue(team, (member + distance) % members), distance.equals(0)
-        state = [_read(queue), finished[0], code.number(-1)]
+        state = [atomics.read(queue), finished[0], code.number(-1)]
         with code.repeat(state, goes_on(state[0])) as again:
             seen, count, following = state
-            won = _replace(queue, seen, is_own.select(seen + 1, seen - (1 << 32)))
+            won = atomics.replace(queue, seen, is_own.select(seen + 1, seen - (1 << 32)))
             task = is_own.select(seen & 0xFFFFFFFF, (seen >> 32) - 1)
             with code.when(won):
                 step, bases = (Pointer(code, (team + word).get(), I64) for word in (STEP, BASES))
                 scratch_offset = member * (team + SCRATCH_BYTES).get()
                 _run_task(code, step, bases, scratch_offset, task, task.equals(following))
-            state[:] = _read(queue), count + won.to(I64), won.select(task + 1, following)
+            state[:] = atomics.read(queue), count + won.to(I64), won.select(task + 1, following)
             again.append(goes_on(state[0]))
         finished[0] = state[1]
     with code.when(finished[0] > 0):
-        _update(team + DONE, "add", finished[0])
+        atomics.update(team + DONE, "add", finished[0])
 
 
 def _alone(code: Code, step: Pointer, bases: Pointer, tasks: Term, done: Term) -> Term:
@@ -138,7 +118,7 @@ def _alone(code: Code, step: Pointer, bases: Pointer, tasks: Term, done: Term) -
     with code.repeat(task) as again:
         _run_task(code, step, bases, 0, task[0], task[0] > 0)
         task[0] += 1
-        again.append((task[0] < tasks) & _read(bases + PAUSE).equals(0))
+        again.append((task[0] < tasks) & atomics.read(bases + PAUSE).equals(0))
     return task[0]
 
 
@@ -149,25 +129,25 @@ def _shared(
     members = (team + MEMBERS).get()
     (team + STEP).set(step.address.to(I64))
     (team + BASES).set(bases.address.to(I64))
-    _write(team + DONE, done)
+    atomics.write(team + DONE, done)
     for member in code.range(0, members):
         first, end = ((tasks * n).ceil_div(members) for n in (member, member + 1))
         queue = _queue(team, member)
-        _write(queue, done.equals(0).select((end << 32) | first, (queue + _SET_ASIDE).get()))
+        atomics.write(queue, done.equals(0).select((end << 32) | first, (queue + _SET_ASIDE).get()))
     _drain(code, team, code.number(0), bases + PAUSE)
 
     expected = [tasks]
-    with code.when(_read(bases + PAUSE).differs(0), expected):
+    with code.when(atomics.read(bases + PAUSE).differs(0), expected):
         for member in code.range(0, members, carry=expected):
             queue = _queue(team, member)
-            left = _update(queue, "xchg", code.number(0))
+            left = atomics.update(queue, "xchg", code.number(0))
             (queue + _SET_ASIDE).set(left)
             expected[0] -= _waiting(left)
     spins = [code.number(0)]
-    with code.repeat(spins, _read(team + DONE) < expected[0]) as again:
+    with code.repeat(spins, atomics.read(team + DONE) < expected[0]) as again:
         _spin(code, team, spins[0])
         spins[0] += 1
-        again.append(_read(team + DONE) < expected[0])
+        again.append(atomics.read(team + DONE) < expected[0])
     return expected[0]
 
 
@@ -189,7 +169,7 @@ def lead(code: Code) -> None:
         position = is_over.select(position + header["length"], position)
         (bases + NEXT_WORD).set(position)
         (bases + TASKS_DONE).set(is_over.select(0, done[0]))
-        again.append((position < stop) & _read(bases + PAUSE).equals(0))
+        again.append((position < stop) & atomics.read(bases + PAUSE).equals(0))
 
 
 def follow(code: Code) -> None:
@@ -197,10 +177,10 @@ def follow(code: Code) -> None:
     state = [code.number(0), code.number(0)]
     with code.repeat(state) as again:
         spins, idle = state  # since this thread's last task, and since the last run
-        called = _waiting(_read(_queue(team, member))) > 0
+        called = _waiting(atomics.read(_queue(team, member))) > 0
         with code.when(called):
             _drain(code, team, member)
         _spin(code, team, spins)
-        is_busy = called | _read(team + BUSY).differs(0)
+        is_busy = called | atomics.read(team + BUSY).differs(0)
         state[:] = called.select(0, spins + 1), is_busy.select(0, idle + 1)
         again.append(state[1] < _IDLE_SPINS)

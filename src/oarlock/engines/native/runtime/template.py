@@ -11,6 +11,7 @@ import numpy as np
 from oarlock import limits
 from oarlock.core.types import INT64, Array, DType
 from oarlock.engines.native.base.memory import address_of
+from oarlock.engines.native.base.ports import InputForm
 from oarlock.engines.native.base.target import InstructionSet
 from oarlock.engines.native.codegen import linker
 from oarlock.engines.native.runtime.replay import Replay
@@ -40,7 +41,8 @@ class Overwritten(NamedTuple):
 class SizeTensor(NamedTuple):
     """A result whose elements are some of the plan's numbers, such as a shape."""
 
-    places: Array
+    shape: range  # places among the numbers, as are the elements
+    elements: range
     dtype: DType
 
 
@@ -78,7 +80,7 @@ class Plan(NamedTuple):
 class Template(NamedTuple):
     """Its symbols are the kernels, then the constants, then the tables. It holds no address."""
 
-    preconditions: tuple[object, ...]  # on the inputs, beyond their sizes
+    preconditions: tuple[InputForm, ...]  # on the inputs, beyond their sizes
     replay: Replay
     word_count: int
     links: Array  # two rows: places among the numbers, and the symbol whose address each gains
@@ -118,13 +120,14 @@ class Template(NamedTuple):
         )
 
     def deliveries(self, numbers: Array) -> list[Delivery]:
+        def at(places: range) -> Array:
+            return numbers[places.start : places.stop]
+
         def delivery(result: Delivery | SizeTensor | PlanTable) -> Delivery:
             if isinstance(result, Output):
-                return result._replace(
-                    shape=tuple(numbers[result.shape.start : result.shape.stop].tolist())
-                )
+                return result._replace(shape=tuple(at(result.shape).tolist()))
             if isinstance(result, SizeTensor):
-                return np.asarray(numbers[result.places], result.dtype)
+                return at(result.elements).astype(result.dtype).reshape(at(result.shape))
             return result.make(numbers) if isinstance(result, PlanTable) else result
 
         return list(map(delivery, self.results))

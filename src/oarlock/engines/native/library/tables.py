@@ -1,0 +1,182 @@
+"""Lays out a library's data: the weights, the templates, and the tables that describe the model."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.core.types import INT32, INT64, Array, DType
+from oarlock.engines.native.base.blob import Blob
+from oarlock.engines.native.base.ports import InputForm
+from oarlock.engines.native.base.slots import FIRST_EXTERNAL
+from oarlock.engines.native.executor import GraphExecutor
+from oarlock.engines.native.library import structures as at
+from oarlock.engines.native.library.coverage import Coverage
+from oarlock.engines.native.library.platforms import Variant
+from oarlock.engines.native.library.shapes import InputRanges, show_sizes
+from oarlock.engines.native.library.structures import MOST_AXES, Layout
+from oarlock.engines.native.runner import SegmentRunner
+from oarlock.engines.native.runtime.template import Output, SizeTensor, Template
+from oarlock.engines.native.schedule.launches import literal
+from oarlock.errors import UnsupportedError
+
+_MOST_BYTES = 2**31 - (64 << 20)  # Code reaches its data by 32-bit offsets.
+_UINT16: DType = np.dtype("uint16")
+_NO_CONTROLS = dict.fromkeys(range(32), " ")
+
+
+class PlannedVariant(NamedTuple):
+    variant: Variant
+    executor: GraphExecutor
+    coverage: Coverage
+
+
+class Tables:
+    """Each method adds something to the data, and returns its offset."""
+
+    def __init__(self, variants: Sequence[PlannedVariant], kernels: Sequence[str]) -> None:
+        self.blob = Blob()
+        self._kernels = {name: number for number, name in enumerate(kernels)}
+        self._by_contents: dict[object, int] = {}
+        templates = [
+            x for each in variants for own in each.coverage.templates.values() for x in own
+        ]
+        replays = [template.replay for template in templates]
+        counts = (len(x.inputs) + len(x.constants) + len(x.instructions) for x in replays)
+        self._registers = max(counts, default=0)
+        self.register_dtype = _UINT16 if self._registers <= 1 << 16 else INT32
+        self._weights = {id(x): self.array(x) for each in templates for x in each.constants}
+        self.weight_bytes = self.blob.nbytes
+        if self.weight_bytes > _MOST_BYTES:
+            raise UnsupportedError(
+                f"the packed weights take {self.weight_bytes:,} bytes, and a library holds up to "
+                f"{_MOST_BYTES:,}. Use int8, or fewer variants."
+            )
+        self.variants = self._records(at.VARIANT, map(self._variant, variants))
+
+    def array(self, array: Array) -> int:
+        """Equal arrays are stored once: variants share those that they pack alike."""
+        if not array.flags.c_contiguous:
+            return self.blob.place(array)
+        digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
+        if digest not in self._by_contents:
+            self._by_contents[digest] = self.blob.place(array)
+        return self._by_contents[digest]
+
+    def text(self, template: str) -> int:
+        """A format string for up to two numbers."""
+        text = template.translate(_NO_CONTROLS).format(at.FIRST_NUMBER, at.SECOND_NUMBER)
+        return self.array(np.frombuffer(text.encode(errors="replace") + b"\0", np.uint8))
+
+    def inputs(self, inputs: Sequence[InputRanges]) -> int:
+        return self._records(at.INPUT, map(self._input, inputs))
+
+    def _input(self, given: InputRanges) -> dict[str, int]:
+        subject, rank = f"input {literal(repr(given.name))}", len(given.sizes)
+        axes = (
+            {
+                "lowest": sizes[0],
+                "highest": sizes[-1],
+                "message": self.text(
+                    f"{subject} takes {show_sizes(sizes)} on axis {axis}, but got {{}}"
+                ),
+            }
+            for axis, sizes in enumerate(given.sizes)
+        )
+        return {
+            "rank": rank,
+            "axes": self._records(at.AXIS, axes),
+            "wrong_rank": self.text(f"{subject} takes rank {rank}, but got rank {{}}"),
+            "is_null": self.text(f"{subject} has a null pointer for its data"),
+            "is_output": self.text(f"{subject} lies in an output, which this run writes. Copy it."),
+        }
+
+    def _words(self, words: Iterable[int]) -> int:
+        return self.array(np.array(list(words), INT64))
+
+    def _records(self, layout: Layout, records: Iterable[dict[str, int]]) -> int:
+        return self._words(record[name] for record in records for name in layout.fields)
+
+    def _variant(self, planned: PlannedVariant) -> dict[str, int]:
+        executor, actions = planned.executor, planned.executor.actions
+        values = [*executor.inputs, *(value for action in actions for value in action.outputs)]
+        numbers = {value: number for number, value in enumerate(values)}
+        end = at.HANDLE.words + len(values) * at.VALUE.words  # of the handle so far
+        segments, first_result = [], len(executor.inputs)
+        for runner, reads, writes, _ in actions:
+            assert isinstance(runner, SegmentRunner)
+            templates = planned.coverage.templates[runner.ports.number][::-1]
+            operands = (
+                {"value": numbers[value], "known_itemsize": value.dtype.itemsize * is_known}
+                for value, is_known in zip(reads, runner.ports.is_known)
+            )
+            key_words = len(reads) * at.FORM_WORDS + max(len(x.replay.inputs) for x in templates)
+            segments.append(
+                {
+                    "operands": self._records(at.OPERAND, operands),
+                    "operand_count": len(reads),
+                    "first_result": first_result,
+                    "result_count": len(writes),
+                    "templates": self._records(at.TEMPLATE, map(self._template, templates)),
+                    "template_count": len(templates),
+                    "state": end,
+                    "key_words": key_words,
+                }
+            )
+            end += 1 + key_words + max(len(x.replay.wanted) for x in templates)
+            first_result += len(writes)
+        registers = end + max((segment["key_words"] for segment in segments), default=0)
+        bases = registers + self._registers
+        return {
+            "needs": planned.variant.needs.value,
+            "segments": self._records(at.SEGMENT, segments),
+            "segment_count": len(segments),
+            "value_count": len(values),
+            "outputs": self._words(numbers[value] for value in executor.outputs),
+            "handle_words": bases + FIRST_EXTERNAL + len(values),
+            "key": end,
+            "registers": registers,
+            "bases": bases,
+        }
+
+    def _template(self, template: Template) -> dict[str, int]:
+        replay, (places, symbols) = template.replay, template.links
+        # A link names a kernel by a negative number, and a constant by its offset.
+        kernels = (~self._kernels[kernel.name] for kernel in template.kernels)
+        targets = np.array([*kernels, *(self._weights[id(x)] for x in template.constants)], INT32)
+        return {
+            "forms": self._words(word for form in template.preconditions for word in _form(form)),
+            "instructions": self.array(replay.instructions.astype(self.register_dtype)),
+            "instruction_count": len(replay.instructions),
+            "constants": self.array(replay.constants),
+            "constant_count": len(replay.constants),
+            "wanted": self.array(replay.wanted.astype(self.register_dtype)),
+            "wanted_count": len(replay.wanted),
+            "links": self.array(np.stack([places, targets[symbols]], axis=1)),
+            "link_count": len(places),
+            "word_count": template.word_count,
+            "results": self._records(at.RESULT, map(_result, template.results)),
+            "faults": self._words(map(self.text, template.faults)),
+        }
+
+
+def _form(form: InputForm) -> list[int]:
+    dims = form.shape or ()
+    return [form.rank, *dims, *[0] * (MOST_AXES - len(dims))]
+
+
+def _result(result: object) -> dict[str, int]:
+    assert isinstance(result, Output | SizeTensor)
+    if len(result.shape) > MOST_AXES:
+        raise UnsupportedError(
+            f"a result has rank {len(result.shape)}, and a library's limit is {MOST_AXES}"
+        )
+    return {
+        "itemsize": result.dtype.itemsize,
+        "rank": len(result.shape),
+        "dims": result.shape.start,
+        "elements": result.elements.start if isinstance(result, SizeTensor) else 0,
+    }
