@@ -7,7 +7,7 @@ from functools import partial
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op
-from oarlock.core.ops.control import Require
+from oarlock.core.ops.control import If, Require
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import Saturate
@@ -85,12 +85,21 @@ def _suits_unsigned(graph: Graph, isa: InstructionSet) -> bool:
 
 
 def _copy_given_outputs(graph: Graph) -> None:
-    """An output that is an input or a constant goes through a segment, which then copies it."""
-    for place, value in enumerate(graph.outputs):
-        if value.producer is None:
-            graph.outputs[place] = copy = Value(TensorType(value.dtype, value.shape))
-            graph.nodes.append(Node(ExpectRank(value.rank), [value], [copy]))
-            copy.producer = graph.nodes[-1]
+    """A result or a condition that is not computed goes through a segment, which copies it."""
+
+    def computed(value: Value, place: int) -> Value:
+        if value.producer or value.type.is_list:
+            return value
+        copy = Value(TensorType(value.dtype, value.type.dims))
+        copy.producer = node = Node(ExpectRank(value.rank), [value], [copy])
+        graph.nodes.insert(place, node)
+        return copy
+
+    for node in [node for node in graph.nodes if isinstance(node.op, If)]:
+        node.inputs[0] = computed(node.inputs[0], graph.nodes.index(node))
+        for branch in node.regions:
+            _copy_given_outputs(branch)
+    graph.outputs = [computed(value, len(graph.nodes)) for value in graph.outputs]
 
 
 def _with_checked_divisor(shape_nodes: set[Node], node: Node, g: Rewriter) -> Value | None:

@@ -1,8 +1,8 @@
 """Finds the templates that serve every size in a library's ranges, since it cannot plan any more.
 
 A point gives a number for each free axis: a dynamic size, the threads, or a number that a segment
-reads from data, such as how many boxes NMS kept. Replaying a point takes microseconds. One that no
-template serves is traced, and the search goes on along every axis from there.
+reads from data, such as how many boxes NMS kept, or a condition. Replaying a point takes
+microseconds. One that no template serves is traced, and the search goes on along each axis from it.
 """
 
 from __future__ import annotations
@@ -20,11 +20,10 @@ from oarlock.core.graph import Value
 from oarlock.core.types import Array
 from oarlock.engines.native.base.ports import InputForm, is_traceable
 from oarlock.engines.native.base.sizes import Trace
-from oarlock.engines.native.executor import GraphExecutor
 from oarlock.engines.native.library.shapes import InputRanges
+from oarlock.engines.native.library.stages import Alias, SegmentStage, Skip, StageList
 from oarlock.engines.native.plans import closest
 from oarlock.engines.native.recording import Compiler
-from oarlock.engines.native.runner import SegmentRunner
 from oarlock.engines.native.runtime.entries import Entries
 from oarlock.engines.native.runtime.replay import IS_GUARD, Replay
 from oarlock.engines.native.runtime.template import CYCLES, Output, Template
@@ -33,6 +32,7 @@ from oarlock.errors import NAMED_ERRORS, InputError, LimitError, OperandError, U
 
 _MAX_TEMPLATES = 64  # of one segment
 _MAX_REFUSALS = 400
+_MAX_PATHS = 64
 _LONGEST_LINE = 8192
 _LARGEST_SWEEP = 1 << 15
 _THREADS = "threads"
@@ -62,7 +62,7 @@ class _Stop(NamedTuple):
     """A segment on a point's way through the model."""
 
     segment: Segment
-    sizes: list[int]
+    inputs: list[int]
     forms: tuple[InputForm, ...]
     misses: int
     cycles: int
@@ -71,13 +71,13 @@ class _Stop(NamedTuple):
 class CoverageSearch:
     def __init__(
         self,
-        executor: GraphExecutor,
+        model: StageList,
         segments: Sequence[Segment],
         inputs: Sequence[InputRanges],
         entries: Entries,
         compiler: Compiler,
     ) -> None:
-        self._executor, self._segments, self._inputs = executor, segments, inputs
+        self._model, self._segments, self._inputs = model, segments, inputs
         self._entries, self._compiler = entries, compiler
         self._ranges: dict[Hashable, range] = {
             (number, axis): sizes
@@ -91,6 +91,7 @@ class CoverageSearch:
         self._waiting: list[Iterable[Point]] = []
         self._served: dict[tuple[int, ...], Point] = {}  # a point for each set of sizes that works
         self._first_error: Exception | None = None
+        self._paths: dict[tuple[bool, ...], Point] = {}  # a point for each way through branches
         self._is_tuning = False
 
     def run(self) -> Coverage:
@@ -99,13 +100,10 @@ class CoverageSearch:
         if not self._served:
             raise InputError(f"the model takes none of those sizes: {self._first_error}")
         example = next(iter(self._served.values()))
-        is_complete = math.prod(map(len, self._ranges.values())) <= _LARGEST_SWEEP
-        for groups in self._groupings():
-            choices = [self._ranges[x[0]] if is_complete else self._seen(x[0]) for x in groups]
-            self._try_all(
-                example | {axis: size for group, size in zip(groups, sizes) for axis in group}
-                for sizes in _combinations(choices)
-            )
+        swept = 0
+        while swept < min(len(self._paths), _MAX_PATHS):  # A sweep may find more.
+            self._sweep(list(self._paths.values())[swept])
+            swept += 1
         self._tune()
         taken = [
             [self._seen((n, axis)) if len(x) > 1 else [*x] for axis, x in enumerate(each.sizes)]
@@ -119,6 +117,16 @@ class CoverageSearch:
             for point in self._waiting.pop(0):
                 if self._walk(point) is not None:
                     self._served.setdefault(tuple(point[axis] for axis in self._ranges), point)
+
+    def _sweep(self, start: Point) -> None:
+        """Tries every combination of sizes or, if those are too many, of those seen to work."""
+        is_small = math.prod(map(len, self._ranges.values())) <= _LARGEST_SWEEP
+        for groups in self._groupings():
+            choices = [self._ranges[x[0]] if is_small else self._seen(x[0]) for x in groups]
+            self._try_all(
+                start | {axis: size for group, size in zip(groups, sizes) for axis in group}
+                for sizes in _combinations(choices)
+            )
 
     def _seen(self, axis: Hashable) -> list[int]:
         return sorted({point[axis] for point in self._served.values()})
@@ -153,29 +161,52 @@ class CoverageSearch:
 
     def _walk(self, point: Point) -> list[_Stop] | None:
         """Takes a point through the segments, and traces where need be. None is a refusal."""
-        held: dict[Value, Output | Array] = {
+        held: dict[Value, Any] = {
             value: Output(shape, value.dtype, None)
-            for value, shape in zip(self._executor.inputs, self._shapes(point))
+            for value, shape in zip(self._model.inputs, self._shapes(point))
         }
-        stops, threads = [], point.get(_THREADS, _USUAL_THREADS)
-        for runner, reads, writes, _ in self._executor.actions:
-            assert isinstance(runner, SegmentRunner)
-            segment, ports = self._segments[runner.ports.number], runner.ports
-            operands = [
-                self._operand(segment, point, value, held[value], is_known)
-                for value, is_known in zip(reads, ports.is_known)
-            ]
-            sizes, forms = ports.sizes_of(operands)
-            found = self._closest(segment, [*sizes, threads], forms)
-            if not found and self._trace(segment, point, [*sizes, threads], forms):
-                found = self._closest(segment, [*sizes, threads], forms)
-            if not found:
+        stops, stages, place = [], self._model.stages, 0
+        path: tuple[bool, ...] = ()
+        while place < len(stages):
+            stage, place = stages[place], place + 1
+            if isinstance(stage, Alias):
+                held[stage.target] = held[stage.source]
+            elif isinstance(stage, Skip):
+                path += (bool(stage.condition and self._datum(point, stage.condition, 0) > 0),)
+                place += 0 if path[-1] else stage.stages
+            elif stop := self._visit(stage, point, held, is_last=place == len(stages)):
+                stops.append(stop)
+            else:
+                self._paths.setdefault(path, point)
                 return None
-            wanted, registers = found.template.replay.wanted, found.registers
-            stops.append(_Stop(segment, sizes, forms, found.misses, registers[wanted[CYCLES]]))
-            if len(stops) < len(self._executor.actions):
-                held.update(zip(writes, found.template.deliveries(registers[wanted])))
+        self._paths.setdefault(path, point)
         return stops
+
+    def _visit(
+        self, stage: SegmentStage, point: Point, held: dict[Value, Any], is_last: bool
+    ) -> _Stop | None:
+        segment = self._segments[stage.ports.number]
+        operands = [
+            self._operand(segment, point, value, held[value], is_known)
+            for value, is_known in zip(stage.inputs, stage.ports.is_known)
+        ]
+        sizes, forms = stage.ports.sizes_of(operands)
+        inputs = [*sizes, point.get(_THREADS, _USUAL_THREADS)]
+        found = self._closest(segment, inputs, forms)
+        if not found and self._trace(segment, point, inputs, forms):
+            found = self._closest(segment, inputs, forms)
+        if not found:
+            return None
+        misses, template, registers = found
+        if not is_last:
+            held.update(zip(stage.outputs, template.deliveries(registers[template.replay.wanted])))
+        return _Stop(segment, inputs, forms, misses, registers[template.replay.wanted[CYCLES]])
+
+    def _datum(self, point: Point, value: Value, element: int) -> int:
+        if (axis := (value, element)) not in self._data:
+            self._data[axis] = None
+            self._waiting.append([point | {axis: number} for number in _DATA])
+        return point.get(axis, _USUAL_DATA)
 
     def _operand(
         self, segment: Segment, point: Point, value: Value, made: Output | Array, is_known: bool
@@ -190,9 +221,7 @@ class CoverageSearch:
                 f"{segment.reader_of(value)} reads sizes from {array.dtype}{list(array.shape)} "
                 "data of each run, which a library cannot plan for"
             )
-        axes = [(value, element) for element in range(array.size)]
-        self._data.update(dict.fromkeys(axes))
-        array.flat[:] = [point.get(axis, _USUAL_DATA) for axis in axes]
+        array.flat[:] = [self._datum(point, value, element) for element in range(array.size)]
         return array
 
     def _closest(self, segment: Segment, inputs: list[int], forms: tuple[InputForm, ...]) -> Any:
@@ -263,11 +292,11 @@ class CoverageSearch:
         )
         points = [by_size[n] | {_THREADS: x} for n in set(places) for x in _TUNED_THREADS]
         while self._words() < _TUNING_WORDS:
-            stops = ((stop, x[_THREADS]) for x in points for stop in self._walk(x) or ())
-            stop, threads = max(stops, key=_worth_of_tuning, default=(None, 0))
-            if stop is None or not _worth_of_tuning((stop, threads)):
+            stops = (stop for point in points for stop in self._walk(point) or ())
+            stop = max(stops, key=_worth_of_tuning, default=None)
+            if stop is None or not _worth_of_tuning(stop):
                 return
-            made = self._template_or_refusal(stop.segment, [*stop.sizes, threads], stop.forms)
+            made = self._template_or_refusal(stop.segment, stop.inputs, stop.forms)
             assert isinstance(made, Template)
             self._templates[stop.segment.ports.number].append(made)
 
@@ -297,8 +326,7 @@ _ROW_MAJOR = np.empty(0).flags
 _NEGLIGIBLE_CYCLES = 100_000
 
 
-def _worth_of_tuning(entry: tuple[_Stop, int]) -> int:
-    stop, _ = entry
+def _worth_of_tuning(stop: _Stop) -> int:
     return stop.misses if stop.cycles > _NEGLIGIBLE_CYCLES else 0
 
 

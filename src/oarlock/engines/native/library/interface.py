@@ -7,7 +7,8 @@ from functools import partial
 
 from oarlock.engines.native.codegen import atomics
 from oarlock.engines.native.codegen.code import Code
-from oarlock.engines.native.codegen.elements import ADDRESS, I32, I64, VOID, element_of
+from oarlock.engines.native.codegen.elements import ADDRESS, I8, I32, I64, VOID, element_of
+from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.library import handle as handles
 from oarlock.engines.native.library import structures as at
@@ -139,13 +140,30 @@ class Interface:
         for number in code.range(0, self._input_count):
             _copy_tensor(inputs.nth(number), handle.tensor(number))
             _check_input(handle, handle.tensor(number), declared.nth(number))
-        for _, segment in variant.each("segments", at.SEGMENT, variant["segment_count"]):
-            status = system.invoke("segment", I64, handle.start.address, segment.start.address)
-            code.return_if(status.differs(0), status)
+        place = [code.number(0)]
+        with code.repeat(place, variant["stage_count"] > 0) as again:
+            place[0] += self._stage(handle, variant.first("stages", at.STAGE).nth(place[0])) + 1
+            again.append(place[0] < variant["stage_count"])
         for number in code.range(0, self._output_count):
             value = (variant.array("outputs", I64) + number).get()
             _copy_tensor(handle.tensor(value), outputs.nth(number))
         code.returns(code.number(Status.OK.value))
+
+    def _stage(self, handle: Handle, stage: Struct) -> Term:
+        """Returns the number of stages to skip."""
+        code, skipped = handle.code, [stage["skipped"]]
+        with code.when(stage["segment"].differs(0)):
+            segment = stage.array("segment", I64).address
+            status = handle.system.invoke("segment", I64, handle.start.address, segment)
+            code.return_if(status.differs(0), status)
+        source = handle.tensor(stage["source"])
+        with code.when(stage["target"] >= 0):
+            _copy_tensor(source, handle.tensor(stage["target"]))
+        with code.when((stage["target"] < 0) & (stage["source"] >= 0), skipped):
+            count, message = element_count(source), "a condition has one element, got {}"
+            handle.fail_if(count.differs(1), Status.BAD_SHAPE, self._tables.text(message), count)
+            skipped[0] = Pointer(code, source["data"], I8).get().equals(0).select(skipped[0], 0)
+        return skipped[0]
 
 
 def _is_null(address: Term) -> Term:

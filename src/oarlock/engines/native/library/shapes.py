@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,13 +26,21 @@ def rules_of(inputs: Sequence[InputRanges], taken: Sequence[Sequence[Sequence[in
     rules = []
     for each, axes in zip(inputs, taken):
         for axis, (allowed, sizes) in enumerate(zip(each.sizes, axes)):
-            subject, step = f"on axis {axis}, input {each.name!r} takes", math.gcd(*sizes)
-            ends = range(sizes[0], sizes[-1] + 1)
-            is_dense = sizes[:_DENSE_START] == list(ends[:_DENSE_START])
-            if step > 1 and not is_dense:
-                rules.append(f"{subject} multiples of {step}")
-            elif not is_dense:
-                rules.append(f"{subject} only some sizes: {', '.join(map(str, sizes[:12]))}, ...")
+            subject, ends = (
+                f"on axis {axis}, input {each.name!r} takes",
+                range(sizes[0], sizes[-1] + 1),
+            )
+            if sizes[:_DENSE_START] != list(ends[:_DENSE_START]):
+                rules.append(f"{subject} {_pattern(sizes)}")
             elif ends != allowed:
                 rules.append(f"{subject} only {show_sizes(ends)}")
     return rules
+
+
+def _pattern(sizes: Sequence[int]) -> str:
+    start = set(sizes[:_DENSE_START])
+    for step in (2**power for power in range(1, 9)):
+        multiples = set(range(sizes[0] + -sizes[0] % step, max(start) + 1, step))
+        if multiples and multiples <= start:
+            return f"multiples of {step}" + ", and only some other sizes" * (multiples != start)
+    return f"only some sizes, such as {', '.join(map(str, sizes[:8]))}"

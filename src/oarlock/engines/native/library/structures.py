@@ -67,10 +67,11 @@ OPERAND = Layout.of("value known_itemsize")  # The itemsize is 0 unless plans re
 SEGMENT = Layout.of(
     "operands operand_count first_result result_count templates template_count state key_words"
 )
+# If `segment` is 0, it copies the tensor `source` to `target`. With no target it skips that many
+# stages, unless the source is a condition that holds. A missing value is -1.
+STAGE = Layout.of("segment source target skipped")
 # The last four are places in a handle.
-VARIANT = Layout.of(
-    "needs segments segment_count value_count outputs handle_words key registers bases"
-)
+VARIANT = Layout.of("needs stages stage_count value_count outputs handle_words key registers bases")
 HANDLE = Layout.of(
     "variant threads team workers is_running generation is_closing",
     arena=BLOCK.words,

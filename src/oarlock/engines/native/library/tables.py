@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.core.graph import Value
 from oarlock.core.types import INT32, INT64, Array, DType
 from oarlock.engines.native.base.blob import Blob
 from oarlock.engines.native.base.ports import InputForm
 from oarlock.engines.native.base.slots import FIRST_EXTERNAL
-from oarlock.engines.native.executor import GraphExecutor
 from oarlock.engines.native.library import structures as at
 from oarlock.engines.native.library.coverage import Coverage
 from oarlock.engines.native.library.platforms import Variant
 from oarlock.engines.native.library.shapes import InputRanges, show_sizes
+from oarlock.engines.native.library.stages import Alias, SegmentStage, StageList
 from oarlock.engines.native.library.structures import MOST_AXES, Layout
-from oarlock.engines.native.runner import SegmentRunner
 from oarlock.engines.native.runtime.template import Output, SizeTensor, Template
 from oarlock.engines.native.schedule.launches import literal
 from oarlock.errors import UnsupportedError
@@ -30,7 +30,7 @@ _NO_CONTROLS = dict.fromkeys(range(32), " ")
 
 class PlannedVariant(NamedTuple):
     variant: Variant
-    executor: GraphExecutor
+    model: StageList
     coverage: Coverage
 
 
@@ -40,7 +40,8 @@ class Tables:
     def __init__(self, variants: Sequence[PlannedVariant], kernels: Sequence[str]) -> None:
         self.blob = Blob()
         self._kernels = {name: number for number, name in enumerate(kernels)}
-        self._by_contents: dict[object, int] = {}
+        self._by_contents: dict[bytes, int] = {}
+        self.text("oarlock")  # so that no table has the offset 0
         templates = [
             x for each in variants for own in each.coverage.templates.values() for x in own
         ]
@@ -101,45 +102,58 @@ class Tables:
         return self._words(record[name] for record in records for name in layout.fields)
 
     def _variant(self, planned: PlannedVariant) -> dict[str, int]:
-        executor, actions = planned.executor, planned.executor.actions
-        values = [*executor.inputs, *(value for action in actions for value in action.outputs)]
-        numbers = {value: number for number, value in enumerate(values)}
-        end = at.HANDLE.words + len(values) * at.VALUE.words  # of the handle so far
-        segments, first_result = [], len(executor.inputs)
-        for runner, reads, writes, _ in actions:
-            assert isinstance(runner, SegmentRunner)
-            templates = planned.coverage.templates[runner.ports.number][::-1]
-            operands = (
-                {"value": numbers[value], "known_itemsize": value.dtype.itemsize * is_known}
-                for value, is_known in zip(reads, runner.ports.is_known)
-            )
-            key_words = len(reads) * at.FORM_WORDS + max(len(x.replay.inputs) for x in templates)
-            segments.append(
-                {
-                    "operands": self._records(at.OPERAND, operands),
-                    "operand_count": len(reads),
-                    "first_result": first_result,
-                    "result_count": len(writes),
-                    "templates": self._records(at.TEMPLATE, map(self._template, templates)),
-                    "template_count": len(templates),
-                    "state": end,
-                    "key_words": key_words,
-                }
-            )
-            end += 1 + key_words + max(len(x.replay.wanted) for x in templates)
-            first_result += len(writes)
-        registers = end + max((segment["key_words"] for segment in segments), default=0)
-        bases = registers + self._registers
+        model = planned.model
+        made = [value for x in model.stages if isinstance(x, SegmentStage) for value in x.outputs]
+        aliases = dict.fromkeys(x.target for x in model.stages if isinstance(x, Alias))
+        numbers: dict[Value | None, int] = {
+            value: number for number, value in enumerate([*model.inputs, *made, *aliases])
+        }
+        end = at.HANDLE.words + len(numbers) * at.VALUE.words  # of the handle so far
+        stages, longest_key = [], 0
+        for stage in model.stages:
+            record = {"segment": 0, "source": -1, "target": -1, "skipped": 0}
+            if isinstance(stage, SegmentStage):
+                templates = planned.coverage.templates[stage.ports.number][::-1]
+                segment = self._segment(stage, templates, numbers) | {"state": end}
+                end += (
+                    1 + segment["key_words"] + max([0, *(len(x.replay.wanted) for x in templates)])
+                )
+                longest_key = max(longest_key, segment["key_words"])
+                record["segment"] = self._records(at.SEGMENT, [segment])
+            elif isinstance(stage, Alias):
+                record |= {"source": numbers[stage.source], "target": numbers[stage.target]}
+            else:
+                record |= {"source": numbers.get(stage.condition, -1), "skipped": stage.stages}
+            stages.append(record)
+        bases = end + longest_key + self._registers
         return {
             "needs": planned.variant.needs.value,
-            "segments": self._records(at.SEGMENT, segments),
-            "segment_count": len(segments),
-            "value_count": len(values),
-            "outputs": self._words(numbers[value] for value in executor.outputs),
-            "handle_words": bases + FIRST_EXTERNAL + len(values),
+            "stages": self._records(at.STAGE, stages),
+            "stage_count": len(stages),
+            "value_count": len(numbers),
+            "outputs": self._words(numbers[value] for value in model.outputs),
+            "handle_words": bases + FIRST_EXTERNAL + len(numbers) + 1,
             "key": end,
-            "registers": registers,
+            "registers": end + longest_key,
             "bases": bases,
+        }
+
+    def _segment(
+        self, stage: SegmentStage, templates: Sequence[Template], numbers: dict[Value | None, int]
+    ) -> dict[str, int]:
+        operands = (
+            {"value": numbers[value], "known_itemsize": value.dtype.itemsize * is_known}
+            for value, is_known in zip(stage.inputs, stage.ports.is_known)
+        )
+        most_inputs = max([1, *(len(template.replay.inputs) for template in templates)])
+        return {
+            "operands": self._records(at.OPERAND, operands),
+            "operand_count": len(stage.inputs),
+            "first_result": numbers[stage.outputs[0]] if stage.outputs else 0,
+            "result_count": len(stage.outputs),
+            "templates": self._records(at.TEMPLATE, map(self._template, templates)),
+            "template_count": len(templates),
+            "key_words": len(stage.inputs) * at.FORM_WORDS + most_inputs,
         }
 
     def _template(self, template: Template) -> dict[str, int]:
