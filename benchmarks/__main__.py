@@ -8,11 +8,13 @@ from pathlib import Path
 from . import (
     accuracy,
     behavior,
+    c_library,
     control_flow,
     conversion,
     documents,
     dynamic_int8,
     dynamic_int8_accuracy,
+    first_results,
     int8,
     latency,
     ocr_page,
@@ -106,7 +108,10 @@ def _parser() -> argparse.ArgumentParser:
         "rows", nargs="*", help=f"of {', '.join(latency.SUITE)} (default: PP-OCRv4's two)"
     )
     command("onnx-page", onnx_models.page, 5).add_argument("image", type=Path, nargs="?")
-    for sub in (suite, wide, heavy, earlier, reduced, integer, own, dynamic, crowd, published):
+    fresh = command("first-results", first_results.first_results, 7)
+    from_c = command("c-library", c_library.speed, 15)
+    by_model = suite, wide, heavy, earlier, reduced, integer, own, dynamic, crowd, published
+    for sub in (*by_model, fresh, from_c):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")

@@ -100,6 +100,58 @@ def fluid_runner(threads: int, feed: Feed, program: str, params: str | None) -> 
     return run
 
 
+def lite_runner(threads: int, feed: Feed, program: str, params: str) -> Runner:
+    import tempfile
+
+    from paddlelite import lite
+
+    with tempfile.TemporaryDirectory() as folder:
+        converter = lite.Opt()
+        converter.set_model_file(program)
+        converter.set_param_file(params)
+        converter.set_valid_places("x86")
+        converter.set_model_type("naive_buffer")
+        converter.set_optimize_out(f"{folder}/model")
+        converter.run()
+        config = lite.MobileConfig()
+        config.set_model_from_file(f"{folder}/model.nb")
+        predictor = lite.create_paddle_predictor(config)
+    inputs = {name: predictor.get_input_by_name(name) for name in predictor.get_input_names()}
+    count = len(predictor.get_output_names())
+
+    def run(feed: Feed) -> list[Any]:
+        for name, tensor in inputs.items():
+            tensor.from_numpy(feed[name])
+        predictor.run()
+        return [predictor.get_output(index).numpy() for index in range(count)]
+
+    return run
+
+
+def library_runner(
+    threads: int, feed: Feed, path: str, names: list[str], dtypes: list[str]
+) -> Runner:
+    """A library from `oarlock compile`. A tensor is ten words: its data, its rank and its dims."""
+    import ctypes
+
+    library = ctypes.CDLL(path)
+    library.model_open.restype, library.model_error.restype = ctypes.c_void_p, ctypes.c_char_p
+    model = ctypes.c_void_p(library.model_open(threads))
+    inputs, outputs = ((ctypes.c_int64 * 10 * len(each))() for each in (names, dtypes))
+
+    def run(feed: Feed) -> list[Any]:
+        arrays = [np.ascontiguousarray(feed[name]) for name in names]
+        for tensor, array in zip(inputs, arrays):
+            tensor[: 2 + array.ndim] = [array.ctypes.data, array.ndim, *array.shape]
+        if library.model_run(model, inputs, outputs):
+            raise RuntimeError(library.model_error(model).decode())
+        memories = ((ctypes.c_char * (1 << 40)).from_address(tensor[0]) for tensor in outputs)
+        shapes = (tensor[2 : 2 + tensor[1]] for tensor in outputs)
+        return list(map(np.ndarray, shapes, dtypes, memories))
+
+    return run
+
+
 def onnxruntime_runner(threads: int, feed: Feed, path: str, fixed_shapes: bool) -> Runner:
     import onnxruntime
 
@@ -144,6 +196,8 @@ RUNNERS: dict[str, Callable[..., Runner]] = {
     "oarlock": oarlock_runner,
     "paddle": paddle_runner,
     "fluid": fluid_runner,
+    "lite": lite_runner,
+    "library": library_runner,
     "onnxruntime": onnxruntime_runner,
     "openvino": openvino_runner,
 }
