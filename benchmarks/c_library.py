@@ -29,8 +29,8 @@ FROM_C, IN_PYTHON, LITE = "Oarlock from C", "Oarlock in Python", "Paddle Lite"
 def speed(args: Namespace, contest: Contest) -> Report:
     """Time C libraries beside the same models in Python and on Paddle Lite's x86 build."""
     report = Report(
-        "Milliseconds a run. Ratios are medians of each round's. Start is the time from loading the "
-        "library to its first result, less one run. Code includes the plans."
+        "Milliseconds a run. Ratios are medians of each round's. Start is the time from loading "
+        "the library to its first result, less one run. Code includes the plans."
     )
     for name in chosen(MODELS, args.rows):
         job = suite_job(args, name)

@@ -23,6 +23,7 @@ from .onnx_models import published_file
 from .report import Report
 
 SIZES = 12
+FIGURES = "first result", f"{SIZES} sizes", "exit"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 WARM, PEER = "Oarlock", "ONNX Runtime"
 EMPTY, EARLIER = "Oarlock, empty cache", "Last release, empty cache"
@@ -63,8 +64,8 @@ def first_results(args: Namespace, contest: Contest) -> Report:
     compileall.compile_dir(ROOT / "src", quiet=1)  # As pip does when it installs a package.
     threads = max(args.threads)
     report = Report(
-        f"Milliseconds from the start of a process, with {threads} threads. The warm cache has seen "
-        "one other size. Shares are medians of each round's."
+        f"Milliseconds from the start of a process, with {threads} threads. The warm cache has "
+        "seen one other size. Shares are medians of each round's."
     )
     for name in chosen(DRAWS, args.rows):
         chance, (own_file, onnx_file) = random.Random(0), _files(args, contest, name)
@@ -79,7 +80,7 @@ def first_results(args: Namespace, contest: Contest) -> Report:
             EARLIER: replace(own, variables=variables_for(LATEST_RELEASE, args.work)),
         }
         times = _rounds(contest, setups, threads, seen, unseen[1:])
-        for figure, outcomes in zip(("first result", f"{SIZES} sizes"), times):
+        for figure, outcomes in zip(FIGURES, times):
             shares = {
                 "Share of its time": paired_ratio(outcomes[WARM], outcomes[PEER]),
                 "Empty, over last release": paired_ratio(outcomes[EMPTY], outcomes[EARLIER]),
@@ -103,8 +104,8 @@ def _files(args: Namespace, contest: Contest, name: str) -> tuple[Path, Path]:
 def _rounds(
     contest: Contest, setups: dict[str, Setup], threads: int, seen: Path, others: list[Path]
 ) -> list[dict[str, Outcome]]:
-    """The outcomes for the first result, and for all. The last results are held to the peer's."""
-    figures: list[dict[str, Outcome]] = [defaultdict(Outcome), defaultdict(Outcome)]
+    """The outcomes for each of the figures. The last results are held to the peer's."""
+    figures: list[dict[str, Outcome]] = [defaultdict(Outcome) for _ in FIGURES]
     outputs, environments = {}, contest.engines.environments
     for _ in range(contest.rounds):
         for title, setup in setups.items():
@@ -113,6 +114,7 @@ def _rounds(
                 if title == WARM:
                     with setup.spawn(environments, threads) as worker:
                         replace(setup, job=replace(setup.job, feed=seen)).load(worker, threads)
+                        worker.finish()
                 start = time.perf_counter()
                 with setup.spawn(environments, threads) as worker:
                     setup.load(worker, threads)
@@ -120,6 +122,8 @@ def _rounds(
                     worker.call("time_feeds", paths=others)
                     figures[1][title].turns_ms.append(1000 * (time.perf_counter() - start))
                     outputs[title] = outputs_of(worker)
+                    worker.finish()
+                    figures[2][title].turns_ms.append(1000 * (time.perf_counter() - start))
     for outcomes in figures:
         for title, outcome in outcomes.items():
             outcome.ms = contest.typical(outcome.turns_ms)

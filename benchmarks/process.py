@@ -54,6 +54,14 @@ class Worker:
             raise Failure(_brief(answer["error"]))
         return answer["result"]
 
+    def finish(self) -> None:
+        """Let it exit by itself, so that it writes what it caches."""
+        assert self._process.stdin
+        self._process.send_signal(signal.SIGCONT)
+        self._process.stdin.close()
+        self._process.stdin = None
+        self._process.wait()
+
     def interrupt(self) -> None:
         """Press Ctrl-C."""
         self._process.send_signal(signal.SIGINT)

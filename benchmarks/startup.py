@@ -84,6 +84,9 @@ def _checked_setups(
             )
     with ExitStack() as stack:
         entrants = {title: contest.enter(ways, threads, stack) for title, ways in entries.items()}
+        for entrant in entrants.values():
+            if entrant.worker:
+                entrant.worker.finish()
     setups = {title: entrant.setup for title, entrant in entrants.items() if entrant.setup}
     return setups, {title: entrant.fault for title, entrant in entrants.items()}
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-PageReader = Callable[[str], str]
+if TYPE_CHECKING:  # Python 3.7 imports this file too.
+    from collections.abc import Callable
+
+    PageReader = Callable[[str], str]
 
 
 def _oarlock(detector: str, recognizer: str, **options: bool) -> PageReader:

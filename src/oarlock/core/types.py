@@ -137,12 +137,14 @@ def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting, with unknown sizes."""
     result = shapes[0]
     for shape in shapes[1:]:
-        if shape == result or not shape:
+        if shape is result or not shape:
             continue
         rank = max(len(result), len(shape))
         merged: list[Dim] = []
         for a, b in zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape):
-            if a == b or b == 1:
+            if type(a) is int and a == 1:  # Asking no more lets a plan's traced size be anything.
+                merged.append(b)
+            elif (type(b) is int and b == 1) or a == b or b == 1:
                 merged.append(a)
             elif a == 1 or a is None:
                 merged.append(b)

@@ -39,10 +39,12 @@ def restore_engine(key: str, options: Options) -> Engine | None:
 
 
 def store_engine(key: str, engine: Engine, graph: Graph) -> bool:
-    """Offers the start-up cache a native engine, made from `graph`. Returns whether it took it."""
+    """Offers the start-up cache a native engine, made from `graph`. Returns whether it could."""
     from oarlock.core.ops.custom import Custom
     from oarlock.engines.native.engine import NativeEngine
 
     assert isinstance(engine, NativeEngine)
-    calls_users_code = any(isinstance(node.op, Custom) for node in graph.walk())
-    return not calls_users_code and engine.store(key)
+    if any(isinstance(node.op, Custom) for node in graph.walk()):  # It calls the user's code.
+        return False
+    engine.store(key)
+    return True

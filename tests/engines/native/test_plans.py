@@ -125,7 +125,7 @@ def test_a_replay_still_refuses_what_does_not_fit(monkeypatch):
 def replayed(trace, sizes, inputs):
     """The number of soft guards missed and the sizes' values, or else the reason for failing."""
     isa, replay = current_target().isa, Replay.of(trace, sizes)
-    function = Entries(compile_runtime(isa, 1), isa).replay
+    function = Entries(compile_runtime(isa), isa).replay
     misses, registers = replay.run(function, inputs)
     if misses < 0:
         return replay.why_not(function, inputs)

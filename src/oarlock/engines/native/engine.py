@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines.native import stored
+from oarlock.engines.native.base.background import Background
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.plans import PlanCaches, Planner
 from oarlock.engines.native.prepared import CompiledModel
@@ -28,12 +30,16 @@ _PROFILE_RUNS = 9
 def create(graph: Graph, options: Options) -> NativeEngine:
     # A restored model needs none of this, and importing it is slow.
     from oarlock.engines.native.kernels.gemm.choice import multiplies_bfloat16
-    from oarlock.engines.native.preparation import compile_runtime, prepare
+    from oarlock.engines.native.preparation import compile_runtime, is_runtime_compiled, prepare
 
     target = current_target()
     falls_back = options.precision == "bfloat16" and not multiplies_bfloat16(target)
+    compiler = Background()
+    if not is_runtime_compiled(target.isa):  # LLVM works while the weights are packed.
+        compiler.now(partial(compile_runtime, target.isa))
     prepared, segments = prepare(graph, target, options.precision)
-    runtime = compile_runtime(target.isa, _usable(options.threads))
+    compiler.finish()
+    runtime = compile_runtime(target.isa)
     model = CompiledModel(prepared, runtime, options.precision, falls_back)
     return _engine(model, Planner(lambda: segments), options)
 
@@ -50,11 +56,6 @@ def _engine(model: CompiledModel, planner: Planner, options: Options) -> NativeE
     return NativeEngine(model, planner, options.threads)
 
 
-def _usable(threads: int | None) -> int:
-    """Threads beyond the processors could only wait for each other."""
-    return min(threads, usable_processors()) if threads else default_threads()
-
-
 class NativeEngine(Engine):
     """An execution context for a prepared model: a thread count, cached plans and arenas.
 
@@ -65,16 +66,18 @@ class NativeEngine(Engine):
         self._model, self.fresh_outputs = model, model.prepared.fresh_outputs
         target = model.prepared.target
         entries = Entries(model.runtime, target.isa)
-        self._plans = PlanCaches(planner, entries, _usable(threads))
+        # Threads beyond the processors could only wait for each other.
+        threads = min(threads, usable_processors()) if threads else default_threads()
+        self._plans = PlanCaches(planner, entries, threads)
         self._walker = Walker(entries, target.budgets.watched_cycles)
         self._idle_arenas: list[Arena] = []
 
     def with_threads(self, threads: int) -> NativeEngine:
         return NativeEngine(self._model, self._plans.planner, threads)
 
-    def store(self, key: str) -> bool:
+    def store(self, key: str) -> None:
         """Puts the model into the start-up cache, and from now on its new templates too."""
-        return stored.store(key, self._model, self._plans.planner)
+        stored.store(key, self._model, self._plans.planner)
 
     def run(self, inputs: Sequence[Array], deadline: float | None = None) -> list[Any]:
         return self._run(inputs, deadline, None)

@@ -39,11 +39,16 @@ def prepare(
     return PreparedModel(target, executor, analysis.constants, fresh), assembler.segments
 
 
-def compile_runtime(isa: InstructionSet, threads: int) -> RuntimeCode:
-    requests = [jit.request(each) for each in (dispatch.lead, dispatch.follow, replay_code.replay)]
-    # The last is compiled now so that a larger image compiles nothing.
-    lead, follow, replay, _ = jit.compile_all([*requests, CARRY], isa, threads)
-    return RuntimeCode(lead, follow, replay)
+# The last is compiled with the others so that a larger image compiles nothing.
+_RUNTIME = [*map(jit.request, (dispatch.lead, dispatch.follow, replay_code.replay)), CARRY]
+
+
+def compile_runtime(isa: InstructionSet) -> RuntimeCode:
+    return RuntimeCode(*jit.compile_all(_RUNTIME, isa, threads=1)[:-1])
+
+
+def is_runtime_compiled(isa: InstructionSet) -> bool:
+    return (CARRY, isa) in jit.compiled
 
 
 class _Assembler:

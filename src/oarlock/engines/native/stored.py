@@ -23,6 +23,7 @@ from oarlock import cache
 from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Value
 from oarlock.core.types import Array, DType
+from oarlock.engines.native.base.background import Background
 from oarlock.engines.native.base.blob import Blob, bounds_of
 from oarlock.engines.native.base.host import request_tiles
 from oarlock.engines.native.base.memory import address_of
@@ -36,6 +37,9 @@ _HEADER = struct.Struct("<16sQQ")  # a random name for this layout of arrays, an
 Locator = Callable[[Array], int | None]
 
 
+_writing: dict[str, Background] = {}  # by key, for the models that are not yet in the cache
+
+
 class _Entry(NamedTuple):
     layout: bytes
     pickles: tuple[memoryview, memoryview]
@@ -47,23 +51,34 @@ def _whole_key(key: str, target: Target, precision: str) -> str:
     return repr((key, precision, target, has_tiles))
 
 
-def store(key: str, model: CompiledModel, planner: Planner) -> bool:
-    """Returns whether the cache had room."""
+def store(key: str, model: CompiledModel, planner: Planner) -> None:
+    """The weights are written after the first run, which would otherwise wait for them."""
     key = _whole_key(key, model.prepared.target, model.precision)
-    blob, layout = Blob(), os.urandom(16)
-    pickles = [_pickled(each, blob, lambda array: None) for each in (planner.segments, model)]
-    if not _write(key, layout, pickles, blob):
-        return False
+    blob, layout, writer = Blob(), os.urandom(16), Background()
+    segments, is_stored = planner.segments, False
+
+    def store_model() -> None:
+        nonlocal is_stored
+        pickles = [_pickled(each, blob, lambda array: None) for each in (segments, model)]
+        is_stored = _write(key, layout, pickles, blob)
+        _writing.pop(key, None)
 
     def locate(array: Array) -> int | None:
         return blob.place(array) if bounds_of(array) in blob.offsets else None
 
-    planner.save = partial(_store_templates, key + layout.hex(), locate)
-    return True
+    def store_templates(templates: Templates) -> None:
+        if is_stored:
+            _store_templates(key + layout.hex(), locate, templates)
+
+    _writing[key] = writer
+    writer.later(store_model)
+    planner.save = lambda templates: writer.now(partial(store_templates, templates))
 
 
 def restore(key: str, target: Target, precision: str) -> tuple[CompiledModel, Planner] | None:
-    if (entry := _read(key := _whole_key(key, target, precision))) is None:
+    if writer := _writing.get(key := _whole_key(key, target, precision)):
+        writer.finish()
+    if (entry := _read(key)) is None:
         return None
     key, (segments, model), arrays = key + entry.layout.hex(), entry.pickles, entry.arrays
 

@@ -194,6 +194,14 @@ def softly_less(a: Size, b: Size) -> bool:
     return a < b
 
 
+def softly_unequal(a: Size, b: Size) -> bool:
+    """`a != b`, where equal sizes only allow a shortcut. So the guard is soft unless they are."""
+    traced = a if type(a) is Traced else b
+    if type(traced) is not Traced:
+        return a != b
+    return not traced.trace.guard(operator.eq, a, b, is_soft=peek(a) != peek(b))
+
+
 def _either(function: Operator, a: Size, b: Size) -> Size:
     traced = a if isinstance(a, Traced) else b
     if isinstance(traced, Traced):

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from oarlock.core.types import Array, DType
 from oarlock.engines.native.base.memory import address_of
-from oarlock.engines.native.base.sizes import Size, Sizes, product
+from oarlock.engines.native.base.sizes import Size, Sizes, Traced, product, softly_unequal
 from oarlock.engines.native.base.slots import ABSOLUTE, ARENA
 
 
@@ -81,7 +81,10 @@ class View:
     def broadcast(self, shape: Sizes) -> View:
         strides: list[Size] = [0] * len(shape)
         for axis in range(-min(self.rank, len(shape)), 0):
-            if self.shape[axis] == shape[axis]:
+            size, wanted = self.shape[axis], shape[axis]
+            # Stride 0 suits a fixed 1 whatever a traced size is, so that needs no guard.
+            is_spread = type(size) is int and size == 1 and type(wanted) is Traced
+            if not is_spread and size == wanted:
                 strides[axis] = self.strides[axis]
         return self.restrided(shape, strides)
 
@@ -119,7 +122,7 @@ class View:
         """The axis order for a new tensor that is computed from this one."""
         if not self.is_solid():
             return list(range(len(self.shape)))
-        return sorted(self.order(), key=lambda axis: self.shape[axis] != 1)
+        return sorted(self.order(), key=lambda axis: softly_unequal(self.shape[axis], 1))
 
     def reshaped(self, shape: Sizes) -> View | None:
         """The same elements in another shape, or None if that needs a copy."""
@@ -160,8 +163,8 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 def matching_axes(old: Sizes, new: Sizes) -> list[tuple[list[int], list[int]]]:
     """Pairs up the axes of a reshape: the shortest groups of equal size. Size 1 is left out."""
-    olds = (axis for axis, size in enumerate(old) if size != 1)
-    news = (axis for axis, size in enumerate(new) if size != 1)
+    olds = (axis for axis, size in enumerate(old) if softly_unequal(size, 1))
+    news = (axis for axis, size in enumerate(new) if softly_unequal(size, 1))
     runs = []
     for first_old, first_new in zip(olds, news):
         run, have, want = ([first_old], [first_new]), old[first_old], new[first_new]
@@ -184,9 +187,11 @@ def collapse(views: Sequence[View], count: int, rank: int = 1) -> list[View]:
     axes: list[int] = []  # the innermost axis of each merged run
     sizes: list[Size] = []
     for axis, size in enumerate(views[0].shape[:count]):
-        if size == 1:
+        if not softly_unequal(size, 1):
             continue
-        if axes and all(v.strides[axes[-1]] == v.strides[axis] * size for v in views):
+        if axes and not any(
+            softly_unequal(v.strides[axes[-1]], v.strides[axis] * size) for v in views
+        ):
             axes[-1], sizes[-1] = axis, sizes[-1] * size
         else:
             axes.append(axis)

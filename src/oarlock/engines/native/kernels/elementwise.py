@@ -8,7 +8,7 @@ from oarlock.core.ops.elementwise import Cast
 from oarlock.core.ops.fused import Part
 from oarlock.core.types import FLOAT32, DType
 from oarlock.engines.native.base.dtypes import FLOATS
-from oarlock.engines.native.base.sizes import ceil_div, softly_less
+from oarlock.engines.native.base.sizes import ceil_div, softly_less, softly_unequal
 from oarlock.engines.native.base.views import View, collapse
 from oarlock.engines.native.codegen import fields
 from oarlock.engines.native.codegen.code import KernelCode
@@ -67,7 +67,7 @@ def elementwise(launches: Launches, epilogue: Epilogue, label: str = "") -> None
     if epilogue.out.size == 0:
         return
     lanes, block = launches.target.lanes, launches.target.budgets.elementwise_block
-    order = [axis for axis in epilogue.out.order() if epilogue.out.shape[axis] != 1]
+    order = [axis for axis in epilogue.out.order() if softly_unequal(epilogue.out.shape[axis], 1)]
     views = [
         view.transposed(order) if order else view.restrided([1], [1]) for view in epilogue.views
     ]

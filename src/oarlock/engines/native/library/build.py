@@ -52,7 +52,7 @@ def build_library(
     variants: Sequence[Variant],
 ) -> BuiltLibrary:
     here, kernels = current_target().isa, _KernelNames()
-    entries, planned = Entries(compile_runtime(here, 1), here), []
+    entries, planned = Entries(compile_runtime(here), here), []
     for variant in variants:
         prepared, segments = prepare(graph, variant.target, precision, is_standalone=True)
         stages = flatten(prepared.executor)

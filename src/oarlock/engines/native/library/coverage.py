@@ -326,8 +326,8 @@ _ROW_MAJOR = np.empty(0).flags
 _NEGLIGIBLE_CYCLES = 100_000
 
 
-def _worth_of_tuning(stop: _Stop) -> int:
-    return stop.misses if stop.cycles > _NEGLIGIBLE_CYCLES else 0
+def _worth_of_tuning(stop: _Stop) -> float:
+    return stop.misses * max(math.log(1 + stop.cycles / _NEGLIGIBLE_CYCLES) - 1, 0)
 
 
 def _typical(sizes: range) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from oarlock.core.types import DType
-from oarlock.engines.native.base.sizes import Size, Sizes, Trace, larger, smaller
+from oarlock.engines.native.base.sizes import Size, Sizes, Trace, larger, smaller, softly_unequal
 from oarlock.engines.native.base.slots import ABSOLUTE
 from oarlock.engines.native.base.target import Budgets, Target
 from oarlock.engines.native.base.views import Buffer, View, packed_strides
@@ -54,7 +54,8 @@ def reaching(
     Each line reads `extent` rows, starting `stride` rows below the last. `top` rows are padding.
     """
     row = _pitch(image.narrowed(0, 0, 1), 2)
-    if not row or (image.shape[0] != 1 and image.strides[0] != lines * stride * image.strides[1]):
+    is_batch, advance = softly_unequal(image.shape[0], 1), lines * stride * image.strides[1]
+    if not row or (is_batch and softly_unequal(image.strides[0], advance)):
         return {}
     return {image.buffer: Reach(line, stride * row, top * row, (extent - stride - top) * row)}
 
@@ -137,9 +138,9 @@ def _pitch(view: View, pixel_axes: int) -> Size:
     expected: Size = 0
     for axis in reversed(range(pixel_axes)):
         size, stride = view.shape[axis], view.strides[axis]
-        if size == 1:
+        if not softly_unequal(size, 1):
             continue
-        if stride <= 0 or (pitch and stride != expected):
+        if stride <= 0 or (pitch and softly_unequal(stride, expected)):
             return 0
         pitch, expected = pitch or stride, stride * size
     last = view.offset

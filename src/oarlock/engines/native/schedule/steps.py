@@ -19,6 +19,7 @@ from oarlock.engines.native.base.sizes import (
     round_up,
     smaller,
     softly_less,
+    softly_unequal,
 )
 from oarlock.engines.native.base.slots import ARENA
 from oarlock.engines.native.base.target import Budgets
@@ -110,7 +111,7 @@ class Step:
         tasks = larger(tasks, smaller(larger(spread, threads), worthwhile))
         tasks = round_up(tasks, smaller(tasks, threads))
         chain.piece = chain.unit
-        if chain.unit == 1:
+        if not softly_unequal(chain.unit, 1):
             for launch in chain.launches:
                 chain.piece = larger(chain.piece, launch.work.grain)
         self.pieces = ceil_div(chain.pixels, chain.piece)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from oarlock.core.ops.ctc import RunningSoftmax
 from oarlock.core.ops.reduction import ArgReduce, LayerNorm, Reduce, Softmax
 from oarlock.core.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
-from oarlock.engines.native.base.sizes import product
+from oarlock.engines.native.base.sizes import product, softly_unequal
 from oarlock.engines.native.base.views import View, inverse
 from oarlock.engines.native.kernels.elementwise import adjacent, elementwise, packed
 from oarlock.engines.native.kernels.epilogue import Epilogue
@@ -86,7 +86,7 @@ class ReduceLauncher(Launcher):
     def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
         reduced = [axis % x.rank for axis in self.op.axes]
         for axis in reversed(x.order()):
-            if axis in reduced and x.shape[axis] != 1:
+            if axis in reduced and softly_unequal(x.shape[axis], 1):
                 x = _reduce(launches, self.op.kind, x, axis, result.dtype)
         return _shaped(x, result)
 
