@@ -1,12 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from differential.replay import model_folder, recordings
 from formats import writer
+from model import handmade
 from pipeline import toys
 
 MATMUL = [("matmul_v2", {"X": "a", "Y": "b"}, "c", {"trans_x": False, "trans_y": False})]
@@ -154,6 +156,17 @@ def test_a_profile_accounts_for_every_flop(oarlock):
     assert sum(step["flops"] for step in report["steps"]) == report["flops"] > 0
     table = oarlock("bench", toys.SHAPES, *options).out
     assert all(step["name"] in table for step in report["steps"])
+
+
+def test_a_profile_shows_segments_and_loops(oarlock):
+    for suffix, data in zip(("pdmodel", "pdiparams"), handmade.count_to_ten()):
+        Path(f"count.{suffix}").write_bytes(data)
+    options = ["count.pdmodel", "--seconds", 0, "--profile", "--input", "given.npz"]
+    np.savez("given.npz", x=np.float32([1]), step=np.float32([2]))
+    steps = json.loads(oarlock("bench", *options, "--json").out)["steps"]
+    stages = {step["stage"]: step["runs"] for step in steps}
+    assert stages == {"segment 1": 1, "loop while (x) > segment 2": 5}
+    assert "5  loop while (x) > segment 2" in oarlock("bench", *options).out
 
 
 def test_the_reference_engine_is_profiled_by_op(oarlock):

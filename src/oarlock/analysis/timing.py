@@ -40,6 +40,8 @@ class StepCost:
     ms: float
     flops: int
     instructions: str
+    stage: str  # its segment, and the branches and loops around that
+    runs: int  # in one run of the model; 0 if the engine does not count them
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,8 @@ def profile(predictor: Predictor, inputs: Mapping[str, Any]) -> list[StepCost]:
     costs = []
     for step, same in zip(runs[-1], zip(*runs)):
         ms = median(timed.seconds for timed in same) * 1e3
-        costs.append(
-            StepCost(step.name, step.kernel, step.shape, ms, int(step.flops), step.instructions)
-        )
+        work = int(step.flops), step.instructions
+        costs.append(StepCost(step.name, step.kernel, step.shape, ms, *work, step.stage, step.runs))
     return costs
 
 

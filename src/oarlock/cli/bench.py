@@ -116,16 +116,28 @@ def _print_steps(steps: list[StepCost]) -> None:
         return f"{ms:.3f}", f"{ms / total:.1%}" if total else "", _gflops(flops, ms)
 
     heads = ("ms", "share", "GFLOP/s", "kernel")
-    rows = [(*figures([s]), s.kernel, s.instructions, _shape(s.shape), s.name) for s in steps]
-    say_table([(*heads, "instructions", "shape", "step"), *rows], align=">>>")
-    say()
-    by_kernel = defaultdict(list)
+    by_stage, by_kernel = defaultdict(list), defaultdict(list)
     for step in steps:
+        by_stage[step.stage].append(step)
         by_kernel[step.kernel].append(step)
+    stages = {stage: number for number, stage in enumerate(by_stage, 1)}
+    rows = [
+        (*figures([s]), s.kernel, s.instructions, _shape(s.shape), stages[s.stage], s.name)
+        for s in steps
+    ]
+    say_table([(*heads, "instructions", "shape", "stage", "step"), *rows], align=">>><<<>")
+    say()
     groups = sorted(by_kernel.values(), key=lambda group: -sum(step.ms for step in group))
     totals = [(*figures(group), group[0].kernel, len(group)) for group in groups]
     say_table([(*heads, "steps"), *totals], align=">>><>")
     say()
+    if any(by_stage):
+        parts = [
+            (*figures(group), stages[stage], len(group), max(step.runs for step in group), stage)
+            for stage, group in by_stage.items()
+        ]
+        say_table([(*heads[:3], "stage", "steps", "runs", "where"), *parts], align=">>>>>>")
+        say()
 
 
 def _print_plannings(plannings: list[Replanning]) -> None:

@@ -19,6 +19,7 @@ from oarlock.engines.native.runtime.entries import Entries
 from oarlock.engines.native.runtime.replay import Replay
 from oarlock.engines.native.selection import layers
 from oarlock.errors import LimitError, OperandError
+from properties.budgets import SMALL_BUDGETS
 
 LAYERS = {
     "depthwise": lambda g, x: conv(g, x, 16, 16, 3, groups=16),
@@ -300,3 +301,21 @@ def test_a_slice_of_a_size_that_varies_is_traced(step, plannings):
 
     agree(build, *([noise(rows, 8)] for rows in range(10, 30)))
     assert len(plannings) <= 3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_trace_gives_a_fresh_plans_bits_down_to_sizes_of_one(seed, set_budgets, guard_pages):
+    set_budgets(**SMALL_BUDGETS)
+    draw = random.Random(seed)
+    build = stack(*draw.choices(list(LAYERS), k=3))
+    shapes = [
+        (2, 3, 37, 29),
+        (3, 3, 41, 45),
+        (1, 3, 1, 1),
+        (2, 3, 1, 64),
+        (1, 3, 90, 1),
+        (1, 3, 8, 8),
+    ]
+    engine = native(build, [noise(*shapes[0])], threads=2)
+    for x in ([noise(*shape)] for shape in shapes):
+        np.testing.assert_array_equal(engine.run(x)[0], native(build, x, threads=2).run(x)[0])

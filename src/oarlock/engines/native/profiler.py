@@ -37,6 +37,7 @@ class Profiler:
         launches = (launch for step in described.steps for launch in step.launches)
         by_cost = sorted(launches, key=lambda x: peek(x.work.units) * peek(x.work.cycles))
         costliest = {launch.node: launch for launch in by_cost}  # A node's FLOPs count there.
+        timed: dict[Hashable, StepTime] = {}  # Like steps of one node are added up.
         for end, own in described.steps:
             start = time.perf_counter()
             walk(end)
@@ -50,15 +51,16 @@ class Profiler:
                 instructions=", ".join(special) or self._instructions,
             )
             key = number, tuple(launch.node for launch in own), step.kernel
-            step = self._add(key, step, stage, seconds)
+            step = timed[key] = self._add(key, step, stage, seconds)
             step.flops += sum(x.flops for x, at in zip(nodes, own) if costliest[at.node] is at)
+        for step in timed.values():
+            step.runs += 1
 
     def saw_node(self, node: Node, results: Sequence[Any], seconds: float) -> None:
-        self._add(node, StepTime.in_numpy(node, results), "NumPy", seconds)
+        self._add(node, StepTime.in_numpy(node, results), "NumPy", seconds).runs += 1
 
     def _add(self, key: Hashable, step: StepTime, stage: str, seconds: float) -> StepTime:
         step.stage = " > ".join((*self._regions, stage))
         step = self.steps.setdefault(key, step)
         step.seconds += seconds
-        step.runs += 1
         return step

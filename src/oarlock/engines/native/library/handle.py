@@ -17,7 +17,7 @@ _LONGEST_NUMBER = 21  # characters
 _WORD_BYTES = 8
 
 
-class Handle(Struct):
+class OpenModel(Struct):
     def __init__(self, system: System, address: Term) -> None:
         super().__init__(system.code, at.HANDLE, address)
         self.system, self.code = system, system.code
@@ -99,7 +99,7 @@ def work(system: System) -> None:
     """A worker thread: it follows the leader through each run, and sleeps between them."""
     code = system.code
     worker = Struct(code, at.WORKER, code.parameter(ADDRESS))
-    handle = Handle(system, worker["handle"])
+    handle = OpenModel(system, worker["handle"])
     mutex, seen = handle.at("mutex"), [code.number(0)]
     with code.repeat(seen) as again:
         system.lock(mutex)

@@ -12,7 +12,7 @@ from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.library import handle as handles
 from oarlock.engines.native.library import structures as at
-from oarlock.engines.native.library.handle import Handle
+from oarlock.engines.native.library.handle import OpenModel
 from oarlock.engines.native.library.platforms import Platform, Variant
 from oarlock.engines.native.library.processor import find_features
 from oarlock.engines.native.library.segments import SegmentCode, SegmentMessages, element_count
@@ -90,7 +90,7 @@ class Interface:
         code.return_if(chosen.equals(0) | (threads < 0), null)
         address = system.zeroed(Struct(code, at.VARIANT, chosen)["handle_words"] * 8)
         code.return_if(address.equals(0), null)
-        handle, processors = Handle(system, address), system.processors().at_least(1)
+        handle, processors = OpenModel(system, address), system.processors().at_least(1)
         handle["variant"] = chosen
         # Threads beyond the processors could only wait for each other.
         handle["threads"] = threads.equals(0).select(processors, threads.at_most(processors))
@@ -102,11 +102,11 @@ class Interface:
     def _close(self, system: System) -> None:
         address = system.code.parameter(ADDRESS)
         with system.code.when(~_is_null(address)):
-            Handle(system, address).close()
+            OpenModel(system, address).close()
 
     def _error(self, system: System) -> None:
         code, address = system.code, system.code.parameter(ADDRESS)
-        code.return_if(~_is_null(address), Handle(system, address).at("message").address)
+        code.return_if(~_is_null(address), OpenModel(system, address).at("message").address)
         lacks = (~system.invoke("features", I64) & self._least_needs).differs(0)
         other = self._tables.text(
             "there is no model: the pointer is null, or opening failed for a negative number of "
@@ -119,7 +119,7 @@ class Interface:
         code = system.code
         address, inputs, outputs = (code.parameter(ADDRESS) for _ in range(3))
         code.return_if(_is_null(address), code.number(Status.BAD_POINTER.value).to(I32))
-        running = Handle(system, address).at("is_running")
+        running = OpenModel(system, address).at("is_running")
         was_running = atomics.update(running, "xchg", code.number(1))
         code.return_if(was_running.differs(0), code.number(Status.BUSY.value).to(I32))
         status = system.invoke("execute", I64, address, inputs, outputs)
@@ -128,7 +128,7 @@ class Interface:
 
     def _execute(self, system: System) -> None:
         code = system.code
-        handle = Handle(system, code.parameter(ADDRESS))
+        handle = OpenModel(system, code.parameter(ADDRESS))
         inputs, outputs = (Struct(code, at.TENSOR, code.parameter(ADDRESS)) for _ in range(2))
         handle["message"], variant = 0, handle.variant
         is_missing = _is_null(outputs.start.address)
@@ -149,7 +149,7 @@ class Interface:
             _copy_tensor(handle.tensor(value), outputs.nth(number))
         code.returns(code.number(Status.OK.value))
 
-    def _stage(self, handle: Handle, stage: Struct) -> Term:
+    def _stage(self, handle: OpenModel, stage: Struct) -> Term:
         """Returns the number of stages to skip."""
         code, skipped = handle.code, [stage["skipped"]]
         with code.when(stage["segment"].differs(0)):
@@ -174,7 +174,7 @@ def _copy_tensor(source: Struct, target: Struct) -> None:
     target.start.set(source.start.get(at.TENSOR.words))
 
 
-def _check_input(handle: Handle, tensor: Struct, declared: Struct) -> None:
+def _check_input(handle: OpenModel, tensor: Struct, declared: Struct) -> None:
     code, rank, data = handle.code, tensor["rank"], tensor["data"]
     handle.fail_if(rank.differs(declared["rank"]), Status.BAD_SHAPE, declared["wrong_rank"], rank)
     for axis, allowed in declared.each("axes", at.AXIS, rank):

@@ -9,7 +9,7 @@ from oarlock.engines.native.codegen.elements import ADDRESS, I8, I32, I64, VOID,
 from oarlock.engines.native.codegen.pointers import Pointer
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.library import structures as at
-from oarlock.engines.native.library.handle import Handle
+from oarlock.engines.native.library.handle import OpenModel
 from oarlock.engines.native.library.structures import Status, Struct
 from oarlock.engines.native.library.system import System, symbol
 from oarlock.engines.native.runtime.template import ARENA_BYTES, FIRST_WORD, THREAD_BYTES, THREADS
@@ -34,7 +34,7 @@ class SegmentCode:
     def __init__(self, system: System, messages: SegmentMessages, register: Element) -> None:
         self._code = code = system.code
         self._system, self._messages, self._register = system, messages, register
-        self._handle = handle = Handle(system, code.parameter(ADDRESS))
+        self._handle = handle = OpenModel(system, code.parameter(ADDRESS))
         self._segment = segment = Struct(code, at.SEGMENT, code.parameter(ADDRESS))
         self._key, self._registers, self._bases = (
             handle.start + handle.variant[name] for name in ("key", "registers", "bases")

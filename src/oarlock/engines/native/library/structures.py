@@ -32,14 +32,14 @@ class Status(IntEnum):
     BUSY = 5
 
 
-class Layout(NamedTuple):
+class StructLayout(NamedTuple):
     """The fields of a structure, in order, each with its number of words."""
 
     fields: dict[str, int]
 
     @staticmethod
-    def of(names: str, **arrays: int) -> Layout:
-        return Layout(dict.fromkeys(names.split(), 1) | arrays)
+    def of(names: str, **arrays: int) -> StructLayout:
+        return StructLayout(dict.fromkeys(names.split(), 1) | arrays)
 
     @property
     def words(self) -> int:
@@ -49,30 +49,34 @@ class Layout(NamedTuple):
         return sum(list(self.fields.values())[: list(self.fields).index(name)])
 
 
-TENSOR = Layout.of("data rank", dims=MOST_AXES)  # the header's oarlock_tensor
+TENSOR = StructLayout.of("data rank", dims=MOST_AXES)  # the header's oarlock_tensor
 # Memory that grows: where it was allocated, and the aligned part of that.
-BLOCK = Layout.of("allocation start nbytes")
-VALUE = Layout.of("", tensor=TENSOR.words, block=BLOCK.words)
+BLOCK = StructLayout.of("allocation start nbytes")
+VALUE = StructLayout.of("", tensor=TENSOR.words, block=BLOCK.words)
 
-AXIS = Layout.of("lowest highest message")
-INPUT = Layout.of("rank axes wrong_rank is_null is_output")  # The last three are messages.
+AXIS = StructLayout.of("lowest highest message")
+INPUT = StructLayout.of("rank axes wrong_rank is_null is_output")  # The last three are messages.
 # `dims` and `elements` are places among a plan's numbers. If kernels write it, `elements` is 0.
-RESULT = Layout.of("itemsize rank dims elements")
-TEMPLATE = Layout.of(
+RESULT = StructLayout.of("itemsize rank dims elements")
+TEMPLATE = StructLayout.of(
     "forms instructions instruction_count constants constant_count wanted wanted_count "
     "links link_count word_count results faults"
 )
-OPERAND = Layout.of("value known_itemsize")  # The itemsize is 0 unless plans read its contents.
+OPERAND = StructLayout.of(
+    "value known_itemsize"
+)  # The itemsize is 0 unless plans read its contents.
 # At `state` a handle holds its template, the key that chose that, and the plan's numbers.
-SEGMENT = Layout.of(
+SEGMENT = StructLayout.of(
     "operands operand_count first_result result_count templates template_count state key_words"
 )
 # If `segment` is 0, it copies the tensor `source` to `target`. With no target it skips that many
 # stages, unless the source is a condition that holds. A missing value is -1.
-STAGE = Layout.of("segment source target skipped")
+STAGE = StructLayout.of("segment source target skipped")
 # The last four are places in a handle.
-VARIANT = Layout.of("needs stages stage_count value_count outputs handle_words key registers bases")
-HANDLE = Layout.of(
+VARIANT = StructLayout.of(
+    "needs stages stage_count value_count outputs handle_words key registers bases"
+)
+HANDLE = StructLayout.of(
     "variant threads team workers is_running generation is_closing",
     arena=BLOCK.words,
     mutex=LOCK_WORDS,
@@ -80,14 +84,14 @@ HANDLE = Layout.of(
     message=MESSAGE_BYTES // 8,
     values=0,  # The inputs come first. Then come the places that the variant and segments name.
 )
-WORKER = Layout.of("handle member thread")
+WORKER = StructLayout.of("handle member thread")
 FORM_WORDS = 1 + MOST_AXES  # in a key, for each operand: its rank, and its dims if it is known
 
 
 class Struct:
     """A structure in generated code."""
 
-    def __init__(self, code: Code, layout: Layout, start: Pointer | Term) -> None:
+    def __init__(self, code: Code, layout: StructLayout, start: Pointer | Term) -> None:
         self._code, self._layout = code, layout
         self.start = start.cast(I64) if isinstance(start, Pointer) else Pointer(code, start, I64)
 
@@ -100,7 +104,7 @@ class Struct:
     def at(self, name: str) -> Pointer:
         return self.start + self._layout.offset(name)
 
-    def inner(self, name: str, layout: Layout) -> Struct:
+    def inner(self, name: str, layout: StructLayout) -> Struct:
         return Struct(self._code, layout, self.at(name))
 
     def nth(self, index: Index) -> Struct:
@@ -111,10 +115,10 @@ class Struct:
         """The list in the library's data that a field names."""
         return in_data(self._code, self[name]).cast(element)
 
-    def first(self, name: str, layout: Layout) -> Struct:
+    def first(self, name: str, layout: StructLayout) -> Struct:
         return Struct(self._code, layout, self.array(name, I64))
 
-    def each(self, name: str, layout: Layout, count: Index) -> Iterator[tuple[Term, Struct]]:
+    def each(self, name: str, layout: StructLayout, count: Index) -> Iterator[tuple[Term, Struct]]:
         first = self.first(name, layout)
         for index in self._code.range(0, count):
             yield index, first.nth(index)

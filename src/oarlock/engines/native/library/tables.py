@@ -18,7 +18,7 @@ from oarlock.engines.native.library.coverage import Coverage
 from oarlock.engines.native.library.platforms import Variant
 from oarlock.engines.native.library.shapes import InputRanges, show_sizes
 from oarlock.engines.native.library.stages import Alias, SegmentStage, StageList
-from oarlock.engines.native.library.structures import MOST_AXES, Layout
+from oarlock.engines.native.library.structures import MOST_AXES, StructLayout
 from oarlock.engines.native.runtime.template import Output, SizeTensor, Template
 from oarlock.engines.native.schedule.launches import literal
 from oarlock.errors import UnsupportedError
@@ -98,7 +98,7 @@ class Tables:
     def _words(self, words: Iterable[int]) -> int:
         return self.array(np.array(list(words), INT64))
 
-    def _records(self, layout: Layout, records: Iterable[dict[str, int]]) -> int:
+    def _records(self, layout: StructLayout, records: Iterable[dict[str, int]]) -> int:
         return self._words(record[name] for record in records for name in layout.fields)
 
     def _variant(self, planned: PlannedVariant) -> dict[str, int]:
