@@ -8,10 +8,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from oarlock.core.background import Background
 from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Graph
 from oarlock.core.op import Op
@@ -189,13 +191,18 @@ class Model:
         return small
 
     def _compile(self, engine: str, options: Options) -> Compiled:
-        record = self._record if engine == "native" else None
+        record, made, hasher = self._record if engine == "native" else None, None, Background()
         with self._reading_weights("the compiled model"):
-            key = record and record.key(self._last_op)
-            restored = restore_engine(key, options) if key else None
-            made = restored or create_engine(engine, self._graph_to_compile(), options)
+            if record and record.is_stored and (key := record.key(self._last_op)):
+                made = restore_engine(key, options)
+            elif record and record.has_place:
+                hasher.now(partial(record.key, None))  # It reads the files while passes run.
+            is_new = made is None
+            made = made or create_engine(engine, self._graph_to_compile(), options)
+            hasher.finish()
         # Only now is it certain that the files did not change while they were read.
-        if record and key and (restored or store_engine(key, made, self._lowered.graph)):
+        key = record.key(self._last_op) if record and is_new else None
+        if record and key and store_engine(key, made, self._lowered.graph):
             record.remember(self._summary)
         boundary = self._summary.boundary
         if self._last_op:

@@ -42,9 +42,13 @@ class CacheRecord:
     """A model's place in the start-up cache. Only one whose files are all on disk has a place."""
 
     def __init__(self, files: Snapshot, ends: list[str] | None) -> None:
-        self._files, self._ends = files, ends
+        self._files, self._ends, self._place = files, ends, files.place()
         self._contents: bytes | None = None  # a checksum of the files
-        self._is_stored = False
+        self.is_stored = False
+
+    @property
+    def has_place(self) -> bool:
+        return self._name() is not None
 
     def recall(self) -> ModelSummary | None:
         """The summary, if the model's files are those that it was made from."""
@@ -55,7 +59,7 @@ class CacheRecord:
         if not self._files.gives(questions) or self._checksum() != contents:
             self._files.forget()
             return None
-        self._contents, self._is_stored = contents, True
+        self._contents, self.is_stored = contents, True
         return ModelSummary(*summary)
 
     def key(self, last_op: object) -> str | None:
@@ -66,12 +70,12 @@ class CacheRecord:
         return f"{name} {self._contents.hex()} {last_op!r}"
 
     def remember(self, summary: ModelSummary) -> None:
-        if not self._is_stored and self._contents and (name := self._name()):
+        if not self.is_stored and self._contents and (name := self._name()):
             entry = pickle.dumps((self._files.questions(), self._contents, tuple(summary)))
-            self._is_stored = disk.write("model", name, [entry])
+            self.is_stored = disk.write("model", name, [entry])
 
     def _name(self) -> str | None:
-        if not _is_on() or (place := self._files.place()) is None:
+        if not _is_on() or (place := self._place) is None:
             return None
         limits = {k: v for k, v in os.environ.items() if k.startswith("OARLOCK_MAX_")}
         limits.pop(disk.LIMIT.variable, None)

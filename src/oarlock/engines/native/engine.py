@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from oarlock.core.background import Background
 from oarlock.core.graph import Graph
 from oarlock.core.types import Array
 from oarlock.engines.native import stored
-from oarlock.engines.native.base.background import Background
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.plans import PlanCaches, Planner
 from oarlock.engines.native.prepared import CompiledModel

@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock import cache
+from oarlock.core.background import Background
 from oarlock.core.collector import collector_paused
 from oarlock.core.graph import Value
 from oarlock.core.types import Array, DType
-from oarlock.engines.native.base.background import Background
 from oarlock.engines.native.base.blob import Blob, bounds_of
 from oarlock.engines.native.base.host import request_tiles
 from oarlock.engines.native.base.memory import address_of
