@@ -1,9 +1,9 @@
 """Compiles corpus models to C libraries, and compares what a C program gives with Paddle's outputs.
 
-    python tools/c_corpus.py CORPUS [PATTERN...] [--target aarch64-linux] [--valgrind]
+    python tools/c_corpus.py [--target aarch64-linux] [--valgrind] CORPUS [PATTERN...]
 
 Each library takes the range of sizes that its model's samples span. Every variant that can run here
-is run. Ragged cases are left out, and one with a branch or a loop may be refused by name.
+is run. Ragged cases are left out, and one with control flow may be refused by name.
 """
 
 import argparse

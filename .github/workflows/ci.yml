@@ -37,7 +37,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [lint, wheel, ocr, plugins, docs, runtimes, lowest, benchmarks, corpus]
+        step: [lint, wheel, ocr, plugins, docs, runtimes, lowest, benchmarks, corpus, c-libraries]
     runs-on: ubuntu-latest
     timeout-minutes: 40
     steps:

@@ -107,7 +107,7 @@ def _sources(folder: str) -> Iterator[Any]:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            status = entry.stat()
-            yield entry.name, status.st_size, status.st_mtime_ns
+            status = entry.stat()  # Container images keep only whole seconds.
+            yield entry.name, status.st_size, int(status.st_mtime)
         elif entry.is_dir() and entry.name != "__pycache__":
             yield from _sources(entry.path)
