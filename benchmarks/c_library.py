@@ -35,20 +35,21 @@ def speed(args: Namespace, contest: Contest) -> Report:
     for name in chosen(MODELS, args.rows):
         job = suite_job(args, name)
         library, code_mb = _compiled(job, RANGES.get(name), args.work / f"{name}-library")
-        entries = {
-            FROM_C: [library],
-            IN_PYTHON: list(contest.engines.setups(OARLOCK, job)),
-            LITE: [Setup(job, "lite", "lite", {"program": job.program, "params": job.params})],
-        }
+        entries = {FROM_C: [library], IN_PYTHON: list(contest.engines.setups(OARLOCK, job))}
+        lite = {LITE: [Setup(job, "lite", "lite", {"program": job.program, "params": job.params})]}
         for threads in args.threads:
-            outcomes = contest.hold(entries, threads)
+            # Lite's x86 wheel has no setting for threads, and uses one.
+            outcomes = contest.hold(entries | (lite if threads == 1 else {}), threads)
             row: Row = {**job.heading, "Threads": threads, **outcomes}
             row["C over Python"] = paired_ratio(outcomes[FROM_C], outcomes[IN_PYTHON])
-            row["Speed-up on Lite"] = paired_ratio(outcomes[LITE], outcomes[FROM_C])
+            if LITE in outcomes:
+                row["Speed-up on Lite"] = paired_ratio(outcomes[LITE], outcomes[FROM_C])
             row["Start, ms"] = _start_ms(contest, library, threads, outcomes[FROM_C])
             report.add(row | {"Code, MB": code_mb})
     report.summarize("C over Python", report.rows)
-    report.summarize("Speed-up on Lite", [row for row in report.rows if row[LITE].valid_ms])
+    report.summarize(
+        "Speed-up on Lite", [row for row in report.rows if row.get("Speed-up on Lite")]
+    )
     return report
 
 

@@ -115,7 +115,6 @@ def lite_runner(threads: int, feed: Feed, program: str, params: str) -> Runner:
         converter.run()
         config = lite.MobileConfig()
         config.set_model_from_file(f"{folder}/model.nb")
-        config.set_threads(threads)
         predictor = lite.create_paddle_predictor(config)
     inputs = {name: predictor.get_input_by_name(name) for name in predictor.get_input_names()}
     count = len(predictor.get_output_names())
