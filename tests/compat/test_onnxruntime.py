@@ -32,11 +32,32 @@ print(session.get_modelmeta().custom_metadata_map, session.get_modelmeta().graph
 feed = {"x": np.array([[1, -2]], "float32")}
 print([y.tolist() for names in (None, ["d", "y"]) for y in session.run(names, feed)])
 assert importlib.metadata.version("onnxruntime") == ort.__version__
+
+from onnxruntime.capi import _pybind_state, onnxruntime_pybind11_state as state
+ort.set_default_logger_severity(4), ort.set_default_logger_verbosity(0)
+about, run = session.get_modelmeta(), ort.RunOptions()
+print(about.description, about.graph_description, about.domain, about.version)
+run.add_run_config_entry("memory.enable_memory_arena_shrinkage", "")
+assert len(session.run(None, feed, run)) == 2 and _pybind_state.get_available_providers()
+run.terminate, run.log_severity_level = True, 4
+for fault, attempt in (
+    (state.NoSuchFile, lambda: InferenceSession("absent.onnx")),
+    (state.InvalidProtobuf, lambda: InferenceSession(b"no model")),
+    (state.InvalidArgument, lambda: session.run(None, {"x": np.ones((1, 3), "float32")})),
+    (state.InvalidArgument, lambda: session.run(["z"], feed)),
+    (state.Fail, lambda: session.run(None, feed, run)),
+    (ValueError, lambda: session.run(None, {})),
+):
+    try:
+        print(attempt())
+    except fault:
+        pass
 """
 PRINTED = """CPU ['CPUExecutionProvider'] True
 [('x', 'tensor(float)', ['n', 2]), ('y', 'tensor(float)', ['n', 2]), ('d', 'tensor(int64)', [2])]
 {'character': 'a\\nb'} model
 [[[1.0, 0.0]], [1, 2], [1, 2], [[1.0, 0.0]]]
+whole inner example 3
 """
 WHOSE = "import onnxruntime; print(onnxruntime.InferenceSession.__module__.split('.')[0])"
 
@@ -47,6 +68,8 @@ def _model(tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     model = parse("(float[n,2] x) => (float[n,2] y, int64[2] d) { y = Relu(x) d = Shape(x) }")
     model.metadata_props.add(key="character", value="a\nb")
+    model.MergeFrom(onnx.ModelProto(doc_string="whole", domain="example", model_version=3))
+    model.graph.doc_string = "inner"
     onnx.save(model, "m.onnx")
 
 
@@ -79,7 +102,6 @@ def test_a_conversion_is_not_verified_on_the_shim():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"providers": ["CUDAExecutionProvider", "CPUExecutionProvider"]}, "CUDAExecutionProvider"),
         ({"providers": [("DmlExecutionProvider", {})]}, "DmlExecutionProvider"),
         ({"providers": ["CPUExecutionProvider"], "provider_options": [{"turbo": 1}]}, "turbo"),
         ({"sess_options": shim.SessionOptions(enable_profiling=True)}, "enable_profiling"),
@@ -89,6 +111,13 @@ def test_a_conversion_is_not_verified_on_the_shim():
 def test_what_it_lacks_is_an_error(arguments, words):
     with pytest.raises(OarlockError, match=words):
         shim.InferenceSession("m.onnx", **arguments)
+
+
+def test_a_list_with_the_cpu_warns_and_uses_it():
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        session = shim.InferenceSession("m.onnx", None, providers, [{"device_id": 0}, {}])
+    assert session.get_providers() == providers[1:]
 
 
 def test_wrong_models_and_outputs_are_named():

@@ -45,6 +45,10 @@ _FLUID = {
 _STATIC = ["paddle.static:", "paddle.static: load_inference_model"]
 _CONTENTS: dict[str, list[str]] = {
     ONNX_RUNTIME: ["onnxruntime:"],
+    "onnxruntime.capi": [],
+    "onnxruntime.capi._pybind_state": ["onnxruntime:", "onnxruntime_errors:"],
+    "onnxruntime.capi.onnxruntime_inference_collection": ["onnxruntime: InferenceSession"],
+    "onnxruntime.capi.onnxruntime_pybind11_state": ["onnxruntime:", "onnxruntime_errors:"],
     "paddle": [
         _DEVICE,
         f"paddle.runtime: __version__ {_PLACES} {_MODE} enable_static disable_static",

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from oarlock.compat.onnxruntime_errors import OFFERED as ERRORS
+from oarlock.compat.onnxruntime_errors import raising_as
 from oarlock.compat.precision import chosen_precision, cpu_precision
-from oarlock.errors import InputError, UnsupportedError
-from oarlock.formats.onnx.graph import OnnxProgram
-from oarlock.formats.read import Source
-from oarlock.model import TensorInfo, load
-from oarlock.model.model import program_of
+from oarlock.errors import InputError, ModelError, OperandError, UnsupportedError
+from oarlock.formats.locate import Source
+from oarlock.model import Model, TensorInfo, load
+from oarlock.model.model import summary_of
 
 __all__ = [
     "ExecutionMode", "GraphOptimizationLevel", "InferenceSession", "ModelMetadata", "NodeArg",
     "RunOptions", "SessionOptions", "__version__", "disable_telemetry_events",
-    "get_all_providers", "get_available_providers", "get_device", "set_default_logger_severity",
+    "enable_telemetry_events", "get_all_providers", "get_available_providers", "get_device",
+    "get_version_string", "set_default_logger_severity", "set_default_logger_verbosity",
 ]  # fmt: skip
 
 __version__ = "1.20.0"
@@ -77,6 +81,18 @@ class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    only_execute_path_to_fetches: bool = False
+    terminate: bool = False
+    _entries: dict[str, str] = field(default_factory=dict)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """These tune memory and devices. None of them bears on a result."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise RuntimeError(f"RunOptions has no entry {key}")
+        return self._entries[key]
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,11 @@ class NodeArg:
 class ModelMetadata:
     custom_metadata_map: dict[str, str]
     graph_name: str
+    graph_description: str
     producer_name: str
+    description: str
+    domain: str
+    version: int
 
 
 class InferenceSession:
@@ -111,14 +131,18 @@ class InferenceSession:
         if asked := asked + [name for name in others if name != "enable_fallback"]:
             raise UnsupportedError(f"{asked[0]} is not supported by Oarlock's InferenceSession")
         self.set_providers(providers, provider_options)
-        model = load(path_or_bytes)
-        program = program_of(model)
-        if not isinstance(program, OnnxProgram):
-            raise InputError(f"InferenceSession takes an ONNX model, but got {program.format}")
+        model = _loaded(path_or_bytes)
+        if (onnx := summary_of(model).onnx) is None:
+            found = summary_of(model).format
+            raise ERRORS["InvalidProtobuf"](f"InferenceSession takes an ONNX model, not {found}")
         self._inputs, self._outputs = (
-            [_argument(info, program) for info in side] for side in (model.inputs, model.outputs)
+            [_argument(info, onnx.axis_names[info.name]) for info in side]
+            for side in (model.inputs, model.outputs)
         )
-        self._metadata = ModelMetadata(dict(program.metadata), program.graph_name, program.tool)
+        about = (onnx.description[key] for key in ("doc_string", "domain", "model_version"))
+        self._metadata = ModelMetadata(
+            dict(onnx.metadata), onnx.graph_name, onnx.graph_description, onnx.tool, *about
+        )
         self._predictor = model.compile(
             threads=options.intra_op_num_threads or None,
             precision=cpu_precision(model, chosen_precision()),
@@ -131,9 +155,14 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         names = [output.name for output in self._outputs]
-        if unknown := [name for name in output_names or () if name not in names]:
-            raise InputError(f"there is no output {unknown[0]!r}; the model's outputs are {names}")
-        results = self._predictor.run(input_feed)
+        if missing := [each.name for each in self._inputs if each.name not in input_feed]:
+            raise ValueError(f"the inputs {missing} are missing from the feed")
+        if run_options and run_options.terminate:
+            raise ERRORS["Fail"]("the run's terminate flag is set")
+        with raising_as({InputError: "InvalidArgument", OperandError: "InvalidArgument"}):
+            if unknown := [name for name in output_names or () if name not in names]:
+                raise InputError(f"there is no output {unknown[0]!r}; the outputs are {names}")
+            results = self._predictor.run(input_feed)
         return [results[names.index(name)] for name in output_names] if output_names else results
 
     def get_inputs(self) -> list[NodeArg]:
@@ -159,15 +188,16 @@ class InferenceSession:
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        settings = [key for options in provider_options or () for key in options]
-        for provider in [providers] if isinstance(providers, str) else providers or ():
-            name, options = (provider, {}) if isinstance(provider, str) else provider
-            if name != _CPU:
-                raise UnsupportedError(
-                    f"{name} was asked for, but under `oarlock exec --onnxruntime` there is only "
-                    f"{_CPU}. Leave that flag out to use the real ONNX Runtime."
-                )
-            settings += options
+        listed = [providers] if isinstance(providers, str) else providers or [_CPU]
+        chosen = dict((each, {}) if isinstance(each, str) else each for each in listed)
+        chosen.update(zip(list(chosen), provider_options or ()))
+        others = ", ".join(name for name in chosen if name != _CPU)
+        lack = f"{others} was asked for, but `oarlock exec --onnxruntime` has only {_CPU}"
+        if _CPU not in chosen:
+            raise UnsupportedError(f"{lack}. Leave that flag out to use the real ONNX Runtime.")
+        if others:
+            warnings.warn(lack, stacklevel=3)
+        settings = chosen[_CPU]
         if unknown := [key for key in settings if key not in _TUNING_PROVIDER_OPTIONS]:
             raise UnsupportedError(f"the provider option {unknown[0]} is not supported")
 
@@ -175,8 +205,16 @@ class InferenceSession:
         """A no-op: there is no other provider to fall back to."""
 
 
-def _argument(info: TensorInfo, program: OnnxProgram) -> NodeArg:
-    names = dict(enumerate(program.axis_names[info.name]))
+def _loaded(source: Source) -> Model:
+    is_missing = isinstance(source, str | os.PathLike) and not os.path.exists(source)
+    damaged = "NoSuchFile" if is_missing else "InvalidProtobuf"
+    names = {ModelError: damaged, UnsupportedError: "NotImplemented", OperandError: "InvalidGraph"}
+    with raising_as(names):
+        return load(source)
+
+
+def _argument(info: TensorInfo, axis_names: Sequence[str]) -> NodeArg:
+    names = dict(enumerate(axis_names))
     dims = enumerate(info.dims or ())
     shape = [size if size >= 0 else names.get(axis) or None for axis, size in dims]
     return NodeArg(info.name, f"tensor({_TYPE_NAMES.get(info.dtype.name, info.dtype.name)})", shape)
@@ -193,9 +231,17 @@ def get_device() -> str:
     return "CPU"
 
 
-def set_default_logger_severity(severity: int) -> None:
+def get_version_string() -> str:
+    return __version__
+
+
+def set_default_logger_severity(level: int) -> None:
     """Nothing is logged."""
 
 
 def disable_telemetry_events() -> None:
     """Nothing is sent."""
+
+
+set_default_logger_verbosity = set_default_logger_severity
+enable_telemetry_events = disable_telemetry_events

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from oarlock.core.graph import Graph
 from oarlock.core.liveness import prune
+from oarlock.core.ops.integer import CenteredProduct, Saturate
 from oarlock.core.ops.quantize import Quantize
 from oarlock.core.types import Array, DType, show
 from oarlock.engines.native.library.build import BuiltLibrary, build_library
@@ -144,7 +145,7 @@ def _ranges(
 
 
 def _is_quantized(graph: Graph) -> bool:
-    return any(isinstance(node.op, Quantize) for node in graph.walk())
+    return any(isinstance(node.op, Quantize | Saturate | CenteredProduct) for node in graph.walk())
 
 
 def _chosen_variants(graph: Graph, request: LibraryRequest) -> list[Variant]:

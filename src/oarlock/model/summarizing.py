@@ -10,7 +10,7 @@ from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Port
 from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.boundary import Lowered
-from oarlock.model.summary import ModelSummary
+from oarlock.model.summary import ModelSummary, OnnxSummary
 from oarlock.model.tensors import TensorInfo
 
 
@@ -27,14 +27,17 @@ def summarize(program: AnyProgram, lowered: Lowered) -> ModelSummary:
     types = (value.type for value in lowered.graph.outputs)
     return ModelSummary(
         format=program.format,
-        is_onnx=isinstance(program, OnnxProgram),
         inputs=inputs,
         outputs=list(map(_describe, program.outputs, lowered.graph.outputs, depths)),
         output_types=[TensorType(x.dtype, x.dims, is_list=x.is_list) for x in types],
         boundary=replace(lowered, graph=Graph()),
         side_files=program.side_files,
-        metadata=program.metadata if isinstance(program, OnnxProgram) else {},
+        onnx=_of_onnx(program) if isinstance(program, OnnxProgram) else None,
     )
+
+
+def _of_onnx(program: OnnxProgram) -> OnnxSummary:
+    return OnnxSummary(*(getattr(program, name) for name in OnnxSummary._fields))
 
 
 def _describe(port: Port, value: Value, lod_level: int) -> TensorInfo:

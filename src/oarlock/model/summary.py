@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,15 +27,25 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _SHAPING_A_MODEL = ("core", "engines", "formats", "frontends", "model", "passes")
 
 
+class OnnxSummary(NamedTuple):
+    """What an ONNX file says of itself."""
+
+    metadata: dict[str, str]
+    description: dict[str, Any]
+    tool: str
+    graph_name: str
+    graph_description: str
+    axis_names: dict[str, tuple[str, ...]]
+
+
 class ModelSummary(NamedTuple):
     format: str
-    is_onnx: bool
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
     output_types: list[TensorType]  # as lowering found them
     boundary: Lowered  # with an empty graph
     side_files: dict[str, bytes]
-    metadata: Mapping[str, str]  # an ONNX model's
+    onnx: OnnxSummary | None
 
 
 class CacheRecord:

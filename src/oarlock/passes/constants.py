@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Container
+
 import numpy as np
 
 from oarlock.core.graph import Graph, Node, Value, constant
 from oarlock.core.interpreter import compute, infer
 from oarlock.core.op import RegionOp
+from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.matmul import MatMul
 from oarlock.errors import OperandError
 from oarlock.passes.rewrite import Rewriter, rewrite
 
@@ -14,7 +19,25 @@ from oarlock.passes.rewrite import Rewriter, rewrite
 _GROWTH_LIMIT = 1 << 16
 
 
-def fold_constants(graph: Graph, keep_quantized: bool = True) -> None:
+def fold_weights(graph: Graph) -> None:
+    """Folds what makes a layer's weight, however much it grows, so that it can be packed."""
+    nodes = list(graph.walk())
+    foldable: set[Node] = set()
+    for node in nodes:
+        if all(x.constant is not None or x.producer in foldable for x in node.inputs):
+            foldable.add(node)
+    wanted: set[Node] = set()
+    for node in reversed(nodes):
+        weights = node.inputs[1:2] if isinstance(node.op, Conv | ConvTranspose | MatMul) else []
+        sources = (x.producer for x in (node.inputs if node in wanted else weights))
+        wanted.update(source for source in sources if source and source in foldable)
+    if wanted:
+        fold_constants(graph, may_grow=wanted)
+
+
+def fold_constants(
+    graph: Graph, keep_quantized: bool = True, may_grow: Container[Node] = ()
+) -> None:
     def fold(node: Node, g: Rewriter) -> list[Value] | None:
         op = node.op
         if isinstance(op, RegionOp) or not op.deterministic:
@@ -24,7 +47,8 @@ def fold_constants(graph: Graph, keep_quantized: bool = True) -> None:
             return None
         try:
             types = infer(op, [value.type for value in node.inputs])
-            allowance = _GROWTH_LIMIT + sum(operand.size for operand in operands)
+            allowance: float = _GROWTH_LIMIT + sum(operand.size for operand in operands)
+            allowance = math.inf if node in may_grow else allowance
             if any(result.is_list or (result.size or 0) > allowance for result in types):
                 return None
             with np.errstate(all="ignore"):

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from oarlock.core.ops.block_matmul import BlockMatMul
 from oarlock.core.ops.conv import ConvTranspose
-from oarlock.core.ops.integer import MOST_TERMS, IntegerConv, IntegerMatMul, Saturate
+from oarlock.core.ops.integer import MOST_TERMS, CenteredProduct, Saturate
 from oarlock.core.ops.quantize import Dequantize, Quantize
 from oarlock.core.types import FLOAT32
 from oarlock.errors import InputError
@@ -24,7 +25,9 @@ class FloatGraph:
     def __init__(self, lowered: Lowered) -> None:
         self.lowered, self.graph = lowered, lowered.graph
         for node in self.graph.walk():
-            if isinstance(node.op, Quantize | Dequantize | Saturate | IntegerConv | IntegerMatMul):
+            if isinstance(
+                node.op, Quantize | Dequantize | Saturate | CenteredProduct | BlockMatMul
+            ):
                 raise InputError(
                     f"the model is already quantized, at {node.describe()}. Run it as it is, or "
                     "quantize the float model that it was made from."

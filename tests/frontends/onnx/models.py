@@ -15,7 +15,8 @@ OMITTED = "omitted__"
 
 
 def parse(graph, opset=17, **weights):
-    header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
+    others = ', "com.microsoft" : 1' * ("com.microsoft" in graph)
+    header = f'<ir_version: 8, opset_import: ["" : {opset}{others}]>'
     # Before 1.18, onnx's parser cannot read "" for an omitted operand.
     named = re.sub(r'(?<=[(,]) ?""', OMITTED, graph)
     model = onnx.parser.parse_model(f"{header} model {named}")

@@ -14,6 +14,7 @@ from frontends.onnx.standard import (
     with_tensor_ports,
 )
 from oarlock.frontends.catalog import onnx_catalog
+from oarlock.frontends.onnx.contrib import CONTRIB_OPS
 from releases import is_older
 
 # What the docs list as refused. A test that needs one of these must fail with its name.
@@ -67,4 +68,4 @@ def test_few_claimed_ops_lack_a_node_test():
     # test_ops.py has these, but for those that an older onnx package has not heard of.
     own = RANDOM_OPS | {"MaxRoiPool", "SequenceErase", "ConcatFromSequence", "SequenceEmpty"}
     newer = {"Expm1", "Log1p", "RMSNormalization", "Swish", "LpNormalization"}
-    assert untested <= own | newer
+    assert untested <= own | newer | set(CONTRIB_OPS)  # test_contrib.py has those.

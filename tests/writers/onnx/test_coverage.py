@@ -11,7 +11,7 @@ from oarlock.writers.onnx.registry import mappers
 # Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
 UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul"}
 UNMAPPED |= {"QuantizeRows", "QuantizeImages", "Rescale", "CoarseGelu"}
-UNMAPPED |= {"GreedyCtc", "RunningSoftmax"}
+UNMAPPED |= {"GreedyCtc", "RunningSoftmax", "TensorRange"}
 
 
 def test_every_core_op_has_a_mapper():

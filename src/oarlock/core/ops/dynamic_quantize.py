@@ -113,3 +113,32 @@ class CoarseGelu(Op):
     def compute(self, x: Array) -> Any:
         held = np.clip(x, -GELU_LIMIT, GELU_LIMIT)
         return (x * (0.5 + held * np.polyval(GELU_POLYNOMIAL, held * held))).astype(FLOAT32)
+
+
+@frozen
+class TensorRange(Op):
+    """(x) → the scale and the zero point, in float32, that fit all of x and 0 into uint8."""
+
+    def infer(self, x: TensorType) -> tuple[TensorType, ...]:
+        if x.dtype != FLOAT32:
+            raise OperandError(f"expected float32, got {x}")
+        return (TensorType(FLOAT32, ()),) * 2
+
+    def compute(self, x: Array) -> tuple[Array, Array]:
+        high, low, levels = x.max(initial=0), x.min(initial=0), np.float32(255)
+        scale = np.float32(1) if high == low else (high - low) / levels
+        return np.asarray(scale), np.asarray(np.rint(np.minimum(-low / scale, levels)))
+
+
+@frozen
+class QuantizeTensor(Op):
+    """(x) → (uint8 integers, scale, zero point), by its `TensorRange`. Ties go to even."""
+
+    def infer(self, x: TensorType) -> tuple[TensorType, ...]:
+        scale, uint8 = TensorRange().infer(x)[0], np.dtype("uint8")
+        return TensorType(uint8, x.dims), scale, TensorType(uint8, ())
+
+    def compute(self, x: Array) -> tuple[Array, ...]:
+        scale, zero = TensorRange().compute(x)
+        integers = np.clip(np.nan_to_num(np.rint(x / scale) + zero), 0, 255)
+        return np.asarray(integers, np.uint8), scale, np.asarray(np.nan_to_num(zero), np.uint8)

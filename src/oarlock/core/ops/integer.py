@@ -11,7 +11,16 @@ from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.quantize import rounded
-from oarlock.core.types import FLOAT64, INT32, INT64, Array, DType, TensorType, check_dtypes
+from oarlock.core.types import (
+    FLOAT64,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    TensorType,
+    broadcast,
+    check_dtypes,
+)
 from oarlock.errors import OperandError
 
 # Up to this many terms, no sum of products of numbers within ±128 passes int32.
@@ -27,9 +36,13 @@ def _as_real(operand: TensorType, zero_point: int) -> TensorType:
     return TensorType(FLOAT64, operand.dims)
 
 
-class _IntegerProduct(Op):
-    """Gives int32, which wraps around. It is computed in float64, which holds every sum."""
+def _wrapped_sums(layer: Op, operands: Sequence[Array], zeros: Sequence[Array | int]) -> Array:
+    """In int32, which wraps around. They are computed in float64, which holds every sum."""
+    centered = (x.astype(FLOAT64) - zero for x, zero in zip(operands, zeros))
+    return np.asarray(layer.compute(*centered)).astype(INT64).astype(INT32)
 
+
+class _IntegerProduct(Op):
     zero_points: tuple[int, int]
 
     @property
@@ -41,8 +54,7 @@ class _IntegerProduct(Op):
         return TensorType(INT32, result.dims)
 
     def compute(self, left: Array, right: Array) -> Array:
-        centered = (x.astype(FLOAT64) - zero for x, zero in zip((left, right), self.zero_points))
-        return np.asarray(self.real.compute(*centered)).astype(INT64).astype(INT32)
+        return _wrapped_sums(self.real, (left, right), self.zero_points)
 
     def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
         return self.real.flops(operands, result)
@@ -67,6 +79,28 @@ class IntegerMatMul(_IntegerProduct):
     @property
     def real(self) -> MatMul:
         return MatMul()
+
+
+@frozen
+class CenteredProduct(Op):
+    """(left, right, and the zero point of each) → int32.
+
+    A zero point is a tensor that broadcasts against its operand, and is the same along the sum.
+    """
+
+    layer: Conv | MatMul
+
+    def infer(self, left: TensorType, right: TensorType, *zeros: TensorType) -> TensorType:
+        for operand, zero in zip((left, right), zeros):
+            check_dtypes(operand, zero, kinds="iu")
+            broadcast(operand.shape, zero.shape)
+        return TensorType(INT32, self.layer.infer(_as_real(left, 0), _as_real(right, 0)).dims)
+
+    def compute(self, left: Array, right: Array, *zeros: Array) -> Array:
+        return _wrapped_sums(self.layer, (left, right), zeros)
+
+    def flops(self, operands: Sequence[TensorType], result: TensorType) -> int:
+        return self.layer.flops(operands[:2], result)
 
 
 @frozen

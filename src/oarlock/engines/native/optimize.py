@@ -27,6 +27,8 @@ from oarlock.engines.native.selection.sequences import split_sized
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
 from oarlock.passes.branches import merge_branches
+from oarlock.passes.centering import center_products
+from oarlock.passes.constants import fold_weights
 from oarlock.passes.ctc_head import fuse_ctc_head
 from oarlock.passes.dynamic_quantization import quantize_dynamically
 from oarlock.passes.fusion import fuse
@@ -42,9 +44,11 @@ def optimized(
 ) -> Graph:
     """A copy of the graph after every pass, ready to be split into segments."""
     graph = graph.copy()
+    fold_weights(graph)
     simplify(graph)
     merge_branches(graph)
     use_integers(graph, _suits_unsigned(graph, target.isa), _has_kernels)
+    center_products(graph)
     fuse_ctc_head(graph)
     convolve_before_upsampling(graph)
     split_volumes(graph)

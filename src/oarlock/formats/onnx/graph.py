@@ -69,6 +69,7 @@ class OnnxProgram:
     tool: str  # that wrote the file
     tool_version: str
     graph_name: str
+    graph_description: str
     axis_names: dict[str, tuple[str, ...]]  # of each port; empty for an axis with no name
     side_files: dict[str, bytes] = field(default_factory=dict)
     files: Snapshot | None = field(default=None, compare=False)

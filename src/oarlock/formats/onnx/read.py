@@ -35,8 +35,10 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
     except (DecodeError, UnicodeDecodeError, RecursionError):
         raise ModelError("it is a damaged or incomplete ONNX model") from None
     opsets = [entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS]
-    if not model.graph.output or not opsets:
-        lacking = "outputs" if opsets else "opset"
+    is_standard = any(node.domain in _STANDARD_DOMAINS for node in model.graph.node)
+    has_opset = opsets or (model.opset_import and not is_standard)
+    if not model.graph.output or not has_opset:
+        lacking = "outputs" if has_opset else "opset"
         raise ModelError(f"it is a damaged or incomplete ONNX model, with no {lacking}")
     reader = _OnnxReader(files, with_weights)
     graph = reader.graph(model.graph, depth=0)
@@ -47,8 +49,8 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
         raise ModelError("two of its inputs have one name")
     ports = (*model.graph.input, *model.graph.output)
     program = OnnxProgram(
-        format=f"ONNX, opset {max(opsets)}",
-        opset=max(opsets),
+        format=f"ONNX, opset {max(opsets)}" if opsets else "ONNX",
+        opset=max(opsets, default=1),
         graph=graph,
         inputs=inputs,
         outputs=[Port(y.name, y) for y in graph.outputs],
@@ -62,6 +64,7 @@ def read_onnx(files: ModelFiles, with_weights: bool) -> tuple[OnnxProgram, list[
         tool=_text(model.producer_name),
         tool_version=_text(model.producer_version),
         graph_name=_text(model.graph.name),
+        graph_description=_text(model.graph.doc_string),
         axis_names={
             _text(port.name): tuple(_text(d.dim_param) for d in port.type.tensor_type.shape.dim)
             for port in ports

@@ -44,3 +44,18 @@ def cell_coordinates(g: Builder, sizes: Sequence[int | Value], dtype: DTypeLike)
         for axis, size in enumerate(sizes)
     ]
     return g.concat([g.expand(places, [*sizes, 1]) for places in reversed(along)], -1)
+
+
+def affine_grid(g: Builder, theta: Value, sizes: Sequence[Value], aligns_corners: bool) -> Value:
+    """[batch, *sizes, axes]: each cell's coordinates from -1 to 1, as moved by `theta`."""
+    cells, counts = (
+        cell_coordinates(g, sizes, theta.dtype),
+        g.cast(g.ints(sizes[::-1]), theta.dtype),
+    )
+    if aligns_corners:
+        fractions = g.div(cells, g.apply("max", g.sub(counts, 1), 1))
+    else:
+        fractions = g.div(g.add(cells, 0.5), counts)
+    points = g.reshape(g.sub(g.mul(fractions, 2), 1), [-1, len(sizes)])
+    moved = g.matmul(padded(g, points, {1: (0, 1)}, fill=1), g.transpose(theta, [0, 2, 1]))
+    return g.reshape(moved, [0, *sizes, len(sizes)])

@@ -14,7 +14,7 @@ from oarlock.frontends.onnx.node import NodeReader
 
 _DEFAULTS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 # The defaults of each function's alpha and beta, as far as it has them.
-_PARAMETERS: dict[str, tuple[float, ...]] = {
+PARAMETERS: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(("relu", "tanh", "sigmoid", "softsign", "softplus"), ()),
     "affine": (1, 0),
     "leakyrelu": (0.01,),
@@ -63,19 +63,19 @@ class RecurrentLayer(NamedTuple):
     extra: Value | None  # GRU's inner bias, or LSTM's peepholes
 
 
-def read_cells(node: NodeReader, directions: int) -> list[Cell]:
-    each = len(_DEFAULTS[node.type])
-    names = node.attr("activations") or _DEFAULTS[node.type] * directions
-    if len(names) < each * directions or any(n.lower() not in _PARAMETERS for n in names):
+def read_cells(node: NodeReader, kind: str, directions: int) -> list[Cell]:
+    each = len(_DEFAULTS[kind])
+    names = node.attr("activations") or _DEFAULTS[kind] * directions
+    if len(names) < each * directions or any(n.lower() not in PARAMETERS for n in names):
         raise node.unsupported("activations")
     given = [iter(node.attr(f"activation_{name}", ())) for name in ("alpha", "beta")]
     functions = [
-        GateFunction(name, tuple(map(next, given, _PARAMETERS[name])))
+        GateFunction(name, tuple(map(next, given, PARAMETERS[name])))
         for name in map(str.lower, names)
     ]
     clip, couples = node.attr("clip"), bool(node.attr("input_forget", 0))
     starts = range(0, each * directions, each)
-    return [Cell(node.type, functions[start : start + each], clip, couples) for start in starts]
+    return [Cell(kind, functions[start : start + each], clip, couples) for start in starts]
 
 
 def walk_in_loop(

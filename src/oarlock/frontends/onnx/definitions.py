@@ -11,6 +11,7 @@ import onnx.defs
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.formats.onnx.graph import OnnxGraph
 from oarlock.formats.onnx.read import plain_attribute
+from oarlock.frontends.onnx.contrib import CONTRIB_OPS, ContribOp
 
 # Later opsets may give an op another meaning.
 NEWEST_KNOWN_OPSET = min(onnx.defs.onnx_opset_version(), 29)
@@ -47,6 +48,8 @@ class OnnxSchema(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def definition_of(op_type: str, opset: int) -> OnnxSchema:
+    if op_type in CONTRIB_OPS:
+        return _contrib_definition(CONTRIB_OPS[op_type])
     schema = _schema(op_type, opset)
     if (
         opset < _OLDEST_OPSET
@@ -66,6 +69,18 @@ def definition_of(op_type: str, opset: int) -> OnnxSchema:
     }
     inputs = range(schema.min_input, schema.max_input + 1)
     return OnnxSchema(schema.since_version, inputs, range(1, schema.max_output + 1), attributes)
+
+
+def _contrib_definition(op: ContribOp) -> OnnxSchema:
+    def attribute(name: str, given: Any) -> OnnxAttribute:
+        if str(given).removesuffix("S") in _PYTHON_TYPES:
+            return OnnxAttribute(given, None, name in op.required)
+        type_name = next(key for key, kind in _PYTHON_TYPES.items() if isinstance(given, kind))
+        return OnnxAttribute(type_name, given, False)
+
+    attributes = {name: attribute(name, given) for name, given in op.attributes.items()}
+    inputs = range(op.least_inputs, op.most_inputs + 1)
+    return OnnxSchema(1, inputs, range(1, op.most_outputs + 1), attributes)
 
 
 def _schema(op_type: str, opset: int) -> onnx.defs.OpSchema:

@@ -101,6 +101,12 @@ class NodeReader:
     def unsupported(self, name: str) -> UnsupportedError:
         return UnsupportedError(f"{name}={self.attr(name)!r} is not supported")
 
+    def refuse_inputs(self, first: int, *names: str) -> None:
+        """Of the optional inputs with these names, from number `first` on."""
+        for index, name in enumerate(names, first):
+            if self.optional(index):
+                raise UnsupportedError(f"the input {name} is not supported")
+
     def refuse_unread(self, ignored: Sequence[str]) -> None:
         for name, value in self._node.attrs.items():
             is_read = name in self._read or name in ignored

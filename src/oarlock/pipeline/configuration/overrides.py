@@ -107,7 +107,7 @@ def choose_configuration(model: Model, options: PipelineOptions) -> Configuratio
         if size[0] != size[1] and tuple(size) == options.size[::-1]:
             raise InputError(f"`size=` is height, then width; input {name} has dims {list(dims)}")
         configuration = _with_size(configuration, options.size)
-    if summary_of(model).is_onnx:  # Paddle does not hold a model to its sizes
+    if summary_of(model).onnx:  # Paddle does not hold a model to its sizes
         configuration = _with_fixed_dims(configuration, dims[0], (size[0], size[1]))
     if options.mean or options.std:
         configuration = _with_statistics(configuration, options.mean, options.std)
@@ -289,7 +289,8 @@ def _why_boxes_have_no_place(
 
 def _metadata_labels(model: Model) -> tuple[str, ...]:
     """RapidOCR and its kin keep a label file in the ONNX model."""
-    text = summary_of(model).metadata.get("character", "")
+    onnx = summary_of(model).onnx
+    text = onnx.metadata.get("character", "") if onnx else ""
     lines = tuple(re.split(r"\r\n|\r|\n", text.rstrip("\r\n")))
     return lines if any(map(label_on, lines)) else ()
 

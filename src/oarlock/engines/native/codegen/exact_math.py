@@ -1,17 +1,23 @@
-"""Division with a remainder, and powers. For float32 they work in float64, so as to round once."""
+"""Division with a remainder, powers and sines. For float32 they work in float64 where need be."""
 
 from __future__ import annotations
 
 import math
 from functools import reduce
+from typing import cast
 
 from oarlock.engines.native.codegen.elements import F32, F64, I32, I64
+from oarlock.engines.native.codegen.flow import Flow
 from oarlock.engines.native.codegen.terms import Term
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to an integer, which then sits in the low bits
 _ROOT_OF_HALF = 0x3FE6A09E667F3BCD  # its bits
 # A float32 quotient has up to 277 bits. Those of one step, times a divisor, are exact in float64.
 _STEP_BITS, _STEPS = 24, 12
+# 1 / 2π in parts of 28 bits, so that a float32 times any of them is exact in float64.
+_TURN_DIGITS = ("28BE60D", "B939105", "4A7F09D", "5F47D4D", "377036D", "8A5664F", "10E4107")
+_TURN_PARTS = [int(digits, 16) / 2 ** (28 * n) for n, digits in enumerate(_TURN_DIGITS, 1)]
+_LARGE_ANGLE = 1024
 
 
 def quotient(x: Term, y: Term) -> Term:
@@ -61,6 +67,28 @@ def power(x: Term, y: Term) -> Term:
     result = (is_odd & (x.bits_as(I32) < 0)).select(-result, result)
     has_no_root = (x < 0) & (x > -math.inf) & ~is_whole
     return y.equals(0).select(1, has_no_root.select(math.nan, result))
+
+
+def sine(x: Term, more_turns: float = 0) -> Term:
+    """Only large angles need all the digits of π, so those are behind a branch."""
+
+    def turns_by(parts: list[float]) -> Term:
+        return reduce(Term.__add__, (_fraction(wide * part) for part in parts))
+
+    wide, is_large = x.to(F64), x.intrinsic("fabs") > _LARGE_ANGLE
+    turns = [turns_by(_TURN_PARTS[:2])]
+    is_any_large = is_large.across_lanes(Term.__or__).lane(0) if x.lanes else is_large
+    with cast(Flow, x.listing).when(is_any_large, turns):
+        turns[0] = is_large.select(turns[0] + turns_by(_TURN_PARTS[2:]), turns[0])
+    rest = _fraction(turns[0] + more_turns if more_turns else turns[0])
+    size = rest.intrinsic("fabs")
+    angle = (size.at_most(0.5 - size) * math.tau).intrinsic("copysign", rest).to(F32)
+    odd_terms = [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)]
+    return angle * _series(angle * angle, odd_terms)
+
+
+def _fraction(x: Term) -> Term:
+    return x - x.intrinsic("rint")
 
 
 def _series(x: Term, coefficients: list[float]) -> Term:

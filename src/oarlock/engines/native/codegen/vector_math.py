@@ -171,6 +171,8 @@ _ON_FLOATS: dict[str, Emitter] = _ON_DOUBLES | {
     "pow": exact_math.power,
     "fmod": exact_math.float_remainder,
     "mod": exact_math.float_modulo,
+    "sin": exact_math.sine,
+    "cos": lambda x: exact_math.sine(x, more_turns=0.25),
     "exp": exp,
     "expm1": _expm1,
     "log": log,

@@ -21,7 +21,7 @@ from oarlock.engines.native.codegen.code import Code, KernelCode
 from oarlock.engines.native.codegen.elements import F32, I32, U32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
-from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.codegen.records import Encoded, Record
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.codegen.vector_math import ROUNDER
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
@@ -58,16 +58,11 @@ def quantize_rows(launches: Launches, x: View, gains: View, dtype: DType) -> Qua
 def quantize_images(
     launches: Launches, x: View, gains: View, dtype: DType, pads: Sequence[tuple[Size, Size]]
 ) -> QuantizedViews:
-    """`x` is NHWC. Each line's extremes are found as it is made, while it is in cache."""
+    """`x` is NHWC."""
     (images, height, width, channels), lanes = x.shape, launches.target.lanes
     (top, bottom), (left, right) = pads
     pixel_cycles = _CYCLES_PER_VECTOR * ceil_div(channels, lanes)
-    image = _EqualizedImage.encode(x=x, gains=gains, unrolled=_unrolled(channels, lanes))
-    extremes = launches.allocate((images, height, 2), FLOAT32)
-    work = Work(images * height, width * pixel_cycles, pixels=width)
-    call = _line_extremes(image=image, extremes=extremes)
-    launches.add("extremes", call, work, extremes, by_pixel=[x], pixel_axes=3)
-
+    image, extremes = _encoded(x, gains, lanes), line_extremes(launches, x, gains)
     ranges = launches.allocate((images, 3), FLOAT32)
     by_image = extremes.restrided((images, 2 * height), (2 * height, 1))
     _launch_rows(launches, "range", dtype, by_image, ranges)
@@ -84,6 +79,22 @@ def quantize_images(
         reaches=reaching(integers, lines, line),
     )
     return _with_ranges(integers, ranges.unsqueezed(1).unsqueezed(1))
+
+
+def line_extremes(launches: Launches, x: View, gains: View | None) -> View:
+    """[image, y, 2] for an NHWC `x`. They are found as each line is made, while it is in cache."""
+    (images, height, width, channels), lanes = x.shape, launches.target.lanes
+    extremes = launches.allocate((images, height, 2), FLOAT32)
+    cycles = width * _CYCLES_PER_VECTOR * ceil_div(channels, lanes)
+    call = _line_extremes(image=_encoded(x, gains, lanes), extremes=extremes)
+    work = Work(images * height, cycles, pixels=width)
+    launches.add("extremes", call, work, extremes, by_pixel=[x], pixel_axes=3)
+    return extremes
+
+
+def _encoded(x: View, gains: View | None, lanes: int) -> Encoded:
+    unrolled = _unrolled(x.shape[-1], lanes) if gains else 0  # Without gains, it may be dynamic.
+    return _EqualizedImage.encode(x=x, gains=gains, unrolled=unrolled)
 
 
 def _launch_rows(
@@ -130,12 +141,12 @@ def _equalized(row: Pointer, gains: Pointer | None, lane: Term, mask: LaneMask |
     return values if gains is None else values.rounded_product((gains + lane).load(mask))
 
 
-def _no_extremes(code: Code) -> list[Term]:
+def no_extremes(code: Code) -> list[Term]:
     """0 and -0, as the highest and the lowest so far."""
     return [code.vector(0, I32), code.vector(_SIGN, I32).bits_as(U32)]
 
 
-def _widen(extremes: list[Term], values: Term) -> None:
+def widen(extremes: list[Term], values: Term) -> None:
     extremes[:] = [each.at_least(values.bits_as(each.element)) for each in extremes]
 
 
@@ -170,16 +181,16 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
     partial = [code.stack(element, lanes * lanes) for element in (I32, U32)]
     ranges = code.stack(F32, 3 * lanes)
     for start in range(0, lanes * lanes, lanes):
-        for vectors, neutral in zip(partial, _no_extremes(code)):
+        for vectors, neutral in zip(partial, no_extremes(code)):
             (vectors + start).store(neutral)
     with code.flushing():
         for outer, low, high in code.spans(grid):
             for first in code.range(low, high, lanes):
                 count = (high - first).at_most(lanes)
                 for row in code.range(0, count, never_empty=True):
-                    source, extremes = args.x.at(*outer, first + row), _no_extremes(code)
+                    source, extremes = args.x.at(*outer, first + row), no_extremes(code)
                     for lane, mask in _vectors(code, channels, args.unrolled, extremes):
-                        _widen(extremes, _equalized(source, args.gains, lane, mask))
+                        widen(extremes, _equalized(source, args.gains, lane, mask))
                     for vectors, extreme in zip(partial, extremes):
                         (vectors + row * lanes).store(extreme)
                 highest, lowest = (
@@ -206,7 +217,7 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
 
 class _EqualizedImage(Record):
     x = fields.tensor(FLOAT32, rank=4)
-    gains = fields.pointer(FLOAT32)
+    gains = fields.optional(fields.pointer(FLOAT32))
     unrolled = fields.fixed(int)
 
 
@@ -221,11 +232,11 @@ def _line_extremes(code: KernelCode, args: _LineExtremes) -> None:
     with code.flushing():
         for (number,), low, high in code.spans(grid):
             for y in code.range(low, high):
-                extremes = _no_extremes(code)
+                extremes = no_extremes(code)
                 for x in code.range(0, width, carry=extremes):
                     pixel = image.x.at(number, y, x)
                     for lane, mask in _vectors(code, channels, image.unrolled, extremes):
-                        _widen(extremes, _equalized(pixel, image.gains, lane, mask))
+                        widen(extremes, _equalized(pixel, image.gains, lane, mask))
                 for n, extreme in enumerate(extremes):
                     whole = extreme.across_lanes(Term.at_least).lane(0)
                     args.extremes.at(number, y, n).set(whole.bits_as(F32))

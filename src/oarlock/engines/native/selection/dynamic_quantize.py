@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from oarlock.core.ops.conv import Conv
-from oarlock.core.ops.dynamic_quantize import QuantizeImages, QuantizeRows
+from oarlock.core.ops.dynamic_quantize import QuantizeImages, QuantizeRows, TensorRange
 from oarlock.engines.native.base.dtypes import INT8, UINT8
-from oarlock.engines.native.base.sizes import ceil_div
+from oarlock.engines.native.base.sizes import ceil_div, product
 from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.base.views import View, inverse, nhwc_order
 from oarlock.engines.native.kernels.dynamic_quantize import quantize_images, quantize_rows
@@ -17,10 +17,12 @@ from oarlock.engines.native.kernels.gemm.choice import (
     for_floats,
 )
 from oarlock.engines.native.kernels.gemm.dots import BYTE_PAIRS
+from oarlock.engines.native.kernels.tensor_range import tensor_range
 from oarlock.engines.native.kernels.winograd import winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.conv import suits_winograd
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, as_image, serves
+from oarlock.engines.native.selection.movement import reshaped
 from oarlock.passes.dynamic_quantization import Int8Format, is_pointwise
 from oarlock.passes.weighted_layers import WeightedLayer
 
@@ -53,6 +55,17 @@ class QuantizeImagesLauncher(Launcher):
             image, pads, order = image.unsqueezed(2), (*pads, (0, 0)), [0, 3, 1]
         views = quantize_images(launches, image, gains, self.op.dtype, pads)
         return tuple(view.transposed(order) for view in views)
+
+
+@serves(TensorRange)
+class TensorRangeLauncher(Launcher):
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> tuple[View, ...]:
+        x = x.transposed(x.order())
+        if x.rank > 4:
+            x = reshaped(launches, x, (product(x.shape[:-3]), *x.shape[-3:]))
+        while x.rank < 4:  # Rows become lines, which threads can share.
+            x = x.unsqueezed(2 if x.rank == 3 else 0)
+        return tensor_range(launches, adjacent(launches, x))
 
 
 def int8_format(target: Target) -> Int8Format:

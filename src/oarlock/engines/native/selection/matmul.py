@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oarlock.core.op import Op
+from oarlock.core.ops.block_matmul import BlockMatMul
 from oarlock.core.ops.integer import IntegerMatMul
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, DType, TensorType
@@ -13,6 +14,7 @@ from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
 from oarlock.engines.native.kernels.epilogue import Epilogue
+from oarlock.engines.native.kernels.gemm.blockwise import pack_blocks
 from oarlock.engines.native.kernels.gemm.choice import GemmShape
 from oarlock.engines.native.kernels.gemm.dots import FMA
 from oarlock.engines.native.kernels.gemm.interleave import interleave
@@ -53,6 +55,24 @@ class WeightedLauncher(Launcher):
         a = self._layer.signed_to_suit(launches, a, microkernel)
         left = _padded_left(launches, a, microkernel.dot.terms, microkernel.dot.left)
         launch_gemm(launches, "matmul", left, self._panels, epilogue, left.rank - 1)
+        return out
+
+
+@serves(BlockMatMul)
+class BlockMatMulLauncher(Launcher):
+    fuses = True
+
+    def __init__(self, op: BlockMatMul, operands: Sequence[TensorType], setup: Setup) -> None:
+        super().__init__(op, operands, setup)
+        packed, scales, zeros = (x.constant for x in operands[1:])
+        assert packed is not None and scales is not None and zeros is not None
+        self._panels = pack_blocks(packed, scales, zeros, op.bits, setup.target, setup.store)
+        self.packed = (1, 2, 3)
+
+    def launch(self, launches: Launches, result: LaunchOutput, a: View) -> View:
+        out, epilogue = result.epilogue(range(len(result.shape)))
+        left = _padded_left(launches, a, self._panels.microkernel.k_step, FLOAT32)
+        launch_gemm(launches, "block matmul", left, self._panels, epilogue, left.rank - 1)
         return out
 
 

@@ -152,6 +152,8 @@ class ConcatLauncher(_MovementLauncher):
 
 @serves(Pad)
 class PadLauncher(_MovementLauncher):
+    known = slice(1, 2)
+
     @classmethod
     def accepts(cls, op: Pad, operands: Sequence[TensorType]) -> bool:
         return op.mode != "wrap" and super().accepts(op, operands)
@@ -176,7 +178,7 @@ class PadLauncher(_MovementLauncher):
     def _grow(
         self, launches: Launches, x: View, befores: Sequence[Size], fill: View, out: View
     ) -> View:
-        done, fill = out, View.of(contents(fill).astype(fill.dtype))
+        done = out
         for axis, before in enumerate(befores):
             done = done.narrowed(axis, before, x.shape[axis])
         copy(launches, x, done)

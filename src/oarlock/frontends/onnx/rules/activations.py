@@ -9,6 +9,7 @@ from oarlock.core.types import BOOL, FLOAT64, check_axis
 from oarlock.errors import UnsupportedError
 from oarlock.frontends.common.axes import extent, on_axis, positions
 from oarlock.frontends.common.checks import require
+from oarlock.frontends.onnx.contrib import microsoft
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 
@@ -44,9 +45,14 @@ def celu(node: NodeReader, g: Builder) -> Value:
     return g.where(g.apply("less", x, 0), g.mul(g.apply("expm1", g.div(x, alpha)), alpha), x)
 
 
-@lowers_onnx("Gelu")
+def _gated(node: NodeReader, g: Builder, gate: Value) -> Value:
+    return g.mul(gate, node.input(1)) if node.type.endswith("GLU") else gate
+
+
+@lowers_onnx("Gelu", "GeGLU")
 def gelu(node: NodeReader, g: Builder) -> Value:
-    return g.apply(node.choice("approximate", {"none": "gelu", "tanh": "gelu_tanh"}), node.input())
+    function = node.choice("approximate", {"none": "gelu", "tanh": "gelu_tanh"})
+    return _gated(node, g, g.apply(function, node.input()))
 
 
 @lowers_onnx("Mish")
@@ -55,10 +61,10 @@ def mish(node: NodeReader, g: Builder) -> Value:
     return g.mul(x, g.apply("tanh", g.apply("softplus", x)))
 
 
-@lowers_onnx("Swish")
+@lowers_onnx("Swish", "SwiGLU", *microsoft("QuickGelu"))
 def swish(node: NodeReader, g: Builder) -> Value:
     x = node.input()
-    return g.mul(x, g.apply("sigmoid", g.mul(x, node.attr("alpha"))))
+    return _gated(node, g, g.mul(x, g.apply("sigmoid", g.mul(x, node.attr("alpha")))))
 
 
 @lowers_onnx("Softsign")
@@ -94,16 +100,19 @@ def log_softmax(g: Builder, x: Value, axis: int) -> Value:
 
 @lowers_onnx("Softmax", "LogSoftmax", "Hardmax")
 def softmax(node: NodeReader, g: Builder) -> Value:
+    return normalized(g, node.type, node.input(), node.attr("axis"), node.version)
+
+
+def normalized(g: Builder, kind: str, x: Value, axis: int, opset: int) -> Value:
     def along_axis(x: Value, axis: int) -> Value:
-        if node.type != "Hardmax":
-            return g.emit(Softmax(axis), x) if node.type == "Softmax" else log_softmax(g, x, axis)
+        if kind != "Hardmax":
+            return g.emit(Softmax(axis), x) if kind == "Softmax" else log_softmax(g, x, axis)
         places = on_axis(g, positions(g, g.dim(x, axis)), axis, x.rank)
         winner = g.emit(ArgReduce("max", axis, keepdims=True), x)
         return g.cast(g.apply("equal", places, winner), x.dtype)
 
-    x = node.input()
-    axis = check_axis(node.attr("axis"), x.rank)
-    if node.version >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
+    axis = check_axis(axis, x.rank)
+    if opset >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
         return along_axis(x, axis)
     # Before opset 13, that axis and all later ones count as one.
     rows = g.reshape(x, [extent(g, x, range(axis)), extent(g, x, range(axis, x.rank))], False)

@@ -12,6 +12,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT64, check_dtypes
 from oarlock.formats.onnx.tensors import element_dtype
+from oarlock.frontends.common.shifts import shifted_bits
 from oarlock.frontends.onnx.dtypes import cast_to
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -104,3 +105,14 @@ def clip(node: NodeReader, g: Builder) -> Value:
 @lowers_onnx("Cast", ignores=["saturate", "round_mode"])  # Both are for 8-bit floats.
 def conversion(node: NodeReader, g: Builder) -> Value:
     return cast_to(g, node.input(), element_dtype(node.attr("to")))
+
+
+@lowers_onnx("CastLike", ignores=["saturate", "round_mode"])
+def conversion_like(node: NodeReader, g: Builder) -> Value:
+    return g.cast(node.input(0), node.input(1).dtype)
+
+
+@lowers_onnx("BitShift")
+def shift(node: NodeReader, g: Builder) -> Value:
+    is_left = node.choice("direction", {"LEFT": True, "RIGHT": False})
+    return shifted_bits(g, node.input(0), node.input(1), is_left)

@@ -9,8 +9,9 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Conv, ConvTranspose, Pads
 from oarlock.core.ops.slicing import Pad
 from oarlock.errors import UnsupportedError
+from oarlock.frontends.common.axes import sizes
 from oarlock.frontends.common.deformable import deformable_convolution
-from oarlock.frontends.common.layout import padded, per_channel, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, padded, per_channel, spatial_sizes
 from oarlock.frontends.onnx.dtypes import unrounded
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -30,6 +31,21 @@ def convolved(node: NodeReader, g: Builder, x: Value, weight: Value, bias: Value
 @lowers_onnx("Conv")
 def conv(node: NodeReader, g: Builder) -> Value:
     return convolved(node, g, unrounded(node.input()), unrounded(node.input(1)), node.optional(2))
+
+
+@lowers_onnx("CausalConvWithState")
+def causal_conv(node: NodeReader, g: Builder) -> list[Value]:
+    x, weight, dilation = of_rank(node.input(0), 3), node.input(1), node.attr("dilation", 1)
+    if (channels := weight.shape[0]) is None:
+        raise UnsupportedError("the number of channels is unknown before the run")
+    held = g.mul(g.sub(g.dim(weight, 2), 1), dilation)
+    past = node.optional(3) or g.full([sizes(g, x, (0, 1)), held], 0, x.dtype)
+    # One more sample, whose result is dropped, keeps the window inside where x is empty.
+    signal, depthwise = g.concat([past, x], 2), Conv((1,), ((0, 1),), (dilation,), channels)
+    y = g.narrow(g.emit(depthwise, signal, weight, *filter(None, [node.optional(2)])), 2, 0, -1)
+    if node.word("activation", "none silu swish") != "none":
+        y = g.mul(y, g.apply("sigmoid", y))
+    return [y, g.narrow(signal, 2, g.dim(x, 2))]
 
 
 @lowers_onnx("ConvTranspose")

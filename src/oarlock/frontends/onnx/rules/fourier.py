@@ -5,9 +5,10 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.ops.fourier import Dft
-from oarlock.frontends.common.axes import counted_axes, flipped
+from oarlock.errors import ModelError
+from oarlock.frontends.common.axes import counted_axes, flipped, positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import padded
+from oarlock.frontends.common.layout import of_rank, padded
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -17,7 +18,7 @@ from oarlock.frontends.onnx.registry import lowers_onnx
 def dft(node: NodeReader, g: FlowBuilder) -> list[Value]:
     x, wanted = node.input(), node.ints(g, "dft_length", 1)
     is_inverse, is_onesided = bool(node.attr("inverse")), bool(node.attr("onesided"))
-    pairs = padded(g, x, {x.rank - 1: (0, g.sub(2, g.dim(x, -1)))})
+    pairs = _as_pairs(g, x)
 
     def transform(axis: int) -> list[Value]:
         size = g.dim(x, axis)
@@ -34,6 +35,27 @@ def dft(node: NodeReader, g: FlowBuilder) -> list[Value]:
     axis = counted_axes(g, node.ints(g, "axis", 2) or g.ints([-2]), x.rank)
     axis = require(g, axis, g.apply("less", axis, x.rank - 1), "the last axis holds no signal")
     return g.choose(axis, range(x.rank - 1), transform)
+
+
+@lowers_onnx("STFT")
+def short_time(node: NodeReader, g: Builder) -> Value:
+    signal, step, window = of_rank(node.input(), 2, 3), g.ints(node.input(1)), node.optional(2)
+    # PyTorch leaves out the last axis of a real signal, and runtimes take that.
+    signal = g.unsqueeze(signal, [2] * (signal.rank == 2))
+    if (size := node.ints(g, "frame_length", 3) or (window and g.dim(window, 0))) is None:
+        raise ModelError("it needs a window or a frame length")
+    room = g.sub(g.dim(signal, 1), size)
+    fits = g.apply("and", g.apply("greater_equal", room, 0), g.apply("greater", step, 0))
+    step = require(g, step, fits, "the signal is shorter than a frame, or the step is not positive")
+    starts = g.mul(positions(g, g.add(g.div(room, step), 1)), step)
+    frames = g.gather(signal, g.add(g.unsqueeze(starts, [1]), positions(g, size)), 1)
+    frames = g.mul(frames, g.unsqueeze(window, [1])) if window else frames
+    spectra = g.emit(Dft(2), _as_pairs(g, frames))
+    return g.narrow(spectra, 2, 0, _half(g, size)) if node.attr("onesided") else spectra
+
+
+def _as_pairs(g: Builder, x: Value) -> Value:
+    return padded(g, x, {x.rank - 1: (0, g.sub(2, g.dim(x, -1)))})
 
 
 def _half(g: Builder, count: Value) -> Value:

@@ -18,7 +18,7 @@ from oarlock.core.ops.reduction import TopK
 from oarlock.core.ops.unique import Unique
 from oarlock.core.types import BOOL, FLOAT64, INT64, check_axis
 from oarlock.errors import ModelError
-from oarlock.frontends.common.axes import on_axis, positions
+from oarlock.frontends.common.axes import on_axis, positions, within
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
@@ -43,6 +43,17 @@ def gather(node: NodeReader, g: Builder) -> Value:
 def gather_elements(node: NodeReader, g: Builder) -> Value:
     x, indices = node.inputs()
     return g.emit(GatherElements(check_axis(node.attr("axis"), x.rank)), x, indices)
+
+
+@lowers_onnx("ReverseSequence")
+def reverse_sequences(node: NodeReader, g: Builder) -> Value:
+    (x, lengths), time = node.inputs(), node.choice("time_axis", {0: 0, 1: 1})
+    batch, steps = node.choice("batch_axis", {1 - time: 1 - time}), g.dim(x, time)
+    fits = within(g, lengths, 0, g.add(steps, 1))
+    lengths = on_axis(g, require(g, lengths, fits, "a length is out of range"), batch, x.rank)
+    places = on_axis(g, positions(g, steps), time, x.rank)
+    sources = g.where(g.apply("less", places, lengths), g.sub(g.sub(lengths, 1), places), places)
+    return g.emit(GatherElements(time), x, g.expand(sources, g.shape(x)))
 
 
 @lowers_onnx("GatherND")

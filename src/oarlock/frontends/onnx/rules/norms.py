@@ -63,11 +63,18 @@ def layer_norm(node: NodeReader, g: Builder) -> list[Value]:
     return [y, g.cast(mean, precision), g.cast(inverse, precision)]
 
 
-@lowers_onnx("RMSNormalization")
+@lowers_onnx("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(node: NodeReader, g: Builder) -> Value:
     x, scale = node.inputs()
     axis = check_axis(node.attr("axis"), x.rank)
     return norms.rms_norm(g, x, axis, scale, node.attr("epsilon"), _stash_type(node))
+
+
+@lowers_onnx("MeanVarianceNormalization")
+def standardize(node: NodeReader, g: Builder) -> Value:
+    x = node.input()
+    mean, variance = norms.moments(g, x, node.attr("axes") or range(x.rank))
+    return g.div(g.sub(x, mean), g.add(g.apply("sqrt", variance), node.attr("epsilon", 1e-9)))
 
 
 @lowers_onnx("LpNormalization")

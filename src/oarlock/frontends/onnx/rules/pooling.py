@@ -66,7 +66,11 @@ def _core_pool(kind: Literal["max", "avg"], window: Window, amounts: Amounts) ->
 
 @lowers_onnx("AveragePool")
 def average_pool(node: NodeReader, g: FlowBuilder) -> Value:
-    x, window = node.input(), read_window(node)
+    return averaged(node, g, node.input())
+
+
+def averaged(node: NodeReader, g: FlowBuilder, x: Value) -> Value:
+    window = read_window(node)
     amounts, overshoots = window.amounts(g, x), _overshoots(node, window)
     pads = known_pads(amounts)
     if node.attr("count_include_pad") and max(window.dilations) > 1:
@@ -82,6 +86,18 @@ def average_pool(node: NodeReader, g: FlowBuilder) -> Value:
         return g.emit(pool, x)
     ones = g.full([1, 1, spatial_sizes(g, x)], 1, x.dtype)
     return g.div(*(reduce(g.add, _taps(g, v, window, amounts, 0)) for v in (x, ones)))
+
+
+@lowers_onnx("LpPool", "GlobalLpPool")
+def norm_pool(node: NodeReader, g: FlowBuilder) -> Value:
+    powers = g.apply("pow", g.apply("abs", node.input()), node.attr("p"))
+    if node.type == "GlobalLpPool":
+        total = g.reduce("sum", powers, range(2, powers.rank), keepdims=True)
+    else:
+        window = read_window(node)
+        amounts = _with_overshoots(window.amounts(g, powers), _overshoots(node, window))
+        total = reduce(g.add, _taps(g, powers, window, amounts, 0))
+    return g.apply("pow", total, 1 / node.attr("p"))
 
 
 @lowers_onnx("MaxPool")

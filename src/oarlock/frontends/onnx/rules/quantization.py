@@ -16,6 +16,7 @@ from oarlock.errors import UnsupportedError
 from oarlock.formats.onnx.tensors import element_dtype
 from oarlock.frontends.common.axes import on_axis, positions
 from oarlock.frontends.common.linalg import numpy_matmul
+from oarlock.frontends.onnx.contrib import microsoft
 from oarlock.frontends.onnx.dtypes import held_as
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -56,7 +57,7 @@ def _quantized(
     return g.emit(Saturate(dtype, bounds.min - zero, bounds.max - zero, True, zero), scaled)
 
 
-def _dequantized(
+def dequantized(
     g: Builder, q: Value, scale: Value, zero_point: Value | None, axis: int, block: int = 0
 ) -> Value:
     if zero_point:
@@ -78,7 +79,7 @@ def _block(node: NodeReader) -> int:
     return int(block)
 
 
-@lowers_onnx("QuantizeLinear", ignores=["saturate"])  # That is for 8-bit floats.
+@lowers_onnx("QuantizeLinear", *microsoft("QuantizeLinear"), ignores=["saturate"])  # for float8
 def quantize(node: NodeReader, g: Builder) -> Value:
     x, scale, zero_point = node.input(), node.input(1), node.optional(2)
     spread = partial(_spread, g, x=x, axis=node.attr("axis", 1), block=_block(node))
@@ -88,29 +89,29 @@ def quantize(node: NodeReader, g: Builder) -> Value:
     return _quantized(g, scaled, zero_point, dtype, spread)
 
 
-@lowers_onnx("DequantizeLinear")
+@lowers_onnx("DequantizeLinear", *microsoft("DequantizeLinear"))
 def dequantize(node: NodeReader, g: Builder) -> Value:
     q, scale, zero_point = node.input(), node.input(1), node.optional(2)
-    y = _dequantized(g, q, scale, zero_point, node.attr("axis", 1), _block(node))
+    y = dequantized(g, q, scale, zero_point, node.attr("axis", 1), _block(node))
     code = node.attr("output_dtype", 0)
     return g.cast(y, held_as(element_dtype(code))) if code else y
 
 
-def _requantized(g: Builder, y: Value, scale: Value, zero_point: Value) -> Value:
+def requantized(g: Builder, y: Value, scale: Value, zero_point: Value) -> Value:
     return _quantized(g, g.div(y, g.scalar(scale)), zero_point, zero_point.dtype, g.scalar)
 
 
 @lowers_onnx("QLinearConv")
 def quantized_conv(node: NodeReader, g: Builder) -> Value:
-    x = _dequantized(g, node.input(0), node.input(1), node.input(2), axis=1)
-    weight = _dequantized(g, node.input(3), node.input(4), node.input(5), axis=0)
+    x = dequantized(g, node.input(0), node.input(1), node.input(2), axis=1)
+    weight = dequantized(g, node.input(3), node.input(4), node.input(5), axis=0)
     if bias := node.optional(8):
         bias = g.mul(g.cast(bias, FLOAT32), g.mul(node.input(1), node.input(4)))
-    return _requantized(g, convolved(node, g, x, weight, bias), node.input(6), node.input(7))
+    return requantized(g, convolved(node, g, x, weight, bias), node.input(6), node.input(7))
 
 
 @lowers_onnx("QLinearMatMul")
 def quantized_matmul(node: NodeReader, g: Builder) -> Value:
-    left = _dequantized(g, node.input(0), node.input(1), node.input(2), axis=-2)
-    right = _dequantized(g, node.input(3), node.input(4), node.input(5), axis=-1)
-    return _requantized(g, numpy_matmul(g, left, right), node.input(6), node.input(7))
+    left = dequantized(g, node.input(0), node.input(1), node.input(2), axis=-2)
+    right = dequantized(g, node.input(3), node.input(4), node.input(5), axis=-1)
+    return requantized(g, numpy_matmul(g, left, right), node.input(6), node.input(7))

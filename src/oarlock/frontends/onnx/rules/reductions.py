@@ -8,10 +8,10 @@ from typing import Any
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.reduction import ArgReduce, CumSum, Reduce, Reduction
+from oarlock.core.ops.reduction import ArgReduce, Reduce, Reduction
 from oarlock.core.types import BOOL, FLOAT64, check_axis
 from oarlock.frontends.common.axes import along, counted_axes, drop_axes, extent, flipped, length
-from oarlock.frontends.common.layout import padded
+from oarlock.frontends.common.cumulative import running_totals
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -97,16 +97,13 @@ def arg_extreme(node: NodeReader, g: Builder) -> Value:
     return g.sub(last, g.emit(first, flipped(g, x, [axis])))
 
 
-@lowers_onnx("CumSum")
-def cumulative_sum(node: NodeReader, g: Builder) -> Value:
+@lowers_onnx("CumSum", "CumProd", "LogCumSumExp")
+def cumulative(node: NodeReader, g: Builder) -> Value:
     def accumulate(x: Value, axis: int) -> Value:
-        backwards = [axis] if node.attr("reverse") else []
-        y = g.emit(CumSum(axis), flipped(g, x, backwards))
-        if node.attr("exclusive"):
-            y = g.narrow(padded(g, y, {axis: (1, 0)}), axis, 0, -1)
-        return flipped(g, y, backwards)
+        backwards, exclusive = bool(node.attr("reverse")), bool(node.attr("exclusive"))
+        return running_totals(g, node.type.lower(), x, axis, backwards, exclusive)
 
-    return along(g, node.input(), g.ints(node.input(1)), accumulate)
+    return along(g, node.input(), node.ints(g, "axis", 1) or node.input(1), accumulate)
 
 
 @lowers_onnx("GlobalAveragePool", "GlobalMaxPool")

@@ -9,9 +9,10 @@ import numpy as np
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.types import FLOAT32, FLOAT64, INT64
+from oarlock.core.types import FLOAT32, FLOAT64
 from oarlock.errors import ModelError, OperandError
 from oarlock.frontends.common.axes import sizes
+from oarlock.frontends.common.shifts import shifted_bits
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 from oarlock.frontends.paddle.rules.unary import truncate
@@ -121,21 +122,8 @@ def copysign(op: PaddleOp, g: Builder) -> Value:
 
 @lowers(pir=["bitwise_left_shift(x, y)", "bitwise_right_shift(x, y)"])
 def shift(op: PaddleOp, g: Builder) -> Value:
-    x, y = op.input("x"), op.input("y")
-    width, keeps_sign = 8 * x.dtype.itemsize, op.attr("is_arithmetic", True)
-    places = g.cast(y, INT64)
-    places = g.where(g.apply("less", places, 0), width, g.apply("min", places, width))
-    powers = np.array([1 << n for n in range(width)] + [0], np.uint64).astype(x.dtype)
-    if op.type == "bitwise_left_shift":
-        return g.mul(x, g.gather(g.constant(powers), places))
-    # The first place is shifted apart, because the largest power of two does not fit a signed type.
-    halved = g.apply("floor_div", x, 2)
-    if not keeps_sign:
-        halved = g.apply("and", halved, int(np.iinfo(x.dtype).max))
-    divisors = np.array([1, *powers[:-2], np.iinfo(x.dtype).max], x.dtype)
-    rest = g.apply("floor_div", halved, g.gather(g.constant(divisors), places))
-    rest = g.where(g.apply("equal", places, width), g.apply("sign", g.apply("min", rest, 0)), rest)
-    return g.where(g.apply("equal", places, 0), x, rest)
+    is_left, keeps_sign = op.type == "bitwise_left_shift", op.attr("is_arithmetic", True)
+    return shifted_bits(g, op.input("x"), op.input("y"), is_left, keeps_sign)
 
 
 @lowers("scale", pir="scale(x, scale)", any_rank=True)

@@ -7,7 +7,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.sampling import GridSample
 from oarlock.frontends.common.deformable import deformable_convolution
-from oarlock.frontends.common.layout import cell_coordinates, of_rank, padded
+from oarlock.frontends.common.layout import affine_grid, of_rank
 from oarlock.frontends.paddle.layout import counted
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
@@ -24,22 +24,12 @@ def grid_sample(op: PaddleOp, g: Builder) -> Value:
 
 
 @lowers("affine_grid", pir="affine_grid(theta, output_shape)")
-def affine_grid(op: PaddleOp, g: Builder) -> Value:
+def grid(op: PaddleOp, g: Builder) -> Value:
     theta, shape = of_rank(op.input("theta"), 3), op.ints("output_shape")
     declared = op.declared()
     rank = shape.type.size or (len(declared.dims) if declared and declared.dims else 4)
     sizes = [g.narrow(shape, 0, axis, axis + 1) for axis in range(2, rank)]
-    cells, counts = (
-        cell_coordinates(g, sizes, theta.dtype),
-        g.cast(g.ints(sizes[::-1]), theta.dtype),
-    )
-    if op.attr("align_corners", True):
-        fractions = g.div(cells, g.apply("max", g.sub(counts, 1), 1))
-    else:
-        fractions = g.div(g.add(cells, 0.5), counts)
-    points = g.reshape(g.sub(g.mul(fractions, 2), 1), [-1, rank - 2])
-    moved = g.matmul(padded(g, points, {1: (0, 1)}, fill=1), g.transpose(theta, [0, 2, 1]))
-    return g.reshape(moved, [0, *sizes, rank - 2])
+    return affine_grid(g, theta, sizes, op.attr("align_corners", True))
 
 
 @lowers(

@@ -115,7 +115,7 @@ class _Prefetcher:
 
     def __init__(self, code: Code, args: GemmArguments, following: Pointer, tiles: Term) -> None:
         microkernel = args.microkernel
-        elements = args.unrolling.k_steps * microkernel.k_step * microkernel.width
+        elements = args.unrolling.k_steps * microkernel.k_step_elements
         iteration_bytes = elements * microkernel.dot.right.itemsize
         self._code = code
         self._count = ceil_div(iteration_bytes, CACHE_LINE * _MIN_TILES) if args.prefetches else 0
@@ -145,8 +145,7 @@ class _Driver:
         self.columns = args.epilogue.shape[-1]
         self.epilogue = args.epilogue.cursor(code)
         self.is_weight = args.right.rank == 3
-        microkernel = args.microkernel
-        packed_stride = microkernel.k_step * microkernel.width
+        packed_stride = args.microkernel.k_step_elements
         self.k_step_stride: Index = packed_stride if self.is_weight else args.right.strides[-2]
 
     def spans(self) -> Iterator[_RowSpan]:

@@ -142,6 +142,8 @@ def _unrolling(microkernel: Microkernel, run: int | None) -> Unrolling:
     k_step = microkernel.k_step
     if not isinstance(microkernel, RegisterMicrokernel):
         return Unrolling(1, "overlapping")
+    if microkernel.has_own_loop:
+        return Unrolling(1, "whole")
     if run and run < _SHORT_RUN * k_step:
         return Unrolling(run // k_step, "one")
     k_steps = 4 if 4 * microkernel.rows * microkernel.vectors <= _MULTIPLIES_PER_ITERATION else 2

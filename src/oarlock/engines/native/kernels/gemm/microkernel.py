@@ -23,6 +23,7 @@ class Microkernel(Frozen):
 
     # How many times faster than a vector microkernel it consumes weights.
     bandwidth_factor: ClassVar[int] = 1
+    has_own_loop: ClassVar[bool] = False  # within a K step, so that the driver need not unroll
 
     @property
     def dot(self) -> Dot:
@@ -43,6 +44,11 @@ class Microkernel(Frozen):
     def k_step(self) -> int:
         """The terms of K that one call of `accumulate` consumes."""
         raise NotImplementedError
+
+    @property
+    def k_step_elements(self) -> int:
+        """What one K step takes up in a panel."""
+        return self.k_step * self.width
 
     def arranged(self, k_steps: Array) -> Array:
         """Pack weights of shape [..., K step, width] in the order that it reads them."""

@@ -1,0 +1,110 @@
+"""Layers on integers whose activations are quantized in the run, and weights of few bits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Value
+from oarlock.core.ops.block_matmul import BlockMatMul, unpacked
+from oarlock.core.ops.conv import Conv
+from oarlock.core.ops.dynamic_quantize import QuantizeTensor
+from oarlock.core.ops.integer import CenteredProduct
+from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.slicing import Pad
+from oarlock.core.types import FLOAT32, Array, differ
+from oarlock.errors import ModelError, UnsupportedError
+from oarlock.frontends.common.axes import on_axis
+from oarlock.frontends.common.linalg import numpy_matmul
+from oarlock.frontends.onnx.contrib import microsoft
+from oarlock.frontends.onnx.node import NodeReader
+from oarlock.frontends.onnx.registry import lowers_onnx
+from oarlock.frontends.onnx.windows import known_pads, read_window
+
+
+@lowers_onnx("DynamicQuantizeLinear")
+def quantize_tensor(node: NodeReader, g: Builder) -> list[Value]:
+    return g.emit_all(QuantizeTensor(), node.input())
+
+
+def _aligned(g: Builder, zero: Value | None, x: Value, axis: int) -> Value:
+    """A zero point that broadcasts against x. One that is a vector runs along `axis`."""
+    if zero is None or zero.type.size == 1:
+        return g.scalar(zero) if zero else g.constant(0, x.dtype)
+    return on_axis(g, zero, axis, x.rank) if zero.rank == 1 else zero
+
+
+def _integer_matmul(g: Builder, pair: Sequence[Value], zeros: Sequence[Value | None]) -> Value:
+    def multiply(left: Value, right: Value) -> Value:
+        aligned = _aligned(g, zeros[0], left, -2), _aligned(g, zeros[1], right, -1)
+        for zero, axis in zip(aligned, (-1, -2)):
+            if zero.rank >= -axis and differ(zero.shape[axis], 1):
+                raise ModelError(f"the zero point {zero.type} varies along the sum")
+        return g.emit(CenteredProduct(MatMul()), left, right, *aligned)
+
+    return numpy_matmul(g, pair[0], pair[1], multiply)
+
+
+def scaled_matmul(
+    g: Builder, pair: Sequence[Value], scales: Sequence[Value], zeros: Sequence[Value | None]
+) -> Value:
+    return g.mul(g.cast(_integer_matmul(g, pair, zeros), FLOAT32), g.mul(*scales))
+
+
+def dynamic_matmul(g: Builder, x: Value, weight: Value, scale: Value, zero: Value | None) -> Value:
+    integers, own_scale, own_zero = g.emit_all(QuantizeTensor(), x)
+    return scaled_matmul(g, (integers, weight), (own_scale, scale), (own_zero, zero))
+
+
+@lowers_onnx("MatMulInteger")
+def integer_matmul(node: NodeReader, g: Builder) -> Value:
+    return _integer_matmul(g, (node.input(0), node.input(1)), (node.optional(2), node.optional(3)))
+
+
+@lowers_onnx("ConvInteger")
+def integer_conv(node: NodeReader, g: Builder) -> Value:
+    x, weight, window = node.input(0), node.input(1), read_window(node, node.input(1))
+    zero = g.scalar(node.optional(2) or g.constant(0, x.dtype))
+    if (pads := known_pads(amounts := window.amounts(g, x))) is None:
+        sides = [amount for side in zip((0, 0), (0, 0), *amounts) for amount in side]
+        x, pads = g.emit(Pad(), x, g.ints(sides), zero), ((0, 0),) * len(amounts)
+    conv = Conv(window.strides, pads, window.dilations, node.attr("group"))
+    return g.emit(CenteredProduct(conv), x, weight, zero, _aligned(g, node.optional(3), weight, 0))
+
+
+@lowers_onnx(*microsoft("DynamicQuantizeMatMul", "MatMulIntegerToFloat"))
+def matmul_to_float(node: NodeReader, g: Builder) -> Value:
+    x, weight, scale = map(node.input, range(3))
+    if node.type.endswith("MatMul"):
+        y, bias = dynamic_matmul(g, x, weight, scale, node.optional(3)), node.optional(4)
+    else:
+        zeros, bias = (node.optional(4), node.optional(5)), node.optional(6)
+        y = scaled_matmul(g, (x, weight), (scale, node.input(3)), zeros)
+    return g.add(y, bias) if bias else y
+
+
+def _weight(node: NodeReader, index: int) -> Array:
+    if (array := node.input(index).constant) is None:
+        raise UnsupportedError(f"input {index} must be a weight")
+    return array
+
+
+@lowers_onnx(*microsoft("MatMulNBits"), ignores=["accuracy_level"])  # It allows less than float32.
+def block_matmul(node: NodeReader, g: Builder) -> Value:
+    node.refuse_inputs(4, "g_idx")
+    bits = node.choice("bits", {n: n for n in (2, 4, 8)})
+    block = node.choice("block_size", {2**n: 2**n for n in range(4, 13)})
+    depth, columns, x = node.attr("K"), node.attr("N"), node.input()
+    shape, packed = (columns, -(-depth // block)), _weight(node, 1)
+    if packed.dtype != np.uint8 or min(shape) < 1:
+        raise ModelError(f"{node.input(1).type} is no packed weight of {depth} by {columns}")
+    zeros = _weight(node, 3) if node.optional(3) else np.full(shape, 2.0 ** (bits - 1))
+    if zeros.dtype == np.uint8:
+        zeros = unpacked(zeros.reshape(columns, -1), bits)[:, : shape[1]]
+    by_block = (g.constant(each.reshape(shape), FLOAT32) for each in (_weight(node, 2), zeros))
+    weights = g.constant(packed.reshape(*shape, block * bits // 8)), *by_block
+    y = g.emit(BlockMatMul(bits, depth), g.unsqueeze(x, [0] * (x.rank == 1)), *weights)
+    y = g.squeeze(y, [0] * (x.rank == 1))
+    return g.add(y, node.input(5)) if node.optional(5) else y
