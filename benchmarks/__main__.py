@@ -27,6 +27,7 @@ from . import (
     serving,
     serving_limits,
     serving_memory,
+    shipped,
     startup,
     streams,
 )
@@ -111,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     fresh = command("first-results", first_results.first_results, 7)
     from_c = command("c-library", c_library.speed, 15)
     by_model = suite, wide, heavy, earlier, reduced, integer, own, dynamic, crowd, published
-    for sub in (*by_model, fresh, from_c):
+    for sub in (*by_model, fresh, from_c, command("shipped", shipped.speed, 6)):
         sub.add_argument("rows", nargs="*", help="parts of model names (default: all)")
     for sub in (model, suite, wide, reduced):
         sub.add_argument("--dynamic-shapes", action="store_true", help="do not fix peers' shapes")

@@ -178,7 +178,9 @@ def looping(g, x):
 
 
 def by_a_fraction(g, x):
-    return g.emit(Resize("nearest", "asymmetric"), g.unsqueeze(x, [0, 1]), g.constant([1.5], "f"))
+    return g.emit(
+        Resize("nearest", "asymmetric"), g.unsqueeze(x, [0, 1]), g.constant([1.5], "float64")
+    )
 
 
 @pytest.mark.parametrize(
@@ -195,7 +197,7 @@ def by_a_fraction(g, x):
             InputError,
             "takes none of those sizes.*cannot reshape",
         ),
-        (by_a_fraction, UnsupportedError, "too many plans.*a scale that is not whole"),
+        (by_a_fraction, UnsupportedError, "too many plans.*a fractional scale in float64"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_by_name(build, error, message, tmp_path):

@@ -8,9 +8,11 @@ import pytest
 
 from engines.native.agreement import agree, conv, kernels, native, noise
 from oarlock.core.ops.conv import Conv, ConvTranspose
+from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.slicing import END
+from oarlock.core.types import FLOAT32, TensorType
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.sizes import Trace, larger, peek, pin, smaller, softly_less
 from oarlock.engines.native.kernels import winograd
@@ -271,14 +273,14 @@ def test_blocks_of_the_depth_change_no_bit(channels, window, groups, cached, set
 
 def test_a_planning_says_why_it_was_needed():
     def build(g, x):
-        return g.emit(Resize("nearest", "asymmetric"), x, g.constant([1.5, 1.5], "f"))
+        return g.emit(Resize("nearest", "asymmetric"), x, g.constant([1.5, 1.5], "float64"))
 
     sizes = [(2, 8), (3, 8), (3, 10)]
     engine = agree(build, *([noise(batch, 8, side, side)] for batch, side in sizes))
     first, second, third = engine.plannings()
     assert (first.reason, second.reason) == ("it is the first", "nothing has been traced yet")
     assert third.shapes == ((3, 8, 10, 10),)
-    assert "a scale that is not whole, 10 == 8 is false" in third.reason
+    assert "a fractional scale in float64, 10 == 8 is false" in third.reason
 
 
 @pytest.mark.parametrize("variable", ["OARLOCK_MAX_MEMORY_BYTES", "OARLOCK_MAX_TENSOR_BYTES"])
@@ -319,3 +321,24 @@ def test_a_trace_gives_a_fresh_plans_bits_down_to_sizes_of_one(seed, set_budgets
     engine = native(build, [noise(*shapes[0])], threads=2)
     for x in ([noise(*shape)] for shape in shapes):
         np.testing.assert_array_equal(engine.run(x)[0], native(build, x, threads=2).run(x)[0])
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.1, 0.7, 1 / 3, 1 / 300, 1.1, 2.3, 0.99999994, 7.7])
+def test_a_scaled_size_is_float32s_product_rounded_down(scale):
+    target, sizes = TensorType.of(np.float32([scale])), [*range(300, 3000), 2**21 - 7, 2**24 + 1]
+    resize = Resize("nearest", "asymmetric")
+    got = [resize.infer(TensorType(FLOAT32, (1, 1, n)), target).shape[2] for n in sizes]
+    assert got == (np.float32(sizes) * np.float32(scale)).astype(int).tolist()
+
+
+def test_a_fractional_scale_and_a_mask_from_sizes_need_no_planning():
+    def build(g, x):
+        small = g.emit(Resize("linear", "half_pixel"), x, g.constant([0.25, 1 / 3], "f"))
+        mask = g.narrow(g.constant(np.arange(99) % 3 > 0), 0, 0, g.dim(small, 3))
+        return g.gather(small, g.flatten(g.emit(NonZero(), mask)), 3)
+
+    def plannings(count):
+        inputs = ([noise(1, 16, 40 + 4 * n, 60 + 9 * n)] for n in range(count))
+        return len(agree(build, *inputs).plannings())
+
+    assert plannings(9) == plannings(3)

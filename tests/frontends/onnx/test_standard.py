@@ -23,7 +23,10 @@ REFUSALS = re.compile(
     r"|is bfloat16, which|training_mode is not supported"
 )
 # These spell LogSoftmax out as log(sum(...)), and then expect digits that the sum cannot hold.
-UNPASSABLE = re.compile(r"test_logsoftmax_small_log_probability_.*_expanded")
+# The last spells Attention out, and expects each step to be rounded to float16.
+UNPASSABLE = re.compile(
+    r"test_logsoftmax_small_log_probability_.*_expanded|test_attention_4d_causal_fp16_expanded"
+)
 # Before 1.24, which needs Python 3.11, the onnx package expects wrong values of these.
 CORRECTED = re.compile(
     r"test_resize_downsample_scales_(linear|cubic)_align_corners"

@@ -21,10 +21,19 @@ def cubic_kernel(distance: Array, slope: float = CUBIC_SLOPE) -> Array:
 
 
 def _scaled(size: int, scale: np.floating[Any]) -> int:
-    """A whole scale needs only integers, which a plan can trace."""
-    if scale == int(scale) and size * int(scale) < 2**24:
-        return size * int(scale)
-    return int(scale.dtype.type(size) * scale)
+    """The product in the scale's dtype, rounded down. Integers give it too, and can be traced."""
+    numerator, denominator = float(scale).as_integer_ratio()
+    if denominator == 1 and size * numerator < 2**24:
+        return size * numerator
+    if scale.dtype != FLOAT32 or not 2**-16 < scale < 2**16 or size >= 2**22 // int(scale + 1):
+        return int(scale.dtype.type(size) * scale)
+    exact = size * numerator
+    whole, gap = exact // denominator, denominator - exact % denominator
+    if gap > exact // 2**24:
+        return whole
+    # Float32 rounds up to the next integer from within half of its spacing there.
+    power = next(2**n for n in range(24) if whole < 2**n)
+    return whole + 1 if gap <= denominator * power // 2**25 else whole
 
 
 @frozen

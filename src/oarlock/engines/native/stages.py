@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.ops.fused import Fused
+from oarlock.core.ops.indexing import NonZero
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.node import is_elementwise
@@ -32,6 +33,8 @@ def shape_arithmetic(graph: Graph, is_standalone: bool = False) -> set[Node]:
                 continue
             if any(value.type.is_list for value in (*node.inputs, *node.outputs)):
                 continue
+            if isinstance(node.op, NonZero) and node.inputs[0].type.size is None:
+                continue  # No trace can follow its result's size.
             if isinstance(node.op, ShapeOf) or all(
                 value.constant is not None or value.producer in own for value in node.inputs
             ):

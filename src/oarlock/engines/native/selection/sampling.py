@@ -12,7 +12,7 @@ from oarlock.core.ops.regions import RoiAlign
 from oarlock.core.ops.resample import Resample
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.sampling import GridSample
-from oarlock.core.types import FLOAT32, INT64, TensorType
+from oarlock.core.types import FLOAT32, FLOAT64, INT64, TensorType
 from oarlock.engines.native.base.dtypes import BYTES
 from oarlock.engines.native.base.sizes import pin
 from oarlock.engines.native.base.views import View, nhwc_order
@@ -87,9 +87,9 @@ class ResizeLauncher(_SamplingLauncher):
 
     def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         x, target = operands
-        if target.dtype.kind != "f" or target.constant is None or not (target.constant % 1).any():
+        if target.dtype != FLOAT64 or target.constant is None or not (target.constant % 1).any():
             return operands
-        space = [pin(size or 0, "a scale that is not whole") for size in x.shape[2:]]
+        space = [pin(size or 0, "a fractional scale in float64") for size in x.shape[2:]]
         return TensorType(x.dtype, (*x.shape[:2], *space)), target
 
     def launch(self, launches: Launches, result: LaunchOutput, x: View, target: View) -> View:
