@@ -3,7 +3,6 @@
 import random
 import statistics
 from argparse import Namespace
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,7 @@ MINILM, KOKORO = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX
 OARLOCK, PEER = "Oarlock", "ONNX Runtime"
 # A last bit moves a range, and so every integer after it. This limit only tells a broken run.
 CHAOTIC = 0.25
-Outputs = Sequence[np.ndarray]
+PHASES = 0.01  # Kokoro takes sines of 10,000 radians, which float32 holds to 0.001.
 
 
 def _tokens(corpus: Path, chance: random.Random) -> Feed:
@@ -39,26 +38,19 @@ def _phonemes(corpus: Path, chance: random.Random) -> Feed:
     return {"input_ids": ids, "style": np.zeros((1, 256), "f"), "speed": np.ones(1, "f")}
 
 
-def _spectra(outputs: Outputs) -> Outputs:
-    """Kokoro's phases come from rounding noise, so its sound is compared by its spectrogram."""
-    frames = outputs[0].reshape(-1, 600)
-    return [np.abs(np.fft.rfft(frames * np.hanning(600)))]
-
-
 class Shipped(NamedTuple):
     source: tuple[str, str] | str  # a repository and its file, or one of `PUBLISHED`
     tool: str | None
     draw: Draw
     l2_limit: float | None = None
     turn: int = 10  # inputs
-    compared: Callable[[Outputs], Outputs] = list
 
 
 MODELS = {
     "minilm-quantized": Shipped((MINILM, "onnx/model_quantized.onnx"), None, _tokens, CHAOTIC),
     "minilm-4-bit": Shipped((MINILM, "onnx/model.onnx"), "4-bit", _tokens),
     "minilm-optimized": Shipped((MINILM, "onnx/model.onnx"), "optimized", _tokens),
-    "kokoro": Shipped((KOKORO, "onnx/model.onnx"), None, _phonemes, CHAOTIC, 1, _spectra),
+    "kokoro": Shipped((KOKORO, "onnx/model.onnx"), "steady", _phonemes, PHASES, 1),
     "ppocrv6_det-dynamic": Shipped("ppocrv6_det", "dynamic", DRAWS["ppocrv6_det"], CHAOTIC, 2),
     "ppocrv6_rec-dynamic": Shipped("ppocrv6_rec", "dynamic", DRAWS["ppocrv6_rec"], CHAOTIC),
 }
@@ -116,7 +108,7 @@ def _timed(
                 times = worker.call("time_feeds", paths=feeds[start : start + model.turn])
                 worker.freeze()
                 outcomes[title].turns_ms += [1000 * statistics.mean(times)] * (turn >= _WARM_TURNS)
-        got, expected = (model.compared(outputs_of(worker)) for worker in workers.values())
+        got, expected = (outputs_of(worker) for worker in workers.values())
     for outcome in outcomes.values():
         outcome.ms = statistics.mean(outcome.turns_ms)
     outcomes[OARLOCK].fault = disagreement(got, expected, model.l2_limit)
