@@ -9,6 +9,8 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.dynamic_quantize import QuantizeTensor
 from oarlock.core.ops.integer import CenteredProduct
 from oarlock.core.ops.matmul import MatMul
+from oarlock.core.ops.quantize import Dequantize
+from oarlock.core.ops.recurrent import Lstm
 from properties.budgets import SMALL_BUDGETS
 
 pytestmark = pytest.mark.usefixtures("guard_pages", "every_vector_shape")
@@ -54,3 +56,18 @@ def test_weights_of_few_bits(set_budgets, bits, block, columns, is_large):
         return g.apply("relu", g.emit(BlockMatMul(bits, 300), x, *map(g.constant, weights)))
 
     all_native(build, [(1, 1, 300), (2, 19, 300), (1, 130, 300)])
+
+
+@pytest.mark.parametrize(("dtype", "zero", "axis"), [("int8", 0, 1), ("uint8", 131, None)])
+def test_an_lstm_reads_its_weights_as_bytes(dtype, zero, axis):
+    def build(g, gates):
+        scale = g.constant(np.abs(noise(4 * 21)) / 900 if axis else 0.002, "float32")
+        integers = g.constant(any_bytes(21, 4 * 21).view(dtype))
+        weights, first = (
+            g.emit(Dequantize(axis, 1, zero), integers, scale),
+            g.constant(noise(3, 21)),
+        )
+        return g.emit_all(Lstm(), gates, g.ints([0, 4, 5, 9]), weights, first, first)[0]
+
+    engine = agree(build, [noise(9, 4 * 21)])
+    assert "byte_lstm" in engine.profile([noise(9, 4 * 21)])[-1].name

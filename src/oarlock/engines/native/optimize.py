@@ -12,6 +12,7 @@ from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.integer import Saturate
 from oarlock.core.ops.quantize import Quantize
+from oarlock.core.ops.recurrent import Lstm
 from oarlock.core.ops.shape import ExpectRank
 from oarlock.core.ops.slicing import SetSlice
 from oarlock.core.types import TensorType
@@ -23,6 +24,7 @@ from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
 from oarlock.engines.native.selection.nms import split_nms
 from oarlock.engines.native.selection.node import is_elementwise, launcher_of
+from oarlock.engines.native.selection.recurrent import keep_bytes
 from oarlock.engines.native.selection.sequences import split_sized
 from oarlock.engines.native.stages import shape_arithmetic
 from oarlock.passes import simplify
@@ -47,6 +49,8 @@ def optimized(
     fold_weights(graph)
     simplify(graph)
     merge_branches(graph)
+    if any(isinstance(node.op, Lstm) for node in graph.walk()):
+        rewrite(graph, keep_bytes)
     use_integers(graph, _suits_unsigned(graph, target.isa), _has_kernels)
     center_products(graph)
     fuse_ctc_head(graph)

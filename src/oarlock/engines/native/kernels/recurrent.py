@@ -14,16 +14,17 @@ import numpy as np
 from oarlock.core.op import Op
 from oarlock.core.ops.recurrent import Gru, Lstm, SimpleRnn
 from oarlock.core.types import FLOAT32, INT64, Array
+from oarlock.engines.native.base.dtypes import BYTES
 from oarlock.engines.native.base.memory import WeightStore
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.target import InstructionSet, Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, vector_math
 from oarlock.engines.native.codegen.code import KernelCode
-from oarlock.engines.native.codegen.elements import I64
+from oarlock.engines.native.codegen.elements import F32, I64
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
-from oarlock.engines.native.codegen.records import Record
+from oarlock.engines.native.codegen.records import Encoded, Record
 from oarlock.engines.native.codegen.terms import Term
 from oarlock.engines.native.kernels.offsets import longest_first
 from oarlock.engines.native.schedule.launches import Launches, Work
@@ -38,20 +39,28 @@ def _panel_vectors(isa: InstructionSet) -> int:
     return isa.vectors.registers * 3 // 4 // _ROWS
 
 
-def pack_recurrent(weights: Array, target: Target, store: WeightStore) -> View:
-    """[size, blocks * size] as [block, panel, size, column in the panel]."""
-    size, width = len(weights), _panel_vectors(target.isa) * target.lanes
+def pack_recurrent(weights: Array, size: int, target: Target, store: WeightStore) -> View:
+    """[row, blocks * size] as [block, panel, row, column in the panel]."""
+    rows, width = len(weights), _panel_vectors(target.isa) * target.lanes
     blocks = weights.shape[1] // size
-    wide = np.zeros((size, blocks, round_up(size, width)), weights.dtype)
-    wide[..., :size] = weights.reshape(size, blocks, size)
-    return View.of(store.copy_of(wide.reshape(size, blocks, -1, width).transpose(1, 2, 0, 3)))
+    wide = np.zeros((rows, blocks, round_up(size, width)), weights.dtype)
+    wide[..., :size] = weights.reshape(rows, blocks, size)
+    return View.of(store.copy_of(wide.reshape(rows, blocks, -1, width).transpose(1, 2, 0, 3)))
+
+
+class ByteScales(Record):
+    """For weights that are held as 8-bit integers."""
+
+    scales = fields.pointer(FLOAT32)  # of the columns, as they are packed
+    zero_point = fields.optional(fields.integer())
 
 
 class _Recur(Record):
     op = fields.fixed(Op)
     blocks = fields.fixed(int)
     gates = fields.tensor(FLOAT32, rank=2)  # [row, block * size]
-    weights = fields.tensor(FLOAT32, rank=4)
+    weights = fields.tensor(FLOAT32, *BYTES, rank=4)
+    scaling = fields.optional(fields.nested(ByteScales))
     extra = fields.optional(fields.pointer(FLOAT32))  # a GRU's last bias, or an LSTM's peepholes
     # Rows of (number, first row, length), longest first, filled up to whole units with zeros.
     sequences = fields.pointer(INT64)
@@ -71,6 +80,7 @@ def recur(
     weights: View,
     firsts: Sequence[View],
     extra: View | None,
+    scaling: Encoded | None = None,
 ) -> list[View]:
     """Returns each state at every row, then each state at the end of every sequence."""
     blocks, panels, size, width = weights.shape
@@ -84,6 +94,7 @@ def recur(
         blocks=blocks,
         gates=gates,
         weights=weights,
+        scaling=scaling,
         extra=extra,
         sequences=longest_first(launches, offsets, gates.shape[0], _ROWS),
         count=count,
@@ -159,15 +170,24 @@ class _Unit:
                     sums = [code.vector(0)] * (rows * vectors)
                     for depth in code.range(0, self.size, carry=sums, never_empty=True):
                         line = self.args.weights.start + column * self.size + depth * panel_width
-                        right = [(line + j * code.lanes).load() for j in range(vectors)]
+                        right = [self._weights(line + j * code.lanes) for j in range(vectors)]
                         left = [(pointer + depth).get().splat() for pointer in lefts]
                         sums[:] = [
                             left[n // vectors].fma(right[n % vectors], total)
                             for n, total in enumerate(sums)
                         ]
                     for n, total in enumerate(sums):
-                        place = self.pitch * (n // vectors) + self.width * _PRODUCTS + column
-                        (self.room + place + n % vectors * code.lanes).store(total)
+                        own = column + n % vectors * code.lanes
+                        if scaling := self.args.scaling:
+                            total *= (scaling.scales + own).load()
+                        place = self.pitch * (n // vectors) + self.width * _PRODUCTS + own
+                        (self.room + place).store(total)
+
+    def _weights(self, place: Pointer) -> Term:
+        weights: Term = place.load().to(F32)
+        if self.args.scaling and (zero_point := self.args.scaling.zero_point) is not None:
+            weights -= zero_point.to(F32).splat()
+        return weights
 
     def _places(self, going: Term, moment: Term) -> Iterator[_Place]:
         for member in self.code.range(0, going):
