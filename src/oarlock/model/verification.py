@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.core.graph import Graph
 from oarlock.core.interpreter import Interpreter
+from oarlock.core.ops.dynamic_quantize import QuantizeTensor
 from oarlock.core.types import Array, Shape
 from oarlock.errors import OperandError, UnsupportedError
 from oarlock.formats.read import AnyProgram
@@ -147,7 +149,7 @@ class Verifier:
             if lack := _nothing_to_compare(lowered.output_names, expected):
                 return Verdict(False, f"ran {setting}, but {lack}. {advice}")
             return Verdict(True, f"largest relative error {worst:.1e} {setting}")
-        nudged = _nudged_results(self.source, fed, nudge)
+        nudged = _nudged_results(self.source, lowered.graph, fed, nudge)
         for name, error, *pair in zip(lowered.output_names, errors, nudged, expected):
             if error > tolerance and error > 10 * relative_error(*pair):
                 raise UnsupportedError(
@@ -214,7 +216,9 @@ def relative_error(got: Array, expected: Array) -> float:
     return math.inf if math.isnan(gap) else gap / float(np.abs(expected[finite]).max(initial=1e-3))
 
 
-def _nudged_results(program: AnyProgram, fed: Sequence[Array], share: float) -> list[Array]:
+def _nudged_results(
+    program: AnyProgram, graph: Graph, fed: Sequence[Array], share: float
+) -> list[Array]:
     random = np.random.default_rng(1)
 
     def nudge(array: Array) -> Array:
@@ -222,6 +226,8 @@ def _nudged_results(program: AnyProgram, fed: Sequence[Array], share: float) -> 
             return array
         return np.asarray(array * (1 + share * random.uniform(-1, 1, array.shape)), array.dtype)
 
-    weights = {name: nudge(w) if w.ndim > 1 else w for name, w in program.weights.items()}
-    graph = lower_program(replace(program, weights=weights)).graph
-    return Interpreter(graph).run(list(map(nudge, fed)))
+    # A dynamically quantized transformer may have no floats but its vectors.
+    least_rank = 1 if any(isinstance(node.op, QuantizeTensor) for node in graph.walk()) else 2
+    weights = {name: nudge(w) if w.ndim >= least_rank else w for name, w in program.weights.items()}
+    nudged = lower_program(replace(program, weights=weights)).graph
+    return Interpreter(nudged).run(list(map(nudge, fed)))
