@@ -24,7 +24,7 @@ _PLANNINGS_KEPT = 1000
 _MAX_TEMPLATES = 24
 _INITIAL_TRACES = 6  # each further trace must be earned by a successful replay
 # Plans that were tuned for other sizes serve until planning is likely to pay: until one of them has
-# run this often, or all together have run about a second.
+# run this often in a row, or all together have run about a second.
 _RUNS_BEFORE_TUNING, _CYCLES_BEFORE_TUNING = 4, 4_000_000_000
 _TUNING = "its speed was tuned for other sizes"
 
@@ -83,6 +83,7 @@ class PlanCache:
         self._addresses: dict[int, tuple[Template, Array]] = {}  # by the template's id
         self._credit = _INITIAL_TRACES
         self._untuned_cycles = 0
+        self._latest: _KeptPlan | None = None
 
     def plan(self, arrays: Sequence[Array]) -> Plan:
         key = tuple(
@@ -90,7 +91,8 @@ class PlanCache:
             for x, known in zip(arrays, self._ports.is_known)
         )
         kept = self._plans.get(key) or self._keep(key, self._new_plan(arrays))
-        kept.last_use = time.monotonic()
+        kept.runs = kept.runs + 1 if kept is self._latest else 1
+        kept.last_use, self._latest = time.monotonic(), kept
         if not kept.is_tuned and self._is_worth_tuning(kept):
             kept = self._keep(key, self._new_plan(arrays, must_be_tuned=True))
         return kept.plan
@@ -103,7 +105,6 @@ class PlanCache:
         return template.plan(registers, template.addresses(self._entries.isa))
 
     def _is_worth_tuning(self, kept: _KeptPlan) -> bool:
-        kept.runs += 1
         self._untuned_cycles += kept.plan.cycles
         if kept.runs < _RUNS_BEFORE_TUNING and self._untuned_cycles < _CYCLES_BEFORE_TUNING:
             return False
