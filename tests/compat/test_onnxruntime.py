@@ -34,6 +34,7 @@ print([y.tolist() for names in (None, ["d", "y"]) for y in session.run(names, fe
 assert importlib.metadata.version("onnxruntime") == ort.__version__
 
 from onnxruntime.capi import _pybind_state, onnxruntime_pybind11_state as state
+from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
 ort.set_default_logger_severity(4), ort.set_default_logger_verbosity(0)
 about, run = session.get_modelmeta(), ort.RunOptions()
 print(about.description, about.graph_description, about.domain, about.version)

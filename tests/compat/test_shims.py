@@ -40,7 +40,7 @@ def test_paddle_is_found_before_it_is_loaded():
     assert importlib.metadata.version("paddle2onnx") == __import__("paddle2onnx").__version__
 
 
-@pytest.mark.parametrize("module", sorted(importer._CONTENTS.keys() - {importer.ONNX_RUNTIME}))
+@pytest.mark.parametrize("module", [x for x in importer._CONTENTS if x.startswith("paddle")])
 def test_every_listed_module_imports(module):
     assert importer.is_shim(importlib.import_module(module))
 

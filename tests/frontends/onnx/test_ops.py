@@ -251,9 +251,9 @@ def test_float16_files_compute_in_float32_but_their_casts_round():
     [
         (
             17,
-            "a = STFT(x, x) b = STFT(a, a) y = my.Thing(b)",
+            "a = StringConcat(x, x) b = StringConcat(a, a) y = my.Thing(b)",
             UnsupportedError,
-            r"STFT \(2\), my.Thing \(1\)",
+            r"StringConcat \(2\), my.Thing \(1\)",
         ),
         (17, "y = Relu<slope=1.0>(x)", UnsupportedError, "no attribute slope"),
         (17, 'y = Pad<mode="mirror">(x, pads)', UnsupportedError, "mode='mirror'"),
