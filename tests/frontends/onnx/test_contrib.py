@@ -186,6 +186,9 @@ def test_each_has_a_rule_and_a_case():
         ("FusedConv", (IMAGE, noise(3, 4, 3, 3)), {"activation": "Mystery"}, "Mystery"),
         ("MatMulNBits", (X, bytes_of(2, 1, 16), scales(2), None, I32([0] * 32)),
          {"K": 32, "N": 2, "block_size": 32}, "g_idx"),
+        ("MatMulNBits", (X, bytes_of(2, 1, 16), scales(2)), {"K": 32, "N": 2**40, "block_size": 32},
+         "no packed weight"),
+        ("MatMulInteger", (bytes_of(3, 4), bytes_of(4, 1), None, bytes_of(5)), {}, "does not suit"),
     ],
 )  # fmt: skip
 def test_what_is_lacking_is_named(op, inputs, attributes, words):

@@ -68,7 +68,9 @@ def test_as_given_and_with_free_sizes(engine, share):
 def test_few_claimed_ops_lack_a_node_test():
     tested = {name for case in standard_cases() for name in op_types(case.model.graph)}
     untested = {entry.name for entry in onnx_catalog()} - tested
-    # test_ops.py has these, but for those that an older onnx package has not heard of.
+    # test_ops.py and test_contrib.py have these, but for those that an older onnx package lacks.
     own = RANDOM_OPS | {"MaxRoiPool", "SequenceErase", "ConcatFromSequence", "SequenceEmpty"}
     newer = {"Expm1", "Log1p", "RMSNormalization", "Swish", "LpNormalization"}
-    assert untested <= own | newer | set(CONTRIB_OPS)  # test_contrib.py has those.
+    newer |= {"Attention", "RotaryEmbedding", "TensorScatter", "CausalConvWithState", "GeGLU"}
+    newer |= {"SwiGLU", "CumProd", "LogCumSumExp", "GroupedMatMul", "GlobalLpPool"}
+    assert untested <= own | (newer if IS_OLD else set()) | set(CONTRIB_OPS)

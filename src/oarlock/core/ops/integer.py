@@ -20,6 +20,7 @@ from oarlock.core.types import (
     TensorType,
     broadcast,
     check_dtypes,
+    differ,
 )
 from oarlock.errors import OperandError
 
@@ -93,7 +94,9 @@ class CenteredProduct(Op):
     def infer(self, left: TensorType, right: TensorType, *zeros: TensorType) -> TensorType:
         for operand, zero in zip((left, right), zeros):
             check_dtypes(operand, zero, kinds="iu")
-            broadcast(operand.shape, zero.shape)
+            joint = broadcast(operand.shape, zero.shape)
+            if len(joint) > operand.rank or any(map(differ, joint, operand.shape)):
+                raise OperandError(f"the zero point {zero} does not suit {operand}")
         return TensorType(INT32, self.layer.infer(_as_real(left, 0), _as_real(right, 0)).dims)
 
     def compute(self, left: Array, right: Array, *zeros: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -98,7 +99,11 @@ def block_matmul(node: NodeReader, g: Builder) -> Value:
     block = node.choice("block_size", {2**n: 2**n for n in range(4, 13)})
     depth, columns, x = node.attr("K"), node.attr("N"), node.input()
     shape, packed = (columns, -(-depth // block)), _weight(node, 1)
-    if packed.dtype != np.uint8 or min(shape) < 1:
+    if (
+        packed.dtype != np.uint8
+        or min(shape) < 1
+        or 8 * packed.size != math.prod(shape) * block * bits
+    ):
         raise ModelError(f"{node.input(1).type} is no packed weight of {depth} by {columns}")
     zeros = _weight(node, 3) if node.optional(3) else np.full(shape, 2.0 ** (bits - 1))
     if zeros.dtype == np.uint8:
