@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import oarlock
-from frontends.onnx.models import load, noise, parse, runtime_results
+from frontends.onnx.models import assert_agrees, load, noise, parse, runtime_results
 from oarlock.analysis.timing import profile
 from oarlock.engines.onnxruntime import import_runtime
 from releases import is_older
@@ -74,6 +74,11 @@ def test_a_written_file_agrees_and_runs_on_kernels(tmp_path, write, made):
         (got,), (expected,) = predictor.run(feed), runtime_results(written, feed)
         assert np.linalg.norm(got - expected) < 0.01 * np.linalg.norm(expected)
     assert [step for step in profile(predictor, feed) if "numpy" in step.kernel.lower()] == []
+
+
+def test_layer_norm_is_read_before_its_opset():
+    graph = "(float[2,5] x) => (float[2,5] y) { y = LayerNormalization(x, scale, bias) }"
+    assert_agrees(parse(graph, 11, scale=noise(5), bias=noise(5, seed=1)), {"x": noise(2, 5)})
 
 
 def test_a_filled_weight_is_packed():

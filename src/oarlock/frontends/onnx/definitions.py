@@ -50,6 +50,8 @@ class OnnxSchema(NamedTuple):
 def definition_of(op_type: str, opset: int) -> OnnxSchema:
     if op_type in CONTRIB_OPS:
         return _contrib_definition(CONTRIB_OPS[op_type])
+    if op_type == "LayerNormalization":  # ONNX Runtime's optimizers write it at any opset.
+        opset = max(opset, 17)
     schema = _schema(op_type, opset)
     if (
         opset < _OLDEST_OPSET
