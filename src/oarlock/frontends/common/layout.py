@@ -23,11 +23,12 @@ def spatial_sizes(g: Builder, x: Value) -> Value:
 
 
 def padded(
-    g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float = 0
+    g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float | Value = 0
 ) -> Value:
     """`amounts` gives (before, after) for some of the axes."""
     sides = [amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
-    return g.emit(Pad(), x, g.ints(sides), g.constant(fill, x.dtype))
+    filler = fill if isinstance(fill, Value) else g.constant(fill, x.dtype)
+    return g.emit(Pad(), x, g.ints(sides), filler)
 
 
 def of_rank(x: Value, *ranks: int) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import cast
 
@@ -83,17 +84,20 @@ def sine(x: Term, more_turns: float = 0) -> Term:
     rest = _fraction(turns[0] + more_turns if more_turns else turns[0])
     size = rest.intrinsic("fabs")
     angle = (size.at_most(0.5 - size) * math.tau).intrinsic("copysign", rest).to(F32)
-    odd_terms = [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)]
-    return angle * _series(angle * angle, odd_terms)
+    odd_terms = [(-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(7))]
+    return angle * polynomial(angle * angle, odd_terms)
 
 
 def _fraction(x: Term) -> Term:
     return x - x.intrinsic("rint")
 
 
-def _series(x: Term, coefficients: list[float]) -> Term:
-    """The lowest power comes first."""
-    return reduce(lambda total, c: total.fma(x, c), coefficients[-2::-1], x.like(coefficients[-1]))
+def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    """The highest power comes first."""
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total.fma(x, coefficient)
+    return total
 
 
 def _log2(x: Term) -> Term:
@@ -101,7 +105,7 @@ def _log2(x: Term) -> Term:
     whole = (bits - _ROOT_OF_HALF) >> 52
     mantissa = (bits - (whole << 52)).bits_as(F64)
     s = (mantissa - 1) / (mantissa + 1)
-    series = _series(s * s, [2 / math.log(2) / n for n in range(1, 15, 2)])
+    series = polynomial(s * s, [2 / math.log(2) / n for n in range(13, 0, -2)])
     result = s.fma(series, whole.to(I32).to(F64))
     return x.equals(0).select(-math.inf, (x < math.inf).select(result, x))
 
@@ -110,4 +114,4 @@ def _exp2(x: Term) -> Term:
     shifted = x + _ROUNDER
     rest = (x - (shifted - _ROUNDER)) * math.log(2)
     two_to_the = ((shifted.bits_as(I64) + 1023) << 52).bits_as(F64)
-    return _series(rest, [1 / math.factorial(n) for n in range(10)]) * two_to_the
+    return polynomial(rest, [1 / math.factorial(n) for n in reversed(range(10))]) * two_to_the

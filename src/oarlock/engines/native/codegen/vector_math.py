@@ -17,6 +17,7 @@ from oarlock.engines.native.base.dtypes import INT8, INT16, UINT8
 from oarlock.engines.native.base.target import Capability
 from oarlock.engines.native.codegen import exact_math
 from oarlock.engines.native.codegen.elements import BIT, F32, I32, Element, element_of
+from oarlock.engines.native.codegen.exact_math import polynomial
 from oarlock.engines.native.codegen.terms import Term, call
 
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # the first is exact in few bits
@@ -35,13 +36,6 @@ _LOG2_TAIL = (
 _TAIL_END = 13.9
 
 
-def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    total = x.like(coefficients[0])
-    for coefficient in coefficients[1:]:
-        total = total.fma(x, coefficient)
-    return total
-
-
 def _two_to_the(shifted: Term) -> Term:
     """For an integer that has `ROUNDER` added to it. -127 gives 0."""
     return ((shifted.bits_as(I32) + 127) << 23).bits_as(F32)
@@ -53,7 +47,7 @@ def exp(x: Term, is_decay: bool = False) -> Term:
     shifted = x.fma(1 / math.log(2), ROUNDER)
     n = shifted - ROUNDER
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
-    mantissa = _polynomial(r, (*_EXP, 1, 1))
+    mantissa = polynomial(r, (*_EXP, 1, 1))
     if is_decay:
         return mantissa * _two_to_the(shifted)
     if x.listing.isa.has(Capability.MASKS):
@@ -73,7 +67,7 @@ def log(x: Term) -> Term:
     power = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
     mantissa = (bits - (power << 23)).bits_as(F32)
     s = (mantissa - 1) / (mantissa + 1)
-    series = s * _polynomial(s * s, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2))
+    series = s * polynomial(s * s, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2))
     n = tiny.select(power - 24, power).to(F32)
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
@@ -81,7 +75,7 @@ def log(x: Term) -> Term:
 
 
 def _expm1(x: Term) -> Term:
-    series = x * _polynomial(x, [1 / math.factorial(n) for n in range(8, 0, -1)])
+    series = x * polynomial(x, [1 / math.factorial(n) for n in range(8, 0, -1)])
     return (x.intrinsic("fabs") < 0.5).select(series, exp(x) - 1)
 
 
@@ -97,34 +91,34 @@ def sigmoid(x: Term) -> Term:
 
 def tanh(x: Term) -> Term:
     size = x.intrinsic("fabs")
-    series = x * _polynomial(x * x, (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1))
+    series = x * polynomial(x * x, (62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1))
     return (size < 0.3).select(series, (1 - 2 / (exp(size * 2) + 1)).intrinsic("copysign", x))
 
 
 def _erfc(size: Term) -> Term:
     t = 1 / size.fma(_ERFC_RATE, 1)
-    return t * _polynomial(t, _ERFC) * exp(-size * size, is_decay=True)
+    return t * polynomial(t, _ERFC) * exp(-size * size, is_decay=True)
 
 
 def _erf(x: Term) -> Term:
     size = x.intrinsic("fabs")
     terms = [2 / math.sqrt(math.pi) / n for n in (-1320, 216, -42, 10, -3, 1)]
     far = (1 - _erfc(size)).intrinsic("copysign", x)
-    return (size < 0.5).select(x * _polynomial(x * x, terms), far)
+    return (size < 0.5).select(x * polynomial(x * x, terms), far)
 
 
 def _gelu(x: Term) -> Term:
     """Computes the normal distribution's tail as a power of two, which needs no division."""
-    power = _polynomial(x.intrinsic("fabs").at_most(_TAIL_END), _LOG2_TAIL)
+    power = polynomial(x.intrinsic("fabs").at_most(_TAIL_END), _LOG2_TAIL)
     shifted = power + ROUNDER
-    mantissa = _polynomial(power - (shifted - ROUNDER), _EXP2)
+    mantissa = polynomial(power - (shifted - ROUNDER), _EXP2)
     tail = mantissa * _two_to_the(shifted)
     return x * (x < 0).select(tail, 1 - tail)
 
 
 def _coarse_gelu(x: Term) -> Term:
     held = x.at_least(-GELU_LIMIT).at_most(GELU_LIMIT)
-    return x * held.fma(_polynomial(held * held, GELU_POLYNOMIAL), 0.5)
+    return x * held.fma(polynomial(held * held, GELU_POLYNOMIAL), 0.5)
 
 
 def _rescaled(sums: Term, step: Term, zero: Term, totals: Term, filter_steps: Term) -> Term:

@@ -44,8 +44,10 @@ class ByteLstm(Op):
 
 def keep_bytes(node: Node, g: Builder) -> list[Value] | None:
     """An LSTM whose weights are dequantized, as one that reads their integers."""
-    source = node.inputs[2].producer if isinstance(node.op, Lstm) else None
-    if not (isinstance(node.op, Lstm) and source and isinstance(op := source.op, Dequantize)):
+    if not isinstance(node.op, Lstm):
+        return None
+    source = node.inputs[2].producer
+    if source is None or not isinstance(op := source.op, Dequantize):
         return None
     integers, bound = (value.constant for value in source.inputs)
     if integers is None or bound is None or integers.dtype not in BYTES or not integers.size:

@@ -14,10 +14,10 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.dynamic_quantize import QuantizeTensor
 from oarlock.core.ops.integer import CenteredProduct
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.ops.slicing import Pad
 from oarlock.core.types import FLOAT32, Array, differ
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.frontends.common.axes import on_axis
+from oarlock.frontends.common.layout import padded
 from oarlock.frontends.common.linalg import numpy_matmul
 from oarlock.frontends.onnx.contrib import microsoft
 from oarlock.frontends.onnx.node import NodeReader
@@ -69,8 +69,7 @@ def integer_conv(node: NodeReader, g: Builder) -> Value:
     x, weight, window = node.input(0), node.input(1), read_window(node, node.input(1))
     zero = g.scalar(node.optional(2) or g.constant(0, x.dtype))
     if (pads := known_pads(amounts := window.amounts(g, x))) is None:
-        sides = [amount for side in zip((0, 0), (0, 0), *amounts) for amount in side]
-        x, pads = g.emit(Pad(), x, g.ints(sides), zero), ((0, 0),) * len(amounts)
+        x, pads = padded(g, x, dict(enumerate(amounts, 2)), zero), ((0, 0),) * len(amounts)
     conv = Conv(window.strides, pads, window.dilations, node.attr("group"))
     return g.emit(CenteredProduct(conv), x, weight, zero, _aligned(g, node.optional(3), weight, 0))
 
