@@ -151,6 +151,9 @@ CASES = [
           ((3,), 8, 32, 3, bytes_of(53, 3)),
           ((9,), 2, 64, 2, None),
       )),
+    *(case("GatherBlockQuantized", bytes_of(9, 96 * bits // 8), I64([[3, -1, 0], [8, 3, 5]]),
+           scales(27).reshape(9, 3), zeros, fed=0, bits=bits, block_size=32)
+      for bits, zeros in ((4, None), (4, bytes_of(9, 2, seed=1)), (8, bytes_of(9, 3, seed=1)))),
     # The oracle also rounds the hidden state to 8 bits in each step.
     *(case("DynamicQuantizeLSTM", noise(6, 2, 20), bytes_of(2, 20, 32, dtype="int8"),
            bytes_of(2, 8, 32, dtype="int8", seed=1), noise(2, 64), None, None, None, None,

@@ -42,6 +42,11 @@ def static(tools, *paths):
     tools.quantize_static(*paths, Samples(), form, activation_type=kind, reduce_range=True)
 
 
+def with_own_quantize_ops(tools, *paths):
+    options = {"UseQDQContribOps": True}
+    tools.quantize_static(*paths, Samples(), reduce_range=True, extra_options=options)
+
+
 def optimized(tools, source, target):
     options = (runtime := import_runtime()).SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -58,6 +63,7 @@ def optimized(tools, source, target):
         (dynamic(per_channel=True), "MatMulInteger"),
         (unsigned, "ConvInteger"),
         (static, "QGemm"),
+        (with_own_quantize_ops, "QuantizeLinear"),
         (optimized, "FusedConv"),
     ],
 )

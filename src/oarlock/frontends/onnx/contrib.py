@@ -33,6 +33,7 @@ _GROUPS |= {"smooth_softmax": -1, "sliding_window_cache": 0, "qk_norm_epsilon": 
 _GROUPS |= {"k_quant_type": "NONE", "v_quant_type": "NONE"}
 _ROTARY = {"num_heads": 0, "rotary_embedding_dim": 0, "interleaved": 0, "is_packed_batching": 0}
 _BLOCKS = {"K": "INT", "N": "INT", "block_size": "INT", "bits": 4, "accuracy_level": 0}
+_TABLE = {"gather_axis": 0, "quantize_axis": 1, "block_size": 128, "bits": 4}
 _POOL = _WINDOW | {"ceil_mode": 0, "count_include_pad": 0, "channels_last": 0}
 _BY_HEADS = ("num_heads",)
 
@@ -49,6 +50,7 @@ _MICROSOFT_OPS = {
     "FusedConv": ContribOp(2, 4, 1, _CONV | {"activation": "", "activation_params": "FLOATS"}),
     "FusedGemm": ContribOp(2, 3, 1, _GEMM | _ACTIVATION | {"beta": 1.0, "activation": ""}),
     "FusedMatMul": ContribOp(2, 2, 1, _GEMM | {"transBatchA": 0, "transBatchB": 0}),
+    "GatherBlockQuantized": ContribOp(3, 4, 1, _TABLE),
     "Gelu": ContribOp(1, 1),
     "GroupQueryAttention": ContribOp(7, 17, 4, _GROUPS, ("num_heads", "kv_num_heads")),
     "MatMulIntegerToFloat": ContribOp(4, 7),

@@ -14,7 +14,7 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.dynamic_quantize import QuantizeTensor
 from oarlock.core.ops.integer import CenteredProduct
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.types import FLOAT32, Array, differ
+from oarlock.core.types import FLOAT32, INT32, INT64, Array, differ
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.frontends.common.axes import on_axis
 from oarlock.frontends.common.layout import padded
@@ -112,3 +112,33 @@ def block_matmul(node: NodeReader, g: Builder) -> Value:
     y = g.emit(BlockMatMul(bits, depth), g.unsqueeze(x, [0] * (x.rank == 1)), *weights)
     y = g.squeeze(y, [0] * (x.rank == 1))
     return g.add(y, node.input(5)) if node.optional(5) else y
+
+
+@lowers_onnx(*microsoft("GatherBlockQuantized"))
+def block_gather(node: NodeReader, g: Builder) -> Value:
+    """Only the rows that are asked for are unpacked."""
+    bits = node.choice("bits", {n: n for n in (2, 4, 8)})
+    block = node.choice("block_size", {2**n: 2**n for n in range(4, 13)})
+    node.choice("gather_axis", {0: 0})
+    node.choice("quantize_axis", {1: 1, -1: 1})
+    packed, scales = node.input(), node.input(2)
+    if packed.dtype != np.uint8 or packed.rank != 2 or not packed.type.size:
+        raise UnsupportedError(f"only a fixed matrix of uint8 is supported, not {packed.type}")
+    count, width = (size or 0 for size in packed.shape)
+    blocks = np.arange(width * 8 // bits) // block
+    if scales.shape != (count, blocks[-1] + 1):
+        raise ModelError(f"the scales {scales.type} do not suit {packed.type}")
+    indices = g.flatten(node.input(1))
+
+    def numbers(table: Value) -> Value:
+        rows = g.unsqueeze(g.cast(g.gather(table, indices), INT32), [2])
+        shifted = g.apply("floor_div", rows, g.constant(2 ** np.arange(0, 8, bits), INT32))
+        flat = g.reshape(g.apply("mod", shifted, 2**bits), [0, g.mul(g.dim(table, 1), 8 // bits)])
+        return g.cast(flat, scales.dtype)
+
+    def by_column(rows: Value) -> Value:
+        return g.gather(rows, g.constant(blocks, INT64), 1)
+
+    zeros = by_column(numbers(node.input(3))) if node.optional(3) else 2 ** (bits - 1)
+    y = g.mul(g.sub(numbers(packed), zeros), by_column(g.gather(scales, indices)))
+    return g.reshape(y, [g.shape(node.input(1)), len(blocks)], zero_copies=False)
