@@ -3,7 +3,7 @@
 import re
 
 # How a message names an option: `size=`, `raw=True`, `task='text'`, or `*then` for more models.
-_KEYWORD = re.compile(r"`([a-z_]+)=(?:True|'([a-z-]+)')?`|`\*(then)`")
+_KEYWORD = re.compile(r"`([a-z_]+)=(?:True|'([a-z0-9-]+)')?`|`\*(then)`")
 
 
 class OarlockError(Exception):

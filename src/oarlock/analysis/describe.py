@@ -11,6 +11,7 @@ from oarlock.core.graph import Graph, Node
 from oarlock.core.op import Op
 from oarlock.core.types import Shape, TensorType
 from oarlock.errors import InputError, OarlockError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.program import Port, Variable
 from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.bfloat16 import core_dtype
@@ -54,19 +55,20 @@ def _describe(
     assumed = assumed_dims(program, shapes)
     inputs = [_declared(port) for port in program.inputs]
     outputs = [_declared(port) for port in program.outputs]
-    flops, problem = None, None
+    flops, problem, counts = None, None, Counter(program.op_types())
     try:
         graph = lower_program(program, fixed).graph
     except OarlockError as error:
         problem = str(error)
     else:
+        if isinstance(program, Checkpoint):  # Its files hold no ops.
+            counts.update(node.op.name for node in graph.walk())
         sized = _lower_at(program, assumed, must_fit=bool(shapes))
         flops = None if sized is None else flops_of(sized.nodes)
         if sized is not None and shapes:
             graph = sized
             inputs = [_sized(port, assumed.get(port.name)) for port in inputs]
         outputs = [_inferred(p, v.type, bool(shapes)) for p, v in zip(outputs, graph.outputs)]
-    counts = Counter(program.op_types())
     return Description(
         format=program.format,
         version=program.producer,

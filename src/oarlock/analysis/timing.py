@@ -16,7 +16,9 @@ import numpy as np
 from oarlock import limits
 from oarlock.engines.protocol import Planning
 from oarlock.errors import InputError
+from oarlock.frontends.transformers.prompts import example_inputs
 from oarlock.model import LoDTensor, Model, Predictor, TensorInfo
+from oarlock.model.model import token_facts
 from oarlock.model.predictor import compiled_of
 
 _FEWEST_RUNS = 3
@@ -55,6 +57,15 @@ class Replanning:
 
 def made_up_inputs(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
     """Floats between 0 and 1, and ones for the rest, which are valid as indices and as lengths."""
+    if facts := token_facts(model):
+        if others := shapes.keys() - {"input_ids"}:
+            raise InputError(f"give `shape=` only for input_ids, from which {min(others)} follows")
+        dims = shapes.get("input_ids", (1, 48))
+        if len(dims) != 2 or min(dims) < 1:
+            raise InputError(f"input input_ids takes prompts and tokens, got {list(dims)}")
+        limits.TENSOR_BYTES.check(math.prod(dims) * 8, "input input_ids")
+        made = example_inputs(facts, *dims)
+        return {info.name: made[info.name] for info in model.inputs}
     random = np.random.default_rng(0)
     inputs: dict[str, Any] = {}
     for info in model.inputs:

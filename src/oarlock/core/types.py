@@ -20,6 +20,8 @@ INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
+# A way to store float32 values, of which NumPy sees only the bits. No op computes in it.
+BFLOAT16: DType = np.dtype([("bfloat16", "u2")])
 
 # Stands for an unknown element in `TensorType.partial`. It survives a cast to int32.
 UNKNOWN = -(2**31) + 7

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -14,6 +15,7 @@ from oarlock.errors import ModelError
 HEAD_BYTES = 512
 # Each mapping holds a file descriptor, and a model may have thousands of small weight files.
 _MAP_FROM_BYTES = 4 << 20
+_PART_BYTES = 256 << 20
 # Windows lets nobody delete, replace or shorten a file while it is mapped.
 _MAPPING_LOCKS = os.name == "nt"
 
@@ -29,6 +31,13 @@ class File:
     @property
     def head(self) -> bytes:
         return bytes(self.data[:HEAD_BYTES])
+
+    def parts(self) -> Iterator[memoryview]:
+        """Its content in order. A large mapped file is never all in memory."""
+        for start in range(0, len(self.data), _PART_BYTES):
+            yield self.data[start : start + _PART_BYTES]
+            if len(self.data) > _PART_BYTES and isinstance(self.data.obj, MappedFile):
+                self.data.obj.release_pages()
 
 
 class MappedFile(mmap.mmap):

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from oarlock import limits
 from oarlock.errors import InputError, ModelError
+from oarlock.formats.checkpoint_files import CONFIG, INDEX, WEIGHTS, has_checkpoint, names_a_family
 from oarlock.formats.files import (
     DiskFolder,
     File,
@@ -45,6 +46,10 @@ class ModelFiles:
     folder: Folder
     params: File | Folder | None = None  # what the caller named
     archive: File | None = None  # that holds `folder`
+
+    @property
+    def is_checkpoint(self) -> bool:
+        return self.name == CONFIG and not _is_program(self.folder, CONFIG)
 
     def joined_weights(self) -> File | None:
         """The one file that holds every weight, if there is one."""
@@ -145,6 +150,12 @@ def _from_bytes(data: bytes | bytearray | memoryview, role: str) -> File:
 
 
 def _from_file(file: File, name: str, folder: Folder, params: File | Folder | None) -> ModelFiles:
+    if name.endswith((".safetensors", INDEX)):
+        if not folder.has(CONFIG):
+            raise ModelError(f"{file.label} holds weights only, and {CONFIG} is not beside it")
+        if not (name == WEIGHTS or (folder.has(INDEX) and not folder.has(WEIGHTS))):
+            raise ModelError(f"a checkpoint's weights are {WEIGHTS} or its shards, not {name}")
+        return ModelFiles(folder.open(CONFIG), CONFIG, folder, params)
     kind = kind_of(file.head)
     if kind == "archive":
         from oarlock.formats.archive import open_archive
@@ -173,9 +184,13 @@ def _from_file(file: File, name: str, folder: Folder, params: File | Folder | No
 
 
 def _search(top: Folder, params: File | Folder | None) -> ModelFiles:
-    """Finds the one model under `top`. Paddle's formats take precedence over ONNX."""
-    for programs_in in (_programs_in, _onnx_files_in):
-        if found := _nearest(top, programs_in):
+    """Finds the one model under `top`: in Paddle's formats, or else in ONNX, or a checkpoint.
+
+    A checkpoint that can be run comes before the models in the folders below it.
+    """
+    is_checkpoint = has_checkpoint(top) and names_a_family(top)
+    for programs_in in (_programs_in, _onnx_files_in, _checkpoints_in):
+        if (not is_checkpoint or programs_in(top)) and (found := _nearest(top, programs_in)):
             folder, name = found
             return ModelFiles(folder.open(name), name, folder, params)
     raise _no_model(top)
@@ -205,7 +220,8 @@ def _no_model(top: Folder) -> ModelError:
             if name.endswith(".pdparams"):
                 refuse_impostor(folder.open(name))
     return ModelError(
-        f"no model in {top.label}: expected a .pdmodel, .json, .nb, __model__ or .onnx file"
+        f"no model in {top.label}: expected a .pdmodel, .json, .nb, __model__ or .onnx file, "
+        f"or {CONFIG} with {WEIGHTS}"
     )
 
 
@@ -223,6 +239,10 @@ def _onnx_files_in(folder: Folder) -> list[str]:
     return ["inference.onnx"] if "inference.onnx" in names else names
 
 
+def _checkpoints_in(folder: Folder) -> list[str]:
+    return [CONFIG] if has_checkpoint(folder) or names_a_family(folder) else []
+
+
 def is_onnx_name(name: str) -> bool:
     return name.lower().endswith(".onnx")
 
@@ -234,7 +254,9 @@ def program_names(folder: Folder) -> list[str]:
 
 def is_model_file(folder: Folder, name: str) -> bool:
     """Whether it is a program or weights, by its name or, if it exists, its first bytes."""
-    if name.lower().endswith((".pdmodel", ".pdiparams", ".nb", ".onnx", ".onnx.data")):
+    if name.lower().endswith(
+        (".pdmodel", ".pdiparams", ".nb", ".onnx", ".onnx.data", ".safetensors")
+    ):
         return True
     return folder.has(name) and (
         _is_program(folder, name) or kind_of(folder.head(name)) == "weights"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.errors import ModelError
+from oarlock.formats.checkpoint_files import CONFIG, GENERATION_CONFIG, PROCESSOR_FILES, WEIGHTS
 from oarlock.formats.files import DiskFolder
 from oarlock.formats.hub import hub_client
 
@@ -21,6 +22,8 @@ _FORMS = (
     ("inference.pdmodel", "inference.pdiparams"),
     ("inference.onnx",),
 )
+_WITH_A_CHECKPOINT = (GENERATION_CONFIG, *PROCESSOR_FILES)
+VISION_LANGUAGE = "vision-language"
 
 
 @cache
@@ -42,6 +45,10 @@ def published_name(text: str) -> str | None:
     return name and name + _AS_ONNX * (stem != text.lower())
 
 
+def is_vision_language(name: str) -> bool:
+    return published_tasks().get(name) == VISION_LANGUAGE
+
+
 def likely_name(text: str) -> str | None:
     matches = difflib.get_close_matches(text.lower(), _by_lower_case(), 1, cutoff=0.8)
     return _by_lower_case()[matches[0]] if matches else None
@@ -52,7 +59,7 @@ def open_published(name: str) -> DiskFolder:
     client = hub_client(f"downloading {name}")
     if (folder := _cached_folder(client, name)) is None:
         try:
-            folder = _download(client, f"{_OWNER}/{name}")
+            folder = _download(client, name)
         except Exception as error:  # the library raises its HTTP client's errors as well as its own
             raise ModelError(_advice(client, name, error)) from error
     return DiskFolder(folder)
@@ -67,7 +74,7 @@ def _cached_folder(client: Any, name: str) -> Path | None:
         return None
     # Another program may have fetched only the weights.
     is_configured = (folder / _CONFIGURATION).is_file() or _absence_note(folder).exists()
-    is_whole = any(all((folder / file).is_file() for file in form) for form in _FORMS)
+    is_whole = any(all((folder / file).is_file() for file in form) for form in _forms_of(name))
     return folder if is_whole and is_configured else None
 
 
@@ -76,12 +83,19 @@ def _absence_note(snapshot: Path) -> Path:
     return snapshot.parents[1] / ".no_exist" / snapshot.name / _CONFIGURATION
 
 
-def _download(client: Any, repository: str) -> Path:
+def _forms_of(name: str) -> tuple[tuple[str, ...], ...]:
+    return ((CONFIG, WEIGHTS),) if is_vision_language(name) else _FORMS
+
+
+def _download(client: Any, name: str) -> Path:
+    repository = f"{_OWNER}/{name}"
     listed = set(client.list_repo_files(repository))
-    form = next((form for form in _FORMS if listed.issuperset(form)), None)
+    form = next((form for form in _forms_of(name) if listed.issuperset(form)), None)
     if form is None:
         raise ModelError("its repository holds no inference model")
-    files = [*listed.intersection([_CONFIGURATION]), *form]
+    # The weights come last, so that a folder which has them is whole.
+    beside = _WITH_A_CHECKPOINT if WEIGHTS in form else ()
+    files = [*listed.intersection([_CONFIGURATION, *beside]), *form]
     folder, *others = {Path(client.hf_hub_download(repository, file)).parent for file in files}
     if others:
         raise ModelError("it changed on the hub meanwhile, so try again")
@@ -93,6 +107,8 @@ def _download(client: Any, repository: str) -> Path:
 
 def _advice(client: Any, name: str, error: Exception) -> str:
     files = ", ".join(_FORMS[-1] if name.endswith(_AS_ONNX) else _FORMS[0])
+    if is_vision_language(name):
+        files = ", ".join([CONFIG, WEIGHTS, GENERATION_CONFIG, *PROCESSOR_FILES])
     cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     return (
         f"cannot download {name}: {cause}\n"

@@ -1,13 +1,15 @@
-"""Locate a model and parse it into a program, Paddle's or ONNX."""
+"""Locate a model and parse it into a program: Paddle's, ONNX or a checkpoint."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
 from oarlock import limits
 from oarlock.errors import ModelError, OarlockError, UnsupportedError
+from oarlock.formats.checkpoint import Checkpoint, read_checkpoint
+from oarlock.formats.checkpoint_files import PROCESSOR_FILES
 from oarlock.formats.files import File, Folder
 from oarlock.formats.legacy import read_legacy
 from oarlock.formats.lite import container
@@ -21,7 +23,7 @@ from oarlock.formats.weights import read_weights
 
 __all__ = ["AnyProgram", "Source", "read_model", "read_outline"]
 
-AnyProgram: TypeAlias = Program | OnnxProgram
+AnyProgram: TypeAlias = Program | OnnxProgram | Checkpoint
 
 SIDE_FILES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml", "model.yml")
 
@@ -48,12 +50,15 @@ def read_snapshot(snapshot: Snapshot) -> AnyProgram:
     program, _ = _read(files, with_weights=True)
     if isinstance(program, Program):
         _declare_weights(program)
-    program.side_files = _side_files(files.folder)
+    names = PROCESSOR_FILES if isinstance(program, Checkpoint) else SIDE_FILES
+    program.side_files = _side_files(files.folder, names)
     program.files, program.sources = snapshot, snapshot.paths()
     return program
 
 
 def _read(files: ModelFiles, with_weights: bool) -> tuple[AnyProgram, list[Variable]]:
+    if files.is_checkpoint:
+        return read_checkpoint(files), []
     kind = kind_of(files.program.head)
     if kind == "onnx" or (kind == "unknown" and is_onnx_name(files.name)):
         from oarlock.formats.onnx.read import read_onnx  # importing onnx is slow
@@ -111,8 +116,8 @@ def _declare_weights(program: Program) -> None:
         program.block.variables[name] = Variable(name, "tensor", array.dtype, array.shape, 0, True)
 
 
-def _side_files(folder: Folder) -> dict[str, bytes]:
-    files = {name: folder.open(name) for name in SIDE_FILES if folder.has(name)}
+def _side_files(folder: Folder, names: Sequence[str]) -> dict[str, bytes]:
+    files = {name: folder.open(name) for name in names if folder.has(name)}
     for file in files.values():
         limits.PROGRAM_BYTES.check(len(file.data), file.label)
     return {name: bytes(file.data) for name, file in files.items()}

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 
 from oarlock.core.types import Shape
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.program import Program
 from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.common.survey import Expansion, Survey
 from oarlock.frontends.paddle import driver
 from oarlock.frontends.paddle.int8_program import Int8Program, lower_int8
+from oarlock.frontends.transformers.driver import checkpoint_expansions, lower_checkpoint
 
 
 def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
@@ -19,6 +21,8 @@ def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None 
         return lower_int8(program, input_shapes)
     if isinstance(program, Program):
         return driver.lower(program, input_shapes)
+    if isinstance(program, Checkpoint):
+        return lower_checkpoint(program)
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
 
     return lower_onnx(program, input_shapes or {})
@@ -28,6 +32,8 @@ def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[E
     """What each op lowered to, in order. An op that an optimizer fused has one for each part."""
     if isinstance(program, Program):
         return driver.survey(program, input_shapes)[1].expansions
+    if isinstance(program, Checkpoint):
+        return list(checkpoint_expansions(program))
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
 
     lower_onnx(program, input_shapes, survey := Survey())
@@ -37,6 +43,8 @@ def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[E
 def count_unsupported(program: AnyProgram) -> Counter[str]:
     if isinstance(program, Program):
         return driver.unsupported_ops(program)
+    if isinstance(program, Checkpoint):
+        return Counter()
     from oarlock.frontends.onnx.driver import unsupported_onnx_ops
 
     return unsupported_onnx_ops(program)

@@ -7,6 +7,7 @@ from typing import Any
 
 from oarlock.core.types import show
 from oarlock.errors import InputError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
 from oarlock.formats.read import AnyProgram
@@ -52,6 +53,8 @@ class CutDetector:
 
 
 def without_nms(program: AnyProgram) -> CutDetector:
+    if isinstance(program, Checkpoint):
+        raise program.unwritable()
     detector = _of_paddle(program) if isinstance(program, Program) else _of_onnx(program)
     shortened = detector.program
     if any(port.name in _NAMES for port in shortened.inputs):

@@ -20,6 +20,7 @@ from oarlock.engines.native.library.shapes import InputRanges, show_sizes
 from oarlock.engines.native.library.sources import CTensor, render_sources
 from oarlock.engines.native.library.structures import MOST_AXES
 from oarlock.errors import InputError, UnsupportedError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.read import AnyProgram
 from oarlock.frontends.programs import lower_program
 from oarlock.model.c_program import CProgram, MissingTool
@@ -51,6 +52,8 @@ class _CannotRun(Exception):
 def write_library(
     program: AnyProgram, folder: Path, request: LibraryRequest, guard: WriteGuard
 ) -> WrittenLibrary:
+    if isinstance(program, Checkpoint):
+        raise program.unwritable()
     name, where = request.name, request.where
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
         raise InputError(

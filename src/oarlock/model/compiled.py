@@ -33,7 +33,11 @@ class Compiled:
         return self._boundary.feed(*self._prepare(inputs))
 
     def _prepare(self, inputs: Mapping[str, Any]) -> tuple[list[Array], list[Lod]]:
-        arrays, lods = prepare(self._inputs, inputs)
+        infos = self._inputs
+        if (defaults := self._boundary.optional_inputs) and isinstance(inputs, Mapping):
+            infos += tuple(TensorInfo(k, x.dtype, (-1,) * x.ndim, 0) for k, x in defaults.items())
+            inputs = {**defaults, **inputs}
+        arrays, lods = prepare(infos, inputs)
         if self._boundary.has_fixed_sizes:
             check_fixed_sizes(self._inputs, arrays)
         return arrays, lods

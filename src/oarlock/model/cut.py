@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oarlock.errors import InputError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Operation, Port, Program
 from oarlock.formats.read import AnyProgram
@@ -22,6 +23,9 @@ def cut(program: AnyProgram, names: Sequence[str]) -> AnyProgram:
     outputs = [Port(name, known[name]) for name in names]
     if isinstance(program, Program):
         return _cut_paddle(program, outputs)
+    if isinstance(program, Checkpoint):
+        inputs = [x for x in program.inputs if x.name != "max_new_tokens" or "tokens" in names]
+        return replace(program, inputs=inputs, outputs=outputs)
     return _cut_onnx(program, outputs)
 
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import onnx
 
     from oarlock.formats.read import AnyProgram
+    from oarlock.frontends.transformers.prompts import TokenFacts
     from oarlock.model.quantizing import Labeled
     from oarlock.quantizer.accuracy_check import Progress
     from oarlock.quantizer.driver import QuantizeSettings
@@ -43,7 +44,8 @@ _PICKLE_VERSIONS = (1, 2, 3)
 def load(path: Source, params: Source | None = None, outputs: Sequence[str] | None = None) -> Model:
     """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
 
-    It may be in any of Paddle's formats, or in ONNX. `params` is the weights' file, folder or
+    It may be in any of Paddle's formats, in ONNX, or a checkpoint of PaddleOCR-VL or Llama.
+    `params` is the weights' file, folder or
     bytes, where they are not beside the program. With `outputs`, the model ends at the tensors
     of those names, and loses the ops and inputs that they do not need.
     """
@@ -276,6 +278,12 @@ def program_of(model: Model) -> AnyProgram:
 def summary_of(model: Model) -> ModelSummary:
     """Unlike `program_of`, it never has to parse the model."""
     return model._summary
+
+
+def token_facts(model: Model) -> TokenFacts | None:
+    """None unless the model is a checkpoint."""
+    facts: TokenFacts | None = getattr(model._summary.boundary, "facts", None)
+    return facts
 
 
 def files_of(model: Model) -> Snapshot | None:

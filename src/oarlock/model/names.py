@@ -8,14 +8,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from oarlock.errors import InputError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.program import Program, Variable
 from oarlock.formats.read import AnyProgram
+from oarlock.frontends.transformers.driver import checkpoint_expansions
 
 _MOST_SHOWN = 4
 
 
 def named_tensors(program: AnyProgram) -> dict[str, Variable]:
     """The inputs, the outputs, and the results of the ops outside branches and loops."""
+    if isinstance(program, Checkpoint):
+        types = (each for found in checkpoint_expansions(program) for each in found.results.items())
+        return {
+            n: Variable(n, "tensor", x.dtype, tuple(s or -1 for s in x.shape)) for n, x in types
+        }
     declared = program.block.variables if isinstance(program, Program) else program.graph.declared
     written = (name for _, names in op_results(program) for name in names)
     known = {name: declared.get(name, Variable(name)) for name in written}
@@ -67,11 +74,15 @@ def _letters(name: str) -> str:
 
 def op_results(program: AnyProgram) -> list[tuple[str, list[str]]]:
     """The type and the results of each op outside branches and loops."""
+    if isinstance(program, Checkpoint):
+        return [("layers", list(found.results)) for found in checkpoint_expansions(program)]
     if isinstance(program, Program):
         return [(operation.type, operation.writes()) for operation in program.block.operations]
     return [(node.type, list(filter(None, node.outputs))) for node in program.graph.nodes]
 
 
 def _used(program: AnyProgram) -> set[str]:
+    if isinstance(program, Checkpoint):
+        return set()
     ops = program.block.walk() if isinstance(program, Program) else program.graph.walk()
     return {port.variable.name for port in program.outputs}.union(*(op.reads() for op in ops))

@@ -10,6 +10,7 @@ from typing import Any
 
 from oarlock.core.types import Shape
 from oarlock.errors import InputError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.read import AnyProgram
 
 Shapes = Mapping[str, Sequence[int]]
@@ -37,6 +38,8 @@ def renamed(program: AnyProgram, renaming: Renaming) -> AnyProgram:
 
 def fixed_shapes(program: AnyProgram, asked: Shapes | None) -> dict[str, Shape]:
     """Each input's dims in the export: those asked for, or else those declared."""
+    if isinstance(program, Checkpoint):
+        raise program.unwritable()
     declared = {port.name: port.variable.dims for port in program.inputs}
     asked = {} if asked is None else asked
     if not isinstance(asked, Mapping):

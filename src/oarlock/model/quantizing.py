@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Program
 from oarlock.formats.read import AnyProgram, read_files
@@ -47,6 +48,8 @@ def quantize_program(
     progress: Progress,
 ) -> tuple[AnyProgram, Report]:
     """The result holds all that it needs, so it outlives the source's files."""
+    if isinstance(program, Checkpoint):
+        raise program.unwritable()
     source = FloatGraph(_lowered_for_quantizing(program))
     checked = _checked_samples(samples, source.lowered, inputs)
     int8_layers, report = quantize(source, checked, settings, progress)

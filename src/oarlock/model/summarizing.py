@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from oarlock.core.graph import Graph, Value
-from oarlock.core.types import TensorType
+from oarlock.core.types import INT64, TensorType
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.onnx.graph import OnnxProgram
 from oarlock.formats.program import Port
 from oarlock.formats.read import AnyProgram
@@ -16,9 +17,12 @@ from oarlock.model.tensors import TensorInfo
 
 def summarize(program: AnyProgram, lowered: Lowered) -> ModelSummary:
     needed = {offsets.input: offsets.depth for offsets in lowered.offsets}
+    fed = lowered.graph.inputs
+    if isinstance(program, Checkpoint):  # Its graph takes the prompts in another form.
+        fed = [Value(TensorType(port.variable.dtype or INT64, None)) for port in program.inputs]
     inputs = [
         _describe(port, value, needed.get(index, port.variable.lod_level or 0))
-        for index, (port, value) in enumerate(zip(program.inputs, lowered.graph.inputs))
+        for index, (port, value) in enumerate(zip(program.inputs, fed))
     ]
     depths = [
         len(lod.levels) if lod.copies is None else inputs[lod.copies].lod_level

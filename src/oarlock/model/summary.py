@@ -92,7 +92,7 @@ class CacheRecord:
         return repr((_installation(), place, self._ends, sorted(limits.items())))
 
     def _checksum(self) -> bytes:
-        checksums = [disk.checksum([file.data]) for file in self._files.opened()]
+        checksums = [disk.checksum(file.parts()) for file in self._files.opened()]
         self._files.release_pages()
         return disk.checksum(checksums)
 

@@ -25,7 +25,7 @@ from oarlock.passes.rewrite import Rewriter, count_uses, rewrite
 from oarlock.passes.weighted_layers import WeightedLayer, weighted_layers
 
 _LEVELS = 127
-_MOST_TERMS = 2**31 // (255 * _LEVELS)  # whose sum fits in int32
+MOST_TERMS = 2**31 // (255 * _LEVELS)  # whose sum fits in int32
 # Narrower layers give coordinates and scores, or have too few terms for errors to average out.
 _FEWEST_CHANNELS, _FEWEST_TERMS, _FEWEST_FILTERS = 16, 32, 24
 # A stem's few channels carry large offsets, which magnify the rounding of the weights.
@@ -80,7 +80,7 @@ def _can_quantize(layer: WeightedLayer) -> bool:
     _, filters, channels, taps = layer.filters.shape
     if channels < _FEWEST_CHANNELS or filters < _FEWEST_FILTERS:
         return False
-    return bool(_FEWEST_TERMS <= channels * taps <= _MOST_TERMS)
+    return bool(_FEWEST_TERMS <= channels * taps <= MOST_TERMS)
 
 
 def _depths(graph: Graph, layers: set[Node]) -> dict[Node, int]:
@@ -131,17 +131,21 @@ def _gains(layers: Sequence[WeightedLayer]) -> Array | None:
     return np.asarray(np.sqrt(np.max(relative, axis=0)))
 
 
-def _rounded(layer: WeightedLayer, gains: Array, limits_pairs: bool) -> list[Array]:
-    """The weight in int8, and each filter's total and step."""
-    weight = layer.weight / layer.by_input_channel(np.where(gains > 0, gains, np.float32(1)))
-    filters = layer.grouped(weight)
+def rounded_filters(filters: Array, limits_pairs: bool) -> tuple[Array, Array, Array]:
+    """[group, filter, input channel, tap] in int8, and each filter's total and step."""
     largest = np.abs(filters).max(axis=(2, 3), keepdims=True)
     if limits_pairs:
         pairs = np.abs(filters[:, :, :-1:2] + filters[:, :, 1::2])
         largest = np.maximum(largest, pairs.max(axis=(2, 3), keepdims=True))
     steps = np.maximum(largest / np.float32(_LEVELS), np.finfo(np.float32).tiny)
     whole = np.rint(filters / steps).astype(np.int8)
-    totals = whole.sum(axis=(2, 3), dtype=np.int32).astype(FLOAT32)
+    return whole, whole.sum(axis=(2, 3), dtype=np.int32).astype(FLOAT32), steps[..., 0, 0]
+
+
+def _rounded(layer: WeightedLayer, gains: Array, limits_pairs: bool) -> list[Array]:
+    """The weight in int8, and each filter's total and step."""
+    weight = layer.weight / layer.by_input_channel(np.where(gains > 0, gains, np.float32(1)))
+    whole, totals, steps = rounded_filters(layer.grouped(weight), limits_pairs)
     integers = whole.reshape(weight.shape) if isinstance(layer.op, Conv) else whole[0, :, :, 0].T
     pages.release(layer.weight)
     shape = (-1, *[1] * (weight.ndim - 2))

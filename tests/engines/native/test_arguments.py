@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from oarlock.core.types import FLOAT32, INT32
-from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, UINT8
+from oarlock.core.types import BFLOAT16, FLOAT32, INT32
+from oarlock.engines.native.base.dtypes import INT8, UINT8
 from oarlock.engines.native.base.host import current_target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, jit

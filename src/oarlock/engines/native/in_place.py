@@ -8,13 +8,17 @@ from oarlock.core.ops.control import Loop
 from oarlock.core.ops.elementwise import Cast, Elementwise, Where
 from oarlock.core.ops.fused import Fused
 from oarlock.core.ops.indexing import Gather
+from oarlock.core.ops.kv_cache import CachedAttention, Reserve
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.reduction import ArgReduce, Reduce, Softmax
 from oarlock.core.ops.shape import ShapeOf
 from oarlock.engines.native.selection.movement import SetRange, SetRangeInPlace
 
 # Their results never share memory with an operand. Any other op's may.
-_COPYING = (ArgReduce, Cast, Elementwise, Fused, Gather, MatMul, Reduce, ShapeOf, Softmax, Where)
+_COPYING = (
+    *(ArgReduce, CachedAttention, Cast, Elementwise, Fused, Gather, MatMul, Reduce),
+    *(ShapeOf, Softmax, Where),
+)
 
 
 def write_in_place(graph: Graph) -> None:
@@ -30,7 +34,8 @@ def write_in_place(graph: Graph) -> None:
 
 def written_places(body: Graph) -> list[int]:
     """The positions of the carried values that the body overwrites. The loop copies those first."""
-    written = {node.inputs[0] for node in body.nodes if type(node.op) is SetRangeInPlace}
+    writes = (node for node in body.nodes if type(node.op) is SetRangeInPlace)
+    written = {_before_growing(node.inputs[0]) for node in writes}
     return [place for place, value in enumerate(body.inputs) if value in written]
 
 
@@ -40,7 +45,17 @@ def _writes_between(carried: Value, following: Value, body: Graph) -> list[Node]
     while (node := following.producer) and type(node.op) is SetRange and node in body.nodes:
         writes.insert(0, node)
         following = node.inputs[0]
-    return writes if following is carried else []
+    if following is carried:
+        return writes
+    readers = sum(node.reads().count(carried) for node in body.nodes) + body.outputs.count(carried)
+    return writes if readers == 1 and _before_growing(following) is carried else []
+
+
+def _before_growing(buffer: Value) -> Value:
+    """`Reserve` gives the very buffer that it was given, or else a copy of its own."""
+    node = buffer.producer
+    is_reserved = node is not None and isinstance(node.op, Reserve)
+    return node.inputs[1 + node.outputs.index(buffer)] if node and is_reserved else buffer
 
 
 def _is_private(writes: list[Node], body: Graph) -> bool:

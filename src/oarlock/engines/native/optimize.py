@@ -37,6 +37,7 @@ from oarlock.passes.fusion import fuse
 from oarlock.passes.hoisting import hoist_invariants
 from oarlock.passes.quantization import use_integers
 from oarlock.passes.rewrite import Rewriter, rewrite
+from oarlock.passes.rotated_quantization import quantize_rotated
 from oarlock.passes.upsampling import convolve_before_upsampling
 from oarlock.passes.volumes import split_volumes
 
@@ -60,6 +61,7 @@ def optimized(
     rewrite(graph, _native_form)
     if precision == "int8":
         quantize_dynamically(graph, int8_format(target), partial(is_faster_in_int8, target))
+        quantize_rotated(graph, int8_format(target))
     if is_standalone:
         _copy_given_outputs(graph)
     rewrite(graph, partial(_with_checked_divisor, shape_arithmetic(graph, is_standalone)))

@@ -14,21 +14,22 @@ from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
 from oarlock.core.ops.fused import Fused
+from oarlock.core.ops.linear import Linear
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.pool import AdaptivePool, Pool
 from oarlock.core.ops.reduction import Reduce
 from oarlock.core.ops.resize import Resize
 from oarlock.core.ops.shape import Reshape, Squeeze, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Slice
-from oarlock.core.types import FLOAT32, DType
-from oarlock.engines.native.base.dtypes import BFLOAT16, BYTES, INT16
+from oarlock.core.types import BFLOAT16, FLOAT32, DType
+from oarlock.engines.native.base.dtypes import BYTES, INT16
 from oarlock.engines.native.selection.node import NodeLauncher
 from oarlock.passes.upsampling import ExpectSize
 
 # These keep a small relative error small. A floor or a comparison does not, nor an exponential.
 _SMOOTH = {"add", "mul", "neg", "max", "min", "clip", "relu", "leaky_relu", "prelu", "elu", "tanh"}
 _SMOOTH |= {"sigmoid", "hard_sigmoid", "hard_swish", "gelu", "gelu_tanh", "softplus"}
-_LAYERS = (Conv, ConvTranspose, MatMul)
+_LAYERS = (Conv, ConvTranspose, Linear, MatMul)
 _MOVES = (Reshape, Squeeze, Unsqueeze, Transpose, Slice, Concat, ExpectSize)
 _Role = Literal["rounds", "moves", "mixes", "tolerates", "needs all"]
 

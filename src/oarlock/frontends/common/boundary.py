@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,8 @@ class Lowered:
     offsets: tuple[InputOffsets, ...]
     output_lods: tuple[OutputLod, ...]  # one for each model output
     has_fixed_sizes: bool = False  # whether the sizes that the inputs declare must be kept to
+    # The defaults of inputs that the model does not list. They are fed after the others.
+    optional_inputs: Mapping[str, Array] = field(default_factory=dict)
 
     def feed(self, arrays: Sequence[Array], lods: Sequence[Lod]) -> list[Array]:
         """The graph's inputs, from the model's. The caller has checked that each LoD is valid."""

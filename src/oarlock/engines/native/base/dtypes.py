@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from oarlock.core.types import FLOAT32, Array, DType
+from oarlock.core.types import BFLOAT16, FLOAT32, Array, DType
 
 INT8: DType = np.dtype("int8")
 UINT8: DType = np.dtype("uint8")
 INT16: DType = np.dtype("int16")
-# A way to store float32 values, and no dtype of the core. NumPy sees only its bits.
-BFLOAT16: DType = np.dtype([("bfloat16", "u2")])
 FLOATS = (FLOAT32, BFLOAT16)  # the ways in which a float32 tensor may be stored
 BYTES = (INT8, UINT8)
 _OTHER_STORAGE = {(BFLOAT16, FLOAT32), (INT16, INT8), (INT16, UINT8)}
 
 
 def stored_as(array: Array, dtype: DType) -> Array:
-    if dtype != BFLOAT16:
+    if dtype != BFLOAT16 or array.dtype == BFLOAT16:
         return array.astype(dtype, copy=False)
     import ml_dtypes  # slow, and most processes never need it
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from oarlock.core.types import FLOAT32, FLOAT64, DType
-from oarlock.engines.native.base.dtypes import BFLOAT16
+from oarlock.core.types import BFLOAT16, FLOAT32, FLOAT64, DType
 
 
 class Element(NamedTuple):

@@ -292,3 +292,12 @@ class Term:
 
 
 Index = Term | int
+
+
+def each_combined(vectors: Sequence[Term], combine: Callable[[Term, Term], Term]) -> Term:
+    """Of as many vectors as there are lanes, each one's horizontal reduction in its own lane."""
+    evens, odds = (range(start, 2 * len(vectors), 2) for start in (0, 1))
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2])
+        vectors = [combine(a.shuffle(b, evens), a.shuffle(b, odds)) for a, b in pairs]
+    return vectors[0]

@@ -22,7 +22,7 @@ from oarlock.engines.native.codegen.elements import F32, I32, U32
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
 from oarlock.engines.native.codegen.records import Encoded, Record
-from oarlock.engines.native.codegen.terms import Term
+from oarlock.engines.native.codegen.terms import Term, each_combined
 from oarlock.engines.native.codegen.vector_math import ROUNDER
 from oarlock.engines.native.schedule.launches import Launches, Work, reaching
 
@@ -156,15 +156,6 @@ def _store_rounded(
     place.store(values.fma(inverse, shifted_zero).bits_as(I32).to(place.element), mask)
 
 
-def _maxima(vectors: Sequence[Term]) -> Term:
-    """Of as many vectors as there are lanes, each one's maximum in its own lane."""
-    evens, odds = (range(start, 2 * len(vectors), 2) for start in (0, 1))
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2])
-        vectors = [a.shuffle(b, evens).at_least(a.shuffle(b, odds)) for a, b in pairs]
-    return vectors[0]
-
-
 class _QuantizeRows(Record):
     x = fields.tensor(FLOAT32)  # [*outer, row, channel]
     ranges = fields.tensor(FLOAT32)
@@ -194,7 +185,9 @@ def _quantize_rows(code: KernelCode, args: _QuantizeRows) -> None:
                     for vectors, extreme in zip(partial, extremes):
                         (vectors + row * lanes).store(extreme)
                 highest, lowest = (
-                    _maxima([(vectors + n * lanes).load() for n in range(lanes)]).bits_as(F32)
+                    each_combined(
+                        [(vectors + n * lanes).load() for n in range(lanes)], Term.at_least
+                    ).bits_as(F32)
                     for vectors in partial
                 )
                 span = highest - lowest

@@ -1,6 +1,7 @@
 """Kernel selection: for each core op, which kernels to launch and in which layout."""
 
 from oarlock.engines.native.selection import (
+    attention,
     checks,
     conv,
     conv_transpose,
@@ -17,6 +18,7 @@ from oarlock.engines.native.selection import (
 )
 
 __all__ = [
+    "attention",
     "checks",
     "conv",
     "conv_transpose",

@@ -11,8 +11,8 @@ import numpy as np
 from oarlock.core.op import Op
 from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.integer import IntegerConv
-from oarlock.core.types import Array, TensorType
-from oarlock.engines.native.base.dtypes import BFLOAT16, INT16, UINT8
+from oarlock.core.types import BFLOAT16, Array, TensorType
+from oarlock.engines.native.base.dtypes import INT16, UINT8
 from oarlock.engines.native.base.sizes import Sizes, ceil_div, round_up
 from oarlock.engines.native.base.target import Budgets
 from oarlock.engines.native.base.views import View, nhwc_order

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.dynamic_quantize import QuantizeImages, QuantizeRows, TensorRange
+from oarlock.core.ops.linear import Hadamard
 from oarlock.engines.native.base.dtypes import INT8, UINT8
 from oarlock.engines.native.base.sizes import ceil_div, product
 from oarlock.engines.native.base.target import Target
@@ -17,6 +18,7 @@ from oarlock.engines.native.kernels.gemm.choice import (
     for_floats,
 )
 from oarlock.engines.native.kernels.gemm.dots import BYTE_PAIRS
+from oarlock.engines.native.kernels.hadamard import hadamard
 from oarlock.engines.native.kernels.tensor_range import tensor_range
 from oarlock.engines.native.kernels.winograd import winograd_cycles
 from oarlock.engines.native.schedule.launches import Launches
@@ -42,6 +44,16 @@ class QuantizeRowsLauncher(Launcher):
         rows = adjacent(launches, x.transposed(order))
         views = quantize_rows(launches, rows, gains, self.op.dtype)
         return tuple(view.transposed(inverse(order)) for view in views)
+
+
+@serves(Hadamard)
+class HadamardLauncher(Launcher):
+    takes_bfloat16 = True
+
+    def launch(self, launches: Launches, result: LaunchOutput, x: View, signs: View) -> View:
+        out, epilogue = result.epilogue(range(2))
+        hadamard(launches, adjacent(launches, x), signs, epilogue)
+        return out
 
 
 @serves(QuantizeImages)

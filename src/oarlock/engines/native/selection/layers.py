@@ -8,7 +8,7 @@ from oarlock.core.op import Op
 from oarlock.core.ops.elementwise import Cast, Elementwise
 from oarlock.core.ops.fused import Part
 from oarlock.core.ops.integer import IntegerConv, IntegerMatMul
-from oarlock.core.types import FLOAT32, INT32, Array, DType, TensorType
+from oarlock.core.types import BFLOAT16, FLOAT32, INT32, Array, DType, TensorType
 from oarlock.engines.native.base.dtypes import BYTES, INT8, UINT8
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import elementwise
@@ -20,9 +20,10 @@ from oarlock.engines.native.kernels.gemm.choice import (
     for_integers,
     on_bytes,
 )
-from oarlock.engines.native.kernels.gemm.dots import PAIRS
+from oarlock.engines.native.kernels.gemm.dots import FMA, FMA_ON_BFLOAT16, PAIRS
 from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.gemm.panels import Panels, pack
+from oarlock.engines.native.kernels.gemm.vector import vector_microkernel
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Setup
 
@@ -63,6 +64,10 @@ class GemmLayer:
         microkernel = microkernel or self.choose(GemmShape(columns, runs, run), groups)
         if microkernel.dot == PAIRS and self.left == UINT8:
             microkernel = on_bytes(self.setup.target, matrices) or microkernel
+        elif microkernel.dot == FMA and matrices.dtype == BFLOAT16:
+            microkernel = vector_microkernel(
+                FMA_ON_BFLOAT16, self.setup.target, columns, runs * run
+            )
         return self.pack(matrices, microkernel)
 
     def fill(self, microkernel: Microkernel) -> int:
@@ -88,8 +93,10 @@ def has_kernels(op: Op, left: TensorType, weight: TensorType) -> bool:
         return False
     if left.dtype not in BYTES:
         return left.dtype == FLOAT32
-    centered = weight.constant.astype(INT32) - zero_points(op)[1]
-    return bool(centered.min(initial=0) >= -128 and centered.max(initial=0) <= 127)
+    zero = zero_points(op)[1]
+    if (weight.dtype == INT8 and not zero) or not weight.size:
+        return True
+    return int(weight.constant.min()) - zero >= -128 and int(weight.constant.max()) - zero <= 127
 
 
 def shifted(launches: Launches, x: View, amount: int, dtype: DType) -> View:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from oarlock.core.op import Op
 from oarlock.core.ops.block_matmul import BlockMatMul
 from oarlock.core.ops.integer import IntegerMatMul
+from oarlock.core.ops.linear import Linear
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.types import FLOAT32, DType, TensorType
-from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, UINT8
+from oarlock.core.types import BFLOAT16, FLOAT32, DType, TensorType
+from oarlock.engines.native.base.dtypes import INT8, UINT8
 from oarlock.engines.native.base.sizes import ceil_div, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.elementwise import adjacent, copy
@@ -56,6 +57,18 @@ class WeightedLauncher(Launcher):
         left = _padded_left(launches, a, microkernel.dot.terms, microkernel.dot.left)
         launch_gemm(launches, "matmul", left, self._panels, epilogue, left.rank - 1)
         return out
+
+
+@serves(Linear)
+class LinearLauncher(WeightedLauncher):
+    @classmethod
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
+        return _is_weight(operands[1])
+
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
+        x, weight = operands
+        assert weight.constant is not None
+        super().__init__(op, [x, TensorType.of(weight.constant.T)], setup)
 
 
 @serves(BlockMatMul)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.core.frozen import frozen
+from oarlock.core.ops.bfloat16 import Widen
 from oarlock.core.ops.shape import Expand, ExpectRank, Reshape, Squeeze, Tile, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice, slice_span
-from oarlock.core.types import INT64, TensorType
+from oarlock.core.types import BFLOAT16, FLOAT32, INT64, TensorType
 from oarlock.engines.native.base.sizes import Size, Sizes, larger, peek
 from oarlock.engines.native.base.slots import ABSOLUTE
 from oarlock.engines.native.base.views import View, matching_axes
@@ -52,6 +53,16 @@ class ReshapeLauncher(_MovementLauncher):
 
     def launch(self, launches: Launches, result: LaunchOutput, x: View, *shape: View) -> View:
         return reshaped(launches, x, result.shape)
+
+
+@serves(Widen)
+class WidenLauncher(_MovementLauncher):
+    @classmethod
+    def accepts(cls, op: Any, operands: Sequence[TensorType]) -> bool:
+        return operands[0].dtype == BFLOAT16
+
+    def launch(self, launches: Launches, result: LaunchOutput, x: View) -> View:
+        return repacked(launches, x, dtype=FLOAT32)
 
 
 @serves(Transpose)

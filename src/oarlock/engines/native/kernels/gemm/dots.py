@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oarlock.core.types import FLOAT32, INT32, Array, DType
-from oarlock.engines.native.base.dtypes import BFLOAT16, INT8, INT16, UINT8
+from oarlock.core.types import BFLOAT16, FLOAT32, INT32, Array, DType
+from oarlock.engines.native.base.dtypes import INT8, INT16, UINT8
 from oarlock.engines.native.base.target import Capability
 from oarlock.engines.native.codegen.code import Code
 from oarlock.engines.native.codegen.elements import BF16, BFLOAT, F32, I32, U32, element_of, signed
@@ -33,6 +33,7 @@ class Dot(NamedTuple):
 
 
 FMA = Dot(None, FLOAT32, FLOAT32, FLOAT32, terms=1)
+FMA_ON_BFLOAT16 = Dot(None, FLOAT32, BFLOAT16, FLOAT32, terms=1)  # It widens the weights.
 WIDENING = Dot(None, INT16, INT8, INT32, terms=1, cycles=1, spare_registers=1)
 PAIRS = Dot(Capability.PAIRS, INT16, INT8, INT32, terms=2, cycles=0.6, spare_registers=1)
 # With pmaddubsw first. That saturates, so it is only for weights that `stays_in_16_bits`.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from oarlock.engines.native.base.dtypes import BFLOAT16, FLOATS, INT8
+from oarlock.core.types import BFLOAT16
+from oarlock.engines.native.base.dtypes import FLOATS, INT8
 from oarlock.engines.native.base.sizes import ceil_div, product
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields

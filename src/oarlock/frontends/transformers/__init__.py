@@ -1,0 +1,1 @@
+"""Builds the core graph of a transformers checkpoint, from a definition of its family."""
