@@ -15,6 +15,8 @@ from . import (
     dynamic_int8,
     dynamic_int8_accuracy,
     first_results,
+    generation,
+    generation_accuracy,
     int8,
     latency,
     ocr_page,
@@ -156,7 +158,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     for sub, count in ((typed, 100), (flat, 1000)):
         sub.add_argument("--count", type=_positive, default=count, help=f"pages ({count})")
-    for sub in (scored, long, counted, boxes, readable, typed, flat, trained):
+    generating = command("vl", generation.page, 3), command("decoding", generation.decoding, 5)
+    for sub in generating:
+        sub.add_argument("rows", nargs="*", help="parts of engines' names (default: all)")
+        sub.add_argument("--llama-cpp", type=_folder, help="its source, with a build in build/")
+    generating += (command("vl-accuracy", generation_accuracy.accuracy, 1),)
+    for sub in (scored, long, counted, boxes, readable, typed, flat, trained, *generating):
         purpose = "folder of pages with ground truth"
         sub.add_argument("--pages", type=_folder, default=SHARED / "pages", help=purpose)
     command("page-errors", documents.errors, 1)

@@ -15,6 +15,7 @@ PEER_PACKAGES = {
     "paddle2onnx": ("paddle26", "paddle2onnx"),
     "ONNX Runtime": ("peers", "onnxruntime"),
     "OpenVINO": ("peers", "openvino"),
+    "transformers": ("torch", "transformers"),
     "NNCF": ("quantizers", "nncf"),
 }
 X86_UNITS = ["avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_bf16", "amx_int8"]

@@ -42,6 +42,13 @@ PREPROCESSOR = {
     "image_mean": [0.5] * 3, "image_std": [0.5] * 3,
     "patch_size": 14, "merge_size": 2, "temporal_patch_size": 1,
 }  # fmt: skip
+PROMPTS = ["OCR:", *(f"{kind} Recognition:" for kind in ("Table", "Formula", "Chart", "Seal"))]
+# It gives the text that the published one does for a user's turn.
+CHAT_TEMPLATE = (
+    "<|begin_of_sentence|>User: {% for part in messages[0].content %}"
+    "{{ part.text or '<|IMAGE_START|><|IMAGE_PLACEHOLDER|><|IMAGE_END|>' }}{% endfor %}"
+    "{{ '\\nAssistant:\\n' }}"
+)
 DTYPES = {"bfloat16": ml_dtypes.bfloat16, "float16": np.float16, "float32": np.float32}
 
 
@@ -123,8 +130,10 @@ def seeded_weights(config):
         draws = bits.view("<i2")[: np.prod(shape)].reshape(shape) * np.float32(3**0.5 / 2**15)
         if len(shape) == 1:
             draws = draws / 8 + name.endswith("weight")
+        elif "embed_tokens" in name and not config.get("tie_word_embeddings"):
+            draws *= 2  # or a sequence soon repeats one token
         elif "position_embedding" not in name:
-            draws /= np.float32(np.prod(shape[1:]) ** 0.5)
+            draws /= np.float32(np.prod(shape[1:]) ** 0.5 / (2 if "q_proj" in name else 1))
         weights[name] = draws.astype(DTYPES[config.get("torch_dtype", "bfloat16")])
     return weights
 
@@ -145,3 +154,43 @@ def write_checkpoint(folder, config, weights=None, shards=1, **json_files):
     for stem, contents in (json_files | {"config": config}).items():
         (folder / f"{stem}.json").write_text(json.dumps(contents, indent=2), "utf-8")
     return folder
+
+
+def special_tokens(config):
+    images = {"START": "vision_start", "PLACEHOLDER": "image", "END": "vision_end"}
+    own = {f"<|IMAGE_{name}|>": config[f"{key}_token_id"] for name, key in images.items()}
+    return {"<unk>": 0, "<|begin_of_sentence|>": 1, "</s>": 2} | own
+
+
+def write_processor(folder, config, words=(), template=CHAT_TEMPLATE, **settings):
+    """A tokenizer of whole words, whose ids it returns. A word's ending of #1, #2... is silent."""
+    specials, words = (
+        special_tokens(config),
+        iter(["User:", "Assistant:", " ", "\n", *PROMPTS, *words]),
+    )
+    free = (
+        n
+        for n in range(config.get("text_config", config)["vocab_size"])
+        if n not in specials.values()
+    )
+    ids = specials | {next(words, f" w{n}"): n for n in free}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {
+        "special": True
+    }
+    silencer = {"type": "Replace", "pattern": {"Regex": r"#\d+\z"}, "content": ""}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [{"id": n, "content": text, **flags} for text, n in specials.items()],
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": r"\w[\w ]*:|\s"},
+            "behavior": "Isolated",
+            "invert": False,
+        },
+        "decoder": {"type": "Sequence", "decoders": [silencer, {"type": "Fuse"}]},
+        "model": {"type": "WordLevel", "vocab": ids, "unk_token": "<unk>"},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "chat_template.jinja").write_text(template, "utf-8")
+    (folder / "preprocessor_config.json").write_text(json.dumps(PREPROCESSOR | settings))
+    return ids

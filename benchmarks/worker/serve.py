@@ -13,6 +13,7 @@ import traceback
 from typing import Any
 
 import numpy as np
+from generators import GENERATORS
 from page_readers import PAGE_READERS
 from runners import RUNNERS
 
@@ -60,6 +61,19 @@ class Session:
         """A page's text, and the seconds that it took."""
         start = time.perf_counter()
         return self.page_reader(path), time.perf_counter() - start
+
+    def load_generator(self, name: str, options: dict[str, Any]) -> int:
+        """Returns the id of the process that holds the model."""
+        self.generator = GENERATORS[name](**options)
+        return self.generator.process.pid if name == "llama.cpp" else os.getpid()
+
+    def generate(self, questions: list[Any], tokens: int) -> tuple[list[list[int]], float]:
+        """Each question's new tokens, and the seconds that they took."""
+        start = time.perf_counter()
+        return self.generator(questions, tokens), time.perf_counter() - start
+
+    def save_generator_inputs(self, questions: list[Any], path: str) -> None:
+        np.savez(path, **self.generator.inputs(questions))
 
     def set_feed(self, path: str) -> None:
         with np.load(path) as arrays:

@@ -5,7 +5,7 @@ import platform
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 import typer
 
 from oarlock.cli._destination import Destination
+from oarlock.cli._progress import page_progress, region_progress
 from oarlock.cli._results import Printer, choose_printer
 from oarlock.cli._terminal import complain, printable
 from oarlock.errors import InputError, with_flags
@@ -27,8 +28,9 @@ from oarlock.pipeline.outputs.result_files.base import ResultFile
 from oarlock.pipeline.outputs.result_files.earlier_jobs import drop_ignored_files
 from oarlock.pipeline.runners.job import Job, Result, Runner, failure
 from oarlock.pipeline.runners.local import Mapper, run_locally
-from oarlock.pipeline.runners.models import JobModels
+from oarlock.pipeline.runners.models import JobModels, reads_by_generating
 from oarlock.pipeline.runners.plan import image_kind, plan_job
+from oarlock.pipeline.tasks.stages import Progress
 
 
 def run_batch(
@@ -43,7 +45,9 @@ def run_batch(
     if output and labels_file and output.resolve() == labels_file.resolve():
         raise InputError(f"{output} holds the labels, so results cannot be written to it")
     models, options = load()
-    options = destination.adapt(options, gives_lines=bool(models.then))
+    options = destination.adapt(
+        options, gives_lines=bool(models.then) or reads_by_generating(models.first)
+    )
     samples = find_samples(inputs, [each.name for each in models.first.inputs], destination.written)
     images = samples.where(lambda sample: sample.is_image)
     if (models.then or models.aids) and len(images) < len(samples):
@@ -71,8 +75,13 @@ def run_batch(
             complain(note, "note")
         folders.refuse_clashes(left.where(lambda sample: sample.is_image), samples)
         delivery = _Delivery(len(samples), len(samples) - len(left), folders, file, printer)
-        with _mapper(job, destination.scheduler, output) as mapper:
-            delivery.deliver(mapper(delivery.items(left, job)))
+        with (
+            region_progress(delivery.title) as progress,
+            _mapper(job, destination.scheduler, output, progress) as mapper,
+        ):
+            by_regions = job.stages[0].processor is not None and destination.scheduler is None
+            shows_pages = not by_regions and (file is not None or not sys.stdout.isatty())
+            delivery.deliver(mapper(delivery.items(left, job)), shows_pages)
     if output is not None:
         saved = delivery.total - delivery.failures
         print(
@@ -82,9 +91,11 @@ def run_batch(
         raise typer.Exit(1)
 
 
-def _mapper(job: Job, scheduler: str | None, output: Path | None) -> AbstractContextManager[Mapper]:
+def _mapper(
+    job: Job, scheduler: str | None, output: Path | None, progress: Progress
+) -> AbstractContextManager[Mapper]:
     if scheduler is None:
-        return run_locally(Runner(job, job.options.threads))
+        return run_locally(Runner(job, job.options.threads), progress)
     from oarlock.pipeline.runners.cluster import run_on_cluster  # Dask is optional, and slow
 
     owner = ascii((platform.node(), output.resolve() if output else uuid.uuid4()))
@@ -119,18 +130,22 @@ class _Delivery:
         self.done += len(pages) - len(left)
         return left
 
-    def deliver(self, results: Iterable[Result]) -> None:
+    def title(self) -> str:
+        return f"page {self.done + 1} of {self.total}, regions"
+
+    def deliver(self, results: Iterable[Result], shows_progress: bool) -> None:
         finished = False
         noted: set[str] = set()
         try:
-            with self._progress() as show_progress:
+            with page_progress(shows_progress) as show_progress:
+                show_progress(self.done, self.total)
                 for result in results:
                     if result.notice and result.notice not in noted:
                         noted.add(result.notice)
                         complain(result.notice, "note")
                     self._deliver_one(result)
                     self.done += 1
-                    show_progress()
+                    show_progress(self.done, self.total)
             finished = True
         finally:
             if self.file is not None:
@@ -164,18 +179,3 @@ class _Delivery:
             complain(self.file.errors.pop(0))
         while self.file and self.file.notes:
             complain(self.file.notes.pop(0), "note")
-
-    @contextmanager
-    def _progress(self) -> Iterator[Callable[[], None]]:
-        if not sys.stderr.isatty() or (self.file is None and sys.stdout.isatty()):
-            yield lambda: None
-            return
-        from rich import progress
-        from rich.console import Console
-
-        shown = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-        with progress.Progress(*shown, console=Console(stderr=True), redirect_stdout=False) as bar:
-            task = bar.add_task("", total=self.total, completed=self.done, visible=self.total > 1)
-            yield lambda: bar.update(
-                task, total=self.total, completed=self.done, visible=self.total > 1
-            )

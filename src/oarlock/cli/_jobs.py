@@ -4,13 +4,13 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from oarlock.cli._options import Params, declared, option, parse_precision
 from oarlock.errors import InputError
-from oarlock.pipeline.ocr_models import OCR_DEFAULTS, choose_ocr_models
+from oarlock.pipeline.ocr_models import choose_ocr
 from oarlock.pipeline.options import DECLARATIONS, PipelineOptions
 from oarlock.pipeline.runners.models import JobModels
 
@@ -30,7 +30,7 @@ class ModelArguments:
 @dataclass(frozen=True)
 class OcrArguments:
     models: Annotated[
-        str | None, option("NAME", "Another size or generation, such as tiny or PP-OCRv5.")
+        str | None, option("NAME", "Another size or generation: tiny, PP-OCRv5, PaddleOCR-VL.")
     ] = None
     lang: Annotated[str | None, option("CODE", "Pick a recognizer for this language.")] = None
     detector: Annotated[str | None, option("MODEL", "Find lines with this model.")] = None
@@ -76,9 +76,11 @@ class JobArguments:
 
     def for_ocr(self) -> tuple[JobModels, PipelineOptions]:
         self._refuse(ModelArguments, "is not for `ocr`; give --detector or --recognizer")
-        options = self._options(**OCR_DEFAULTS)
-        first, *then = choose_ocr_models(**asdict(self.group(OcrArguments)))
-        return JobModels.load(first, then, **asdict(self.group(_AidArguments))), options
+        self._options()  # A wrong one is refused before any download.
+        chosen, aids = choose_ocr(**asdict(self.group(OcrArguments))), self.group(_AidArguments)
+        first, *then = chosen.models
+        aids = replace(aids, layout=aids.layout or chosen.layout)
+        return JobModels.load(first, then, **asdict(aids)), self._options(**chosen.defaults)
 
     def _options(self, **defaults: Any) -> PipelineOptions:
         # The command's --draw names a folder, and is not the option of that name.

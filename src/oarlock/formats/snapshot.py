@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,19 +23,17 @@ class Snapshot:
         self._params = _WatchedFolder(params) if isinstance(params, Folder) else params
         self.watched = replace(files, folder=self._beside, params=self._params)
 
-    def contents(self) -> dict[str, Any]:
+    def contents(self, of: Callable[[File], Any] = lambda file: bytes(file.data)) -> dict[str, Any]:
         """The files as plain data for `restore`. Users keep this in pickles: never change it."""
-        params: bytes | dict[str, bytes] | None = None
+        params = None
         if self._params is not None:
             params = (
-                bytes(self._params.data)
-                if isinstance(self._params, File)
-                else self._params.contents()
+                of(self._params) if isinstance(self._params, File) else self._params.contents(of)
             )
         return {
             "name": self.watched.name,
-            "program": bytes(self.watched.program.data),
-            "beside": self._beside.contents(),
+            "program": of(self.watched.program),
+            "beside": self._beside.contents(of),
             "params": params,
         }
 
@@ -148,5 +146,5 @@ class _WatchedFolder(Folder):
         self.ask("open", name)
         return self.opened[name]
 
-    def contents(self) -> dict[str, bytes]:
-        return {name: bytes(file.data) for name, file in self.opened.items()}
+    def contents(self, of: Callable[[File], Any]) -> dict[str, Any]:
+        return {name: of(file) for name, file in self.opened.items()}

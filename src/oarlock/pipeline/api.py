@@ -23,7 +23,7 @@ from oarlock.pipeline.inputs.items import Item, PageFilter, items_in, read_items
 from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.inputs.pdf.document import DEFAULT_DPI
 from oarlock.pipeline.inputs.sources import IN_MEMORY, Sample, find_samples
-from oarlock.pipeline.ocr_models import OCR_DEFAULTS, choose_ocr_models
+from oarlock.pipeline.ocr_models import choose_ocr
 from oarlock.pipeline.options import DEFAULTS, PipelineOptions
 from oarlock.pipeline.runners.job import Result, Runner
 from oarlock.pipeline.runners.local import Mapper, run_locally
@@ -74,7 +74,7 @@ class Pipeline:
     @classmethod
     def ocr(
         cls,
-        models: str | None = None,
+        models: Model | Source | None = None,
         lang: str | None = None,
         *,
         detector: Model | Source | None = None,
@@ -84,11 +84,14 @@ class Pipeline:
     ) -> Pipeline:
         """What `oarlock ocr` does, with published models that are downloaded once.
 
-        `models` is a size or a generation, such as "tiny" or "PP-OCRv5", and `lang` a language's
-        code. The other keywords are those of `Pipeline`.
+        `models` is a size or a generation, such as "tiny" or "PP-OCRv5", or else PaddleOCR-VL.
+        `lang` is a language's code. The other keywords are those of `Pipeline`.
         """
-        chosen = choose_ocr_models(models, lang, detector, recognizer, classifier)
-        return cls(*chosen, **OCR_DEFAULTS | options)
+        chosen = choose_ocr(
+            models, lang, detector=detector, recognizer=recognizer, classifier=classifier
+        )
+        layout = options.pop("layout", None) or chosen.layout
+        return cls(*chosen.models, layout=layout, **chosen.defaults | options)
 
     def __call__(self, picture: Any) -> dict[str, Any]:
         """The record for a path, a file's bytes, a PIL image or an RGB array."""

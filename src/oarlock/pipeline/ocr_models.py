@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.errors import InputError
-from oarlock.formats.published import published_tasks
+from oarlock.formats.checkpoint_files import has_checkpoint
+from oarlock.formats.files import DiskFolder
+from oarlock.formats.published import is_vision_language, published_name, published_tasks
 from oarlock.formats.read import Source
-from oarlock.model import Model
+from oarlock.model import Model, load
 from oarlock.pipeline.languages import SCRIPTS, language_code
+from oarlock.pipeline.runners.models import reads_by_generating
 
 # Where `oarlock ocr` and `Pipeline.ocr` differ from `oarlock run` and `Pipeline`.
 OCR_DEFAULTS: dict[str, Any] = {"min_score": 0.5, "text_layer": True}
@@ -38,6 +43,31 @@ _FAMILIES = (
     _Family("PP-OCRv4", "server", _CHINESE),
     _Family("PP-OCRv3", "mobile", _CHINESE),
 )
+
+
+class OcrChoice(NamedTuple):
+    models: list[Model | Source]
+    defaults: dict[str, Any]  # for options
+    layout: str | None = None  # unless the user names one
+
+
+def choose_ocr(models: Model | Source | None, lang: str | None, **parts: Any) -> OcrChoice:
+    """`models` may also be PaddleOCR-VL, by its name or its place. `parts` are models by role."""
+    name = published_name(models) if isinstance(models, str) else None
+    is_published = name is not None and is_vision_language(name)
+    if models is None or (isinstance(models, str) and not (is_published or _is_place(models))):
+        return OcrChoice(choose_ocr_models(models, lang, **parts), OCR_DEFAULTS)
+    if given := [role for role, part in ({"lang": lang} | parts).items() if part is not None]:
+        raise InputError(f"PaddleOCR-VL reads any page by itself, so omit `{given[0]}=`")
+    model = models if isinstance(models, Model) else load(models)
+    if not reads_by_generating(model):
+        raise InputError(f"`models=` takes a name or a PaddleOCR-VL checkpoint, but got {model!r}")
+    return OcrChoice([model], {}, "PP-DocLayoutV2" if name == "PaddleOCR-VL" else "PP-DocLayoutV3")
+
+
+def _is_place(text: str) -> bool:
+    """A folder that is named like a size, such as tiny, counts only if it holds a checkpoint."""
+    return text.startswith("hf://") or has_checkpoint(DiskFolder(Path(os.path.expanduser(text))))
 
 
 def choose_ocr_models(
@@ -72,7 +102,9 @@ def _family(models: str | None) -> _Family:
         if words <= {family.generation[-2:], family.size} and (words or models is None):
             return family
     names = ", ".join(f"{family.generation}_{family.size}" for family in _FAMILIES)
-    raise InputError(f"`models=` takes one of {names}, or a part such as tiny; got {models!r}")
+    raise InputError(
+        f"`models=` takes one of {names}, a part such as tiny, or PaddleOCR-VL; got {models!r}"
+    )
 
 
 def _recognizer(family: _Family, lang: str | None) -> str:

@@ -119,6 +119,9 @@ class PipelineOptions:
         "float32, or on the native engine bfloat16 or int8.",
         "NAME",
     )
+    max_new_tokens: int | None = _option(
+        None, kinds.COUNT, "task", "Stop PaddleOCR-VL at this many for a region, not at 4096.", "N"
+    )
 
     def __post_init__(self) -> None:
         for name, declaration in DECLARATIONS.items():

@@ -61,6 +61,7 @@ class _BlockRecord(_AnyBlockRecord, total=False):
     level: Annotated[int, Meta(ge=1, le=6)]
     cells: list[_CellRecord]
     latex: str
+    has_latex: bool
     continues: bool
     runs_on: bool
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.analysis.timing import made_up_inputs
 from oarlock.errors import OarlockError
+from oarlock.model.model import token_facts
 from oarlock.pipeline.postprocessing import LabelCountError
 from oarlock.pipeline.tasks.stages import Predictors, Stage
 
@@ -29,16 +30,14 @@ def warm_up(stage: Stage, predictors: Predictors) -> None:
             for info in stage.model.inputs
         }
         with suppress(OarlockError):  # the model may reject dummy input
-            predictors.run(stage, made_up_inputs(stage.model, shapes))
+            inputs = made_up_inputs(stage.model, {} if token_facts(stage.model) else shapes)
+            predictors.run(stage, inputs)
         return
     rgb = np.full(_LINE if stage.per_line else _IMAGE, 255, np.uint8)
     rgb[16:32, 16:-16] = 0
     try:
         if stage.configuration.postprocessor is None:
-            predictors.run(
-                stage,
-                stage.configuration.feed(stage.configuration.preprocess(rgb), stage.input_names),
-            )
+            predictors.run(stage, stage.feed(rgb))
         else:
             predictors.predict(stage, rgb)
     except LabelCountError:  # every request would fail

@@ -17,12 +17,8 @@ from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
 from oarlock.frontends.transformers.layers import LayerBuilder
 from oarlock.frontends.transformers.llama import Decoder
-from oarlock.frontends.transformers.prompts import Packed, TokenFacts
+from oarlock.frontends.transformers.prompts import FEWEST_REPEATS, LONGEST_CYCLE, Packed, TokenFacts
 from oarlock.frontends.transformers.settings import Settings
-
-# A sequence repeats itself once a cycle of up to this many tokens has come round so often again,
-# and has filled its `repetition_limit`.
-LONGEST_CYCLE, FEWEST_REPEATS = 256, 4
 
 _FOR_SAMPLING = """do_sample temperature top_k top_p min_p typical_p epsilon_cutoff eta_cutoff
 max_length max_new_tokens cache_implementation length_penalty early_stopping"""

@@ -12,6 +12,10 @@ from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.errors import InputError
 from oarlock.frontends.common.boundary import Lod, Lowered
 
+# A sequence repeats itself once a cycle of up to this many tokens has come round so often again,
+# and has filled its `repetition_limit`.
+LONGEST_CYCLE, FEWEST_REPEATS = 256, 4
+
 _Tensor = TypeVar("_Tensor")
 _NO_LIMIT = 2**62
 

@@ -9,6 +9,7 @@ import yaml
 
 from oarlock import limits
 from oarlock.errors import ModelError, OarlockError
+from oarlock.formats.checkpoint_files import PROCESSOR_FILES
 from oarlock.model import TensorInfo
 from oarlock.pipeline.configuration import (
     detection,
@@ -66,7 +67,7 @@ def toolkits_files(side_files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {
         name: data
         for name, data in side_files.items()
-        if name != model_yml.MODEL_YML or _lists_transforms(data)
+        if name not in PROCESSOR_FILES and (name != model_yml.MODEL_YML or _lists_transforms(data))
     }
 
 

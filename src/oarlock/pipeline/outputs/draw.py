@@ -102,6 +102,7 @@ def _paint_places(
         _outline(pen, word, _WORD_COLOR, max(1, stroke // 2))
     tables = [decoded] if "cells" in decoded else blocks
     cells = [{**cell, "id": i} for table in tables for i, cell in enumerate(table.get("cells", ()))]
+    cells = [cell for cell in cells if "corners" in cell]  # A generated table's have no places.
     objects = [*decoded.get("objects", ()), *lines, *cells]
     fonts = FontChoice("0" + "".join(found.get("label", "") for found in objects), font)
     size = max(10, 6 * stroke)

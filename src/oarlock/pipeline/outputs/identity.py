@@ -11,6 +11,7 @@ import json
 from collections.abc import Mapping
 from functools import cached_property
 
+from oarlock.formats.files import File
 from oarlock.model import Model
 from oarlock.model.model import files_of, summary_of
 from oarlock.pipeline.configuration import outline, toolkits_files
@@ -88,6 +89,10 @@ def _labels_of(stage: Stage) -> tuple[str, ...] | None:
 
 
 def _stage_digest(stage: Stage) -> str:
+    if stage.processor:
+        files = summary_of(stage.model).side_files
+        texts = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        return _digest([_file_hashes(stage.model), texts])
     # Arrays go to the model as they are, whatever these files say.
     return _model_digest(
         stage.model, summary_of(stage.model).side_files if stage.configuration else {}
@@ -103,9 +108,9 @@ def _file_hashes(model: Model) -> list[object]:
     """The program and the weights, wherever they are kept."""
     snapshot = files_of(model)
     assert snapshot is not None
-    stored = snapshot.contents()
-    weights: Mapping[str, bytes]
-    if isinstance(stored["params"], bytes):
+    stored = snapshot.contents(lambda file: file)
+    weights: Mapping[str, File]
+    if isinstance(stored["params"], File):
         weights = {"": stored["params"]}
     else:
         others = {stored["name"], MODEL_YML, *summary_of(model).side_files}
@@ -113,7 +118,14 @@ def _file_hashes(model: Model) -> list[object]:
         weights = beside | (stored["params"] or {})
     # Loose weights are told apart by the order of their names.
     files = [stored["program"], *(weights[name] for name in sorted(weights))]
-    return [hashlib.sha256(data).hexdigest() for data in files]
+    return list(map(_file_hash, files))
+
+
+def _file_hash(file: File) -> str:
+    digest = hashlib.sha256()
+    for part in file.parts():
+        digest.update(part)
+    return digest.hexdigest()
 
 
 def _digest(value: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from oarlock.pipeline.postprocessing import Decoded
 
@@ -43,3 +43,12 @@ def text_grid(cells: Sequence[Decoded]) -> list[list[str]]:
     for cell in cells:
         grid[cell["row"]][cell["column"]] = cell["text"]
     return grid
+
+
+def html_rows(cells: Sequence[Decoded], escape: Callable[[str], str]) -> list[str]:
+    """A `<tr>` for each row. `escape` makes markup of a cell's text."""
+    rows = [""] * max((cell["row"] + cell["rowspan"] for cell in cells), default=0)
+    for cell in cells:
+        spans = "".join(f' {key}="{cell[key]}"' for key in ("rowspan", "colspan") if cell[key] > 1)
+        rows[cell["row"]] += f"<td{spans}>{escape(cell['text'])}</td>"
+    return [f"<tr>{row}</tr>" for row in rows]

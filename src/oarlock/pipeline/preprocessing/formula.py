@@ -9,6 +9,7 @@ from PIL import Image
 
 from oarlock.core.types import Array
 from oarlock.pipeline.preprocessing.centering import centered
+from oarlock.pipeline.preprocessing.patches import MOST_ELONGATED
 from oarlock.pipeline.preprocessing.resample import Size, check_size
 from oarlock.pipeline.preprocessing.steps import MOST_WHEN_ENLARGED, Frame
 
@@ -33,6 +34,13 @@ class FitFormula:
             image = image.resize((width, height), Image.Resampling.BILINEAR)
         image.thumbnail(self.size[::-1])
         return replace(frame, pixels=centered(np.asarray(image), self.size, 0)[0])
+
+
+def without_margins(rgb: Array) -> Array:
+    """Unless that would leave a mere line."""
+    image = Image.fromarray(rgb)
+    image = image.crop(_around_ink(np.asarray(image.convert("L"))))
+    return np.asarray(image) if min(image.size) > max(2, max(image.size) / MOST_ELONGATED) else rgb
 
 
 def _around_ink(gray: Array) -> tuple[int, int, int, int] | None:

@@ -15,6 +15,7 @@ from oarlock.engines.protocol import FALLBACK_NOTICE
 from oarlock.errors import InputError, OarlockError
 from oarlock.frontends.common.boundary import offsets_name
 from oarlock.machine.cores import default_threads
+from oarlock.model.model import token_facts
 from oarlock.model.predictor import with_threads
 from oarlock.pipeline.inputs.images import Decoding, decode_image, encode_png
 from oarlock.pipeline.inputs.items import Item
@@ -57,8 +58,17 @@ class Job:
     def gives_lines(self) -> bool:
         return len(self.stages) > 1
 
+    @property
+    def generates(self) -> bool:
+        return token_facts(self.stages[0].model) is not None
+
     def lack_for(self, format: str) -> str | None:
         """Why its results cannot be exported in the format of this name, if they cannot."""
+        if (processor := self.stages[0].processor) and self.task:
+            lacks_tables = (
+                format == "csv" and processor.task != "table" and "layout" not in self.aids
+            )
+            return "a .csv file holds tables; give `task='table'`" if lacks_tables else None
         first = self.stages[0].configuration
         has_tables = "tables" in self.aids or isinstance(first and first.postprocessor, Table)
         if format == "txt" and not self.gives_text:
@@ -168,11 +178,8 @@ class Runner:
             images = {"drawing": encode(paint(page.rgb, decoded, self.job.options))} if draw else {}
             images |= {key: encode_png(image) for key, image in _take_images(decoded).items()}
             return Result(sample, decoded, {}, images)
-        assert first.configuration is not None
-        inputs = first.configuration.feed(
-            first.configuration.preprocess(page.rgb), first.input_names
-        )
-        return Result(sample, resolution, outputs_by_name(first, predictors.run(first, inputs)))
+        outputs = predictors.run(first, first.feed(page.rgb))
+        return Result(sample, resolution, outputs_by_name(first, outputs))
 
 
 def _take_images(decoded: Decoded) -> dict[str, Image.Image]:

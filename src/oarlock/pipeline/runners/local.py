@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from oarlock.pipeline.inputs.items import Item
 from oarlock.pipeline.runners.job import Result, Runner
-from oarlock.pipeline.tasks.stages import pools_take_work
+from oarlock.pipeline.tasks.stages import Progress, pools_take_work
 
 # Gives the items' results, in their order.
 Mapper = Callable[[Iterable[Item]], Iterator[Result]]
@@ -22,7 +23,11 @@ _BYTES_AHEAD = 24 << 20  # about two pages, as pixels
 
 
 @contextmanager
-def run_locally(runner: Runner) -> Iterator[Mapper]:
+def run_locally(runner: Runner, progress: Progress | None = None) -> Iterator[Mapper]:
+    if runner.job.generates:  # It takes long, and only the caller's own thread hears Ctrl-C.
+        own = replace(runner.predictors, progress=progress or runner.predictors.progress)
+        yield partial(map, partial(runner.attempt, predictors=own))
+        return
     # One run already uses every thread that was asked for, so the items take turns.
     predictors = replace(runner.predictors, turn=threading.Lock())
     pool = ThreadPoolExecutor(_THREADS, "oarlock-sample")

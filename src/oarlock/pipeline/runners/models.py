@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from oarlock.errors import InputError
 from oarlock.formats.read import Source
 from oarlock.model import Model, load
+from oarlock.model.model import token_facts
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class JobModels:
     @property
     def all(self) -> list[Model]:
         return [self.first, *self.then, *self.aids.values()]
+
+
+def reads_by_generating(model: Model) -> bool:
+    facts = token_facts(model)
+    return facts is not None and facts.image_token is not None
 
 
 def _loaded(model: Model | Source) -> Model:

@@ -20,8 +20,13 @@ from oarlock.pipeline.postprocessing.text import Text
 from oarlock.pipeline.postprocessing.text_boxes import TextBoxes
 from oarlock.pipeline.preprocessing.steps import FitInside, ResizeImage, ResizePage
 from oarlock.pipeline.runners.job import Job
-from oarlock.pipeline.runners.models import JobModels
+from oarlock.pipeline.runners.models import JobModels, reads_by_generating
 from oarlock.pipeline.runners.structure_plan import STRUCTURE_STAGES
+from oarlock.pipeline.runners.vision_language_plan import (
+    generating_stage,
+    generating_task,
+    refuse_other_models,
+)
 from oarlock.pipeline.tasks.ocr.detection import LineDetector, OnePass
 from oarlock.pipeline.tasks.ocr.font_check import FontCheck
 from oarlock.pipeline.tasks.ocr.order import Order
@@ -65,6 +70,25 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
         options = replace(options, raw=True)
     if not has_images and (options.keep_size or options.pages or options.given("input")):
         raise InputError(_FOR_IMAGES)
+    if any(map(reads_by_generating, models.all[1:])):
+        raise InputError("PaddleOCR-VL goes first, as the model to run or as `models=`")
+    is_generating = has_images and reads_by_generating(models.first)
+    if options.max_new_tokens and not is_generating:
+        raise InputError("`max_new_tokens=` is for PaddleOCR-VL on images")
+    job = _plan_generating(models, options) if is_generating else _plan(models, options, has_images)
+    if options.font:
+        check_font(options.font)
+    if (classifier := models.aids.get("page_orientation")) is None:
+        return job
+    if job.task is None:
+        raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
+    with _blaming("`page_orientation=`"):
+        orienter = choose_orienter(classifier, PAGE_ANGLES)
+    aids = job.aids | {"page_orientation": orienter.stage}
+    return replace(job, aids=aids, task=UprightFirst(orienter, job.task))
+
+
+def _plan(models: JobModels, options: PipelineOptions, has_images: bool) -> Job:
     stages, task = _plan_task(models, options, has_images)
     aids = _plan_structure(models, task)
     lines = task.reader if isinstance(task, ReadTable) else task
@@ -83,17 +107,24 @@ def plan_job(models: JobModels, options: PipelineOptions, has_images: bool = Tru
     )
     if options.draw_text and len(stages) == 1:
         raise InputError("`draw_text=True` is for OCR, so it needs a recognizer after `*then`")
-    if options.font:
-        check_font(options.font)
     if options.draw and (kind := _task_of_stage(stages[0])) in ("arrays", "classes", "text"):
         raise InputError(f"`draw=True` paints boxes, masks and the like, but this run gives {kind}")
-    if (classifier := models.aids.get("page_orientation")) is not None:
-        if task is None:
-            raise InputError("`page_orientation=` needs decoded results, but this run gives arrays")
-        with _blaming("`page_orientation=`"):
-            orienter = choose_orienter(classifier, PAGE_ANGLES)
-        aids["page_orientation"], task = orienter.stage, UprightFirst(orienter, task)
     return Job(stages, aids, task, options, decoding, rereader)
+
+
+def _plan_generating(models: JobModels, options: PipelineOptions) -> Job:
+    refuse_other_models(models)
+    stage, aids = generating_stage(models.first, options), {}
+    if "layout" in models.aids:
+        with _blaming("`layout=`"):
+            aids["layout"] = STRUCTURE_STAGES["layout"](models.aids["layout"])
+        options = replace(options, blocks=True)
+    elif options.draw:
+        raise InputError("`draw=True` paints the regions that `layout=` finds, so give that too")
+    decoding = Decoding(dpi=options.dpi, pages=options.page_ranges, for_ocr=True)
+    return Job(
+        (stage,), aids, generating_task(stage, aids.get("layout"), options), options, decoding
+    )
 
 
 def _plan_task(
@@ -145,6 +176,8 @@ def _line_detector(stage: Stage, options: PipelineOptions) -> LineDetector | One
 
 
 def plan_stage(model: Model, options: PipelineOptions, has_images: bool) -> Stage:
+    if has_images and reads_by_generating(model):
+        return generating_stage(model, options)
     if has_images:
         return Stage(model, choose_configuration(model, options))
     if options.task or options.given("preprocessing", "postprocessing"):
@@ -267,9 +300,8 @@ def _blaming(option: str) -> Iterator[None]:
 
 def read_inputs(stage: Stage, sample: Sample) -> dict[str, Any]:
     """What the stage's model is given for a sample."""
-    if stage.configuration and sample.is_image:
-        frame = stage.configuration.preprocess(decode_image(sample.read()[0]))
-        return stage.configuration.feed(frame, stage.input_names)
+    if (stage.configuration or stage.processor) and sample.is_image:
+        return stage.feed(decode_image(sample.read()[0]))
     return read_arrays(sample, sample.read(), stage.input_names)
 
 

@@ -17,6 +17,7 @@ from oarlock.core.types import Array
 from oarlock.errors import InputError, LimitError
 from oarlock.model import Model, Predictor
 from oarlock.model.model import with_last_op
+from oarlock.pipeline.configuration.processor import Processor
 from oarlock.pipeline.configuration.settled import Configuration
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.text import Text
@@ -24,6 +25,7 @@ from oarlock.pipeline.preprocessing.steps import Frame
 
 Line = TypeVar("Line")
 Outcome = TypeVar("Outcome")
+Progress = Callable[[int, int], None]  # told how many of a page's regions are read, of how many
 
 
 def pools_take_work() -> bool:
@@ -37,6 +39,7 @@ class Stage:
     configuration: Configuration | None  # None if no sample is an image
     per_line: bool = False  # compiled for one thread, since a page's lines are spread over them
     precision: str | None = None  # if not the job's
+    processor: Processor | None = None  # in place of a configuration, if the model generates
 
     def compile(self, engine: str, threads: int | None, precision: str) -> Predictor:
         postprocessor = self.configuration and self.configuration.postprocessor
@@ -44,6 +47,14 @@ class Stage:
         model = with_last_op(self.model, GreedyCtc()) if is_fused else self.model
         threads = 1 if self.per_line else threads
         return model.compile(engine, threads, precision=self.precision or precision)
+
+    def feed(self, rgb: Array) -> dict[str, Array]:
+        """The model's inputs for an image."""
+        if self.processor:
+            inputs = self.processor.feed([self.processor.question(rgb)])
+            return {name: inputs[name] for name in self.input_names}
+        assert self.configuration is not None
+        return self.configuration.feed(self.configuration.preprocess(rgb), self.input_names)
 
     @property
     def input_names(self) -> list[str]:
@@ -59,6 +70,7 @@ class Predictors:
     deadline: float | None = None  # by time.monotonic
     turn: AbstractContextManager[Any] = field(default_factory=nullcontext)  # held while models run
     spreading: threading.Lock = field(default_factory=threading.Lock)
+    progress: Progress = field(default=lambda done, total: None)
 
     def run(self, stage: Stage, inputs: Mapping[str, Any]) -> list[Any]:
         with self.turn:

@@ -27,8 +27,9 @@ function grid(html) {
 // Lines in order, with a grid in place of those that a table's cells hold.
 function linesAndTables({ lines, blocks }) {
   const parts = [[]];
-  for (const { cells, lines: numbers } of blocks) {
+  for (const { cells, lines: numbers, text: whole } of blocks) {
     if (!cells?.length) {
+      if (!numbers.length && whole) parts.at(-1).push(["", whole]);
       parts.at(-1).push(...numbers.map((number) => [lines[number].score.toFixed(3), lines[number].text]));
       continue;
     }
@@ -53,13 +54,14 @@ function findings(record) {
     const caption = "text" in record ? "" : `${record.cells?.length} cells, with no text`;
     return element("div", {}, caption, grid(record.html));
   }
-  if (record.blocks?.some((block) => block.cells?.length)) return linesAndTables(record);
+  if (record.blocks?.some((block) => block.cells?.length || block.finish_reason)) return linesAndTables(record);
   if (record.outputs) {
     return list(Object.entries(record.outputs).map(([name, x]) => [name, `[${shapeOf(x)}]`]), "");
   }
   if (record.areas) return list(record.areas.map((area) => [percent(area.share), area.label]));
   if (record.vector) return `${record.vector.length} features`;
   if ("latex" in record) return element("code", {}, record.latex);
+  if (record.finish_reason) return list(record.text.split("\n").map((line) => [line]), "");
   if ("share" in record) return `${percent(record.share)} is anomalous`;
   if ("foreground" in record) return `${percent(record.foreground)} is foreground`;
   const many = record.classes ?? record.objects ?? record.lines ?? record.keypoints;

@@ -10,7 +10,7 @@ from oarlock.core.ops.bfloat16 import Widen
 from oarlock.core.ops.shape import Expand, ExpectRank, Reshape, Squeeze, Tile, Transpose, Unsqueeze
 from oarlock.core.ops.slicing import Concat, Pad, SetSlice, Slice, slice_span
 from oarlock.core.types import BFLOAT16, FLOAT32, INT64, TensorType
-from oarlock.engines.native.base.sizes import Size, Sizes, larger, peek
+from oarlock.engines.native.base.sizes import Size, Sizes, larger, peek, pin
 from oarlock.engines.native.base.slots import ABSOLUTE
 from oarlock.engines.native.base.views import View, matching_axes
 from oarlock.engines.native.kernels.assign import assign
@@ -131,6 +131,13 @@ class SetRangeLauncher(_MovementLauncher):
     known = slice(0)
     takes_empty = True
     takes_bfloat16 = False
+
+    def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        bounds = (
+            TensorType(x.dtype, (pin(x.size or 0, "the number of bounds"),), x.constant)
+            for x in operands[2:]
+        )
+        return [*operands[:2], *bounds]
 
     def launch(
         self, launches: Launches, result: LaunchOutput, x: View, update: View, *bounds: View

@@ -7,7 +7,6 @@ import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby
 from urllib.parse import quote
 
 from PIL import Image
@@ -18,8 +17,9 @@ from oarlock.pipeline.joining import joined
 from oarlock.pipeline.outputs.exports.document import ExportTarget, OcrDocument
 from oarlock.pipeline.outputs.exports.plain import failure_note, on_one_line
 from oarlock.pipeline.postprocessing import Decoded
+from oarlock.pipeline.postprocessing.generated import LATEX
 from oarlock.pipeline.postprocessing.geometry import crop
-from oarlock.pipeline.postprocessing.table_grid import text_grid
+from oarlock.pipeline.postprocessing.table_grid import html_rows, text_grid
 from oarlock.pipeline.tasks.orientation import turned
 from oarlock.pipeline.tasks.structure.arrangement import BESIDE_THE_TEXT
 from oarlock.pipeline.tasks.structure.rows import BULLETS
@@ -54,6 +54,7 @@ def _parts(document: OcrDocument, target: ExportTarget) -> Iterator[str]:
         if paragraph and block.get("continues"):
             texts = paragraph["text"], block["text"]
             paragraph["text"] = joined(texts, f"{texts[0][-3000:]}\n{texts[1]}".lower())
+            paragraph["has_latex"] = paragraph.get("has_latex") or block.get("has_latex")
         elif paragraph and block["type"] in BESIDE_THE_TEXT and len(held) < _MOST_HELD:
             held.append(_rendered(block, cropper))
         else:
@@ -84,62 +85,70 @@ def _blocks(document: OcrDocument, target: ExportTarget) -> Iterator[tuple[Decod
 
 
 def _rendered(block: Decoded, cropper: Cropper) -> str:
-    kind, text = block["type"], block["text"]
+    kind, text, has_latex = block["type"], block["text"], block.get("has_latex", False)
     if kind == "heading":
-        return _heading(text, block["level"])
+        return _heading(text, block["level"], has_latex)
     if kind == "failure":
         return f"> {_escaped(text)}"
     if block.get("cells"):
-        return _table(block["cells"])
+        return _table(block["cells"], has_latex)
     if block.get("latex", "").strip():
-        return _formula(block["latex"])
+        return f"$$ {_latex(block['latex'])} $$"
     if kind in ("figure", "formula") or (kind == "table" and not text):
         return f"![{_inline(text).replace(']', '&#93;')}]({cropper(block)})"
-    return "\n\n".join(map(_escaped, text.split("\n")))
+    if has_latex:
+        text = LATEX.sub(lambda formula: on_one_line(formula[0]), text)
+    return "\n\n".join(_escaped(row, has_latex) for row in text.split("\n") if row.strip())
 
 
 def _paragraph(block: Decoded) -> str:
     """Only a bullet becomes Markdown's. A renderer would count a list's numbers afresh."""
-    text = block["text"]
+    text, has_latex = block["text"], block.get("has_latex", False)
     if block["type"] == "list_item" and text[0] in BULLETS and text[1:].strip():
-        return f"- {_escaped(text[1:])}"
-    return _escaped(text)
+        return f"- {_escaped(text[1:], has_latex)}"
+    return _escaped(text, has_latex)
 
 
-def _heading(text: str, level: int) -> str:
-    return "#" * level + " " + re.sub("#$", r"\\#", _inline(text))
+def _heading(text: str, level: int, has_latex: bool = False) -> str:
+    return "#" * level + " " + re.sub("#$", r"\\#", _inline(text, has_latex))
 
 
-def _inline(text: str) -> str:
-    return _INLINE_MARKUP.sub(r"\\\g<0>", on_one_line(text))
+def _inline(text: str, has_latex: bool = False) -> str:
+    return _around_formulas(text, has_latex, partial(_INLINE_MARKUP.sub, r"\\\g<0>"), _latex)
 
 
-def _escaped(text: str) -> str:
-    return _BLOCK_MARKUP.sub(r"\1\\", _inline(text))
+def _around_formulas(
+    text: str, has_latex: bool, plain: Callable[[str], str], latex: Callable[[str], str]
+) -> str:
+    """Escapes the text and any formulas in it, each in its own way."""
+    first, *rest = LATEX.split(on_one_line(text)) if has_latex else [on_one_line(text)]
+    formulas = (latex(inline or display).strip() for inline, display in zip(rest[::3], rest[1::3]))
+    marked = (f"${each}$" if each else "" for each in formulas)
+    return plain(first) + "".join(each + plain(after) for each, after in zip(marked, rest[2::3]))
 
 
-def _formula(latex: str) -> str:
+def _escaped(text: str, has_latex: bool = False) -> str:
+    return _BLOCK_MARKUP.sub(r"\1\\", _inline(text, has_latex))
+
+
+def _latex(latex: str) -> str:
     """Spaces mean nothing to LaTeX, and keep tags and links dead where no formulas are drawn."""
     latex = re.sub(r"\\.|\$", lambda found: found[0].rjust(2, "\\"), on_one_line(latex))
-    return "$$ " + re.sub(r"<|\](?=[(\[:])", r"\g<0> ", latex) + " $$"
+    return re.sub(r"<|\](?=[(\[:])", r"\g<0> ", latex)
 
 
-def _table(cells: Sequence[Decoded]) -> str:
-    if any(cell["rowspan"] > 1 or cell["colspan"] > 1 for cell in cells):
-        return _html_table(cells)
-    head, *body = ([_inline(text) for text in row] for row in text_grid(cells))
+def _table(cells: Sequence[Decoded], has_latex: bool) -> str:
+    has_spans = any(cell["rowspan"] > 1 or cell["colspan"] > 1 for cell in cells)
+    # A bar in a formula would part a Markdown table's cell.
+    if has_spans or (has_latex and any("|" in cell["text"] for cell in cells)):
+        rows = html_rows(cells, lambda text: _around_formulas(text, has_latex, _in_html, _in_html))
+        return "\n".join(["<table>", *rows, "</table>"])
+    head, *body = ([_inline(text, has_latex) for text in row] for row in text_grid(cells))
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body))
 
 
-def _html_table(cells: Sequence[Decoded]) -> str:
-    def tag(cell: Decoded) -> str:
-        spans = "".join(f' {key}="{cell[key]}"' for key in ("rowspan", "colspan") if cell[key] > 1)
-        text = html.escape(on_one_line(cell["text"]), quote=False).replace("$", "&#36;")
-        return f"<td{spans}>{text}</td>"
-
-    rows = {row: "".join(map(tag, each)) for row, each in groupby(cells, lambda cell: cell["row"])}
-    lines = (f"<tr>{rows.get(row, '')}</tr>\n" for row in range(max(rows) + 1))
-    return f"<table>\n{''.join(lines)}</table>"
+def _in_html(text: str) -> str:
+    return html.escape(text, quote=False).replace("$", "&#36;")
 
 
 def _save_crop(

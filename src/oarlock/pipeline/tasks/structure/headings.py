@@ -31,6 +31,11 @@ def add_headings(body: Sequence[tuple[Decoded, Paragraph | None]]) -> None:
             block |= {"type": "heading", "level": 2}
 
 
+def section_level(heading: str) -> int | None:
+    number = _SECTION_NUMBER.match(heading)
+    return min(2 + number[1].count("."), 6) if number else None
+
+
 def rank_headings(body: Sequence[Decoded], lines: Sequence[Line]) -> None:
     """By their numbers. Some models call the title a heading too, but it is first, and larger."""
 
@@ -40,8 +45,8 @@ def rank_headings(body: Sequence[Decoded], lines: Sequence[Line]) -> None:
     headings = [block for block in body if block["type"] == "heading"]
     has_title = any(block["level"] == 1 for block in headings)
     for block in headings:
-        if block["level"] > 1 and (number := _SECTION_NUMBER.match(block["text"])):
-            block["level"] = min(2 + number[1].count("."), 6)
+        if block["level"] > 1 and (level := section_level(block["text"])):
+            block["level"] = level
         elif block is headings[0] and block in body[:2] and not has_title:
             usual = median(line.height for line in lines)
             if size(block) > max([_TITLE_SIZE * usual, *(1.15 * size(e) for e in headings[1:])]):

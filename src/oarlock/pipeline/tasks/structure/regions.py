@@ -52,16 +52,19 @@ def line_boxes(lines: Sequence[Decoded]) -> Array:
     return np.hstack([corners.min(axis=1), corners.max(axis=1)])
 
 
-def find_regions(objects: Sequence[Decoded], boxes: Array, height: int) -> list[PageRegion]:
-    """In the order of `objects`. Each of the lines, whose `boxes` these are, is in one at most."""
-    regions = [
+def labeled_regions(objects: Sequence[Decoded]) -> list[PageRegion]:
+    return [
         PageRegion(
             kind_of(each["label"]) or "text",
             np.array(each["box"] if "box" in each else box_around(each["corners"]), float),
         )
         for each in objects
     ]
-    regions = [each for each in regions if not _is_inline(each, boxes)]
+
+
+def find_regions(objects: Sequence[Decoded], boxes: Array, height: int) -> list[PageRegion]:
+    """In the order of `objects`. Each of the lines, whose `boxes` these are, is in one at most."""
+    regions = [each for each in labeled_regions(objects) if not _is_inline(each, boxes)]
     regions = [each for each in regions if not _is_repeat(each, regions)]
     if not regions:
         return []

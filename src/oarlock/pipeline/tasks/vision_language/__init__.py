@@ -1,0 +1,1 @@
+"""Reading images and pages with PaddleOCR-VL."""
