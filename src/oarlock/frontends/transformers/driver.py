@@ -123,20 +123,21 @@ def _by_published_name(checkpoint: Checkpoint) -> dict[str, Array]:
 def _inputs(pixels: int) -> Packed[Value]:
     shapes: dict[str, Shape] = dict.fromkeys(Packed.__dataclass_fields__, (None,))
     shapes |= {"positions": (None, 3), "max_new_tokens": ()}
-    shapes |= {"patches": (None, pixels), "images": (None, 6)}
+    shapes |= {"patches": (None, pixels), "places": (None, 4), "images": (None, 4)}
     types = (TensorType(FLOAT32 if n == "patches" else INT64, dims) for n, dims in shapes.items())
     return Packed(*map(Value, types, shapes))
 
 
 def _with_images(g: LayerBuilder, vision: Vision, prompts: Packed[Value], text: Value) -> Value:
     """Images are encoded one by one, so that memory does not grow with their number."""
-    count, pixels = g.scalar(g.dim(prompts.images, 0)), prompts.patches.shape[1] or 0
+    count = g.scalar(g.dim(prompts.images, 0))
 
     def encode(number: Value, embeddings: Value) -> list[Value]:
         facts = g.gather(prompts.images, number)
-        rows, columns, first, end, *tokens = (element(g, facts, n) for n in range(6))
-        patches = g.reshape(g.narrow(prompts.patches, 0, first, end), [rows, columns, pixels])
-        features = vision.encode(g, patches, text.shape[1] or 0)
+        first, end, *tokens = (element(g, facts, n) for n in range(4))
+        own = g.narrow(prompts.patch_order, 0, first, end)
+        patches, places = (g.gather(each, own) for each in (prompts.patches, prompts.places))
+        features = vision.encode(g, patches, g.cast(places, FLOAT32), text.shape[1] or 0)
         embeddings = g.emit(SetSlice((0,)), embeddings, features, *tokens, g.ints([1]))
         return [g.apply("less", following := g.add(number, 1), count), following, embeddings]
 

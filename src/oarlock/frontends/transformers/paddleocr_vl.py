@@ -8,11 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from oarlock.core.graph import Value
+from oarlock.core.ops.attention import FullAttention
 from oarlock.core.ops.linear import Linear
-from oarlock.core.ops.reduction import Softmax
-from oarlock.core.ops.resize import Resize
-from oarlock.core.types import FLOAT32, Array
-from oarlock.frontends.common.axes import positions
+from oarlock.core.types import FLOAT32, INT64, Array
 from oarlock.frontends.transformers.layers import ACTIVATIONS, LayerBuilder, Rotation, frequencies
 from oarlock.frontends.transformers.llama import Decoder, read_decoder, rope_settings
 from oarlock.frontends.transformers.settings import Settings
@@ -49,10 +47,17 @@ class Vision:
     image_token: int
     position_axes: Array  # which of time, row and column turns each of the decoder's pairs
 
-    def encode(self, g: LayerBuilder, patches: Value, text_width: int) -> Value:
-        """From one image's [row, column, pixel] to the embeddings of its tokens."""
-        rows, columns = g.dim(patches, 0), g.dim(patches, 1)
-        x, rotation = self._embed(g, patches), self._rotation(g, rows, columns)
+    def encode(self, g: LayerBuilder, patches: Value, places: Value, text_width: int) -> Value:
+        """From one image's patches to its tokens' embeddings. A token's patches are adjacent.
+
+        `places` has each patch's row and column, then the image's numbers of them.
+        """
+        x = self._embed(g, patches, places)
+        # Half of the pairs turn with a patch's row, and half with its column.
+        axes = g.constant(np.repeat([0, 1], len(self.frequencies)), INT64)
+        rotation = g.rotation(
+            g.mul(g.gather(places, axes, 1), g.constant(np.tile(self.frequencies, 2)))
+        )
         for number in range(self.layers):
             layer = f"{_ENCODER}.encoder.layers.{number}"
             y = g.layer_norm(f"{layer}.layer_norm1", x, self.epsilon)
@@ -62,43 +67,32 @@ class Vision:
             x = g.add(x, g.linear(f"{layer}.mlp.fc2", y, self.width))
         x = g.layer_norm(f"{_ENCODER}.post_layernorm", x, self.epsilon)
 
-        x, side = g.layer_norm("mlp_AR.pre_norm", x, _PROJECTOR_EPSILON), self.merge_size
-        x = g.reshape(x, [g.div(rows, side), side, g.div(columns, side), side * self.width])
-        x = g.reshape(g.transpose(x, (0, 2, 1, 3)), [-1, side * side * self.width])
-        x = g.apply("gelu", g.linear("mlp_AR.linear_1", x, side * side * self.width))
+        merged = self.merge_size**2 * self.width
+        x = g.reshape(g.layer_norm("mlp_AR.pre_norm", x, _PROJECTOR_EPSILON), [-1, merged])
+        x = g.apply("gelu", g.linear("mlp_AR.linear_1", x, merged))
         return g.linear("mlp_AR.linear_2", x, text_width)
 
-    def _embed(self, g: LayerBuilder, patches: Value) -> Value:
+    def _embed(self, g: LayerBuilder, patches: Value, places: Value) -> Value:
         name, side, patch = f"{_ENCODER}.embeddings", self.table_side, self.patch_size
         g.begin("Embedding", name)
-        table = g.floats(f"{name}.position_embedding.weight", side * side, self.width)
-        table = g.transpose(g.reshape(table, [1, side, side, self.width]), (0, 3, 1, 2))
-        table = g.emit(Resize("linear", "half_pixel"), table, g.narrow(g.shape(patches), 0, 0, 2))
-        places = g.reshape(g.transpose(table, (0, 2, 3, 1)), [-1, self.width])
+        table = g.weight(f"{name}.position_embedding.weight", side * side, self.width)
+        # The table of positions is resized to the image, bilinearly.
+        middles = g.mul(g.add(g.narrow(places, 1, 0, 2), 0.5), side)
+        sources = g.sub(g.div(middles, g.narrow(places, 1, 2, 4)), 0.5)
+        sources = g.unsqueeze(g.apply("clip", sources, parameters=(0, side - 1)), [2])
+        distances = g.apply("abs", g.sub(sources, g.constant(np.arange(side), FLOAT32)))
+        down, across = (g.narrow(g.apply("relu", g.sub(1, distances)), 1, n, n + 1) for n in (0, 1))
+        shares = g.reshape(g.mul(g.transpose(down, (0, 2, 1)), across), [0, side * side])
+        x = g.emit(Linear(is_sensitive=True), shares, g.constant(np.asarray(table.constant).T))
         weight = g.weight(f"{name}.patch_embedding.weight", self.width, 3, patch, patch)
-        x = g.emit(Linear(is_sensitive=True), g.reshape(patches, [-1, 3 * patch * patch]), weight)
-        return g.add(g.add(x, g.floats(f"{name}.patch_embedding.bias", self.width)), places)
-
-    def _rotation(self, g: LayerBuilder, rows: Value, columns: Value) -> Rotation:
-        """Half of the pairs turn with a patch's row, and half with its column."""
-        none = np.zeros_like(self.frequencies)
-        down, across = (
-            g.mul(g.unsqueeze(positions(g, count, FLOAT32), axes), g.constant(np.hstack(rates)))
-            for count, axes, rates in (
-                (rows, [1, 2], (self.frequencies, none)),
-                (columns, [1], (none, self.frequencies)),
-            )
-        )
-        return g.rotation(g.reshape(g.add(down, across), [-1, self.head_size // 2]))
+        y = g.emit(Linear(is_sensitive=True), patches, weight)
+        return g.add(g.add(y, g.floats(f"{name}.patch_embedding.bias", self.width)), x)
 
     def _attend(self, g: LayerBuilder, name: str, x: Value, rotation: Rotation) -> Value:
         q, k, v = (g.linear(f"{name}.{each}_proj", x, self.width) for each in "qkv")
         g.begin("Attention", name)
-        v = g.transpose(g.heads(v, self.head_size), (1, 0, 2))
-        k = g.transpose(g.heads(k, self.head_size, rotation), (1, 2, 0))
-        q = g.transpose(g.heads(q, self.head_size, rotation), (1, 0, 2))
-        weights = g.emit(Softmax(2), g.mul(g.matmul(q, k), self.head_size**-0.5))
-        y = g.reshape(g.transpose(g.matmul(weights, v), (1, 0, 2)), [0, self.width])
+        q, k = (g.heads(each, self.head_size, rotation) for each in (q, k))
+        y = g.reshape(g.emit(FullAttention(), q, k, g.heads(v, self.head_size)), [0, self.width])
         return g.linear(f"{name}.out_proj", y, self.width)
 
 

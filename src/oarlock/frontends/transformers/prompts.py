@@ -32,7 +32,9 @@ class Packed(Generic[_Tensor]):
     max_new_tokens: _Tensor  # []
     repetition_limits: _Tensor  # [sequence]
     patches: _Tensor  # [patch, pixel]
-    images: _Tensor  # [image, 6]: its rows and columns, the span of its patches and of its tokens
+    places: _Tensor  # [patch, 4]: its row and column, and its image's numbers of them
+    patch_order: _Tensor  # [patch]: the patches' numbers, with those of each token together
+    images: _Tensor  # [image, 4]: where its patches start and end, and then its tokens
 
 
 class TokenFacts(NamedTuple):
@@ -80,8 +82,17 @@ def _packed(given: dict[str, Array], facts: TokenFacts) -> Packed[Array]:
 
     # An image takes one moment, and the text after it goes on from its longer side.
     offsets, steps = np.zeros((len(ids), 3), INT64), np.ones(len(ids), INT64)
-    for height, width, _, _, start, end in images.tolist():
-        grid = height // facts.merge_size, width // facts.merge_size
+    places, order, merge = (
+        np.empty((len(patches), 4), INT64),
+        np.empty(len(patches), INT64),
+        facts.merge_size,
+    )
+    for height, width, first, last, start, end in images.tolist():
+        grid = height // merge, width // merge
+        places[first:last, :2] = np.indices((height, width)).reshape(2, -1).T
+        places[first:last, 2:] = height, width
+        by_token = np.arange(first, last).reshape(grid[0], merge, grid[1], merge).swapaxes(1, 2)
+        order[first:last] = by_token.ravel()
         offsets[start:end, 1:] = np.indices(grid).reshape(2, -1).T
         steps[start:end], steps[end - 1] = 0, max(grid)
     passed = np.cumsum(steps)
@@ -102,7 +113,9 @@ def _packed(given: dict[str, Array], facts: TokenFacts) -> Packed[Array]:
         max_new_tokens=most,
         repetition_limits=np.resize(limits, len(lasts)).astype(INT64),
         patches=patches.reshape(len(patches), 3 * facts.patch_size**2),
-        images=images,
+        places=places,
+        patch_order=order,
+        images=images[:, 2:].copy(),
     )
 
 
@@ -121,6 +134,7 @@ def _real_tokens(given: dict[str, Array], facts: TokenFacts) -> Array:
 def _images(
     given: dict[str, Array], ids: Array, previous: Array, patches: int, facts: TokenFacts
 ) -> Array:
+    """Each one's rows and columns, and where its patches and its tokens start and end."""
     grids, merge = given.get("image_grid_thw", np.zeros((0, 3), INT64)).tolist(), facts.merge_size
     for frames, height, width in grids:
         if frames != 1 or min(height, width) < 1 or height % merge or width % merge:

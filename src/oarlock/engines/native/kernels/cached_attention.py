@@ -13,7 +13,7 @@ from oarlock.core.types import FLOAT32, INT64
 from oarlock.engines.native.base.sizes import ceil_div, peek, round_up
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.codegen import fields, vector_math
-from oarlock.engines.native.codegen.code import KernelCode
+from oarlock.engines.native.codegen.code import CACHE_LINE, KernelCode
 from oarlock.engines.native.codegen.elements import F32, I64
 from oarlock.engines.native.codegen.kernel import kernel
 from oarlock.engines.native.codegen.pointers import LaneMask, Pointer
@@ -23,6 +23,7 @@ from oarlock.engines.native.schedule.launches import Launches, Work
 
 LARGEST_HEAD = 512  # The code is unrolled over a head, and keeps its sums on the stack.
 _CHUNK = 32  # entries
+_LINE = CACHE_LINE // FLOAT32.itemsize
 _USUAL_ENTRIES = 256  # that a row sees
 
 
@@ -71,6 +72,9 @@ class _OnlineAttention:
         self.starts = range(0, args.size, code.lanes)  # of a head's vectors
         self.tile = 4 if code.isa.vectors.registers >= 8 * args.heads else 2  # sums for each head
         self.places = code.stack(I64, _CHUNK)  # of the chunk's keys, within their KV head
+        self.following = code.stack(I64, _CHUNK)  # those of the next, which are prefetched
+        for start in range(0, _CHUNK, code.lanes):
+            (self.following + start).store(code.vector(0, I64))
         self.products = self._stacks(code.lanes * code.lanes)
         self.scores = self._stacks(_CHUNK)
         self.sums = self._stacks(round_up(args.size, code.lanes))
@@ -92,47 +96,53 @@ class _OnlineAttention:
                 (sums + start).store(code.vector(0))
         entry, entries = args.lasts.at(row).get(), args.cache.shape[0]
         code.report(entry.equals(-1), args.fault, entry, entries)
-        # The next entry and its bound, then each head's highest score and its total weight.
-        state = [entry, entries, *[code.vector(-math.inf), code.vector(0)] * args.heads]
-        with code.repeat(state) as again:
-            count, state[0], state[1] = self._gather(state[0], state[1], keys, values)
-            self._score(count, queries, keys)
+        # Each head's highest score and its total weight, then what `_gather` last gave.
+        state = [code.vector(-math.inf), code.vector(0)] * args.heads
+        state += self._gather(entry, entries)
+        with code.repeat(state, enter=state[-3] > 0) as again:
+            count = state[-3]
+            code.copy(self.following, self.places, count)
+            state[-3:] = self._gather(*state[-2:])
+            self._score(count, queries, keys, values)
             decays = []
-            for scores, n in zip(self.scores, range(2, len(state), 2)):
+            for scores, n in zip(self.scores, range(0, len(state), 2)):
                 state[n], state[n + 1], decay = self._weigh(count, scores, *state[n : n + 2])
                 decays.append(decay)
-            self._add_values(count, values, decays)
-            again.append(state[0].within(state[1]))
-        code.report(state[0].differs(-1), args.fault, *state[:2])
-        for n, (sums, total) in enumerate(zip(self.sums, state[3::2])):
+            self._add_values(count, values, decays, keys)
+            again.append(state[-3] > 0)
+        code.report(state[-2].differs(-1), args.fault, *state[-2:])
+        for n, (sums, total) in enumerate(zip(self.sums, state[1::2])):
             factor = 1 / total.across_lanes(Term.__add__)
             for start in self.starts:
                 result = (sums + start).load() * factor
                 (args.out.at(row, head + n) + start).store(result, self._mask(start))
 
-    def _gather(self, entry: Term, bound: Term, *halves: Pointer) -> list[Term]:
-        """Follows the links for one chunk. Returns its count, the next entry and its bound."""
+    def _gather(self, entry: Term, bound: Term) -> list[Term]:
+        """Follows the links for the next chunk. Returns its count, the next entry and its bound."""
         code, args = self.code, self.args
         walk = [code.number(0), entry, bound]
         with code.repeat(walk, enter=entry.within(bound)) as again:
             count, entry, _ = walk
-            (self.places + count).set(place := entry * args.cache.strides[0])
-            for half in halves:
-                code.prefetch(half + place, args.size, level=2)
+            (self.following + count).set(entry * args.cache.strides[0])
             walk[:] = count + 1, args.previous.at(entry).get(), entry
             again.append(walk[1].within(entry) & (walk[0] < _CHUNK))
         return walk
 
-    def _score(self, count: Term, queries: Sequence[Pointer], keys: Pointer) -> None:
+    def _score(
+        self, count: Term, queries: Sequence[Pointer], keys: Pointer, values: Pointer
+    ) -> None:
         """Places past the count repeat the last key."""
         code, lanes = self.code, self.code.lanes
         for first in code.range(0, count, lanes):
             for lane in code.range(0, lanes, self.tile, never_empty=True):
                 numbers = ((first + lane + n).at_most(count - 1) for n in range(self.tile))
-                own = [keys + (self.places + number).get() for number in numbers]
+                places = [(self.places + number).get() for number in numbers]
+                own = [keys + place for place in places]
                 dots = [[code.vector(0)] * self.tile for _ in self.heads]
                 for start in self.starts:
                     loaded = [(key + start).load(self._mask(start)) for key in own]
+                    for place in places if start % _LINE == 0 else ():
+                        code.prefetch(values + place + start, level=2)
                     for query, totals in zip(queries, dots):
                         part = (query + start).load(self._mask(start))
                         totals[:] = [part.fma(key, total) for key, total in zip(loaded, totals)]
@@ -158,13 +168,17 @@ class _OnlineAttention:
             totals[0] += code.mask(count - lane).bits.select(power, 0)
         return [highest, totals[0], decay]
 
-    def _add_values(self, count: Term, values: Pointer, decays: Sequence[Term]) -> None:
+    def _add_values(
+        self, count: Term, values: Pointer, decays: Sequence[Term], keys: Pointer
+    ) -> None:
         for first in range(0, len(self.starts), self.tile):
             starts = self.starts[first : first + self.tile]
             places = [(n, start) for n in self.heads for start in starts]
             sums = [(self.sums[n] + start).load() * decays[n] for n, start in places]
             for number in self.code.range(0, count, carry=sums):
                 value = values + (self.places + number).get()
+                later = keys + (self.following + number).get() + starts[0]
+                self.code.prefetch(later, len(starts) * self.code.lanes, level=2)
                 loaded = {start: (value + start).load(self._mask(start)) for start in starts}
                 weights = [(scores + number).get().splat() for scores in self.scores]
                 sums[:] = [weights[n].fma(loaded[at], x) for (n, at), x in zip(places, sums)]

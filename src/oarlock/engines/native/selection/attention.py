@@ -1,18 +1,86 @@
-"""Attention over a KV cache."""
+"""Attention among all of an image's patches, and over a KV cache."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from oarlock.core.builder import Builder
+from oarlock.core.graph import Node, Value
 from oarlock.core.op import Op
+from oarlock.core.ops.attention import FullAttention
 from oarlock.core.ops.kv_cache import CachedAttention
-from oarlock.core.types import TensorType
+from oarlock.core.ops.reduction import Softmax
+from oarlock.core.types import FLOAT32, TensorType
 from oarlock.engines.native.base.sizes import pin
+from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.cached_attention import LARGEST_HEAD, cached_attention
-from oarlock.engines.native.kernels.elementwise import adjacent
+from oarlock.engines.native.kernels.elementwise import adjacent, repacked
+from oarlock.engines.native.kernels.full_attention import full_attention
+from oarlock.engines.native.kernels.gemm.choice import GemmShape, for_floats
+from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
+from oarlock.engines.native.kernels.gemm.vector import VectorMicrokernel
+from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.schedule.launches import Launches
-from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, serves
+from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
+
+
+def _microkernel(size: int, target: Target, precision: str) -> Microkernel:
+    return for_floats(target, GemmShape(None, 1, size, is_weight=False), precision != "float32")
+
+
+def split_attention(target: Target, precision: str, node: Node, g: Builder) -> Value | None:
+    """As two matmuls, where those would run on AMX. They chain, so scores are still not stored."""
+    if not isinstance(node.op, FullAttention) or not (size := node.output.shape[2]):
+        return None
+    if (
+        size <= LARGEST_HEAD
+        and size % 2 == 0
+        and isinstance(_microkernel(size, target, precision), VectorMicrokernel)
+    ):
+        return None
+    queries, keys, values = map(g.transpose, node.inputs, [(1, 0, 2), (1, 2, 0), (1, 0, 2)])
+    weights = g.emit(Softmax(2), g.mul(g.matmul(queries, keys), size**-0.5))
+    return g.transpose(g.matmul(weights, values), (1, 0, 2))
+
+
+def _with_fixed_heads(operands: Sequence[TensorType]) -> Sequence[TensorType]:
+    return [
+        TensorType(x.dtype, (x.shape[0], *(pin(n or 0, "the heads") for n in x.shape[1:])))
+        for x in operands
+    ]
+
+
+@serves(FullAttention)
+class FullAttentionLauncher(Launcher):
+    takes_bfloat16 = True
+
+    @classmethod
+    def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
+        return bool(operands[0].shape[2])
+
+    def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
+        super().__init__(op, operands, setup)
+        microkernel = _microkernel(operands[0].shape[2] or 0, setup.target, setup.precision)
+        assert isinstance(microkernel, VectorMicrokernel)
+        self._microkernel = microkernel
+
+    def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        return _with_fixed_heads(operands)
+
+    def launch(self, launches: Launches, result: LaunchOutput, *operands: View) -> View:
+        dtype, terms = self._microkernel.dot.left, self._microkernel.k_step
+        queries, keys, values = map(View.transposed, operands, [(1, 2, 0), (1, 0, 2), (1, 2, 0)])
+        queries, keys = (
+            repacked(launches, queries, dtype=FLOAT32),
+            repacked(launches, keys, dtype=dtype),
+        )
+        values = repacked(launches, values)
+        if (terms, values.dtype) != (1, dtype):
+            values = padded(launches, values, [(0, 0), (0, 0), (0, terms - 1)], dtype)
+        out = launches.allocate(queries.shape, FLOAT32)
+        full_attention(launches, self._microkernel, (queries, keys, values), out)
+        return out.transposed((2, 0, 1))
 
 
 @serves(CachedAttention)
@@ -22,10 +90,7 @@ class CachedAttentionLauncher(Launcher):
         return (operands[0].shape[2] or 0) <= LARGEST_HEAD
 
     def pinned(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        return [
-            TensorType(x.dtype, (x.shape[0], *(pin(n or 0, "the heads") for n in x.shape[1:])))
-            for x in operands
-        ]
+        return _with_fixed_heads(operands)
 
     def launch(
         self, launches: Launches, result: LaunchOutput, queries: View, cache: View, *links: View
