@@ -24,8 +24,7 @@ def seeded_vl(args: Namespace) -> Path:
 
     folder = args.work / "PaddleOCR-VL-seeded"
     if not (folder / "preprocessor_config.json").exists():
-        stops = {"eos_token_id": 2, "pad_token_id": 0}
-        write_processor(write_checkpoint(folder, PUBLISHED, generation_config=stops), PUBLISHED)
+        write_processor(write_checkpoint(folder, PUBLISHED), PUBLISHED)
     return folder
 
 

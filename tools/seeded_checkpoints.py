@@ -191,6 +191,7 @@ def write_processor(folder, config, words=(), template=CHAT_TEMPLATE, **settings
         "model": {"type": "WordLevel", "vocab": ids, "unk_token": "<unk>"},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "generation_config.json").write_text('{"eos_token_id": 2, "pad_token_id": 0}')
     (folder / "chat_template.jinja").write_text(template, "utf-8")
     (folder / "preprocessor_config.json").write_text(json.dumps(PREPROCESSOR | settings))
     return ids

@@ -10,6 +10,7 @@ from oarlock.analysis.describe import Dims, as_dims, as_shapes, assumed_dims, fl
 from oarlock.core.graph import Node
 from oarlock.core.types import TensorType
 from oarlock.errors import InputError, OarlockError
+from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.program import Variable
 from oarlock.formats.read import AnyProgram
 from oarlock.frontends.common.survey import Expansion
@@ -41,7 +42,7 @@ class Listing:
 
 
 def list_tensors(program: AnyProgram, shapes: Mapping[str, Dims]) -> Listing:
-    assumed = assumed_dims(program, shapes)
+    assumed = {} if isinstance(program, Checkpoint) else assumed_dims(program, shapes)
     try:
         return Listing(assumed, _inferred_ops(program, expansions(program, as_shapes(assumed))))
     except OarlockError as error:

@@ -118,6 +118,7 @@ def _cost(model: Description) -> str:
         return "unknown"
     if model.flops is None:
         is_dynamic = any(port.dims is None or -1 in port.dims for port in model.inputs)
+        is_dynamic &= not model.format.endswith("checkpoint")  # Its tokens are not counted.
         return "depends on the input" + ("; try --shape" if is_dynamic else "")
     shapes = _shapes(model.flops_shapes)
     return quantity(model.flops, "FLOP") + (f" at {shapes}" if shapes else "")

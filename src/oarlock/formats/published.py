@@ -107,12 +107,11 @@ def _download(client: Any, name: str) -> Path:
 
 def _advice(client: Any, name: str, error: Exception) -> str:
     files = ", ".join(_FORMS[-1] if name.endswith(_AS_ONNX) else _FORMS[0])
-    if is_vision_language(name):
-        files = ", ".join([CONFIG, WEIGHTS, GENERATION_CONFIG, *PROCESSOR_FILES])
+    files = "all files" if is_vision_language(name) else f"{files} and {_CONFIGURATION}"
     cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     return (
         f"cannot download {name}: {cause}\n"
-        f"On a machine that is online, get {files} and {_CONFIGURATION} from "
+        f"On a machine that is online, get {files} from "
         f"{client.constants.ENDPOINT}/{_OWNER}/{name}\n"
         f"and put them in the folder {Path(name).absolute()}, or give their folder as the model."
     )

@@ -137,6 +137,8 @@ class Model:
             if engine != "onnxruntime":
                 raise InputError(f"providers are for the onnxruntime engine, not for {engine!r}")
             providers = [providers] if isinstance(providers, str) else list(providers)
+        if engine in ("onnxruntime", "zynqmp") and token_facts(self):
+            raise UnsupportedError(f"the {engine} engine cannot run a {self._summary.format}")
         with collector_paused():
             compiled = self._compile(engine, Options(threads, providers, precision))
         settings = {"engine": engine, "threads": threads, "providers": providers}

@@ -87,8 +87,9 @@ class NativeEngine(Engine):
         from oarlock.engines.native.profiler import Profiler
 
         best: dict[Hashable, StepTime] = {}
+        described: dict[Hashable, Any] = {}
         for _ in range(_PROFILE_RUNS):
-            profiler = Profiler(self._model.prepared.target.isa.vectors.name)
+            profiler = Profiler(self._model.prepared.target.isa.vectors.name, described)
             self._run(inputs, None, profiler)
             for key, step in profiler.steps.items():
                 best[key] = min(best.get(key, step), step, key=lambda timed: timed.seconds)

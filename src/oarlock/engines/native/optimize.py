@@ -7,7 +7,6 @@ from functools import partial
 
 from oarlock.core.graph import Graph, Node, Value
 from oarlock.core.op import Op
-from oarlock.core.ops.attention import FullAttention
 from oarlock.core.ops.control import If, Require
 from oarlock.core.ops.conv import Conv, ConvTranspose
 from oarlock.core.ops.elementwise import Elementwise
@@ -20,7 +19,6 @@ from oarlock.core.types import TensorType
 from oarlock.engines.native.base.target import Capability, InstructionSet, Target
 from oarlock.engines.native.codegen.vector_math import INTEGER_DIVISIONS
 from oarlock.engines.native.in_place import write_in_place
-from oarlock.engines.native.selection.attention import split_attention
 from oarlock.engines.native.selection.dynamic_quantize import int8_format, is_faster_in_int8
 from oarlock.engines.native.selection.launcher import find_launcher
 from oarlock.engines.native.selection.movement import SetRange
@@ -59,8 +57,6 @@ def optimized(
     fuse_ctc_head(graph)
     convolve_before_upsampling(graph)
     split_volumes(graph)
-    if any(isinstance(node.op, FullAttention) for node in graph.walk()):
-        rewrite(graph, partial(split_attention, target, precision))
     hoist_invariants(graph)
     rewrite(graph, _native_form)
     if precision == "int8":

@@ -18,7 +18,9 @@ def _origins(node: Node) -> Sequence[str]:
 
 
 class Profiler:
-    def __init__(self, instructions: str) -> None:
+    def __init__(self, instructions: str, described: dict[Hashable, Described]) -> None:
+        """`described` keeps what segments were planned as, for later iterations and runs."""
+        self.described = described
         self.steps: dict[Hashable, StepTime] = {}
         self._instructions = instructions  # the default, for steps with no special instructions
         self._regions: tuple[str, ...] = ()
@@ -26,7 +28,7 @@ class Profiler:
 
     def inside(self, region: str) -> Profiler:
         """A profiler for a branch or a loop's body, which adds to this one's steps."""
-        inner = Profiler(self._instructions)
+        inner = Profiler(self._instructions, self.described)
         inner.steps, inner._segments = self.steps, self._segments
         inner._regions = (*self._regions, region)
         return inner

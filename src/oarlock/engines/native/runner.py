@@ -55,7 +55,9 @@ class SegmentRunner(NamedTuple):
 
     def _profile(self, arrays: Sequence[Array], run: Run, profiler: Profiler) -> list[Array]:
         (sizes, forms), number = self.ports.sizes_of(arrays), self.ports.number
-        described = run.plans.planner.segments[number].described(sizes, forms, run.plans.threads)
+        if (described := profiler.described.get(key := (number, *sizes, forms))) is None:
+            segment = run.plans.planner.segments[number]
+            described = profiler.described[key] = segment.described(sizes, forms, run.plans.threads)
         # With no cycles it starts no watchdog, which would add to each step's time.
         plan = run.plans[self.ports].filled(described.template, sizes)._replace(cycles=0)
         results, bases = self._allocate(plan, arrays, run.arena)

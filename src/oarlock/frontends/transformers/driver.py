@@ -96,10 +96,7 @@ def _read_settings(checkpoint: Checkpoint) -> tuple[Decoder, Vision | None, Toke
         else paddleocr_vl.read_paddleocr_vl(config)
     )
     if checkpoint.generation is None:
-        defaults = {"eos_token_id": 2, "pad_token_id": 0 if vision else None}
-        generation = Settings(
-            CONFIG, defaults | checkpoint.config | (config.get("text_config") or {})
-        )
+        generation = Settings(CONFIG, {**checkpoint.config, **(config.get("text_config") or {})})
         ends, pad = read_stops(generation)
     else:
         ends, pad = read_stops(generation := Settings(GENERATION_CONFIG, checkpoint.generation))

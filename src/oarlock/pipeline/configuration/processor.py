@@ -13,6 +13,7 @@ from oarlock.core.types import INT64, Array
 from oarlock.errors import ModelError
 from oarlock.formats.checkpoint_files import (
     CHAT_TEMPLATE,
+    GENERATION_CONFIG,
     PREPROCESSOR_CONFIG,
     PROCESSOR_CONFIG,
     TOKENIZER,
@@ -89,6 +90,10 @@ def read_processor(
     for name in (TOKENIZER, CHAT_TEMPLATE):
         if name not in files:
             raise ModelError(f"reading images needs the model's {name} beside its weights")
+    if not facts.ends:
+        raise ModelError(
+            f"reading images needs the eos_token_id of the model's {GENERATION_CONFIG}"
+        )
     tokenizer = read_tokenizer(files[TOKENIZER])
     prompts = {}
     for name, text in _chats(files[CHAT_TEMPLATE]).items():

@@ -4,44 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock.core.builder import Builder
-from oarlock.core.graph import Node, Value
 from oarlock.core.op import Op
 from oarlock.core.ops.attention import FullAttention
 from oarlock.core.ops.kv_cache import CachedAttention
-from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import FLOAT32, TensorType
 from oarlock.engines.native.base.sizes import pin
-from oarlock.engines.native.base.target import Target
 from oarlock.engines.native.base.views import View
 from oarlock.engines.native.kernels.cached_attention import LARGEST_HEAD, cached_attention
 from oarlock.engines.native.kernels.elementwise import adjacent, repacked
 from oarlock.engines.native.kernels.full_attention import full_attention
 from oarlock.engines.native.kernels.gemm.choice import GemmShape, for_floats
-from oarlock.engines.native.kernels.gemm.microkernel import Microkernel
 from oarlock.engines.native.kernels.gemm.vector import VectorMicrokernel
 from oarlock.engines.native.kernels.padding import padded
 from oarlock.engines.native.schedule.launches import Launches
 from oarlock.engines.native.selection.launcher import Launcher, LaunchOutput, Setup, serves
-
-
-def _microkernel(size: int, target: Target, precision: str) -> Microkernel:
-    return for_floats(target, GemmShape(None, 1, size, is_weight=False), precision != "float32")
-
-
-def split_attention(target: Target, precision: str, node: Node, g: Builder) -> Value | None:
-    """As two matmuls, where those would run on AMX. They chain, so scores are still not stored."""
-    if not isinstance(node.op, FullAttention) or not (size := node.output.shape[2]):
-        return None
-    if (
-        size <= LARGEST_HEAD
-        and size % 2 == 0
-        and isinstance(_microkernel(size, target, precision), VectorMicrokernel)
-    ):
-        return None
-    queries, keys, values = map(g.transpose, node.inputs, [(1, 0, 2), (1, 2, 0), (1, 0, 2)])
-    weights = g.emit(Softmax(2), g.mul(g.matmul(queries, keys), size**-0.5))
-    return g.transpose(g.matmul(weights, values), (1, 0, 2))
 
 
 def _with_fixed_heads(operands: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -57,11 +33,14 @@ class FullAttentionLauncher(Launcher):
 
     @classmethod
     def accepts(cls, op: Op, operands: Sequence[TensorType]) -> bool:
-        return bool(operands[0].shape[2])
+        return 0 < (operands[0].shape[2] or 0) <= LARGEST_HEAD
 
     def __init__(self, op: Op, operands: Sequence[TensorType], setup: Setup) -> None:
         super().__init__(op, operands, setup)
-        microkernel = _microkernel(operands[0].shape[2] or 0, setup.target, setup.precision)
+        size = operands[0].shape[2] or 0
+        may_round = setup.precision != "float32" and size % 2 == 0  # bfloat16 terms come in pairs
+        sizes = GemmShape(None, 1, size, is_weight=False)
+        microkernel = for_floats(setup.target, sizes, may_round, may_use_amx=False)
         assert isinstance(microkernel, VectorMicrokernel)
         self._microkernel = microkernel
 

@@ -76,6 +76,9 @@ class Ink:
     def erase_all(self, area: Area) -> None:
         _in_cells(area).of(self._cells)[:] = 0
 
+    def share_of(self, area: Area) -> float:
+        return float(_in_cells(area).of(self._cells).mean())
+
     def areas(self, within: Area, outlines: Iterable[Array], gap: float) -> list[Area]:
         """Disjoint areas around the ink and these outlines. Parts nearer than `gap` share one."""
         cv2 = self._cv2

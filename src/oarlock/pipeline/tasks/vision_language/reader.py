@@ -14,8 +14,8 @@ from oarlock.pipeline.inputs.page import Page
 from oarlock.pipeline.joining import ends_sentence
 from oarlock.pipeline.postprocessing import Decoded
 from oarlock.pipeline.postprocessing.generated import LATEX
-from oarlock.pipeline.postprocessing.geometry import crop
 from oarlock.pipeline.preprocessing.patches import MOST_ELONGATED
+from oarlock.pipeline.tasks.ocr.ink import Area
 from oarlock.pipeline.tasks.stages import Predictors, Stage
 from oarlock.pipeline.tasks.structure.arrangement import BESIDE_THE_TEXT
 from oarlock.pipeline.tasks.structure.headings import section_level
@@ -24,6 +24,7 @@ from oarlock.pipeline.tasks.structure.rows import BULLETS
 from oarlock.pipeline.tasks.vision_language.asking import ask
 from oarlock.pipeline.tasks.vision_language.regions import by_columns, page_regions
 
+_ROOM = 0.002  # of the page's longer side, since a region's box often grazes its letters
 _OWN_PROMPTS = ("table", "formula")
 _OWN_TYPES = (*_OWN_PROMPTS, "figure", "caption", "note", "header", "footer")
 
@@ -65,11 +66,8 @@ class ReadRegions:
         answers = dict(zip(read, ask(predictors, self.stage, questions)))
         blocks = [_block(each, answers.get(each, {"text": ""})) for each in regions]
         blocks = [e for e in blocks if e["text"] or e["type"] in ("figure", *_OWN_PROMPTS)]
-        if blocks and not (objects and "order" in objects[0]):
-            boxes = np.array([block["box"] for block in blocks])
-            if runs_right_to_left(block["text"] for block in blocks):
-                boxes = boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1)
-            blocks = [blocks[number] for number in by_columns(boxes)]
+        if not (objects and "order" in objects[0]):
+            blocks = _in_order(blocks)
         _link([block for block in blocks if block["type"] not in BESIDE_THE_TEXT])
         text = "\n".join(block["text"] for block in blocks if block["text"])
         record = {"text": text, "lines": [], "blocks": blocks}
@@ -81,14 +79,27 @@ class ReadRegions:
         return record | {"warning": "; ".join(warnings)} if warnings else record
 
 
+def _in_order(blocks: Sequence[Decoded]) -> list[Decoded]:
+    """A page's number may stand in the gutter, so the margins are ordered apart from the body."""
+    is_mirrored, ordered = runs_right_to_left(block["text"] for block in blocks), list[Decoded]()
+    parts = [{"header": 0, "footer": 2}.get(block["type"], 1) for block in blocks]
+    for part in sorted(set(parts)):
+        own = [block for block, its in zip(blocks, parts) if its == part]
+        boxes = np.array([block["box"] for block in own])
+        boxes = boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) if is_mirrored else boxes
+        ordered += [own[number] for number in by_columns(boxes)]
+    return ordered
+
+
 def _pixels(rgb: Array, region: PageRegion, regions: Sequence[PageRegion]) -> Array:
     """What other regions read is painted out, so that no text comes twice."""
-    pixels = crop(rgb, region.box.tolist()).copy()
+    area = Area(*region.box.tolist()).grown(int(_ROOM * max(rgb.shape)), rgb)
+    pixels = area.of(rgb).copy()
     paper = np.median(pixels[::4, ::4], axis=(0, 1)).astype(np.uint8)
     for other in regions:
         is_read_apart = other.kind == "table" != region.kind or region.kind == "missed"
         if is_read_apart and other is not region:
-            left, top, right, bottom = (other.box - np.tile(region.box[:2], 2)).clip(0)
+            left, top, right, bottom = (other.box - np.tile(area[:2], 2)).clip(0)
             pixels[top:bottom, left:right] = paper
     shortest = -(-max(pixels.shape[:2]) // MOST_ELONGATED)
     pads = [(0, max(shortest - side, 0)) for side in pixels.shape[:2]]

@@ -18,7 +18,9 @@ from oarlock.pipeline.tasks.ocr.ink import Area, Ink
 from oarlock.pipeline.tasks.structure.regions import PageRegion, labeled_regions
 
 _INSIDE = 0.8  # of a region's area
-_WHOLE_PAGE = 0.7  # A figure that takes this much of the page is more likely the scan itself.
+# A figure is printed matter, such as a receipt, if this much of it is small print and this much is
+# within so many levels of its paper. A chart has less print, and a photograph less paper.
+_PRINT, _PAPER, _PAPER_LEVELS = 0.04, 0.6, 24
 _MARGIN, _MARGIN_HEIGHT = 0.2, 0.08  # of the page's height
 _GAP = 0.02  # of the page's longer side; missed print that is nearer together is one region
 _SPECK = 0.012  # of that side
@@ -31,26 +33,33 @@ def page_regions(objects: Sequence[Decoded], rgb: Array) -> list[PageRegion]:
     regions = labeled_regions(objects)
     for region in regions:
         region.box = region.box.round().clip(0, [width, height] * 2).astype(int)
-        region.kind = _checked_kind(region, height, width)
-    regions = [each for each in regions if box_areas(each.box)]
+        region.kind = _checked_kind(region, height)
+    regions, ink = [each for each in regions if box_areas(each.box)], Ink(rgb)
+    for figure in [each for each in regions if each.kind == "figure"]:
+        if _is_printed(Area(*figure.box.tolist()), rgb, ink):
+            regions.insert(regions.index(figure) + 1, PageRegion("text", figure.box))
     for region in sorted(regions, key=lambda each: int(box_areas(each.box))):
         if any(_holds(other, region) for other in regions if other is not region):
             regions.remove(region)
-    for box in _missed_print(regions, rgb):
+    for box in _missed_print(regions, rgb, ink):
         if not any(_take_in(region, box, regions) for region in regions):
             regions.insert(_place_after(regions, box), PageRegion("missed", box))
     return regions
 
 
-def _checked_kind(region: PageRegion, height: int, width: int) -> str:
+def _checked_kind(region: PageRegion, height: int) -> str:
     _, top, _, bottom = region.box / height
-    if region.kind == "figure" and box_areas(region.box) > _WHOLE_PAGE * height * width:
-        return "text"
     if region.kind != "margin":
         return "formula" if region.kind == "inline" else region.kind
     if bottom - top > _MARGIN_HEIGHT:
         return "text"
     return "header" if bottom < _MARGIN else "footer" if top > 1 - _MARGIN else "text"
+
+
+def _is_printed(area: Area, rgb: Array, ink: Ink) -> bool:
+    levels = area.of(rgb)[::4, ::4].mean(axis=2)
+    paper = (abs(levels - np.median(levels)) < _PAPER_LEVELS).mean()
+    return bool(ink.share_of(area) > _PRINT and paper > _PAPER)
 
 
 def _holds(outer: PageRegion, inner: PageRegion) -> bool:
@@ -62,8 +71,8 @@ def _holds(outer: PageRegion, inner: PageRegion) -> bool:
     return inner.kind not in ("table", "figure") or outer.kind == "table"
 
 
-def _missed_print(regions: Sequence[PageRegion], rgb: Array) -> list[Array]:
-    (height, width), ink = rgb.shape[:2], Ink(rgb)
+def _missed_print(regions: Sequence[PageRegion], rgb: Array, ink: Ink) -> list[Array]:
+    height, width = rgb.shape[:2]
     for region in regions:
         ink.erase_all(Area(*region.box.tolist()))
     areas = ink.areas(Area(0, 0, width, height), [], _GAP * max(height, width))

@@ -54,10 +54,13 @@ def cycles_per_row(microkernel: Microkernel, sizes: GemmShape) -> float:
     return microkernel.cycles(sizes.columns or _USUAL_SIZE, sizes.runs, sizes.run or _USUAL_SIZE)
 
 
-def for_floats(target: Target, sizes: GemmShape, may_round: bool) -> Microkernel:
+def for_floats(
+    target: Target, sizes: GemmShape, may_round: bool, may_use_amx: bool = True
+) -> Microkernel:
     is_ample = (sizes.depth or _USUAL_SIZE) >= _MIN_TERMS
     is_ample &= (sizes.columns or _USUAL_SIZE) >= _MIN_COLUMNS
-    return _fastest(target, sizes, (FMA, *_FOR_BFLOAT16) if may_round and is_ample else (FMA,))
+    rounding = [dot for dot in _FOR_BFLOAT16 if may_use_amx or dot != AMX_BFLOAT16]
+    return _fastest(target, sizes, (FMA, *rounding) if may_round and is_ample else (FMA,))
 
 
 def for_integers(target: Target, sizes: GemmShape, left: DType) -> Microkernel:
