@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
-# The settings of PaddleOCR-VL 1.6, as its config.json lays them out.
+# The settings of PaddleOCR-VL 1.6, as its config.json lays them out. `auto_map` is shortened.
 PUBLISHED = {
     "architectures": ["PaddleOCRVLForConditionalGeneration"], "model_type": "paddleocr_vl",
     "auto_map": {"AutoConfig": "configuration_paddleocr_vl.PaddleOCRVLConfig"},

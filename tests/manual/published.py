@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
+
 from pipeline import pages, toys
+from pipeline.scripted import scripted
 
 
 def _family(name, inputs=("image",)):
@@ -14,6 +17,11 @@ def _family(name, inputs=("image",)):
         replaying(folder, case["outputs"], case["yml"], inputs, channels)
 
     return save
+
+
+def _vision_language(folder):
+    pytest.importorskip("tokenizers")
+    scripted(folder)
 
 
 def _page(path):
@@ -35,6 +43,8 @@ STAND_INS = {
     "ch_PP-OCRv4_rec_infer": toys.color_reader,
     "ppocr_keys_v1.txt": lambda path: path.write_text("b\ng\nr\n"),
     "PP-DocLayoutV3": _family("layout", ("im_shape", "image", "scale_factor")),
+    "PaddleOCR-VL": _vision_language,
+    "PaddleOCR-VL-1.6": _vision_language,
     "SLANet_plus": _family("slanet_plus"),
     "PP-FormulaNet_plus-S": _family("formula"),
     "UVDoc": _family("unwarping"),
@@ -48,5 +58,7 @@ def lay_out(folder, code):
     names = set(re.findall(r"[\w.-]+", code))
     if "ocr" in code:  # Without these folders, it would download the default models.
         names |= {"PP-OCRv6_small_det", "PP-OCRv6_small_rec", "PP-LCNet_x0_25_textline_ori"}
+    if "PaddleOCR-VL-1.6" in names:
+        names.add("PP-DocLayoutV3")
     for name in STAND_INS.keys() & names:
         STAND_INS[name](folder / name)

@@ -136,6 +136,12 @@ def test_print_is_read_whatever_the_layout_model_says(vl, tmp_path, regions, exp
     assert not unread.any()
 
 
+def test_a_folder_gets_markdown(oarlock, vl, tmp_path):
+    page((100, 200, 700, 400)).save("a.png")
+    oarlock("ocr", "a.png", "--models", vl, "--layout", layout(tmp_path / "l"), "-o", "out")
+    assert Path("out/a.md").read_text() == "If $a_1< b$ costs \\$5\n"
+
+
 def test_a_blank_page_is_not_put_to_the_model(vl, tmp_path):
     record = Pipeline(vl, layout=layout(tmp_path / "l"))(page())
     assert (record["text"], record["blocks"]) == ("", [])

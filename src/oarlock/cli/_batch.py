@@ -6,7 +6,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -45,9 +45,10 @@ def run_batch(
     if output and labels_file and output.resolve() == labels_file.resolve():
         raise InputError(f"{output} holds the labels, so results cannot be written to it")
     models, options = load()
-    options = destination.adapt(
-        options, gives_lines=bool(models.then) or reads_by_generating(models.first)
-    )
+    generates = reads_by_generating(models.first)
+    if generates and destination.is_folder:  # The usual default, PDF, needs the words' places.
+        destination = replace(destination, format=destination.format or "md")
+    options = destination.adapt(options, gives_lines=bool(models.then) or generates)
     samples = find_samples(inputs, [each.name for each in models.first.inputs], destination.written)
     images = samples.where(lambda sample: sample.is_image)
     if (models.then or models.aids) and len(images) < len(samples):

@@ -11,7 +11,9 @@ from oarlock.writers.onnx.registry import mappers
 # Custom is NumPy code, runtimes have no complex tensors, and only engines make the others.
 UNMAPPED = {"Custom", "AsComplex", "AsReal", "Fused", "IntegerConv", "IntegerMatMul"}
 UNMAPPED |= {"QuantizeRows", "QuantizeImages", "Rescale", "CoarseGelu"}
-UNMAPPED |= {"GreedyCtc", "RunningSoftmax", "TensorRange"}
+UNMAPPED |= {"GreedyCtc", "RunningSoftmax", "TensorRange", "Hadamard"}
+# Only checkpoints have these, and they are not exported.
+UNMAPPED |= {"Widen", "Linear", "FullAttention", "CachedAttention", "Reserve"}
 
 
 def test_every_core_op_has_a_mapper():

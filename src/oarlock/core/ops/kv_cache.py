@@ -44,9 +44,8 @@ class Reserve(Op):
 
 
 def _grown(x: Array, rows: int) -> Array:
-    larger = np.zeros(
-        (max(rows, len(x)), *x.shape[1:]), x.dtype
-    )  # Its pages come as they are used.
+    # Its pages come as they are used.
+    larger = np.zeros((max(rows, len(x)), *x.shape[1:]), x.dtype)
     larger[: len(x)] = x
     return larger
 
