@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import limits
-from oarlock.engines.protocol import Planning
+from oarlock.engines.protocol import Planning, StepTime
 from oarlock.errors import InputError
 from oarlock.frontends.transformers.prompts import example_inputs
 from oarlock.model import LoDTensor, Model, Predictor, TensorInfo
@@ -22,7 +22,7 @@ from oarlock.model.model import token_facts
 from oarlock.model.predictor import compiled_of
 
 _FEWEST_RUNS = 3
-_PROFILE_RUNS = 5
+_PROFILE_RUNS, _PROFILE_SECONDS = 5, 20  # at most
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,9 @@ def measure(predictor: Predictor, inputs: Mapping[str, Any], seconds: float) -> 
 def profile(predictor: Predictor, inputs: Mapping[str, Any]) -> list[StepCost]:
     """The engine's steps in order, each with its median time over a few runs."""
     compiled = compiled_of(predictor)
-    runs = [compiled.engine.profile(compiled.engine_inputs(inputs)) for _ in range(_PROFILE_RUNS)]
+    runs, end = list[list[StepTime]](), time.monotonic() + _PROFILE_SECONDS
+    while len(runs) < _PROFILE_RUNS and time.monotonic() < end:
+        runs.append(compiled.engine.profile(compiled.engine_inputs(inputs)))
     # A model that draws random numbers may take another path each time.
     path = [step.name for step in runs[-1]]
     runs = [run for run in runs if [step.name for step in run] == path]

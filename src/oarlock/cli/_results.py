@@ -73,7 +73,7 @@ def _print_result(result: Result) -> None:
 def _rows(decoded: Decoded) -> list[list[str]]:
     if "latex" in decoded:
         return [[decoded["latex"]]] if decoded["latex"] else []
-    if "finish_reason" in decoded or decoded.get("lines") == [] != decoded.get("blocks", []):
+    if "finish_reason" in decoded or (decoded.get("blocks") and not decoded["lines"]):
         return [[line] for line in (decoded.get("html") or decoded["text"]).splitlines()]
     if "vector" in decoded:
         return [[f"{len(decoded['vector'])} features", _gist(np.array(decoded["vector"]))]]

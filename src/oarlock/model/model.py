@@ -45,9 +45,9 @@ def load(path: Source, params: Source | None = None, outputs: Sequence[str] | No
     """Read a model from a folder, a file, a prefix, a tar archive, bytes or an hf:// address.
 
     It may be in any of Paddle's formats, in ONNX, or a checkpoint of PaddleOCR-VL or Llama.
-    `params` is the weights' file, folder or
-    bytes, where they are not beside the program. With `outputs`, the model ends at the tensors
-    of those names, and loses the ops and inputs that they do not need.
+    `params` is the weights' file, folder or bytes, where they are not beside the program. With
+    `outputs`, the model ends at the tensors of those names, and loses the ops and inputs that they
+    do not need.
     """
     ends = None if outputs is None else _checked_outputs(outputs)
     try:

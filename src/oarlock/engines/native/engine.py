@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -24,7 +25,7 @@ from oarlock.machine.cores import default_threads, usable_processors
 if TYPE_CHECKING:
     from oarlock.engines.native.profiler import Profiler
 
-_PROFILE_RUNS = 9
+_PROFILE_RUNS, _PROFILE_SECONDS = 9, 2  # at most
 
 
 def create(graph: Graph, options: Options) -> NativeEngine:
@@ -88,11 +89,14 @@ class NativeEngine(Engine):
 
         best: dict[Hashable, StepTime] = {}
         described: dict[Hashable, Any] = {}
+        end = time.monotonic() + _PROFILE_SECONDS
         for _ in range(_PROFILE_RUNS):
             profiler = Profiler(self._model.prepared.target.isa.vectors.name, described)
             self._run(inputs, None, profiler)
             for key, step in profiler.steps.items():
                 best[key] = min(best.get(key, step), step, key=lambda timed: timed.seconds)
+            if time.monotonic() > end:
+                break
         return list(best.values())
 
     def plannings(self) -> list[Planning]:

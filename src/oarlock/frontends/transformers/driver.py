@@ -95,13 +95,13 @@ def _read_settings(checkpoint: Checkpoint) -> tuple[Decoder, Vision | None, Toke
         if checkpoint.family == "llama"
         else paddleocr_vl.read_paddleocr_vl(config)
     )
+    config.refuse_unread()
     if checkpoint.generation is None:
-        generation = Settings(CONFIG, {**checkpoint.config, **(config.get("text_config") or {})})
-        ends, pad = read_stops(generation)
+        joined = checkpoint.config | (config.get("text_config") or {})
+        ends, pad = read_stops(Settings(CONFIG, joined))
     else:
         ends, pad = read_stops(generation := Settings(GENERATION_CONFIG, checkpoint.generation))
         generation.refuse_unread()
-    config.refuse_unread()
     of_images = (vision.image_token, vision.merge_size, vision.patch_size) if vision else ()
     return decoder, vision, TokenFacts(decoder.vocabulary, ends, pad, *of_images)
 

@@ -123,8 +123,8 @@ class Generation:
         needed = g.apply("max", fewest, g.unsqueeze(rows.limit, [1]))
         goes_on = g.reduce("all", g.apply("less", runs, needed), [1])
         goes_on = g.apply("and", goes_on, g.apply("less", g.add(step, 1), self._most))
-        for end in self._facts.ends:
-            goes_on = g.apply("and", goes_on, g.apply("not_equal", g.squeeze(best, [1]), end))
+        ends = g.constant(self._facts.ends or [-1], INT64)
+        goes_on = g.apply("and", goes_on, g.reduce("all", g.apply("not_equal", best, ends), [1]))
         recent = g.concat([best, g.narrow(rows.recent, 1, 0, -1)], 1)
         log = g.concat([g.unsqueeze(rows.number, [1]), g.expand(step, g.shape(best)), best], 1)
         token = g.squeeze(best, [1])
