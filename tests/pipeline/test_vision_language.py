@@ -231,6 +231,7 @@ def test_images_are_preprocessed_as_transformers_does(tmp_path):
         ("chat_template.jinja", "{{ messages.__class__.__name__ }}", "unsafe"),
         ("chat_template.jinja", "User:", "the image token, 90, once"),
         ("preprocessor_config.json", '{"do_center_crop": true}', "do_center_crop"),
+        ("preprocessor_config.json", '{"max_pixels": 99}', "112,896 pixels at least, 99 at most"),
         ("preprocessor_config.json", '{"patch_size": 16}', "patch_size=16"),
     ],
 )

@@ -163,6 +163,8 @@ def _patches(settings: Settings, facts: TokenFacts) -> Patches:
             ("min_pixels", "max_pixels"), ("shortest_edge", "longest_edge"), _PIXELS
         )
     )
+    if fewest > most:
+        raise ModelError(f"the image settings ask for {fewest:,} pixels at least, {most:,} at most")
     patches = Patches(
         facts.patch_size,
         facts.merge_size,
