@@ -42,8 +42,9 @@ CONFIGS = {
         "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 50.0},
     },
 }  # fmt: skip
-# Heights and widths: tiny, thin, rounded to even, and above the most pixels.
-IMAGE_SIZES = [(9, 40), (30, 1500), (350, 378), (1300, 900)]
+# Heights and widths: tiny, thin, rounded to even, and above the most pixels. None shrinks mainly
+# in height, for which Pillow 13 gives other pixels than earlier releases.
+IMAGE_SIZES = [(9, 40), (30, 1500), (378, 350), (1300, 900)]
 
 
 def inputs_for(config):
