@@ -5,7 +5,6 @@ import re
 import pytest
 
 from pipeline import pages, toys
-from pipeline.scripted import scripted
 
 
 def _family(name, inputs=("image",)):
@@ -21,6 +20,8 @@ def _family(name, inputs=("image",)):
 
 def _vision_language(folder):
     pytest.importorskip("tokenizers")
+    from pipeline.scripted import scripted  # which needs the extra `test`
+
     scripted(folder)
 
 
