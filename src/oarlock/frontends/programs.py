@@ -13,7 +13,6 @@ from oarlock.frontends.common.boundary import Lowered
 from oarlock.frontends.common.survey import Expansion, Survey
 from oarlock.frontends.paddle import driver
 from oarlock.frontends.paddle.int8_program import Int8Program, lower_int8
-from oarlock.frontends.transformers.driver import checkpoint_expansions, lower_checkpoint
 
 
 def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None = None) -> Lowered:
@@ -22,6 +21,8 @@ def lower_program(program: AnyProgram, input_shapes: Mapping[str, Shape] | None 
     if isinstance(program, Program):
         return driver.lower(program, input_shapes)
     if isinstance(program, Checkpoint):
+        from oarlock.frontends.transformers.driver import lower_checkpoint
+
         return lower_checkpoint(program)
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
 
@@ -33,6 +34,8 @@ def expansions(program: AnyProgram, input_shapes: Mapping[str, Shape]) -> list[E
     if isinstance(program, Program):
         return driver.survey(program, input_shapes)[1].expansions
     if isinstance(program, Checkpoint):
+        from oarlock.frontends.transformers.driver import checkpoint_expansions
+
         return list(checkpoint_expansions(program))
     from oarlock.frontends.onnx.driver import lower_onnx  # importing onnx is slow
 

@@ -11,7 +11,7 @@ from oarlock.errors import InputError
 from oarlock.formats.checkpoint import Checkpoint
 from oarlock.formats.program import Program, Variable
 from oarlock.formats.read import AnyProgram
-from oarlock.frontends.transformers.driver import checkpoint_expansions
+from oarlock.frontends.programs import expansions
 
 _MOST_SHOWN = 4
 
@@ -19,7 +19,7 @@ _MOST_SHOWN = 4
 def named_tensors(program: AnyProgram) -> dict[str, Variable]:
     """The inputs, the outputs, and the results of the ops outside branches and loops."""
     if isinstance(program, Checkpoint):
-        types = (each for found in checkpoint_expansions(program) for each in found.results.items())
+        types = (each for found in expansions(program, {}) for each in found.results.items())
         return {
             n: Variable(n, "tensor", x.dtype, tuple(s or -1 for s in x.shape)) for n, x in types
         }
@@ -75,7 +75,7 @@ def _letters(name: str) -> str:
 def op_results(program: AnyProgram) -> list[tuple[str, list[str]]]:
     """The type and the results of each op outside branches and loops."""
     if isinstance(program, Checkpoint):
-        return [("layers", list(found.results)) for found in checkpoint_expansions(program)]
+        return [("layers", list(found.results)) for found in expansions(program, {})]
     if isinstance(program, Program):
         return [(operation.type, operation.writes()) for operation in program.block.operations]
     return [(node.type, list(filter(None, node.outputs))) for node in program.graph.nodes]
