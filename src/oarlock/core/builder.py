@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from oarlock.core.ops.indexing import Gather
 from oarlock.core.ops.matmul import MatMul
 from oarlock.core.ops.reduction import Reduce, Reduction
 from oarlock.core.ops.shape import Expand, Reshape, ShapeOf, Squeeze, Transpose, Unsqueeze
-from oarlock.core.ops.slicing import END, Concat, Slice
+from oarlock.core.ops.slicing import END, Concat, Pad, Slice
 from oarlock.core.types import INT64, UNKNOWN, TensorType, check_axes, check_axis
 from oarlock.errors import OperandError
 
@@ -169,6 +169,14 @@ class Builder:
 
     def narrow(self, x: Value, axis: int, start: int | Value, end: int | Value = END) -> Value:
         return self.slice(x, [axis], [start], [end])
+
+    def pad(
+        self, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float | Value = 0
+    ) -> Value:
+        """`amounts` gives (before, after) for some of the axes."""
+        sides = [amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
+        filler = fill if isinstance(fill, Value) else self.constant(fill, x.dtype)
+        return self.emit(Pad(), x, self.ints(sides), filler)
 
     def gather(self, x: Value, indices: Value, axis: int = 0, wraps: bool = True) -> Value:
         return self.emit(Gather(check_axis(axis, x.rank), wraps), x, indices)

@@ -16,7 +16,6 @@ from oarlock.core.ops.conv import Conv
 from oarlock.core.ops.dynamic_quantize import QuantizeTensor, TensorRange
 from oarlock.core.ops.integer import CenteredProduct, IntegerConv, IntegerMatMul, Saturate
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.ops.slicing import Pad
 from oarlock.core.types import FLOAT32, INT32, Array
 from oarlock.passes.rewrite import Rewriter, rewrite
 
@@ -60,8 +59,7 @@ def _on_integers(
     summed, by_filter, ones = [0], [-1], [len(weight), 1]
     if isinstance(layer, Conv):
         if not is_known and layer.pads and np.any(layer.pads):
-            amounts = [n for side in zip((0, 0), (0, 0), *layer.pads) for n in side]
-            x = g.emit(Pad(), x, g.ints(amounts), g.scalar(zero))
+            x = g.pad(x, dict(enumerate(layer.pads, 2)), g.scalar(zero))
             layer = Conv(layer.strides, ((0, 0),) * len(layer.pads), layer.dilations, layer.groups)
         product = IntegerConv(layer, (known_zero, 0))
         summed, by_filter = [*range(1, weight.ndim)], [-1, *[1] * (weight.ndim - 2)]

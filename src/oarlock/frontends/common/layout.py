@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
-from oarlock.core.ops.slicing import Pad
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 
@@ -20,15 +19,6 @@ def per_channel(g: Builder, values: Value, x: Value, axis: int) -> Value:
 
 def spatial_sizes(g: Builder, x: Value) -> Value:
     return g.narrow(g.shape(x), 0, 2)
-
-
-def padded(
-    g: Builder, x: Value, amounts: Mapping[int, Sequence[int | Value]], fill: float | Value = 0
-) -> Value:
-    """`amounts` gives (before, after) for some of the axes."""
-    sides = [amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in range(x.rank)]
-    filler = fill if isinstance(fill, Value) else g.constant(fill, x.dtype)
-    return g.emit(Pad(), x, g.ints(sides), filler)
 
 
 def of_rank(x: Value, *ranks: int) -> Value:
@@ -58,5 +48,5 @@ def affine_grid(g: Builder, theta: Value, sizes: Sequence[Value], aligns_corners
     else:
         fractions = g.div(g.add(cells, 0.5), counts)
     points = g.reshape(g.sub(g.mul(fractions, 2), 1), [-1, len(sizes)])
-    moved = g.matmul(padded(g, points, {1: (0, 1)}, fill=1), g.transpose(theta, [0, 2, 1]))
+    moved = g.matmul(g.pad(points, {1: (0, 1)}, fill=1), g.transpose(theta, [0, 2, 1]))
     return g.reshape(moved, [0, *sizes, len(sizes)])

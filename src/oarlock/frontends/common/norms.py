@@ -15,7 +15,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.pool import Pool
 from oarlock.core.ops.reduction import LayerNorm
 from oarlock.core.types import FLOAT32, DType, check_dtypes
-from oarlock.frontends.common.layout import padded, per_channel, spatial_sizes
+from oarlock.frontends.common.layout import per_channel, spatial_sizes
 
 
 def _widened(g: Builder, x: Value, precision: DType = FLOAT32) -> Value:
@@ -116,7 +116,7 @@ def local_response_norm(
     """x / (bias + alpha * m) ** beta, where m is the mean square over `size` nearby channels."""
     wide = _widened(g, x)
     squares = g.reshape(g.mul(wide, wide), [0, 1, g.dim(x, 1), -1])
-    squares = padded(g, squares, {2: ((size - 1) // 2, size // 2)})
+    squares = g.pad(squares, {2: ((size - 1) // 2, size // 2)})
     means = g.emit(Pool("avg", (size, 1), (1, 1), ((0, 0), (0, 0))), squares)
     energy = g.add(g.mul(g.reshape(means, g.shape(x)), alpha), bias)
     return g.cast(g.mul(wide, g.apply("pow", energy, -beta)), x.dtype)

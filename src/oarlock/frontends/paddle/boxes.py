@@ -9,7 +9,6 @@ from oarlock.core.types import INT64
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import padded
 from oarlock.frontends.common.lod_value import LodValue
 
 
@@ -88,7 +87,7 @@ def ascending(g: Builder, keys: Value) -> Value:
 
 
 def offsets_from(g: Builder, counts: Value) -> Value:
-    return padded(g, g.emit(CumSum(0), g.ints(counts)), {0: (1, 0)})
+    return g.pad(g.emit(CumSum(0), g.ints(counts)), {0: (1, 0)})
 
 
 def row_images(g: Builder, rows: LodValue, counts: Value | None) -> tuple[Value, Value]:

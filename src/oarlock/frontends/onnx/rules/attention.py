@@ -11,7 +11,7 @@ from oarlock.core.types import BOOL, check_axis
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import on_axis, positions, within
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.attention import (
     as_bias,
     attend,
@@ -43,7 +43,7 @@ def attention(node: NodeReader, g: Builder) -> list[Value]:
     if mask:
         mask = as_bias(g, mask, queries) if mask.dtype == BOOL else g.cast(mask, queries.dtype)
         lacking = g.apply("max", g.sub(g.dim(keys, 2), g.dim(mask, -1)), 0)
-        mask = padded(g, mask, {mask.rank - 1: (0, lacking)}, -math.inf)
+        mask = g.pad(mask, {mask.rank - 1: (0, lacking)}, -math.inf)
     before, after = (node.attr(f"{side}_window_size", -1) for side in ("left", "right"))
     window = window_bias(g, queries, keys, offset, before, 0 if node.attr("is_causal") else after)
     filled = lengths and as_bias(g, g.apply("less", positions(g, g.dim(keys, 2)), lengths), queries)

@@ -11,7 +11,7 @@ from oarlock.core.ops.slicing import Pad
 from oarlock.errors import UnsupportedError
 from oarlock.frontends.common.axes import sizes
 from oarlock.frontends.common.deformable import deformable_convolution
-from oarlock.frontends.common.layout import of_rank, padded, per_channel, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, per_channel, spatial_sizes
 from oarlock.frontends.onnx.dtypes import unrounded
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -23,7 +23,7 @@ def convolved(node: NodeReader, g: Builder, x: Value, weight: Value, bias: Value
     amounts = window.amounts(g, x)
     pads = known_pads(amounts)
     if pads is None and window.same == "SAME_LOWER":
-        x, pads = padded(g, x, dict(enumerate(amounts, 2))), ((0, 0),) * len(amounts)
+        x, pads = g.pad(x, dict(enumerate(amounts, 2))), ((0, 0),) * len(amounts)
     conv = Conv(window.strides, pads, window.dilations, node.attr("group"))
     return g.emit(conv, x, weight, *filter(None, [bias]))
 

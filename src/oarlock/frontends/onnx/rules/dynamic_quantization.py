@@ -17,7 +17,6 @@ from oarlock.core.ops.matmul import MatMul
 from oarlock.core.types import FLOAT32, INT32, INT64, Array, differ
 from oarlock.errors import ModelError, UnsupportedError
 from oarlock.frontends.common.axes import on_axis
-from oarlock.frontends.common.layout import padded
 from oarlock.frontends.common.linalg import numpy_matmul
 from oarlock.frontends.onnx.contrib import microsoft
 from oarlock.frontends.onnx.node import NodeReader
@@ -69,7 +68,7 @@ def integer_conv(node: NodeReader, g: Builder) -> Value:
     x, weight, window = node.input(0), node.input(1), read_window(node, node.input(1))
     zero = g.scalar(node.optional(2) or g.constant(0, x.dtype))
     if (pads := known_pads(amounts := window.amounts(g, x))) is None:
-        x, pads = padded(g, x, dict(enumerate(amounts, 2)), zero), ((0, 0),) * len(amounts)
+        x, pads = g.pad(x, dict(enumerate(amounts, 2)), zero), ((0, 0),) * len(amounts)
     conv = Conv(window.strides, pads, window.dilations, node.attr("group"))
     return g.emit(CenteredProduct(conv), x, weight, zero, _aligned(g, node.optional(3), weight, 0))
 

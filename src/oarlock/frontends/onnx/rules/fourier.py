@@ -8,7 +8,7 @@ from oarlock.core.ops.fourier import Dft
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import counted_axes, flipped, positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -55,7 +55,7 @@ def short_time(node: NodeReader, g: Builder) -> Value:
 
 
 def _as_pairs(g: Builder, x: Value) -> Value:
-    return padded(g, x, {x.rank - 1: (0, g.sub(2, g.dim(x, -1)))})
+    return g.pad(x, {x.rank - 1: (0, g.sub(2, g.dim(x, -1)))})
 
 
 def _half(g: Builder, count: Value) -> Value:
@@ -64,7 +64,7 @@ def _half(g: Builder, count: Value) -> Value:
 
 def _fitted(g: Builder, x: Value, axis: int, count: Value | None) -> Value:
     """Cut to that many elements, or filled up with zeros."""
-    return padded(g, x, {axis: (0, g.sub(count, g.dim(x, axis)))}) if count else x
+    return g.pad(x, {axis: (0, g.sub(count, g.dim(x, axis)))}) if count else x
 
 
 def _mirrored(g: Builder, half: Value, axis: int, count: Value) -> Value:

@@ -11,7 +11,7 @@ from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.types import INT64
 from oarlock.frontends.common.axes import positions, sizes, within
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.attention import (
     as_bias,
     attend,
@@ -121,7 +121,7 @@ def group_query_attention(node: NodeReader, g: Builder) -> list[Value]:
         values = _appended(g, node.input(4), values, earlier, total)
     causal = window_bias(g, queries, keys, earlier, node.attr("local_window_size") - 1, 0)
     if bias := node.optional(10):
-        bias = padded(g, of_rank(bias, 4), {3: (0, g.sub(g.dim(keys, 2), g.dim(bias, 3)))})
+        bias = g.pad(of_rank(bias, 4), {3: (0, g.sub(g.dim(keys, 2), g.dim(bias, 3)))})
     bias = total_bias(g, [causal, bias])
     y = attend(g, (queries, keys, values), node.attr("scale"), bias, node.attr("softcap")).result
     return [merge_heads(g, y), keys, values]
@@ -136,6 +136,6 @@ def _appended(g: Builder, past: Value, new: Value, earlier: Value, total: Value)
     places = g.unsqueeze(positions(g, room), [1])
     following = g.add(held, g.apply("min", g.sub(places, earlier), tokens))
     sources = g.where(g.apply("less", places, earlier), places, following)
-    joined = padded(g, g.concat([past, new], 2), {2: (0, 1)})
+    joined = g.pad(g.concat([past, new], 2), {2: (0, 1)})
     indices = g.expand(sources, [sizes(g, new, (0, 1)), room, g.dim(new, 3)])
     return g.emit(GatherElements(2), joined, indices)

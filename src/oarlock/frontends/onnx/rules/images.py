@@ -7,7 +7,7 @@ from oarlock.core.graph import Value
 from oarlock.core.ops.indexing import ScatterElements
 from oarlock.core.types import INT64, check_axes
 from oarlock.frontends.common.axes import element, length, on_axis, positions, sizes
-from oarlock.frontends.common.layout import affine_grid, of_rank, padded, spatial_sizes
+from oarlock.frontends.common.layout import affine_grid, of_rank, spatial_sizes
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
 from oarlock.frontends.onnx.windows import read_window
@@ -27,7 +27,7 @@ def center(node: NodeReader, g: Builder) -> Value:
     for index, axis in enumerate(check_axes(node.attr("axes", range(x.rank)), x.rank)):
         gain = g.sub(element(g, wanted, index), g.dim(x, axis))
         amounts[axis] = g.div(gain, 2), g.sub(gain, g.div(gain, 2))
-    return padded(g, x, amounts)
+    return g.pad(x, amounts)
 
 
 @lowers_onnx("MaxUnpool")
@@ -62,4 +62,4 @@ def add_up_windows(node: NodeReader, g: Builder) -> Value:
         ScatterElements(2, "add"), zeros, g.expand(places, flat), g.reshape(x, flat, False)
     )
     cuts = {2 + axis: (-pads[axis], -pads[axes + axis]) for axis in range(axes)}
-    return padded(g, g.reshape(sums, [leading, whole], zero_copies=False), cuts)
+    return g.pad(g.reshape(sums, [leading, whole], zero_copies=False), cuts)

@@ -15,7 +15,7 @@ from oarlock.core.ops.reduction import extremes
 from oarlock.core.ops.slicing import END
 from oarlock.errors import UnsupportedError
 from oarlock.frontends.common.axes import extent, positions, sizes
-from oarlock.frontends.common.layout import padded, spatial_sizes
+from oarlock.frontends.common.layout import spatial_sizes
 from oarlock.frontends.onnx.flow import FlowBuilder
 from oarlock.frontends.onnx.node import NodeReader
 from oarlock.frontends.onnx.registry import lowers_onnx
@@ -47,7 +47,7 @@ def _taps(g: FlowBuilder, x: Value, window: Window, amounts: Amounts, fill: floa
             f"these attributes are supported up to a window of {_MAX_TAPS} places"
         )
     g.count_ops(4 * math.prod(window.sizes))
-    x = padded(g, x, dict(enumerate(amounts, 2)), fill)
+    x = g.pad(x, dict(enumerate(amounts, 2)), fill)
     taps = []
     for place in np.ndindex(*window.sizes):
         starts = np.multiply(place, window.dilations).tolist()
@@ -80,7 +80,7 @@ def averaged(node: NodeReader, g: FlowBuilder, x: Value) -> Value:
     if node.attr("count_include_pad") and (pads is None or np.any(pads)):
         if pads and all(a == b for a, b in pads) and not any(overshoots):
             return g.emit(Pool("avg", window.sizes, window.strides, pads, exclusive=False), x)
-        x, amounts = padded(g, x, dict(enumerate(amounts, 2))), [(0, 0)] * len(amounts)
+        x, amounts = g.pad(x, dict(enumerate(amounts, 2))), [(0, 0)] * len(amounts)
     amounts = _with_overshoots(amounts, overshoots)
     if pool := _core_pool("avg", window, amounts):
         return g.emit(pool, x)

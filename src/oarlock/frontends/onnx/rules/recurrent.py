@@ -13,7 +13,7 @@ from oarlock.core.types import INT64, differ
 from oarlock.errors import ModelError
 from oarlock.frontends.common import ragged
 from oarlock.frontends.common.axes import positions, swap_last
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.onnx.cells import Cell, RecurrentLayer, read_cells, walk_in_loop
 from oarlock.frontends.onnx.contrib import microsoft
 from oarlock.frontends.onnx.flow import FlowBuilder
@@ -92,7 +92,7 @@ def _layer(
     extra = None
     if node.attr("linear_before_reset", 0):  # The candidate's is inside the reset gate's product.
         extra = g.narrow(state_bias, 0, g.mul(size, 2))
-        state_bias = padded(g, g.narrow(state_bias, 0, 0, g.mul(size, 2)), {0: (0, size)})
+        state_bias = g.pad(g.narrow(state_bias, 0, 0, g.mul(size, 2)), {0: (0, size)})
     if peepholes := own(7):
         extra = g.reshape(reordered(peepholes, _PEEPHOLES), [3, -1])
     zeros = g.full([g.dim(x, 0), size], 0, x.dtype)

@@ -9,7 +9,7 @@ from oarlock.core.ops.indexing import GatherElements
 from oarlock.core.ops.reduction import Softmax
 from oarlock.core.types import INT64, TensorType
 from oarlock.frontends.common.axes import positions
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
 
@@ -22,7 +22,7 @@ def _either(g: Builder, a: Value, b: Value) -> Value:
 
 
 def _earlier(g: Builder, x: Value, distance: int, fill: float) -> Value:
-    return g.narrow(padded(g, x, {1: (distance, 0)}, fill), 1, 0, -distance)
+    return g.narrow(g.pad(x, {1: (distance, 0)}, fill), 1, 0, -distance)
 
 
 @lowers(
@@ -37,8 +37,8 @@ def ctc_loss(op: PaddleOp, g: Builder) -> Value:
     frames, lengths = (g.unsqueeze(op.ints(f"{n}_length"), [1]) for n in ("logits", "label"))
     label, blank = g.cast(of_rank(op.input("label"), 2), INT64), op.attr("blank", 0)
     label = g.where(g.apply("less", positions(g, g.dim(label, 1)), lengths), label, blank)
-    paired = padded(g, g.unsqueeze(label, [2]), {2: (1, 0)}, blank)
-    states = padded(g, g.reshape(paired, [0, -1]), {1: (0, 1)}, blank)
+    paired = g.pad(g.unsqueeze(label, [2]), {2: (1, 0)}, blank)
+    states = g.pad(g.reshape(paired, [0, -1]), {1: (0, 1)}, blank)
     may_skip = g.apply("not_equal", states, _earlier(g, states, 2, blank))
     at_start = g.apply("equal", positions(g, g.dim(states, 1)), 0)
     start = g.expand(g.where(at_start, g.constant(0, logs.dtype), _NEVER), g.shape(states))

@@ -14,7 +14,7 @@ from oarlock.core.types import INT32, INT64
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
 from oarlock.frontends.paddle.op import PaddleOp
@@ -88,7 +88,7 @@ def multiclass_nms(op: PaddleOp, g: Builder) -> tuple[LodValue | Value, ...]:
     # With no Index, finding nothing is told by the result [[-1]], whose LoD is [0, 1].
     empty = g.cast(g.apply("equal", g.dim(rows, 0), 0), INT64)
     found = g.sub(1, empty)
-    marked = padded(g, g.flatten(rows), {0: (0, empty)}, fill=-1)
+    marked = g.pad(g.flatten(rows), {0: (0, empty)}, fill=-1)
     counts = g.add(g.narrow(counts, 0, 0, g.add(g.mul(g.shape(counts), found), empty)), empty)
     rows = g.reshape(marked, [-1, g.add(g.mul(found, 2 + suppress.coordinates), empty)])
     return (LodValue(rows, (geometry.offsets_from(g, counts),)),)

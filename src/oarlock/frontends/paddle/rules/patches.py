@@ -12,7 +12,7 @@ from oarlock.core.ops.pool import Pool
 from oarlock.errors import ModelError
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, spatial_sizes
 from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle.layout import counted
 from oarlock.frontends.paddle.op import PaddleOp
@@ -46,7 +46,7 @@ def _windows(
 
 
 def _padded_image(op: PaddleOp, g: Builder) -> Value:
-    return padded(g, of_rank(op.input("x"), 4), dict(enumerate(_pads(op), 2)))
+    return g.pad(of_rank(op.input("x"), 4), dict(enumerate(_pads(op), 2)))
 
 
 @lowers("unfold", pir="unfold(x)")
@@ -96,7 +96,7 @@ def correlation(op: PaddleOp, g: Builder) -> Value:
     shifts = range(-(reach // gap) * gap, reach + 1, gap)
     limits.OPS.check(4 * len(shifts) ** 2, "the displacements of a correlation")
     rim = dict.fromkeys((2, 3), (pad, pad))
-    first, second = (padded(g, of_rank(op.input(f"input{n}"), 4), rim) for n in (1, 2))
+    first, second = (g.pad(of_rank(op.input(f"input{n}"), 4), rim) for n in (1, 2))
     ends = g.sub(spatial_sizes(g, first), reach)
 
     def shifted(x: Value, down: int, across: int) -> Value:

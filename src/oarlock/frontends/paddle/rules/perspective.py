@@ -6,7 +6,7 @@ from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import INT32
 from oarlock.frontends.common.deformable import sample_pixels
-from oarlock.frontends.common.layout import cell_coordinates, padded
+from oarlock.frontends.common.layout import cell_coordinates
 from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
 from oarlock.frontends.paddle.op import PaddleOp
@@ -45,7 +45,7 @@ def _homographies(g: Builder, corners: Value, height: int, width: int) -> Value:
 
     along_x = row(_cross(g, skew, bottom), second, g.unsqueeze(across, [2]))
     along_y = row(_cross(g, right, skew), fourth, down)
-    return g.concat([along_x, along_y, padded(g, first, {2: (0, 1)}, fill=1)], 1)
+    return g.concat([along_x, along_y, g.pad(first, {2: (0, 1)}, fill=1)], 1)
 
 
 def _within(g: Builder, points: Value, corners: Value) -> Value:
@@ -84,7 +84,7 @@ def roi_perspective_transform(op: PaddleOp, g: Builder) -> tuple[LodValue, Value
     corners = g.reshape(g.mul(quads, op.attr("spatial_scale", 1)), [0, 4, 2])
     matrices = _homographies(g, corners, height, width)
     cells = g.reshape(cell_coordinates(g, [height, width], x.dtype), [-1, 2])
-    projected = g.matmul(padded(g, cells, {1: (0, 1)}, fill=1), matrices)
+    projected = g.matmul(g.pad(cells, {1: (0, 1)}, fill=1), matrices)
     points = g.div(g.narrow(projected, 2, 0, 2), g.narrow(projected, 2, 2))
 
     size = g.cast(g.ints([g.dim(x, 3), g.dim(x, 2)]), x.dtype)

@@ -11,7 +11,7 @@ from oarlock.core.ops.indexing import GatherElements, NonZero
 from oarlock.core.ops.nms import Nms
 from oarlock.core.types import INT32
 from oarlock.errors import ModelError
-from oarlock.frontends.common.layout import of_rank, padded
+from oarlock.frontends.common.layout import of_rank
 from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
 from oarlock.frontends.paddle.op import PaddleOp
@@ -62,7 +62,7 @@ def generate_proposals(op: PaddleOp, g: Builder) -> tuple[Any, ...]:
     scores = g.where(usable, scores, -math.inf)
     if not op.predates(2):  # An image with no usable box gets one of zeros, with the score 0.
         spare = g.where(g.reduce("any", usable, [1], True), g.constant(-math.inf, boxes.dtype), 0)
-        scores, boxes = g.concat([scores, spare], 1), padded(g, boxes, {1: (0, 1)})
+        scores, boxes = g.concat([scores, spare], 1), g.pad(boxes, {1: (0, 1)})
     suppress = Nms(None)
     if (threshold := op.attr("nms_thresh")) > 0:
         suppress = Nms(threshold, op.attr("eta", 1), offset, survivors=_limit(op, "post_nms_top_n"))

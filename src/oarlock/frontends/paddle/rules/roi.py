@@ -10,7 +10,7 @@ from oarlock.core.ops.regions import RoiAlign, RoiMaxPool
 from oarlock.core.types import FLOAT64, INT64
 from oarlock.frontends.common.axes import positions
 from oarlock.frontends.common.checks import require
-from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, spatial_sizes
 from oarlock.frontends.common.lod_value import LodValue
 from oarlock.frontends.paddle import boxes as geometry
 from oarlock.frontends.paddle.op import PaddleOp
@@ -68,7 +68,7 @@ def position_sensitive_pool(op: PaddleOp, g: Builder) -> Value:
         return [g.unsqueeze(g.cast(bound, INT64), [1 + coordinate]) for bound in inside]
 
     sums = g.emit(CumSum(3), g.emit(CumSum(2), g.cast(x, FLOAT64)))
-    sums = padded(g, sums, {2: (1, 0), 3: (1, 0)})
+    sums = g.pad(sums, {2: (1, 0), 3: (1, 0)})
     channels = op.attr("output_channels", 1)
     sums = g.reshape(sums, [0, channels, rows, columns, spatial_sizes(g, sums)])
     table, bins = g.move_axis(sums, 1, -1), g.ints([g.dim(boxes, 0), rows, columns, 1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock.core.builder import Builder
 from oarlock.core.graph import Value
 from oarlock.core.types import FLOAT32, INT64, check_axis
-from oarlock.frontends.common.layout import of_rank, padded, spatial_sizes
+from oarlock.frontends.common.layout import of_rank, spatial_sizes
 from oarlock.frontends.paddle.layout import as_nchw, from_nchw
 from oarlock.frontends.paddle.op import PaddleOp
 from oarlock.frontends.paddle.registry import lowers
@@ -52,8 +52,8 @@ def temporal_shift(op: PaddleOp, g: Builder) -> Value:
     clips = g.reshape(x, [-1, _factor(op, "seg_num"), g.narrow(g.shape(x), 0, 1)])
     channels = g.cast(g.dim(x, 1), FLOAT32)
     first, second = (g.cast(g.mul(channels, share), INT64) for share in (ratio, 2 * ratio))
-    delayed = g.narrow(padded(g, g.narrow(clips, 2, 0, first), {1: (1, 0)}), 1, 0, -1)
-    advanced = g.narrow(padded(g, g.narrow(clips, 2, first, second), {1: (0, 1)}), 1, 1)
+    delayed = g.narrow(g.pad(g.narrow(clips, 2, 0, first), {1: (1, 0)}), 1, 0, -1)
+    advanced = g.narrow(g.pad(g.narrow(clips, 2, first, second), {1: (0, 1)}), 1, 1)
     shifted = g.concat([delayed, advanced, g.narrow(clips, 2, second)], 2)
     return from_nchw(op, g, g.reshape(shifted, g.shape(x)))
 

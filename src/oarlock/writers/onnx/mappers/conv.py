@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from oarlock.core.graph import Value
 from oarlock.core.ops.conv import Conv, ConvTranspose, Pads, same_padding
 from oarlock.core.ops.matmul import MatMul
-from oarlock.core.ops.slicing import Pad
 from oarlock.core.types import Dim
 from oarlock.writers.onnx.builder import OnnxBuilder
 from oarlock.writers.onnx.registry import maps
@@ -43,8 +42,7 @@ def _kernel_shape(weight: Value) -> Sequence[Dim] | None:
 
 
 def _pad_space(g: OnnxBuilder, x: Value, pads: Sequence[tuple[int | Value, int | Value]]) -> Value:
-    amounts = [n for end in (0, 1) for n in (0, 0, *(side[end] for side in pads))]
-    return g.emit(Pad(), x, g.ints(amounts), g.constant(0, x.dtype))
+    return g.pad(x, dict(enumerate(pads, 2)))
 
 
 @maps(Conv)
